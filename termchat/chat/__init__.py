@@ -1,0 +1,1 @@
+"""The controller: every decision behind the app, `run` and `serve`."""

@@ -1,0 +1,42 @@
+"""The errors that termchat expects, each with a message fit to show."""
+
+from typing import Literal
+
+ErrorKind = Literal[
+    "attachment",
+    "config",
+    "context",
+    "disk",
+    "download",
+    "engine",
+    "model",
+    "remote",
+    "session",
+    "setting",
+    "template",
+]
+
+
+class TermchatError(Exception):
+    """An expected failure. The message says what happened, to what, and what to do."""
+
+    def __init__(self, kind: ErrorKind, message: str) -> None:
+        super().__init__(message)
+        self.kind: ErrorKind = kind
+        self.message = message
+
+
+class ContextOverflowError(TermchatError):
+    """The newest message does not fit, even with every earlier turn left out."""
+
+    def __init__(self, needed: int, available: int) -> None:
+        super().__init__(
+            "context",
+            f"The message needs {needed:,} tokens, but the context holds {available:,}. "
+            "Shorten it, or enlarge the context (--ctx).",
+        )
+        self.needed = needed
+
+
+class StoppedError(Exception):
+    """Unwinds long work whose caller asked it to stop."""

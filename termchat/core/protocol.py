@@ -1,0 +1,213 @@
+"""The protocol between the controller and any engine: commands in, events out.
+
+Commands run in the order given, except `Cancel` and `Retune`, which act at once. Each `Load`,
+`Generate`, `Score` and `Render` ends with exactly one event: its result or `RequestFailed`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from termchat.core.conversation import FinishReason, Timings, Usage
+from termchat.core.errors import TermchatError
+from termchat.core.loading import ModelSpec
+from termchat.core.prompt import Prompt
+from termchat.core.sampling import Sampling
+
+
+@dataclass(frozen=True)
+class Load:
+    """Replace the loaded model. Ends in `ModelLoaded`, or `ModelUnloaded` if cancelled."""
+
+    id: int
+    model: ModelSpec
+
+
+@dataclass(frozen=True)
+class Unload:
+    id: int
+
+
+@dataclass(frozen=True)
+class Generate:
+    """Yields `PromptAccepted`, progress and tokens. Ends in `ReplyFinished`, even if cancelled."""
+
+    id: int
+    prompt: Prompt
+    sampling: Sampling = field(default_factory=Sampling)
+    replay: bool = False
+    """Answer a deterministic request from the reply cache, if it is there."""
+    reuse: bool = True
+    """Keep the prefix that is already computed."""
+
+
+@dataclass(frozen=True)
+class Prepare:
+    """Get ready for a prompt whose last turn is still being typed. Yields to any other command."""
+
+    id: int
+    prompt: Prompt
+    sampling: Sampling = field(default_factory=Sampling)
+
+
+@dataclass(frozen=True)
+class Score:
+    """Find the probability of each token of the last turn. Ends in `ReplyScored`."""
+
+    id: int
+    prompt: Prompt
+    top: int
+
+
+@dataclass(frozen=True)
+class Render:
+    """Ends in `PromptRendered`."""
+
+    id: int
+    prompt: Prompt
+
+
+@dataclass(frozen=True)
+class Cancel:
+    id: int
+
+
+@dataclass(frozen=True)
+class Retune:
+    """Change the sampling of the `Generate` with this id, from its next token."""
+
+    id: int
+    sampling: Sampling
+
+
+Command = Load | Unload | Generate | Prepare | Score | Render | Cancel | Retune
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    name: str
+    context: int
+    """0 where a remote does not say."""
+    vision: bool
+    device: str
+    """`CPU`, `GPU` or `remote`."""
+    unsupported: frozenset[str] = frozenset()
+    """Sampling parameters, and `think`, that this engine cannot honour."""
+
+
+@dataclass(frozen=True, slots=True)
+class TokenProbability:
+    """A token under the model's own distribution, before any sampler."""
+
+    token: str
+    p: float
+    top: tuple[tuple[str, float], ...]
+
+
+@dataclass(frozen=True)
+class LoadProgressed:
+    id: int
+    fraction: float
+
+
+@dataclass(frozen=True)
+class ModelLoaded:
+    id: int
+    info: ModelInfo
+
+
+@dataclass(frozen=True)
+class ModelUnloaded:
+    id: int
+
+
+@dataclass(frozen=True)
+class NoticeRaised:
+    """Something the user should know, which stops nothing."""
+
+    id: int
+    message: str
+
+
+@dataclass(frozen=True)
+class PromptAccepted:
+    """The prompt is valid and fits. For `Prepare`, this measures the draft."""
+
+    id: int
+    prompt_tokens: int = 0
+    dropped_messages: int = 0
+    """How many of the oldest turns the model does not see."""
+    file_tokens: tuple[int, ...] = ()
+    """For `Prepare`, the cost of each file of the last turn."""
+
+
+@dataclass(frozen=True)
+class PromptProgressed:
+    id: int
+    stage: Literal["text", "image"]
+    fraction: float
+
+
+@dataclass(frozen=True, slots=True)
+class TokenGenerated:
+    """Whole characters only. Either text may be empty while a possible marker is held back."""
+
+    id: int
+    text: str
+    thinking: str = ""
+    probability: TokenProbability | None = None
+
+
+@dataclass(frozen=True)
+class ReplyFinished:
+    id: int
+    reason: FinishReason
+    usage: Usage = field(default_factory=Usage)
+    timings: Timings = field(default_factory=Timings)
+    seed: int | None = None
+    replayed: bool = False
+
+
+@dataclass(frozen=True)
+class ReplyScored:
+    """Empty if cancelled."""
+
+    id: int
+    tokens: tuple[TokenProbability, ...]
+
+
+@dataclass(frozen=True)
+class PromptRendered:
+    id: int
+    text: str
+
+
+@dataclass(frozen=True)
+class RequestFailed:
+    id: int
+    error: TermchatError
+
+
+Event = (
+    LoadProgressed
+    | ModelLoaded
+    | ModelUnloaded
+    | NoticeRaised
+    | PromptAccepted
+    | PromptProgressed
+    | TokenGenerated
+    | ReplyFinished
+    | ReplyScored
+    | PromptRendered
+    | RequestFailed
+)
+Listener = Callable[[Event], None]
+"""Called on the engine's thread, so it must not block."""
+
+
+class Engine(Protocol):
+    def submit(self, command: Command) -> None:
+        """Queue a command. Never blocks; safe from any thread."""
+
+    def close(self) -> None:
+        """Cancel what is running and release everything, within two seconds."""

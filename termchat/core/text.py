@@ -1,0 +1,72 @@
+"""Small text helpers shared by every layer."""
+
+import re
+from collections.abc import Iterable
+
+_SURROGATES = re.compile("[\ud800-\udfff]")
+# C0 and C1 controls other than tab and newline, and the bidi overrides that can disguise a line.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def valid_unicode(text: str) -> str:
+    """Replace the lone surrogates that undecodable bytes leave behind, so `text` can be saved."""
+    return _SURROGATES.sub("\ufffd", text)
+
+
+def unix_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def printable(text: str) -> str:
+    """Make `text` safe for a terminal, by showing each control character as a symbol."""
+    return _CONTROLS.sub(_control_picture, unix_newlines(text))
+
+
+def _control_picture(match: re.Match[str]) -> str:
+    code = ord(match[0])
+    return chr(0x2400 + code) if code < 0x20 else "\ufffd"
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    """A printable single line of at most `limit` characters."""
+    line = printable(" ".join(text[: limit * 8].split()))
+    return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
+
+
+def byte_size(count: float) -> str:
+    """A size in decimal units, as model hubs show it: `145 MB`, `2.7 GB`."""
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= scale:
+            value = count / scale
+            return f"{value:.1f} {unit}" if value < 10 else f"{value:.0f} {unit}"
+    return f"{count:.0f} B"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def normal_key(key: str) -> str:
+    """The one spelling of a setting's name: `Top-P` becomes `top_p`."""
+    return re.sub(r"[-\s]+", "_", key.strip().lower())
+
+
+def nearest(word: str, choices: Iterable[str], limit: int = 1, cutoff: int = 70) -> list[str]:
+    """The choices that `word` may be a misspelling of, best first."""
+    from rapidfuzz import fuzz, process
+
+    found = process.extract(
+        word,
+        list(choices),
+        scorer=fuzz.ratio,
+        processor=str.lower,
+        limit=limit,
+        score_cutoff=cutoff,
+    )
+    return [choice for choice, _, _ in found]
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence to append to an error, or nothing if no choice is near."""
+    found = nearest(word, choices)
+    return f" Did you mean {found[0]}?" if found else ""

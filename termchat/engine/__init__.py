@@ -1,0 +1,1 @@
+"""The inference thread: the only package that imports llama_cpp."""

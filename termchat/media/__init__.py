@@ -1,0 +1,1 @@
+"""Turns a user's file into an RGB image or text."""

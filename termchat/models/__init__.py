@@ -1,0 +1,1 @@
+"""Model files, from finding them to fetching them."""

@@ -1,0 +1,1 @@
+"""The engine protocol over an OpenAI-compatible endpoint."""

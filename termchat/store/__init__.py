@@ -1,0 +1,1 @@
+"""What termchat keeps on disk for the user."""

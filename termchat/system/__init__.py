@@ -1,0 +1,1 @@
+"""What termchat needs from the operating system."""

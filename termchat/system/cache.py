@@ -1,0 +1,109 @@
+"""A size-capped folder of checksummed entries, any of which may vanish at any time."""
+
+import hashlib
+import logging
+import mmap
+import os
+import time
+import zlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from termchat.core.errors import StoppedError
+from termchat.system.files import TEMPORARY_SUFFIX, replacing
+
+DEFAULT_LIMIT = 4 * 10**9
+_CHECKSUM_BYTES = 4
+_CHUNK = 8 * 2**20
+_ABANDONED_AFTER_S = 600
+log = logging.getLogger(__name__)
+
+
+def digest(*parts: object) -> str:
+    """A key made from values whose `repr` is stable."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def owner_of(session: Path) -> str:
+    """The tag on all that is cached for one conversation."""
+    return digest(os.path.realpath(session))
+
+
+class Cache:
+    """Entries are files named `<key>.<owner>`. Without a folder, nothing is read or written."""
+
+    def __init__(self, folder: Path | None, limit: int = DEFAULT_LIMIT) -> None:
+        self._folder = folder / "entries" if folder else None
+        self.limit = limit if folder else 0
+
+    def read(self, key: str) -> memoryview | None:
+        """An entry's content, mapped rather than copied. A damaged entry is dropped."""
+        for path in self._matching(f"{key}.*"):
+            with suppress(OSError, ValueError), path.open("rb") as file:
+                data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+                content, checksum = data[:-_CHECKSUM_BYTES], data[-_CHECKSUM_BYTES:]
+                if zlib.crc32(content).to_bytes(_CHECKSUM_BYTES) == checksum:
+                    os.utime(path)
+                    return content
+            _remove(path)
+        return None
+
+    def write(
+        self,
+        key: str,
+        owner: str,
+        parts: Iterable[bytes | memoryview],
+        stopped: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """Store an entry if the disk allows, then evict the least recently used."""
+        views = [memoryview(part).cast("B") for part in parts]
+        if self._folder is None or sum(map(len, views)) + _CHECKSUM_BYTES > self.limit:
+            return
+        try:
+            with replacing(self._folder / f"{key}.{owner or 'shared'}", sync=False) as file:
+                checksum = 0
+                for chunk in (v[i : i + _CHUNK] for v in views for i in range(0, len(v), _CHUNK)):
+                    if stopped():
+                        raise StoppedError
+                    checksum = zlib.crc32(chunk, checksum)
+                    file.write(chunk)
+                file.write(checksum.to_bytes(_CHECKSUM_BYTES))
+        except (OSError, StoppedError) as error:
+            log.info("Cache entry %s was not written: %r", key, error)
+        self._trim()
+
+    def drop(self, key: str) -> None:
+        for path in self._matching(f"{key}.*"):
+            _remove(path)
+
+    def forget(self, owner: str) -> None:
+        """Remove all that was cached for a conversation."""
+        for path in self._matching(f"*.{owner}"):
+            _remove(path)
+
+    def _matching(self, pattern: str) -> list[Path]:
+        try:
+            return list(self._folder.glob(pattern)) if self._folder else []
+        except OSError:
+            return []
+
+    def _trim(self) -> None:
+        entries = []
+        for path in self._matching("*"):
+            with suppress(OSError):
+                stat = path.stat()
+                if path.suffix != TEMPORARY_SUFFIX:
+                    entries.append((stat.st_mtime_ns, stat.st_size, path))
+                elif time.time() - stat.st_mtime > _ABANDONED_AFTER_S:
+                    _remove(path)
+        total = 0
+        for _, size, path in sorted(entries, reverse=True):
+            total += size
+            if total > self.limit:
+                _remove(path)
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()

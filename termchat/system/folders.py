@@ -1,0 +1,42 @@
+"""Where termchat keeps things."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+
+@dataclass(frozen=True)
+class Folders:
+    """None of these need exist: whoever writes to one creates it."""
+
+    config: Path
+    """Holds `config.toml`, which termchat never writes."""
+    state: Path
+    """Holds what the app remembers between runs."""
+    sessions: Path
+    models: Path
+    cache: Path
+    logs: Path
+
+    @property
+    def config_file(self) -> Path:
+        return self.config / "config.toml"
+
+    @property
+    def themes(self) -> Path:
+        return self.config / "themes"
+
+    @classmethod
+    def locate(cls, sessions: Path | None = None) -> "Folders":
+        """Under `TERMCHAT_HOME` if that is set, else in the platform's usual places."""
+        if moved := os.environ.get("TERMCHAT_HOME"):
+            config = data = Path(moved).expanduser().absolute()
+            cache, logs = data / "cache", data / "logs"
+        else:
+            usual = platformdirs.PlatformDirs("termchat", appauthor=False)
+            config, data = usual.user_config_path, usual.user_data_path
+            cache, logs = usual.user_cache_path, usual.user_log_path
+        sessions = sessions.expanduser().absolute() if sessions else data / "sessions"
+        return cls(config, data / "state", sessions, data / "models", cache, logs)
