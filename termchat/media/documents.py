@@ -1,0 +1,55 @@
+"""Gives the text of a document."""
+
+import re
+from functools import lru_cache
+from pathlib import Path
+
+from termchat.core.errors import TermchatError
+from termchat.core.prompt import File
+from termchat.core.text import unix_newlines
+from termchat.media.encoding import decode
+from termchat.media.pdf import is_pdf, no_text_error, read_pdf
+from termchat.media.reading import content, read_file
+
+_SAMPLE = 2**13
+# Not bell, backspace, form feed or escape, which are at home in logs and manual pages.
+_BINARY_CONTROLS = re.compile("[\x00-\x06\x0e-\x19\x1c-\x1f]")
+_OFFICE_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_DOS_END = "\x1a"
+
+
+def document_text(file: File) -> str:
+    """The text of a text file or PDF, with Unix line ends. Safe from any thread."""
+    if isinstance(file.source, Path):
+        try:
+            status = file.source.stat()
+        except OSError:
+            pass  # reading it says why
+        else:
+            return _remembered_text(file.source, file.name, status.st_size, status.st_mtime_ns)
+    return _text(content(file), file.name)
+
+
+def decode_text(data: bytes, name: str) -> str:
+    """Text in any usual encoding, with Unix line ends. Binary data is refused."""
+    if data.startswith(_OFFICE_MARKS):
+        problem = f"{name} is a binary file (an archive or an office document)."
+        raise TermchatError("attachment", f"{problem} Unpack it, or export it as PDF or text.")
+    start = decode(data[:_SAMPLE])
+    if len(_BINARY_CONTROLS.findall(start)) > len(start) / 100:
+        problem = f"{name} is a binary file."
+        raise TermchatError("attachment", f"{problem} Attach text, a PDF or an image instead.")
+    return unix_newlines(decode(data)).removesuffix(_DOS_END)
+
+
+@lru_cache(maxsize=64)
+def _remembered_text(path: Path, name: str, _size: int, _modified: int) -> str:
+    return _text(read_file(path), name)
+
+
+def _text(data: bytes, name: str) -> str:
+    if not is_pdf(data):
+        return decode_text(data, name)
+    if text := read_pdf(data, name, render=False).text:
+        return text
+    raise no_text_error(name)

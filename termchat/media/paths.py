@@ -1,0 +1,116 @@
+"""Understands paths in the forms that people type and that terminals paste."""
+
+import os
+import re
+import shlex
+import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import unquote
+
+from termchat.media.reading import is_file
+
+WINDOWS_DRIVES = Path("/mnt")
+"""Where WSL mounts them."""
+_MAX_PASTE = 2**18
+_MAX_LINE = 2**16
+_ROOT = r"(?:[/~]|\.{1,2}[/\\]|\\\\|\\~|[a-z]:[/\\]|file:/)"
+_ROOTED = re.compile(_ROOT, re.IGNORECASE)
+_STARTS_WITH_PATH = re.compile(rf"(?:& )?[\"'“‘]?{_ROOT}", re.IGNORECASE)
+_BEFORE_ROOT = re.compile(rf"(?<=\S)\s+(?={_ROOT})", re.IGNORECASE)
+_WORD = re.compile(r"""“[^“”]*”|"[^"]*"|'(?:[^']|'')*'|\S+""")
+_QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’"}
+_FILE_URI = re.compile(r"file:(?://([^/]*))?(/.*)", re.IGNORECASE)
+_DRIVE = re.compile(r"/?([a-z]):[/\\](.*)", re.IGNORECASE)
+_WSL_SHARE = re.compile(r"[/\\]{2}wsl(?:\$|\.localhost)[/\\][^/\\]+(.*)", re.IGNORECASE)
+_FILE_MANAGER_HEADER = re.compile(r"(?:x-special/\S+\s+)?(?:copy|cut)\s+(?=file:)")
+# Windows puts direction marks around a path copied from a file's properties.
+_AROUND = " \t\r\n\0\ufeff\u202a\u202c"
+
+
+def pasted_paths(text: str) -> list[Path]:
+    """The files that `text` names, if it holds nothing else.
+
+    A bare word is prose even if a file has that name: a path starts at a root, `~` or `./`.
+    """
+    if len(text) > _MAX_PASTE:
+        return []
+    if header := _FILE_MANAGER_HEADER.match(text):
+        text = text[header.end() :]
+    paths: list[Path] = []
+    for line in filter(None, (line.strip(_AROUND) for line in re.split(r"[\r\n]+", text))):
+        if not (found := _files_on(line)):
+            return []
+        paths += found
+    return list(dict.fromkeys(paths))
+
+
+def typed_path(text: str, base: Path) -> Path:
+    """The path that `text` means, relative to `base`. It need not exist."""
+    text = text.strip(_AROUND)
+    readings = [words[0] for words in _readings(text) if len(words) == 1]
+    for reading in readings:
+        for path in _spellings(reading):
+            if os.path.lexists(base / path):
+                return base / path
+    return base / _local(_unquoted(text))
+
+
+def _files_on(line: str) -> list[Path]:
+    if len(line) > _MAX_LINE or not _STARTS_WITH_PATH.match(line):
+        return []
+    for words in _readings(line.removeprefix("& ")):  # PowerShell's call operator
+        if all(map(_ROOTED.match, words)):
+            found = [next(filter(is_file, _spellings(word)), None) for word in words]
+            if all(found):
+                return [path.absolute() for path in found if path]
+    return []
+
+
+def _readings(line: str) -> Iterator[list[str]]:
+    """Each way to split a line into paths, the most literal first."""
+    yield [line]
+    yield [_unquoted(line)]
+    with suppress(ValueError):
+        yield shlex.split(line)
+    yield [_unquoted(word) for word in _WORD.findall(line)]  # Windows: a backslash is no escape
+    yield _BEFORE_ROOT.split(line)
+
+
+def _unquoted(word: str) -> str:
+    if len(word) < 2 or _QUOTES.get(word[0]) != word[-1]:
+        return word
+    return word[1:-1].replace("''", "'") if word[0] == "'" else word[1:-1]
+
+
+def _spellings(word: str) -> Iterator[Path]:
+    """An accent may be one character in the paste and two on the disk, or the reverse."""
+    path = _local(word)
+    yield path
+    if not str(path).isascii():
+        yield Path(unicodedata.normalize("NFC", str(path)))
+        yield Path(unicodedata.normalize("NFD", str(path)))
+
+
+def _local(word: str) -> Path:
+    if uri := _FILE_URI.fullmatch(word):
+        word = _uri_path(uri[1] or "", unquote(uri[2], errors="surrogateescape"))
+    drive = _DRIVE.fullmatch(word)
+    if os.name == "nt":
+        word = word.removeprefix("/") if drive else word
+    elif drive:
+        return WINDOWS_DRIVES / drive[1].lower() / drive[2].replace("\\", "/").lstrip("/")
+    elif share := _WSL_SHARE.fullmatch(word):
+        return Path(share[1].replace("\\", "/"))
+    with suppress(RuntimeError, ValueError):  # no such user
+        return Path(word).expanduser()
+    return Path(word)
+
+
+def _uri_path(host: str, path: str) -> str:
+    import socket
+
+    if host.lower() in ("", "localhost", socket.gethostname().lower()):
+        return path
+    return host + path if host.endswith(":") else f"//{host}{path}"
