@@ -1,0 +1,1 @@
+"""Markdown, laid out as rows of styled text."""

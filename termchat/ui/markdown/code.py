@@ -1,0 +1,116 @@
+"""Code blocks, highlighted in the palette's code colours."""
+
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
+
+from termchat.ui.markdown.rows import (
+    TAB_SIZE,
+    Column,
+    Row,
+    Span,
+    shorten,
+    split_spans,
+    width_of,
+    wrap,
+)
+
+if TYPE_CHECKING:
+    from pygments.lexer import Lexer
+
+_FILL = "on surface"
+_PADDING = Span("  ", _FILL)
+# Some lexers take quadratic time over one long line.
+_LONGEST_HIGHLIGHTED_LINE = 1000
+_MULTILINE = {'"""': '"""', "'''": "'''", "/*": "*/"}
+_STYLES = {
+    "Comment.Preproc": "code_keyword",
+    "Comment.PreprocFile": "code_string",
+    "Comment": "italic code_comment",
+    "Generic.Deleted": "error",
+    "Generic.Heading": "bold",
+    "Generic.Inserted": "success",
+    "Generic.Prompt": "code_comment",
+    "Generic.Subheading": "code_comment",
+    "Keyword.Constant": "code_number",
+    "Keyword.Type": "code_type",
+    "Keyword": "code_keyword",
+    "Literal.Number": "code_number",
+    "Literal.String": "code_string",
+    "Name.Attribute": "code_type",
+    "Name.Builtin": "code_type",
+    "Name.Class": "code_type",
+    "Name.Constant": "code_number",
+    "Name.Decorator": "code_function",
+    "Name.Exception": "code_type",
+    "Name.Function": "code_function",
+    "Name.Tag": "code_function",
+    "Operator.Word": "code_keyword",
+}
+
+
+def edge(column: Column, label: str = "") -> Row:
+    """The row above or below the code."""
+    name = Span(shorten(f"{label} ", column.width), f"muted {_FILL}")
+    return column.decoration(Span(" " * (column.width - width_of([name])), _FILL), name)
+
+
+@lru_cache(16)
+def closed_code(code: str, language: str, column: Column) -> tuple[Row, ...]:
+    """The rows of a finished block, which is highlighted as a whole."""
+    return tuple(_rows(_highlight(code.expandtabs(TAB_SIZE), language), column))
+
+
+@lru_cache(1024)
+def open_line(line: str, language: str, column: Column, inside: str) -> tuple[list[Row], str]:
+    """The rows of one line of an unfinished block, which costs the same however long that grows.
+
+    `inside` opens the long string or comment that the line starts in. The one that it ends in is
+    returned, for the next line.
+    """
+    start = f"{inside}\n" if inside else ""
+    code = start + line.expandtabs(TAB_SIZE)
+    for opener, closer in _MULTILINE.items():
+        if code.count(opener) % 2 if opener == closer else code.rfind(opener) > code.rfind(closer):
+            spans = _highlight(f"{code}\n{closer}", language)
+            if spans[-1].style in (_STYLES["Comment"], _STYLES["Literal.String"]):
+                break
+    else:
+        spans, opener = _highlight(code, language), ""
+    [own] = split_spans(spans, [(len(start), len(code))])
+    return _rows(list(own), column), opener
+
+
+def _rows(spans: list[Span], column: Column) -> list[Row]:
+    inner = column.indented(_PADDING)
+    return wrap(spans, inner._replace(width=inner.width - 1), words=False, fill=_FILL)
+
+
+def _highlight(code: str, language: str) -> list[Span]:
+    lexer = _lexer(language.lower()) if language else None
+    if lexer is None or max(map(len, code.split("\n"))) > _LONGEST_HIGHLIGHTED_LINE:
+        return [Span(code)]
+    spans: list[Span] = []
+    for _, kind, text in lexer.get_tokens_unprocessed(code + "\n"):
+        style = _style(kind)
+        if spans and spans[-1].style == style:
+            spans[-1] = Span(spans[-1].text + text, style)
+        else:
+            spans.append(Span(text, style))
+    if "".join([span.text for span in spans]) != code + "\n":
+        return [Span(code)]  # a few lexers drop or rewrite text
+    return list(split_spans(spans, [(0, len(code))])[0])
+
+
+@cache
+def _style(kind: tuple[str, ...]) -> str:
+    """The style of a Pygments token type, or of the nearest more general one."""
+    return _STYLES.get(".".join(kind)) or _style(kind[:-1]) if kind else ""
+
+
+@lru_cache(64)
+def _lexer(language: str) -> "Lexer | None":
+    from pygments.lexers import get_all_lexers, get_lexer_by_name
+
+    # Asked for a name that it lacks, Pygments searches every installed package.
+    known = any(language in aliases for _, aliases, _, _ in get_all_lexers(plugins=False))
+    return get_lexer_by_name(language, startinline=True) if known else None

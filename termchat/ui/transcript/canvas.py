@@ -1,0 +1,203 @@
+"""The widget that draws a window on the sheet, repainting only the lines that changed."""
+
+import asyncio
+import re
+
+from rich.segment import Segment
+from rich.style import Style
+from rich.text import Text
+from textual import events
+from textual.geometry import Offset, Region, Size
+from textual.selection import Selection
+from textual.strip import Strip
+from textual.widget import Widget
+
+from termchat.core.prompt import File
+from termchat.ui.markdown.rows import Row, Span, width_of
+from termchat.ui.themes import Palette
+from termchat.ui.transcript.attachments import Locate, load_picture
+from termchat.ui.transcript.entry import Entry
+from termchat.ui.transcript.painter import LEFT_MARGIN, RIGHT_MARGIN, Line, Mark, Painter
+from termchat.ui.transcript.passages import Passage, Point, matches, text_of
+from termchat.ui.transcript.sheet import Place, Sheet
+from termchat.ui.transcript.viewport import Viewport
+
+_TYPICAL_HEIGHT = 24
+# Textual wants one number for a selection's line. It only ever compares them.
+_LINES_PER_MESSAGE = 2**32
+_BLANK = Line(Row())
+
+
+class Canvas(Widget):
+    """Takes no CSS border or padding: it hands its strips to the compositor as they are.
+
+    It is no ScrollView, since each change to a virtual size lays out the whole screen.
+    """
+
+    DEFAULT_CSS = "Canvas { width: 1fr; height: 1fr; }"
+
+    def __init__(self, palette: Palette, locate: Locate, *, id: str | None = None) -> None:  # noqa: A002
+        super().__init__(id=id)
+        self.auto_links = False
+        self._palette = palette
+        self._sheet = Sheet(locate, self._request_picture)
+        self._viewport = Viewport(self._sheet, _TYPICAL_HEIGHT)
+        self._cursor: int | None = None
+        self._pattern: re.Pattern[str] | None = None
+        self._placeholder = Text()
+        self._painter: Painter | None = None
+        self._drawn_size = Size(0, 0)
+        self._drawn: list[Line] = []
+        self._places: list[Place] = []
+        self._decoding = asyncio.Lock()
+
+    def set_palette(self, palette: Palette) -> None:
+        self._palette = palette
+        self._painter = None
+        self.refresh()
+
+    def set_placeholder(self, text: Text) -> None:
+        """What is shown, centred, while there are no messages."""
+        self._placeholder = text
+        self._redraw()
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._fit()
+        if self._painter is None:
+            width = self._drawn_size.width
+            self._painter = Painter(self._palette, width, no_colour=self.app.no_color)
+        strips = [self._painter.paint(line) for line in self._drawn[crop.y : crop.bottom]]
+        for line_filter in self.get_line_filters():
+            background = self.background_colors[1]
+            strips = [strip.apply_filter(line_filter, background) for strip in strips]
+        if crop.width != self._drawn_size.width:
+            strips = [strip.crop(crop.x, crop.right) for strip in strips]
+        return strips
+
+    def render_line(self, y: int) -> Strip:
+        """Never drawn: the screen reads from it which character is under the mouse."""
+        if y >= len(self._places):
+            place, row = Place(len(self._sheet), 0), Row()
+        else:
+            place, row = self._places[y], self._drawn[y].row
+        indent = LEFT_MARGIN + width_of(row.lead)
+        offset = _offset(Point(place, -indent))
+        return Strip([Segment(" " * indent + row.text, Style.from_meta({"offset": (*offset,)}))])
+
+    def get_selection(self, selection: Selection) -> tuple[str, str] | None:
+        passage = self._passage(selection)
+        return (text_of(passage, self._sheet), "\n") if passage else None
+
+    def selection_updated(self, selection: Selection | None) -> None:
+        self._redraw()
+
+    def on_resize(self, event: events.Resize) -> None:
+        self._fit()
+
+    def _select(self, passage: Passage | None) -> None:
+        if passage:
+            self.screen.selections = {self: Selection(*map(_offset, passage))}
+        elif self._drawn and self.text_selection:
+            self.screen.clear_selection()
+
+    def _passage(self, selection: Selection | None) -> Passage | None:
+        """An open end, from a drag that left the widget, stops at the edge of the window."""
+        if selection is None or not self._places:
+            return None
+        top = Point(self._places[0], -1)
+        bottom = Point(self._places[-1], len(self._drawn[len(self._places) - 1].row.text))
+        start = top if selection.start is None else _point(selection.start)
+        return Passage(start, bottom if selection.end is None else _point(selection.end))
+
+    def _fit(self) -> None:
+        size = self.outer_size
+        if size == self._drawn_size:
+            return
+        if size.width != self._drawn_size.width:
+            self._rewrap(max(size.width - LEFT_MARGIN - RIGHT_MARGIN, 1))
+        self._drawn_size = size
+        self._viewport.height = max(size.height, 1)
+        self._drawn = self._compose_lines()
+
+    def _rewrap(self, width: int) -> None:
+        self._painter = None
+        self._select(None)
+        if self._viewport.following or not self._sheet:
+            self._sheet.width = width
+            return
+        index, row = self._viewport.top()
+        share = row / self._sheet.height(index)
+        self._sheet.width = width
+        self._viewport.move_to(Place(index, round(share * self._sheet.height(index))))
+
+    def _redraw(self) -> None:
+        if not self._drawn or not self.is_attached:
+            return
+        before, self._drawn = self._drawn, self._compose_lines()
+        changed = [y for y, line in enumerate(self._drawn) if line != before[y]]
+        if changed:
+            self.refresh(
+                Region(0, changed[0], self._drawn_size.width, changed[-1] - changed[0] + 1)
+            )
+
+    def _compose_lines(self) -> list[Line]:
+        visible = self._viewport.visible()
+        self._places = [Place(index, row) for index, rows in visible for row in rows]
+        selected = self._passage(self.text_selection)
+        lines = [line for part in visible for line in self._message_lines(*part, selected)]
+        lines = lines or self._placeholder_lines()
+        height = self._drawn_size.height
+        lines = (lines + [_BLANK] * height)[:height]
+        for y in self._thumb():
+            lines[y] = lines[y]._replace(thumb=True)
+        return lines
+
+    def _message_lines(self, index: int, numbers: range, selected: Passage | None) -> list[Line]:
+        entry = self._sheet.entry(index)
+        marks: dict[int, tuple[Mark, ...]] = {}
+        if self._pattern:
+            # One row beyond each edge, for a match that was wrapped across it.
+            first = max(numbers.start - 1, 0)
+            for number, *span in matches(self._pattern, entry.rows[first : numbers.stop + 1]):
+                marks[first + number] = (*marks.get(first + number, ()), Mark("match", *span))
+        if selected:
+            for number in numbers:
+                if covered := selected.within(Place(index, number), entry.rows[number]):
+                    marks[number] = (*marks.get(number, ()), Mark("selection", *covered))
+        cursor = entry.own_rows if index == self._cursor and self.has_focus else ()
+        return [Line(entry.rows[n], n in cursor, marks.get(n, ())) for n in numbers]
+
+    def _placeholder_lines(self) -> list[Line]:
+        console, width = self.app.console, self._sheet.width
+        lines = []
+        for text in self._placeholder.wrap(console, width, justify="center"):
+            spans = [Span(part.text, str(part.style or "")) for part in text.render(console)]
+            lines.append(Line(Row(tuple(spans))))
+        return [_BLANK] * ((self._drawn_size.height - len(lines)) // 2) + lines
+
+    def _thumb(self) -> range:
+        """The lines of the scroll indicator, which stays away while the end is in view."""
+        height = self._drawn_size.height
+        if self._viewport.following or not height:
+            return range(0)
+        above = self._sheet.fraction_above(self._places[0])
+        shown = self._sheet.fraction_above(self._places[-1]) - above
+        length = max(round(shown * height), 1)
+        start = round((height - length) * above / (1 - shown))
+        return range(start, start + length)
+
+    def _request_picture(self, entry: Entry, file: File) -> None:
+        async def load() -> None:
+            async with self._decoding:  # one photo at a time bounds the memory
+                entry.set_picture(file, await asyncio.to_thread(load_picture, file))
+            self._redraw()
+
+        self.run_worker(load, group="pictures")  # type: ignore[arg-type]
+
+
+def _offset(point: Point) -> Offset:
+    return Offset(point.character, point.place.message * _LINES_PER_MESSAGE + point.place.row)
+
+
+def _point(offset: Offset) -> Point:
+    return Point(Place(*divmod(offset.y, _LINES_PER_MESSAGE)), offset.x)

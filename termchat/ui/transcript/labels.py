@@ -1,0 +1,39 @@
+"""The words around a message: who wrote it, what it cost and how it ended."""
+
+import re
+
+from termchat.core.conversation import FinishReason, Message
+from termchat.core.text import counted, one_line
+from termchat.ui.markdown.rows import Span
+
+_ENDINGS: dict[FinishReason | None, Span] = {
+    "length": Span("reached the token limit", "warning"),
+    "context": Span("ran out of context", "warning"),
+    "cancelled": Span("stopped", "warning"),
+    "interrupted": Span("interrupted", "warning"),
+    "error": Span("failed", "error"),
+}
+
+
+def short_model(model: str) -> str:
+    """A model's name without its organisation, folder or `.gguf`."""
+    name = re.split(r"[/\\]", model.rstrip("/\\"))[-1]
+    return one_line(re.sub(r"(?i)\.gguf$", "", name))
+
+
+def speaker(message: Message) -> str:
+    return "You" if message.role == "user" else short_model(message.model) or "Assistant"
+
+
+def footer(reply: Message) -> list[Span]:
+    facts = []
+    if reply.usage and reply.usage.completion_tokens:
+        facts.append(counted(reply.usage.completion_tokens, "token"))
+    if reply.timings and (speed := reply.timings.tokens_per_s) > 0:
+        facts.append(f"{speed:.1f} tok/s" if speed < 10 else f"{speed:,.0f} tok/s")
+    if reply.usage and reply.usage.cached_tokens:
+        facts.append(f"{reply.usage.cached_tokens:,} cached")
+    parts = [Span(fact, "muted") for fact in facts]
+    if reply.finish in _ENDINGS:
+        parts.append(_ENDINGS[reply.finish])
+    return [span for part in parts for span in (Span(" · ", "muted"), part)][1:]

@@ -1,0 +1,76 @@
+"""Which rows of the sheet are in the window."""
+
+from typing import Protocol
+
+from termchat.ui.transcript.sheet import Place
+
+
+class Heights(Protocol):
+    def __len__(self) -> int: ...
+
+    def height(self, index: int) -> int: ...
+
+
+class Viewport:
+    """Asks only for the heights of the messages that it shows or passes over."""
+
+    def __init__(self, sheet: Heights, height: int) -> None:
+        self.height = height
+        self._sheet = sheet
+        self._top: Place | None = None
+
+    @property
+    def following(self) -> bool:
+        """Whether the window keeps to the end of the sheet as that grows."""
+        return self._top is None
+
+    def follow(self) -> None:
+        self._top = None
+
+    def move_to(self, top: Place) -> None:
+        """Stay at a place, or follow if the end can be seen from there."""
+        self._top = top
+
+    def top(self) -> Place:
+        end = Place(len(self._sheet), 0)
+        if self._top is not None and self._top < end:
+            index, row = self._top
+            self._top = Place(index, min(row, self._sheet.height(index) - 1))
+            if self.moved(self._top, self.height) < end:
+                return self._top
+        self._top = None
+        return self.moved(end, -self.height)
+
+    def scroll(self, rows: int) -> None:
+        self.move_to(self.moved(self.top(), rows))
+
+    def visible(self) -> list[tuple[int, range]]:
+        """The index of each message in the window, with those of its rows that are."""
+        index, first = self.top()
+        parts = []
+        room = self.height
+        while room > 0 and index < len(self._sheet):
+            rows = range(first, min(self._sheet.height(index), first + room))
+            parts.append((index, rows))
+            index, first, room = index + 1, 0, room - len(rows)
+        return parts
+
+    def bottom(self) -> Place:
+        return self.moved(self.top(), self.height - 1)
+
+    def bring_in(self, first: Place, last: Place) -> None:
+        """Scroll as little as will show a range of rows, or as much of it as fits."""
+        top = self.top()
+        with_last_at_the_bottom = self.moved(last, 1 - self.height)
+        lowest, highest = sorted([first, with_last_at_the_bottom])
+        self.move_to(min(max(top, lowest), highest))
+
+    def moved(self, place: Place, rows: int) -> Place:
+        """The place some rows further down, going no further than the start or the end."""
+        index, row = place.message, place.row + rows
+        while row < 0 and index > 0:
+            index -= 1
+            row += self._sheet.height(index)
+        while index < len(self._sheet) and row >= (height := self._sheet.height(index)):
+            index, row = index + 1, row - height
+        return Place(index, max(row, 0) if index < len(self._sheet) else 0)

@@ -1,0 +1,267 @@
+"""The transcript: shows one branch of a conversation, and reports what the user wants of it."""
+
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.geometry import Offset, clamp
+from textual.message import Message as Event
+
+from termchat.core.conversation import Message
+from termchat.core.prompt import File
+from termchat.core.text import printable
+from termchat.ui.markdown.inline import Link
+from termchat.ui.markdown.rows import Row, width_of
+from termchat.ui.transcript.attachments import OpenImage
+from termchat.ui.transcript.canvas import Canvas
+from termchat.ui.transcript.entry import SwitchBranch, ToggleThinking
+from termchat.ui.transcript.painter import LEFT_MARGIN
+from termchat.ui.transcript.passages import Point, character_at, line_at, matches, word_at
+from termchat.ui.transcript.sheet import Place
+
+_WHEEL_ROWS = 3
+_PAGE_OVERLAP = 2
+
+
+class Transcript(Canvas, can_focus=True):
+    # Selecting text or opening a link should not take the keyboard from the composer.
+    FOCUS_ON_CLICK = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up", "step(-1)", "Previous message", show=False, id="transcript.up"),
+        Binding("down", "step(1)", "Next message", show=False, id="transcript.down"),
+        Binding("pageup", "page(-1)", "Page up", show=False, id="transcript.page_up"),
+        Binding("pagedown", "page(1)", "Page down", show=False, id="transcript.page_down"),
+        Binding("home", "first", "First message", show=False, id="transcript.first"),
+        Binding("end", "last", "Last message", show=False, id="transcript.last"),
+    ]
+
+    @dataclass
+    class BranchClicked(Event):
+        message_id: int
+        delta: int
+
+    @dataclass
+    class ImageClicked(Event):
+        file: File
+
+    @dataclass
+    class LinkClicked(Event):
+        url: str
+
+    _pressed_at: Offset | None = None
+
+    @property
+    def streaming_id(self) -> int | None:
+        return self._sheet.streaming_id
+
+    @property
+    def following(self) -> bool:
+        return self._viewport.following
+
+    @property
+    def cursor(self) -> Message | None:
+        """None unless the transcript has the focus, or a message was revealed."""
+        return None if self._cursor is None else self._sheet.messages[self._cursor]
+
+    def show(
+        self,
+        messages: Sequence[Message],
+        branches: Mapping[int, tuple[int, int]],
+        *,
+        fresh: bool = False,
+    ) -> None:
+        """Show a branch. `branches` has the position and count of each message with siblings."""
+        pairs = enumerate(zip(self._sheet.messages, messages, strict=False))
+        fork = None if fresh else next((i for i, (old, new) in pairs if old.id != new.id), None)
+        if fork is not None:
+            # Siblings are compared from their first row, however long they are.
+            self._viewport.move_to(min(self._viewport.top(), Place(fork, 0)))
+        if fresh or fork is not None:
+            self._select(None)
+        self._sheet.replace(list(messages), fresh=fresh)
+        self._sheet.branches = branches
+        if self._cursor is not None or self.has_focus:
+            self._set_cursor(len(messages) if self._cursor is None else self._cursor)
+        if fresh:
+            self.follow()
+        else:
+            self._redraw()
+
+    def stream(self, message: Message) -> None:
+        """The last message has grown. Does nothing if another branch is being shown."""
+        messages = self._sheet.messages
+        if messages and messages[-1].id == message.id:
+            messages[-1] = message
+            self._redraw()
+
+    def set_streaming(self, message_id: int | None) -> None:
+        self._sheet.streaming_id = message_id
+        self._redraw()
+
+    def set_context_start(self, message_id: int | None) -> None:
+        """Draw a rule above the first message that the model sees."""
+        self._sheet.context_start = message_id
+        self._redraw()
+
+    def follow(self) -> None:
+        """Jump to the end, and keep to it until the user scrolls up."""
+        self._viewport.follow()
+        self._set_cursor(len(self._sheet) if self.has_focus else None)
+        self._redraw()
+
+    def scroll_rows(self, rows: int) -> None:
+        self._viewport.scroll(rows)
+        self._after_scrolling()
+
+    def scroll_pages(self, pages: int) -> None:
+        self.scroll_rows(pages * max(self._viewport.height - _PAGE_OVERLAP, 1))
+
+    def move_cursor(self, delta: int) -> None:
+        self._set_cursor(len(self._sheet) if self._cursor is None else self._cursor + delta)
+        if self._cursor is not None:
+            self._viewport.bring_in(*self._extent(self._cursor))
+        self._redraw()
+
+    def highlight(self, text: str) -> None:
+        """Mark where `text` occurs, in any letter case. An empty text clears the marks."""
+        self._pattern = re.compile(re.escape(printable(text)), re.IGNORECASE) if text else None
+        self._redraw()
+
+    def reveal(self, message_id: int) -> None:
+        """Put the cursor on a message, and scroll to it or to the first highlight within it."""
+        index = self._sheet.index_of(message_id)
+        if index is None:
+            return
+        self._cursor = index
+        first, last = self._extent(index)
+        match = self._first_match(index)
+        if not self._viewport.top() <= first <= last <= self._viewport.bottom():
+            self._viewport.move_to(first)
+        if match and match > self._viewport.bottom():
+            self._viewport.move_to(self._viewport.moved(match, -(self._viewport.height // 3)))
+        self._redraw()
+
+    def toggle_thinking(self, message_id: int) -> None:
+        index = self._sheet.index_of(message_id)
+        if index is None or not self._sheet.messages[index].thinking:
+            return
+        self._viewport.move_to(min(self._viewport.top(), Place(index, 0)))
+        self._sheet.unfolded ^= {message_id}
+        self._select(None)
+        self._redraw()
+
+    def action_step(self, delta: int) -> None:
+        """Move the cursor, once all of its message has been scrolled through."""
+        if self._cursor is not None:
+            first, last = self._extent(self._cursor)
+            top, bottom = self._viewport.top(), self._viewport.bottom()
+            if first < top <= last if delta < 0 else first <= bottom < last:
+                hidden = top.row if delta < 0 else last.row - bottom.row
+                self.scroll_rows(delta * min(hidden, self._viewport.height // 4 + 1))
+                return
+        self.move_cursor(delta)
+
+    def action_page(self, pages: int) -> None:
+        self.scroll_pages(pages)
+
+    def action_first(self) -> None:
+        self._set_cursor(0)
+        self._viewport.move_to(Place(0, 0))
+        self._redraw()
+
+    def action_last(self) -> None:
+        self.follow()
+
+    def on_focus(self) -> None:
+        visible = [index for index, _ in self._viewport.visible()]
+        if visible and self._cursor not in visible:
+            self._cursor = visible[-1]
+        self.call_next(self._redraw)  # by then, has_focus is up to date
+
+    def on_blur(self) -> None:
+        if self.app.app_focus:  # the cursor outlasts a visit to another window
+            self._cursor = None
+        self.call_next(self._redraw)
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        event.stop()
+        self.scroll_rows(-_WHEEL_ROWS)
+
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        event.stop()
+        self.scroll_rows(_WHEEL_ROWS)
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        self._pressed_at = event.offset
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        """A selection that is dragged against an edge scrolls."""
+        if event.button and self.text_selection and event.y in (0, self._viewport.height - 1):
+            self.scroll_rows(1 if event.y else -1)
+
+    def on_click(self, event: events.Click) -> None:
+        event.prevent_default()  # a double click would select every message
+        dragged = event.offset != self._pressed_at
+        if dragged or event.button != 1 or event.y >= len(self._places):
+            return
+        if event.x == self.size.width - 1 and not self.following:
+            self._viewport.move_to(self._sheet.place_at(event.y / max(self.size.height - 1, 1)))
+            self._after_scrolling()
+            return
+        place, row = self._places[event.y], self._drawn[event.y].row
+        if self.has_focus:
+            self._cursor = place.message
+            self._redraw()
+        cell = event.x - LEFT_MARGIN
+        if not self._act(_action_at(row, cell), repeated=event.chain > 1) and event.chain > 1:
+            point = Point(place, character_at(row, cell - width_of(row.lead)))
+            unit_at = word_at if event.chain == 2 else line_at
+            self._select(unit_at(point, self._sheet.entry(place.message).rows))
+
+    def _act(self, action: Hashable, *, repeated: bool) -> bool:
+        match action:
+            case SwitchBranch(message_id, delta):
+                self.post_message(self.BranchClicked(message_id, delta))
+            case ToggleThinking(message_id):
+                self.toggle_thinking(message_id)
+            case OpenImage(file) if not repeated:
+                self.post_message(self.ImageClicked(file))
+            case Link(url) if not repeated:
+                self.post_message(self.LinkClicked(url))
+            case _:
+                return False
+        return True
+
+    def _set_cursor(self, index: int | None) -> None:
+        absent = index is None or not self._sheet
+        self._cursor = None if absent else clamp(index or 0, 0, len(self._sheet) - 1)
+
+    def _after_scrolling(self) -> None:
+        """The cursor comes along, so that no key acts on a message out of sight."""
+        if self._cursor is not None:
+            visible = self._viewport.visible()
+            self._cursor = clamp(self._cursor, visible[0][0], visible[-1][0])
+        self._redraw()
+
+    def _extent(self, index: int) -> tuple[Place, Place]:
+        return Place(index, 0), Place(index, self._sheet.height(index) - 1)
+
+    def _first_match(self, index: int) -> Place | None:
+        if self._pattern is None:
+            return None
+        message = self._sheet.messages[index]
+        if self._pattern.search(message.thinking):
+            self._sheet.unfolded.add(message.id)
+        found = next(matches(self._pattern, self._sheet.entry(index).rows), None)
+        return Place(index, found[0]) if found else None
+
+
+def _action_at(row: Row, cell: int) -> Hashable:
+    for span in (*row.lead, *row.spans):
+        if 0 <= cell < (width := width_of([span])):
+            return span.action
+        cell -= width
+    return None

@@ -1,0 +1,109 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rich.cells import cell_len
+
+from termchat.core.text import printable
+from termchat.ui.markdown import layout, renderer
+from termchat.ui.markdown.renderer import Renderer, plain_rows
+from termchat.ui.markdown.rows import Column
+
+LINE_STARTS = ["", "", "", " ", "  ", "   ", "    ", "\t", "- ", "* ", "1. ", "7) ", "> ", "# "]
+LINE_BODIES = [
+    *["", "", "", "word", "some longer words that have to wrap", "**bold", "*a* `b` ~~c~~"],
+    *["```", "```", "````", "```python", "~~~", "~~~c", "``", 'x = """', "/* y", "z */", "if a:"],
+    *["a | b", "| a | b |", "-|-", "|:-|-:|", "---", "===", "-", "1", "[a](http://b.c)", "[a]: b"],
+    *["日本語のテキスト", "👩‍👩‍👧 ❤️", "<b>", "&#x202e;", "\x1b[31m", "\\", "\u00a0"],
+]
+lines = st.tuples(
+    st.lists(st.sampled_from(LINE_STARTS), max_size=2).map("".join),
+    st.sampled_from(LINE_BODIES),
+    st.sampled_from(["\n", "\n", "\n", "\n\n", "\r\n", " "]),
+).map("".join)
+documents = st.lists(lines, max_size=14).map("".join)
+
+
+def drawn(rows):
+    return ["".join(span.text for span in (*row.lead, *row.spans)).rstrip() for row in rows]
+
+
+def whole(text, width=30):
+    return Renderer(Column(width)).render(text)
+
+
+@settings(max_examples=300)
+@given(documents, st.lists(st.integers(1, 12), min_size=1, max_size=5))
+def test_any_split_renders_as_the_whole_does(text, steps):
+    growing = Renderer(Column(30))
+    end = count = 0
+    while end < len(text):
+        end += steps[count % len(steps)]
+        count += 1
+        assert growing.render(text[:end]) == whole(text[:end])
+
+
+@given(documents | st.text(), st.integers(2, 40))
+def test_rows_are_printable_and_fit(text, width):
+    for line in drawn(whole(text, width)):
+        assert printable(line) == line
+        assert "\n" not in line and "\t" not in line
+        assert cell_len(line) <= width
+
+
+def test_a_text_that_was_rewritten_is_rendered_afresh():
+    growing = Renderer(Column(30))
+    growing.render("one\n\ntwo\n\nthree")
+    assert drawn(growing.render("four")) == ["four"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A paragraph of text.\n\n" * 200,
+        "1. An item\n" * 200,
+        "- An item\n  - within\n\n" * 200,
+        "```python\n" + "x = 1\n\n" * 200,
+        "1. Do this:\n   ```python\n" + "   x = 1\n\n" * 200,
+    ],
+    ids=["paragraphs", "numbers", "bullets", "fence", "fence in a list"],
+)
+def test_streaming_parses_only_the_tail(text, monkeypatch):
+    parsed = []
+    parse = layout.parse
+    monkeypatch.setattr(layout, "parse", lambda source: parsed.append(source) or parse(source))
+    growing = Renderer(Column(30))
+    for end in range(0, len(text), 7):
+        growing.render(text[:end])
+    assert max(map(len, parsed)) < 100
+    assert growing.render(text) == whole(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ">" * 5000 + " needle",
+        "- " * 5000 + "needle",
+        "".join(" " * 2 * depth + "- x\n" for depth in range(200)) + " " * 400 + "- needle",
+        "[" * 20_000 + " needle",
+        "![" * 5000 + " needle " + "](a)" * 5000,
+        "*a **b " * 5000 + " needle " + " b** a*" * 5000,
+        "|a" * 3000 + "\n" + "|-" * 3000 + "\n|needle\n",
+    ],
+    ids=["quotes", "bullets", "indents", "brackets", "images", "emphasis", "columns"],
+)
+def test_deep_nesting_loses_no_text(text):
+    shown = "".join(row.text for row in whole(text + "\n\nafter", 80))
+    assert "needle" in shown
+    assert shown.endswith("after")
+
+
+def test_huge_markdown_is_shown_as_typed():
+    rows = whole("**bold**\n" * (renderer.LONGEST_MARKDOWN // 8))
+    assert rows[0].text == "**bold**"
+
+
+@pytest.mark.parametrize("text", ["word " * 400_000, "\n" * 100_000], ids=["long", "tall"])
+def test_text_past_the_limit_says_that_it_is_cut(text):
+    rows = plain_rows(text, Column(80))
+    assert len(rows) <= renderer.MOST_LINES + 1
+    assert "too long to show" in drawn(rows[-1:])[0]
