@@ -1,1 +1,35 @@
-"""Fixtures for the real test models."""
+"""Fixtures for the real test models, which termchat's own pull fetches on first use."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+import platformdirs
+import pytest
+
+from termchat.models.catalog import Catalog, ModelEntry
+from termchat.models.pull import pull
+
+TEXT = "HuggingFaceTB/SmolLM2-135M-Instruct"
+LARGER_TEXT = "HuggingFaceTB/SmolLM2-360M-Instruct"
+VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
+
+# Found at import, before each test is given a home of its own.
+MODELS_FOLDER = Path(
+    os.environ.get("TERMCHAT_TEST_MODELS") or platformdirs.user_cache_path("termchat-test-models")
+).absolute()
+
+
+@cache
+def real_model(repo: str) -> ModelEntry:
+    return Catalog(MODELS_FOLDER).find(pull(f"{repo}:Q8_0", MODELS_FOLDER, lambda _: None))
+
+
+@pytest.fixture(scope="session")
+def text_model() -> ModelEntry:
+    return real_model(TEXT)
+
+
+@pytest.fixture(scope="session")
+def vision_model() -> ModelEntry:
+    return real_model(VISION)

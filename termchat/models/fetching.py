@@ -1,0 +1,206 @@
+"""The steps of a pull, from a repository or folder to a whole model on the shelf."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from termchat.core.errors import TermchatError
+from termchat.core.text import one_line
+from termchat.models import quantisations
+from termchat.models.checks import check_model
+from termchat.models.download import MismatchError, discard_others, download, missing_bytes
+from termchat.models.hub import Hub, RemoteFile
+from termchat.models.importer.checkpoint import Checkpoint
+from termchat.models.importer.plan import Plan
+from termchat.models.importer.sources import (
+    CONFIG,
+    DESCRIPTIONS,
+    QUANTISATION,
+    refusal,
+    weight_names,
+)
+from termchat.models.offers import Offer, choose, gguf_offers
+from termchat.models.progress import Meter
+from termchat.models.references import PART, Reference
+from termchat.models.shelf import ORIGIN, Slot
+from termchat.system.cache import digest
+
+_MAX_DESCRIPTION_BYTES = 10**8
+
+
+def pull_repository(reference: Reference, models: Path, meter: Meter) -> str:
+    label = reference.wanted or quantisations.DEFAULT
+    for spelling in (label, label.upper()):
+        if (
+            re.fullmatch(PART, label)
+            and (slot := Slot(models, reference.repo, spelling)).is_whole()
+        ):
+            return slot.name
+    with closing(Hub(reference, meter)) as hub, _explaining_mismatch(hub):
+        try:
+            return _pull_listed(hub, reference, models, meter)
+        except MismatchError:  # the file may have been replaced since it was listed
+            return _pull_listed(hub, reference, models, meter)
+
+
+def sizes_on_offer(reference: Reference, meter: Meter) -> dict[str, int]:
+    """The size of each quantisation once pulled."""
+    with closing(Hub(reference, meter)) as hub, _explaining_mismatch(hub):
+        files = hub.files()
+        if offers := gguf_offers(files):
+            return {offer.label: offer.size for offer in offers}
+        descriptions, _ = _checkpoint_files(hub.repo, files)
+        with tempfile.TemporaryDirectory() as folder:
+            _, plans = _describe(hub, descriptions, Path(folder), meter)
+        return {QUANTISATION: _size(plans)}
+
+
+def import_folder(folder: Path, models: Path, meter: Meter) -> str:
+    folder = folder.resolve()
+    title = re.sub(r"[^A-Za-z0-9_.-]+", "-", folder.name)[:80].strip(".-") or "model"
+    try:
+        weights = weight_names(path.name for path in folder.iterdir())
+        if not weights:
+            raise TermchatError(
+                "model",
+                f"{folder} holds no model.safetensors to import. "
+                "A GGUF file needs no import: give its path with -m.",
+            )
+        checkpoint = Checkpoint(folder, str(folder))
+        plans = checkpoint.plan(title)
+        sources = [folder / name for name in (*weights, *DESCRIPTIONS)]
+        origin = digest([(str(p), p.stat().st_mtime_ns) for p in sources if p.exists()])
+    except OSError as error:
+        raise TermchatError(
+            "model", f"Cannot read {folder}: {error.strerror}. Check its files' permissions."
+        ) from None
+    # Two checkpoints may share a folder name, and one may be trained further: neither may be
+    # mistaken for the other, or replace it.
+    for number in range(1, 10**6):
+        slot = Slot(models, f"local/{title}" + (f"-{number}" if number > 1 else ""), QUANTISATION)
+        mark = slot.folder / ORIGIN
+        if not slot.is_whole() or (mark.is_file() and mark.read_text() == origin):
+            break
+    with _filling(slot, meter) as needed:
+        if needed:
+            _empty(slot.draft)
+            slot.require_space(_size(plans))
+            checkpoint.convert(plans, slot.draft, meter)
+            (slot.draft / ORIGIN).write_text(origin)
+    return slot.name
+
+
+def _pull_listed(hub: Hub, reference: Reference, models: Path, meter: Meter) -> str:
+    files = hub.files()
+    if offers := gguf_offers(files):
+        offer = choose(offers, reference)
+        slot = Slot(models, hub.repo, offer.label)
+        with _filling(slot, meter) as needed:
+            if needed:
+                _download_offer(hub, offer, slot, meter)
+        return slot.name
+    descriptions, weights = _checkpoint_files(hub.repo, files)
+    if reference.wanted.upper() not in ("", QUANTISATION, *(f.path.upper() for f in files)):
+        raise TermchatError(
+            "download",
+            f"{hub.repo} has no {one_line(reference.wanted, 80)}: it is a checkpoint, which is "
+            f"imported as {QUANTISATION}. Leave the quantisation out, or pull a -GGUF repository.",
+        )
+    slot = Slot(models, hub.repo, QUANTISATION)
+    with _filling(slot, meter) as needed:
+        if needed:
+            _import_download(hub, descriptions, weights, slot, meter)
+    return slot.name
+
+
+@contextmanager
+def _filling(slot: Slot, meter: Meter) -> Iterator[bool]:
+    """Yields whether the draft must be filled, and publishes it if so."""
+    meter.name = slot.name
+    with slot.locked(meter):
+        if slot.is_whole():
+            slot.discard_workspace()  # left behind if a pull was killed at its very end
+            yield False
+            return
+        try:
+            yield True
+        except TermchatError as error:
+            if error.kind == "model":  # no later attempt could use these files
+                slot.discard_workspace()
+            raise
+        slot.publish()
+
+
+def _download_offer(hub: Hub, offer: Offer, slot: Slot, meter: Meter) -> None:
+    slot.reopen()
+    discard_others(offer.files, slot.draft)
+    slot.require_space(missing_bytes(offer.files, slot.draft))
+    meter.expect(offer.size)
+    download(hub, offer.files, slot.draft, meter, done=0)
+    try:
+        check_model(slot.draft / offer.shards[0].name, None)
+    except TermchatError as error:
+        message = error.message.replace(str(slot.draft), hub.repo)
+        raise TermchatError("model", message) from None
+
+
+def _import_download(
+    hub: Hub, descriptions: list[RemoteFile], weights: list[RemoteFile], slot: Slot, meter: Meter
+) -> None:
+    source = slot.workspace / "source"
+    source.mkdir(parents=True, exist_ok=True)
+    _empty(slot.draft)
+    discard_others(descriptions + weights, source)
+    meter.expect(sum(file.size for file in descriptions + weights))
+    checkpoint, plans = _describe(hub, descriptions, source, meter)
+    slot.require_space(missing_bytes(weights, source) + _size(plans))
+    download(hub, weights, source, meter, done=sum(file.size for file in descriptions))
+    checkpoint.convert(plans, slot.draft, meter)
+
+
+def _checkpoint_files(
+    repo: str, files: Sequence[RemoteFile]
+) -> tuple[list[RemoteFile], list[RemoteFile]]:
+    """The descriptions, with the configuration first, and the weights."""
+    by_path = {file.path: file for file in files}
+    weights = [by_path[name] for name in weight_names(by_path)]
+    if not weights or CONFIG not in by_path:
+        raise refusal(repo, f"it has no GGUF model, and no model.safetensors with a {CONFIG}")
+    descriptions = [by_path[name] for name in DESCRIPTIONS if name in by_path]
+    if any(file.size > _MAX_DESCRIPTION_BYTES for file in descriptions):
+        raise refusal(repo, "its description files are implausibly large")
+    return descriptions, weights
+
+
+def _describe(
+    hub: Hub, descriptions: list[RemoteFile], folder: Path, meter: Meter
+) -> tuple[Checkpoint, dict[str, Plan]]:
+    config, *others = descriptions
+    download(hub, [config], folder, meter, done=0)
+    checkpoint = Checkpoint(folder, hub.repo)
+    download(hub, others, folder, meter, done=config.size)
+    return checkpoint, checkpoint.plan(hub.repo.partition("/")[2])
+
+
+@contextmanager
+def _explaining_mismatch(hub: Hub) -> Iterator[None]:
+    try:
+        yield
+    except MismatchError as error:
+        raise TermchatError(
+            "download",
+            f"{one_line(str(error))} from {hub.repo} does not match its listed size and checksum, "
+            "so it was discarded. Try later, or without the mirror or proxy.",
+        ) from None
+
+
+def _size(plans: Mapping[str, Plan]) -> int:
+    return sum(plan.size for plan in plans.values())
+
+
+def _empty(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)

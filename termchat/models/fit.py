@@ -1,0 +1,159 @@
+"""Says whether a model fits in memory, and with how much context."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from termchat.core.loading import LoadOptions
+from termchat.models.header import Header
+from termchat.models.memory import Memory, free_memory
+from termchat.models.state_size import padded, state_sizes
+
+__all__ = [
+    "Fit",
+    "Memory",
+    "Verdict",
+    "assess",
+    "default_context",
+    "estimate",
+    "free_memory",
+    "gpu_layers_that_fit",
+    "rough_estimate",
+    "verdict",
+]
+
+Verdict = Literal["fits", "tight", "too big"]
+
+CPU_BATCH = 64
+GPU_BATCH = 512
+_CONTEXTS = (32768, 16384, 8192, 4096)
+_ROOMY_CONTEXT = 16384
+_COMFORTABLE_SHARE = 0.85
+_FLOAT = 4
+_PROCESS_BYTES = 60 * 10**6
+"""Python, numpy and llama.cpp themselves."""
+_BYTES_PER_WORD = 450
+"""The tokenizer's tables, for each entry of the vocabulary."""
+_GPU_RESERVE_BYTES = 500 * 10**6
+"""What a driver takes for its kernels and scratch space."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model's needs in bytes, at one context size, on this machine."""
+
+    context: int
+    weights: int
+    state: int
+    """The KV cache and any recurrent state."""
+    compute: int
+    """Working buffers, and the process itself."""
+    projector: int
+
+    @property
+    def total(self) -> int:
+        return self.weights + self.state + self.compute + self.projector
+
+
+def assess(
+    header: Header, projector: Header | None, options: LoadOptions, memory: Memory
+) -> tuple[Fit, Verdict]:
+    """How a model would fare if it were loaded now."""
+    ctx = default_context(header, projector, options, memory)
+    usable = _usable(options, memory)
+    fit = _fit(header, projector, options, ctx, gpu=usable.vram > 0)
+    return fit, verdict(fit.total, usable)
+
+
+def estimate(header: Header, projector: Header | None, options: LoadOptions, ctx: int) -> int:
+    """The peak memory of a process that runs the model on the CPU with its context full."""
+    return _fit(header, projector, options, ctx, gpu=False).total
+
+
+def rough_estimate(size: int) -> int:
+    """For a model of which only the size is known, with a modest context."""
+    return int(size * 1.15) + 400 * 10**6
+
+
+def verdict(needed: int, memory: Memory) -> Verdict:
+    free = memory.ram + memory.vram
+    return (
+        "fits" if needed <= free * _COMFORTABLE_SHARE else "tight" if needed <= free else "too big"
+    )
+
+
+def default_context(
+    header: Header, projector: Header | None, options: LoadOptions, memory: Memory
+) -> int:
+    """`options.ctx` if that is set; else the largest usual size that fits with room to spare."""
+    if options.ctx:
+        return options.ctx
+    memory = _usable(options, memory)
+    sizes = [min(size, header.context or _CONTEXTS[-1]) for size in _CONTEXTS]
+    # A model wholly on the GPU is so much faster that it is worth half the largest context.
+    for size in sizes[: _CONTEXTS.index(_ROOMY_CONTEXT) + 1]:
+        if gpu_layers_that_fit(header, projector, options, size, memory) > len(header.layer_sizes):
+            return size
+    for size in sizes:
+        needed = _fit(header, projector, options, size, gpu=memory.vram > 0).total
+        if verdict(needed, memory) == "fits":
+            return size
+    return sizes[-1]
+
+
+def gpu_layers_that_fit(
+    header: Header, projector: Header | None, options: LoadOptions, ctx: int, memory: Memory
+) -> int:
+    """As llama.cpp counts: the output is the first, then the layers from the last backwards."""
+    if not memory.vram:
+        return 0
+    room = memory.vram - _GPU_RESERVE_BYTES - _projector_bytes(projector)
+    room -= _buffer_bytes(header, options, ctx, gpu=True)
+    states = dict(enumerate(state_sizes(header, ctx, options.kv_type, options.batch or GPU_BATCH)))
+    layers = [size + states.get(layer, 0) for layer, size in enumerate(header.layer_sizes)]
+    for count, size in enumerate([header.output_size, *reversed(layers)]):
+        room -= size
+        if room < 0:
+            return count
+    return len(layers) + 1
+
+
+def _usable(options: LoadOptions, memory: Memory) -> Memory:
+    return Memory(memory.ram) if options.gpu_layers == 0 and not memory.unified else memory
+
+
+def _fit(
+    header: Header, projector: Header | None, options: LoadOptions, ctx: int, gpu: bool
+) -> Fit:
+    batch = options.batch or (GPU_BATCH if gpu else CPU_BATCH)
+    process = _PROCESS_BYTES + header.vocabulary * _BYTES_PER_WORD + gpu * _GPU_RESERVE_BYTES
+    return Fit(
+        context=ctx,
+        weights=header.size,
+        state=sum(state_sizes(header, ctx, options.kv_type, batch)),
+        compute=process + _buffer_bytes(header, options, ctx, gpu),
+        projector=_projector_bytes(projector),
+    )
+
+
+def _buffer_bytes(header: Header, options: LoadOptions, ctx: int, gpu: bool) -> int:
+    """The compute buffer is reused from step to step, so its largest step decides its size."""
+    batch = min(options.batch or (GPU_BATCH if gpu else CPU_BATCH), ctx)
+    automatic = options.flash_attention == "auto" and gpu
+    flash = automatic or options.flash_attention == "on" or options.kv_type != "f16"
+    heads = header.number("attention.head_count")
+    mask = padded(ctx) if heads else 0
+    scores = 0 if flash else padded(ctx) * heads
+    experts = header.number("expert_feed_forward_length") * header.number("expert_used_count")
+    hidden = max(header.number("feed_forward_length"), experts, header.number("ssm.inner_size"))
+    # Room for a whole batch of logits is reserved, but RAM that is never written costs nothing.
+    logits = header.vocabulary if gpu else 0
+    return batch * _FLOAT * (mask + 4 * header.width + max(scores, 3 * hidden, logits))
+
+
+def _projector_bytes(projector: Header | None) -> int:
+    if projector is None:
+        return 0
+    side = projector.number("vision.image_size") // max(projector.number("vision.patch_size"), 1)
+    per_patch = 6 * projector.number("vision.embedding_length")
+    per_patch += projector.number("vision.feed_forward_length")
+    return projector.size + side * side * per_patch * _FLOAT

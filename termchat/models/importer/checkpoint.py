@@ -1,0 +1,110 @@
+"""Takes a checkpoint folder from its descriptions to finished GGUF files."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from termchat.core.text import one_line
+from termchat.models.importer import idefics3, llama
+from termchat.models.importer.plan import Json, Plan, read_json
+from termchat.models.importer.sources import (
+    CONFIG,
+    QUANTISATION,
+    UnsupportedError,
+    refusal,
+    weight_names,
+)
+from termchat.models.importer.tensors import StoredTensor, read_index
+from termchat.models.importer.writer import write_gguf
+from termchat.models.progress import Meter
+
+_TEXT = "LlamaForCausalLM"
+_VISION = ("Idefics3ForConditionalGeneration", "SmolVLMForConditionalGeneration")
+_REDUNDANT = ("rotary_emb.inv_freq", "lm_head.weight")
+
+
+class Checkpoint:
+    """A folder in the Transformers layout. Only `convert` needs the weights to be there."""
+
+    def __init__(self, folder: Path, source: str) -> None:
+        """Refuse the checkpoint unless its `config.json` describes a model that can be imported."""
+        self._folder = folder
+        self._source = source
+        with self._refusing():
+            self._config = read_json(folder, CONFIG)
+            self._vision = _is_vision_model(self._config)
+            llama.check_config(self._config["text_config"] if self._vision else self._config)
+
+    def plan(self, name: str) -> dict[str, Plan]:
+        """The files to write, by name."""
+        config = self._config
+        with self._refusing():
+            text = config["text_config"] if self._vision else config
+            prefix = "model.text_model." if self._vision else "model."
+            tied = bool(config.get("tie_word_embeddings"))
+            plans = {
+                f"model-{QUANTISATION}.gguf": llama.plan_text_model(
+                    self._folder, text, prefix, tied
+                )
+            }
+            if self._vision:
+                plans["mmproj-F16.gguf"] = idefics3.plan_projector(self._folder, config)
+        for plan in plans.values():
+            plan.metadata["general.name"] = name
+        return plans
+
+    def convert(self, plans: Mapping[str, Plan], output: Path, meter: Meter) -> None:
+        done = 0
+
+        def advance(size: int) -> None:
+            nonlocal done
+            done += size
+            meter.update("importing", done)
+
+        with self._refusing():
+            names = weight_names(path.name for path in self._folder.iterdir())
+            stored = read_index(self._folder / name for name in names)
+            _check_tensors(plans, stored)
+            meter.expect(sum(plan.size for plan in plans.values()))
+            for name, plan in plans.items():
+                write_gguf(output / name, plan, stored, advance)
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except UnsupportedError as error:
+            raise refusal(self._source, error) from None
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            # The descriptions are free-form JSON, so any field may be absent or of any type.
+            reason = f"its description files are malformed ({one_line(repr(error), 80)})"
+            raise refusal(self._source, reason) from error
+
+
+def _is_vision_model(config: Json) -> bool:
+    if not config:
+        raise UnsupportedError(f"it has no {CONFIG}")
+    architecture = (config.get("architectures") or [config.get("model_type", "unnamed")])[0]
+    if architecture not in (_TEXT, *_VISION):
+        raise UnsupportedError(
+            f"its architecture is {one_line(str(architecture), 60)}, "
+            "and only Llama, SmolVLM and Idefics3 checkpoints are converted"
+        )
+    if config.get("quantization_config"):
+        raise UnsupportedError("its weights are already quantised in another format")
+    vision = architecture in _VISION
+    if vision and (inner := config["text_config"].get("model_type", "llama")) != "llama":
+        raise UnsupportedError(f"its text model is {one_line(str(inner), 60)}, not Llama")
+    return vision
+
+
+def _check_tensors(plans: Mapping[str, Plan], stored: Mapping[str, StoredTensor]) -> None:
+    shapes = {tensor.source: tensor.shape for plan in plans.values() for tensor in plan.tensors}
+    for name, shape in shapes.items():
+        if name not in stored:
+            raise UnsupportedError(f"its weights lack {name}")
+        if stored[name].shape != shape:
+            raise UnsupportedError(f"the shape of {name} disagrees with {CONFIG}")
+    for name in stored.keys() - shapes.keys():
+        if not name.endswith(_REDUNDANT):
+            raise UnsupportedError(f"its weights include the unknown part {one_line(name, 80)}")

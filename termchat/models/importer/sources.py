@@ -1,0 +1,35 @@
+"""Which files of a checkpoint an import reads."""
+
+import re
+from collections.abc import Iterable
+
+from termchat.core.errors import TermchatError
+
+QUANTISATION = "Q8_0"
+CONFIG = "config.json"
+DESCRIPTIONS = (
+    CONFIG,
+    "generation_config.json",
+    "preprocessor_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "chat_template.jinja",
+    "chat_template.json",
+)
+_WEIGHTS = re.compile(r"model(?:-[0-9]+-of-[0-9]+)?\.safetensors")
+
+
+class UnsupportedError(Exception):
+    """The argument finishes the sentence "It cannot be imported: ..."."""
+
+
+def weight_names(names: Iterable[str]) -> list[str]:
+    return sorted(filter(_WEIGHTS.fullmatch, names))
+
+
+def refusal(source: str, reason: object) -> TermchatError:
+    return TermchatError(
+        "model",
+        f"{source} cannot be imported: {reason}. Pull a ready-made GGUF of it instead; "
+        "such repositories' names usually end in -GGUF.",
+    )

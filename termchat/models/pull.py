@@ -1,0 +1,67 @@
+"""The way in for getting a model; the network and numpy load only when a function is called."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from termchat.models.progress import Meter, PullProgress
+from termchat.models.references import is_repo_reference, parse_reference
+from termchat.system.files import disk_error
+
+__all__ = ["PullProgress", "Variant", "is_repo_reference", "pull", "variants"]
+
+
+@dataclass(frozen=True)
+class Variant:
+    reference: str
+    """What to give `pull` for it."""
+    quantisation: str
+    size: int
+    """Bytes on disk once pulled, with the projector."""
+    default: bool = False
+    """Whether this is the one that `pull` takes unless told."""
+
+
+def pull(
+    reference: str,
+    models: Path,
+    progress: Callable[[PullProgress], None],
+    stopped: Callable[[], bool] = lambda: False,
+    *,
+    allow_folders: bool = True,
+) -> str:
+    """Download or import a model into `models`, and return its name.
+
+    Raises StoppedError once `stopped()` is true; a later call carries on from there.
+    """
+    from termchat.models import fetching
+
+    meter = Meter(reference, progress, stopped)
+    folder = Path(os.path.expanduser(reference))  # noqa: PTH111 (Path's raises on an unknown user)
+    try:
+        if allow_folders and reference and _is_checkpoint(folder, reference):
+            return fetching.import_folder(folder, models, meter)
+        return fetching.pull_repository(parse_reference(reference), models, meter)
+    except OSError as error:
+        raise disk_error(models, error) from error
+
+
+def variants(reference: str, stopped: Callable[[], bool] = lambda: False) -> list[Variant]:
+    """What a repository offers, smallest first. No weights are downloaded."""
+    from termchat.models import fetching, quantisations
+
+    parsed = parse_reference(reference)
+    sizes = fetching.sizes_on_offer(parsed, Meter(reference, lambda _: None, stopped))
+    default = min(sizes, key=quantisations.distance_from_default)
+    return [
+        Variant(parsed.choosing(label), label, size, label == default)
+        for label, size in sizes.items()
+    ]
+
+
+def _is_checkpoint(folder: Path, reference: str) -> bool:
+    # `ORG/REPO` may also be a folder here, such as inside the models folder itself.
+    if is_repo_reference(reference):
+        return os.path.isfile(folder / "config.json")  # noqa: PTH113 (Path's raises on a long name)
+    return os.path.isdir(folder)  # noqa: PTH112

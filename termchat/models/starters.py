@@ -1,0 +1,36 @@
+"""The models offered to someone who has none."""
+
+from dataclasses import dataclass
+
+from termchat.models.fit import Memory, rough_estimate, verdict
+
+_GB = 10**9
+_LARGEST_FOR_CPU = 4 * _GB
+
+
+@dataclass(frozen=True)
+class Starter:
+    reference: str
+    description: str
+    size: int
+    """About how many bytes it downloads."""
+
+
+STARTERS = (
+    Starter("unsloth/Qwen3.5-9B-GGUF:Q4_K_M", "The ablest; best with a GPU", int(6.6 * _GB)),
+    Starter("unsloth/Qwen3.5-4B-GGUF:Q4_K_M", "The usual choice; thinks and sees", int(3.4 * _GB)),
+    Starter("ggml-org/gemma-4-E2B-it-GGUF:Q4_0", "Quick, and sees images", int(3.4 * _GB)),
+    Starter("unsloth/Qwen3.5-2B-GGUF:Q4_K_M", "For small or slow machines", int(1.9 * _GB)),
+    Starter("HuggingFaceTB/SmolVLM-256M-Instruct", "A quick try, with images", 517 * 10**6),
+    Starter("HuggingFaceTB/SmolLM2-360M-Instruct", "A quick try, text only", 726 * 10**6),
+)
+"""Ablest first, so that the next one is the fallback for each."""
+
+
+def best_starter(memory: Memory) -> Starter:
+    """The ablest that fits. A large one must fit the GPU, because on a CPU it would crawl."""
+    for starter in STARTERS:
+        room = Memory(0, memory.vram) if starter.size > _LARGEST_FOR_CPU else memory
+        if verdict(rough_estimate(starter.size), room) == "fits":
+            return starter
+    return min(STARTERS, key=lambda starter: starter.size)

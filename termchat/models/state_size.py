@@ -1,0 +1,88 @@
+"""How much memory each layer of a model keeps about the context."""
+
+from termchat.models.header import Header
+
+_MAX_LAYERS = 1024
+_PADDING = 256
+_BYTES_PER_VALUE = {"f16": 2, "q8_0": 34 / 32, "q4_0": 18 / 32}
+_FLOAT = 4
+
+# llama.cpp knows these by architecture, so the files need not state them.
+# fmt: off
+_FULL_LAYER_EVERY = {
+    "gemma2": 2, "gemma3": 6, "gemma3n": 5, "gpt-oss": 2, "cohere2": 4, "cohere2moe": 4,
+    "olmo2": 4, "exaone4": 4, "exaone-moe": 4, "afmoe": 4, "plamo3": 8, "mellum": 4,
+    "smallthinker": 4, "laguna": 4,
+}
+# fmt: on
+_ATTENTION_EVERY = {"qwen3next": 4, "qwen35": 4, "qwen35moe": 4}
+
+
+def padded(cells: int) -> int:
+    return -(-cells // _PADDING) * _PADDING
+
+
+def state_sizes(header: Header, ctx: int, kv_type: str, batch: int) -> list[int]:
+    """For each layer, the bytes of its KV cache or recurrent state."""
+    layers = min(header.number("block_count"), _MAX_LAYERS)
+    layers -= min(header.number("nextn_predict_layers"), layers)
+    with_own_cache = layers - header.number("attention.shared_kv_layers")
+    window = padded(min(header.number("attention.sliding_window") + batch, ctx))
+    recurrent = _recurrent_values(header) * _FLOAT
+    sizes = []
+    for layer, (heads, slides) in enumerate(
+        zip(_kv_heads(header, layers), _sliding(header, layers), strict=True)
+    ):
+        cells = 0 if layer >= with_own_cache else window if slides else padded(ctx)
+        cache = int(cells * heads * _head_values(header, slides) * _BYTES_PER_VALUE[kv_type])
+        # Falcon-H1 runs attention and a state space side by side in every layer.
+        sizes.append(cache + (recurrent if not heads or header.architecture == "falcon-h1" else 0))
+    return sizes
+
+
+def _repeated(values: list[int], layers: int) -> list[int]:
+    return [values[layer % len(values)] for layer in range(layers)]
+
+
+def _kv_heads(header: Header, layers: int) -> list[int]:
+    """0 for a recurrent layer."""
+    if header.number("wkv.head_size"):
+        return [0] * layers
+    uniform = header.number("attention.head_count_kv") or header.number("attention.head_count")
+    heads = _repeated(header.per_layer("attention.head_count_kv") or [uniform], layers)
+    if flags := header.per_layer("attention.recurrent_layers"):
+        return [0 if flag else n for n, flag in zip(heads, _repeated(flags, layers), strict=True)]
+    every = header.number("full_attention_interval") or _ATTENTION_EVERY.get(header.architecture, 1)
+    return [0 if (layer + 1) % every else n for layer, n in enumerate(heads)]
+
+
+def _sliding(header: Header, layers: int) -> list[bool]:
+    if not header.number("attention.sliding_window"):
+        return [False] * layers
+    if flags := header.per_layer("attention.sliding_window_pattern"):
+        return [bool(flag) for flag in _repeated(flags, layers)]
+    stated = header.number("attention.sliding_window_pattern")
+    every = stated or _FULL_LAYER_EVERY.get(header.architecture, 1)
+    return [bool((layer + 1) % every) for layer in range(layers)]
+
+
+def _head_values(header: Header, slides: bool) -> int:
+    """The values that one head keeps for one token: its key and its value."""
+    usual = header.width // max(header.number("attention.head_count"), 1)
+
+    def length(of: str) -> int:
+        own = header.number(f"attention.{of}_length_swa") if slides else 0
+        return own or header.number(f"attention.{of}_length") or usual
+
+    latent = header.number("attention.key_length_mla")  # then the value is a part of the key
+    return length("key") + (0 if latent else length("value"))
+
+
+def _recurrent_values(header: Header) -> int:
+    if head := header.number("wkv.head_size"):
+        return header.width * (head + (header.number("token_shift_count") or 2))
+    if taps := header.number("shortconv.l_cache"):
+        return header.width * (taps - 1)
+    inner, state = header.number("ssm.inner_size"), header.number("ssm.state_size")
+    channels = inner + 2 * header.number("ssm.group_count") * state
+    return max(header.number("ssm.conv_kernel") - 1, 0) * channels + inner * state
