@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from termchat.core.errors import TermchatError
 from termchat.core.prompt import File
@@ -68,7 +68,7 @@ def _opened(file: File) -> Iterator[tuple[Image.Image, int]]:
             yield image, _orientation(image, data)
     except Image.DecompressionBombError:
         problem = f"has more than the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down."
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         problem = (
             "is damaged, or is not a JPEG, PNG, WebP, GIF, BMP, TIFF, HEIC or AVIF image. "
             "Save it again as one of those."

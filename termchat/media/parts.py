@@ -13,7 +13,7 @@ _TAG = re.compile(r"(\[img-[0-9]+\])")
 
 
 def turn_parts(turn: Turn) -> list[str | File]:
-    """Images that the text does not place, then documents, then the text. Each `File` is an image."""
+    """Images that the text does not place, then documents, then the text. Files are images."""
     images = (file for file in turn.files if file.kind == "image")
     tagged = {f"[img-{number}]": image for number, image in enumerate(images)}
     pieces = _TAG.split(turn.text) if tagged else [turn.text]
@@ -50,5 +50,6 @@ def _document(file: File) -> str:
 def _joined(parts: list[str | File]) -> list[str | File]:
     joined: list[str | File] = []
     for is_text, run in groupby(parts, lambda part: isinstance(part, str)):
-        joined += ["".join(map(str, run))] if is_text else run
+        items = list(run)
+        joined += ["".join(map(str, items))] if is_text else items
     return joined

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from termchat.core.conversation import ROOT, Attachment, Conversation, Message
+from termchat.core.conversation import ROOT, Attachment, Conversation, Message, Timings
 from termchat.store.toml_writer import toml_lines
 
 FORMAT = 1
@@ -26,7 +26,6 @@ def header_table(conversation: Conversation) -> dict[str, Any]:
 
 
 def message_table(message: Message) -> dict[str, Any]:
-    timings = vars(message.timings).items() if message.timings else ()
     table = {
         "id": message.id,
         "parent": message.parent,
@@ -40,7 +39,7 @@ def message_table(message: Message) -> dict[str, Any]:
         "model": message.model or None,
         "seed": message.seed,
         "usage": vars(message.usage) if message.usage else None,
-        "timings": {key: round(value, _TIMING_DIGITS) for key, value in timings} or None,
+        "timings": vars(rounded(message.timings)) if message.timings else None,
         "system": message.system,
         "sampling": message.sampling,
     }
@@ -50,6 +49,11 @@ def message_table(message: Message) -> dict[str, Any]:
 def attachment_table(attachment: Attachment) -> dict[str, Any]:
     table = {"name": attachment.name, "kind": attachment.kind, "path": attachment.path}
     return _with_extra(table, attachment.extra)
+
+
+def rounded(timings: Timings) -> Timings:
+    """As they are saved."""
+    return Timings(*(round(value, _TIMING_DIGITS) for value in vars(timings).values()))
 
 
 def header_toml(conversation: Conversation) -> bytes:

@@ -1,0 +1,184 @@
+"""`termchat sessions`: the saved conversations, from the shell."""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from termchat.core.errors import TermchatError
+from termchat.core.text import counted, one_line, printable, valid_unicode
+
+if TYPE_CHECKING:
+    from termchat.store.library import Library, Summary
+
+_Command = TypeVar("_Command", bound=Callable[..., None])
+_json_flag = click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
+
+
+def _folder_option(command: _Command) -> _Command:
+    """Accepted before or after the subcommand. `_inherited` finds its value."""
+    folder = click.Path(file_okay=False, path_type=Path)
+    text = "Use this folder of conversations."
+    return click.option("--sessions", type=folder, metavar="DIR", help=text)(command)
+
+
+@click.group(invoke_without_command=True)
+@_json_flag
+@click.option("--trash", is_flag=True, help="List the trash instead.")
+@_folder_option
+@click.pass_context
+def sessions(context: click.Context, /, as_json: bool, trash: bool, **_: object) -> None:
+    """List, search, export, rename and delete saved conversations.
+
+    SESSION is a path, an id, or an unambiguous part of an id or title.
+    """
+    if context.invoked_subcommand:
+        return
+    library = _library()
+    summaries = library.trashed() if trash else library.recent()
+    if as_json:
+        _print_json([_fields(summary) for summary in summaries])
+        return
+    listed = False
+    for summary in summaries:
+        listed = True
+        detail = counted(summary.messages, "message")
+        if summary.problem:
+            detail = "does not open"
+            click.echo(printable(summary.problem), err=True)
+        title = one_line(summary.title, 60)
+        _print(f"{_when(summary)}  {one_line(summary.id):<48}  {title} ({detail})\n")
+    if not listed:
+        note = "The trash is empty." if trash else f"No conversations in {library.folder} yet."
+        click.echo(printable(note), err=True)
+
+
+@sessions.command()
+@click.argument("text", nargs=-1, required=True)
+@_json_flag
+@_folder_option
+def search(text: tuple[str, ...], **_: object) -> None:
+    """Find TEXT in every branch of every conversation."""
+    phrase = " ".join(text)
+    hits = _library().search(phrase)
+    if _inherited("as_json"):
+        _print_json(
+            [_fields(h.summary) | {"message_id": h.message_id, "snippet": h.snippet} for h in hits]
+        )
+        return
+    above = None
+    for hit in hits:
+        if hit.summary != above:
+            above = hit.summary
+            _print(f"{_when(above)}  {one_line(above.id)}  {one_line(above.title, 60)}\n")
+        _print(f"  {hit.message_id:>4}  {hit.snippet}\n")
+    if above is None:
+        click.echo(f'No conversation holds "{one_line(phrase)}".', err=True)
+
+
+@sessions.command()
+@click.argument("session")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["md", "json"], case_sensitive=False),
+    help="Markdown of the branch being shown (the default), or JSON of every branch.",
+)
+@_folder_option
+def export(session: str, form: str | None, **_: object) -> None:
+    """Print a conversation."""
+    from termchat.store.export import to_json, to_markdown
+    from termchat.store.session_file import SessionFile
+
+    conversation = SessionFile(_library().find(session)).read()
+    as_json = form == "json" if form else _inherited("as_json")
+    _print(to_json(conversation) if as_json else to_markdown(conversation))
+
+
+@sessions.command()
+@click.argument("session")
+@click.argument("title", nargs=-1, required=True)
+@_folder_option
+def rename(session: str, title: tuple[str, ...], **_: object) -> None:
+    """Give a conversation another title."""
+    library = _library()
+    path = library.find(session)
+    library.rename(path, " ".join(title))
+    _print(f"Renamed {one_line(path.stem)}.\n")
+
+
+@sessions.command()
+@click.argument("session")
+@click.option(
+    "--forever",
+    is_flag=True,
+    help="Delete it for good, trashed or not, with its cache and its own attachments.",
+)
+@_folder_option
+def rm(session: str, forever: bool, **_: object) -> None:
+    """Move a conversation to the trash."""
+    library = _library()
+    if forever:
+        _print(f"Deleted {one_line(library.purge(session).stem)} for good.\n")
+    else:
+        name = one_line(library.trash(library.find(session)).stem)
+        _print(f"Moved {name} to the trash. termchat sessions restore brings it back.\n")
+
+
+@sessions.command()
+@click.argument("session")
+@_folder_option
+def restore(session: str, **_: object) -> None:
+    """Bring a conversation back from the trash."""
+    _print(f"Restored {one_line(_library().restore(session).stem)}.\n")
+
+
+def _inherited(name: str) -> Any:
+    """An option's value from the innermost command that was given it."""
+    context: click.Context | None = click.get_current_context()
+    while context and not context.params.get(name):
+        context = context.parent
+    return context.params[name] if context else None
+
+
+def _library() -> "Library":
+    from termchat.store.config import Config, load_config
+    from termchat.store.library import Library
+    from termchat.system.cache import Cache
+    from termchat.system.folders import Folders
+
+    folders = Folders.locate(_inherited("sessions"))
+    try:
+        config = load_config(folders.config_file)
+    except TermchatError as error:  # no reason to keep people from their conversations
+        click.echo(printable(error.message), err=True)
+        config = Config()
+    return Library(folders, Cache(folders.cache, config.cache_limit))
+
+
+def _when(summary: "Summary") -> str:
+    try:
+        local = summary.updated.astimezone()
+    except (OverflowError, OSError, ValueError):  # a typed year that the system's clock lacks
+        local = summary.updated
+    return local.isoformat(" ")[:16]
+
+
+def _fields(summary: "Summary") -> dict[str, object]:
+    updated = summary.updated.isoformat().replace("+00:00", "Z")
+    return vars(summary) | {"path": str(summary.path), "updated": updated}
+
+
+def _print_json(rows: list[dict[str, object]]) -> None:
+    _print(json.dumps(rows, indent=2, ensure_ascii=False) + "\n")
+
+
+def _print(text: str) -> None:
+    """Exact UTF-8 into a pipe or a file; nothing that a terminal would obey onto one."""
+    if sys.stdout.isatty():
+        click.echo(printable(text), nl=False)
+    else:
+        click.echo(valid_unicode(text).encode(), nl=False)

@@ -1,0 +1,66 @@
+"""Keeps copies of attached files beside the sessions, addressed by their content."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path, PurePath
+
+from termchat.core.conversation import Attachment, Conversation
+from termchat.core.errors import TermchatError
+from termchat.core.prompt import File
+from termchat.core.text import valid_unicode
+from termchat.media.reading import content, is_file
+from termchat.system.files import write_atomically
+
+FOLDER = "attachments"
+STORED_NAME = re.compile(r"[0-9a-f]{64}\.[a-z0-9]{1,8}")
+
+
+def store_attachment(folder: Path, file: File) -> Attachment:
+    """Copy a file into the folder of a session."""
+    data = content(file)
+    stem = hashlib.sha256(data).hexdigest()
+    name = stem + PurePath(file.name).suffix.lower()
+    if not STORED_NAME.fullmatch(name):
+        name = stem + (".png" if file.kind == "image" else ".txt")
+    relative = f"{FOLDER}/{name}"
+    if (path := _inside(folder, relative)) is None:
+        problem = f"{folder / relative} is behind a link that leads out of {folder}."
+        raise TermchatError("attachment", f"{problem} Replace the link with a real folder.")
+    if not is_file(path) or path.stat().st_size != len(data):
+        write_atomically(path, data)
+    return Attachment(valid_unicode(file.name), file.kind, relative)
+
+
+def locate(folder: Path, attachment: Attachment) -> File | None:
+    """None if the file is missing, or lies outside `folder`."""
+    path = _inside(folder, attachment.path)
+    return File(attachment.name, attachment.kind, path) if path and is_file(path) else None
+
+
+def locate_all(folder: Path, attachments: Iterable[Attachment]) -> tuple[File, ...]:
+    """The files of a turn. A missing one is empty, so that the others keep their numbers."""
+    return tuple(locate(folder, item) or File(item.name, item.kind, b"") for item in attachments)
+
+
+def copy_attachments(conversation: Conversation, source: Path, target: Path) -> None:
+    """Copy the attachments to another folder. Paths that a person typed are updated to match."""
+
+    def copied(attachment: Attachment) -> Attachment:
+        file = locate(source, attachment)
+        return replace(attachment, path=store_attachment(target, file).path) if file else attachment
+
+    for message in list(conversation.messages.values()):
+        if (attachments := tuple(map(copied, message.attachments))) != message.attachments:
+            conversation.update(message.id, attachments=attachments)
+
+
+def _inside(folder: Path, relative: str) -> Path | None:
+    relative = relative.replace("\\", "/")
+    # On Windows, merely resolving //host/share would contact that host.
+    if PurePath(relative).anchor or "\0" in relative:
+        return None
+    path = Path(os.path.realpath(folder / relative))
+    return path if path.is_relative_to(os.path.realpath(folder)) else None

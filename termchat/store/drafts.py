@@ -1,0 +1,54 @@
+"""Keeps each conversation's unsent message."""
+
+import logging
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from termchat.core.conversation import Draft
+from termchat.core.errors import TermchatError
+from termchat.media.reading import is_file
+from termchat.store.session_reader import parse_attachments
+from termchat.store.session_writer import attachment_table
+from termchat.store.toml_file import read_entry
+from termchat.store.toml_writer import toml_lines
+from termchat.system.files import disk_error, write_atomically
+
+log = logging.getLogger(__name__)
+
+
+class Drafts:
+    """A file for each owner (see `owner_of`), under `drafts/` in the state folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder / "drafts"
+
+    def read(self, owner: str) -> Draft:
+        """Empty if there is none. A damaged one is set aside, where no write will reach it."""
+        path = self._path(owner)
+        if not is_file(path):
+            return Draft()
+        try:
+            entry = read_entry(path, "session")
+            return Draft(entry.text("text"), parse_attachments(entry))
+        except TermchatError as error:
+            log.warning("%s", error)
+            with suppress(OSError):
+                path.rename(path.with_suffix(f".damaged-{time.time_ns()}"))
+            return Draft()
+
+    def write(self, owner: str, draft: Draft) -> None:
+        """Save a draft, or remove the saved one if it is empty."""
+        path = self._path(owner)
+        if draft:
+            attachments = [attachment_table(item) for item in draft.attachments] or None
+            text = toml_lines({"text": draft.text, "attachments": attachments})
+            write_atomically(path, text.encode())
+        elif is_file(path):
+            try:
+                path.unlink(missing_ok=True)
+            except OSError as error:
+                raise disk_error(path, error) from error
+
+    def _path(self, owner: str) -> Path:
+        return self.folder / f"{owner}.toml"

@@ -1,0 +1,77 @@
+"""Writes a conversation out for people and programs that do not read its TOML."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping
+from datetime import date, time
+
+from termchat.core.conversation import Attachment, Conversation, Message
+from termchat.core.text import one_line
+from termchat.store.session_writer import header_table, message_table
+from termchat.store.summary import title_of
+
+_PUNCTUATION = re.compile(r"[\\`*_\[\]<>&#|~]")
+_FENCE = re.compile(r"(?m)^ {0,3}(`{3,}(?=[^`\n]*$)|~{3,})(.*)$")
+
+
+def to_markdown(conversation: Conversation) -> str:
+    """The branch being shown."""
+    blocks = [f"# {_plain(title_of(conversation))}"]
+    if conversation.system:
+        blocks += ["## System", _closed(conversation.system)]
+    for message in conversation.branch():
+        blocks += filter(None, _blocks(message, conversation.model))
+    return "\n\n".join(blocks) + "\n"
+
+
+def to_json(conversation: Conversation) -> str:
+    """Every branch, under the keys of the session file."""
+    messages = [message_table(message) for message in conversation.messages.values()]
+    table = header_table(conversation) | {"messages": messages}
+    return json.dumps(_jsonable(table), indent=2, ensure_ascii=False) + "\n"
+
+
+def _blocks(message: Message, model: str) -> Iterator[str]:
+    model = message.model or model
+    speaker = f"Assistant ({_plain(model)})" if model else "Assistant"
+    yield "## You" if message.role == "user" else f"## {speaker}"
+    yield from map(_link, message.attachments)
+    if message.thinking:
+        yield f"<details><summary>Thinking</summary>\n\n{_closed(message.thinking)}\n\n</details>"
+    yield _closed(message.text)
+    if message.finish not in (None, "stop"):
+        yield f"*Ended: {_plain(message.error or message.finish)}*"
+
+
+def _link(attachment: Attachment) -> str:
+    from urllib.parse import quote
+
+    mark = "!" if attachment.kind == "image" else ""
+    # Quoted and relative, so that a path in somebody else's file cannot pose as a URL.
+    return f"{mark}[{_plain(attachment.name)}]({quote(attachment.path.lstrip('/'))})"
+
+
+def _plain(text: str) -> str:
+    return _PUNCTUATION.sub(r"\\\g<0>", one_line(text))
+
+
+def _closed(text: str) -> str:
+    """Close a code block that was cut short, or it would swallow the messages after it."""
+    opened = ""
+    for fence, rest in _FENCE.findall(text):
+        if not opened:
+            opened = fence
+        elif fence.startswith(opened) and not rest.strip():
+            opened = ""
+    return text.strip("\n") + (f"\n{opened}" if opened else "")
+
+
+def _jsonable(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {key: _jsonable(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list | tuple):
+        return [_jsonable(item) for item in value]
+    if isinstance(value, date | time):
+        return value.isoformat().replace("+00:00", "Z")
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

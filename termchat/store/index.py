@@ -1,0 +1,123 @@
+"""Summarises the session files of a folder, newest first, parsing as few as it can."""
+
+import heapq
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from termchat import __version__
+from termchat.core.errors import TermchatError
+from termchat.core.text import valid_unicode
+from termchat.store.session_file import Signature, read_session_bytes, signature
+from termchat.store.session_reader import parse_session
+from termchat.store.summary import Summary, summarise
+from termchat.system.cache import Cache, digest, owner_of
+
+_CREATED = re.compile(rb"""created["']?[ \t]*=[ \t]*([^\r\n]*)""")
+_AS_WRITTEN = re.compile(rb"(?:\d{4}-\d\d-\d\dt\d\d:\d\d:\d\d(?:\.\d{6})?z\n)+")
+_UNKNOWN = float("inf")
+
+
+def session_paths(folder: Path) -> list[Path]:
+    """Leaves out hidden names, which are editors' lock and backup files."""
+    try:
+        names = os.listdir(folder)  # noqa: PTH208
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        problem = f"Cannot list {folder}: {error.strerror or error}."
+        raise TermchatError("session", f"{problem} Check the path and its permissions.") from error
+    return [folder / n for n in names if n.lower().endswith(".toml") and not n.startswith(".")]
+
+
+def read_summary(path: Path) -> Summary:
+    modified = datetime.fromtimestamp(0, UTC)
+    with suppress(OSError, ValueError, OverflowError):
+        modified = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+    try:
+        return summarise(path, parse_session(read_session_bytes(path), path), modified)
+    except TermchatError as error:
+        return Summary(path.stem, path, valid_unicode(path.stem), modified, problem=error.message)
+
+
+class Index:
+    """Summaries are kept in memory and in one cache entry, for as long as their files stay."""
+
+    def __init__(self, folder: Path, cache: Cache) -> None:
+        self._folder, self._cache = folder, cache
+        self._owner = digest("index", owner_of(folder))
+        self._key = digest(self._owner, __version__)
+        self._known: dict[str, tuple[Signature | None, Summary]] | None = None
+
+    def recent(self) -> Iterator[Summary]:
+        """Each file is parsed only when its turn comes, so the first are quick to appear."""
+        before = self._loaded()
+        known, queue = {}, []
+        for path in session_paths(self._folder):
+            if (entry := before.get(path.name)) and entry[0] == signature(path):
+                known[path.name] = entry
+                queue.append((-entry[1].updated.timestamp(), path.name))
+            else:
+                queue.append((-_latest_possible(path), path.name))
+        changed = len(known) < len(before)
+        heapq.heapify(queue)
+        try:
+            while queue:
+                _, name = heapq.heappop(queue)
+                if name in known:
+                    yield known[name][1]
+                else:
+                    path, changed = self._folder / name, True
+                    known[name] = signature(path), read_summary(path)
+                    heapq.heappush(queue, (-known[name][1].updated.timestamp(), name))
+        finally:
+            self._known = known
+            if changed:
+                self._save(known)
+
+    def in_rough_order(self) -> Iterable[Path]:
+        """The files, newest first as far as can be told without parsing any."""
+        known = self._loaded()
+
+        def recency(path: Path) -> float:
+            if (entry := known.get(path.name)) and entry[0] == signature(path):
+                return entry[1].updated.timestamp()
+            return _latest_possible(path)
+
+        return sorted(sorted(session_paths(self._folder)), key=recency, reverse=True)
+
+    def forget(self) -> None:
+        self._known = {}
+        self._cache.forget(self._owner)
+
+    def _loaded(self) -> dict[str, tuple[Signature | None, Summary]]:
+        if self._known is None:
+            known = {}
+            for name, seen, title, updated, *rest in json.loads(
+                bytes(self._cache.read(self._key) or b"[]")
+            ):
+                path, when = self._folder / name, datetime.fromisoformat(updated)
+                known[name] = tuple(seen), Summary(path.stem, path, title, when, *rest)
+            self._known = dict(known)
+        return self._known
+
+    def _save(self, known: dict[str, tuple[Signature | None, Summary]]) -> None:
+        rows = [
+            (name, seen, s.title, s.updated.isoformat(), s.model, s.messages, s.preview)
+            for name, (seen, s) in known.items()
+            if seen and not s.problem
+        ]
+        self._cache.write(self._key, self._owner, [json.dumps(rows).encode()])
+
+
+def _latest_possible(path: Path) -> float:
+    """No earlier than the file's `updated`. Text that looks like a date can only make it later."""
+    with suppress(TermchatError, ValueError):
+        dates = _CREATED.findall(read_session_bytes(path).lower())
+        if _AS_WRITTEN.fullmatch(b"\n".join([*dates, b""])):
+            return datetime.fromisoformat(max(dates)[:19].decode() + "Z").timestamp() + 1
+    return _UNKNOWN

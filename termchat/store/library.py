@@ -1,0 +1,165 @@
+"""The folder of saved conversations, with its trash."""
+
+import os
+import re
+import secrets
+import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date
+from itertools import chain, count, islice
+from pathlib import Path
+
+from termchat.core.errors import TermchatError
+from termchat.core.text import did_you_mean, one_line, valid_unicode
+from termchat.media.paths import typed_path
+from termchat.media.reading import is_file
+from termchat.store.index import Index, read_summary, session_paths
+from termchat.store.locking import locked
+from termchat.store.purging import TRASH, purge
+from termchat.store.search import Hit, search
+from termchat.store.session_file import ChangedOnDiskError, SessionFile
+from termchat.store.summary import Summary
+from termchat.system.cache import Cache, owner_of
+from termchat.system.folders import Folders
+
+__all__ = ["Hit", "Library", "Summary"]
+
+_SLUG_LENGTH = 32
+_LISTED_CHOICES = 5
+_RENAME_TRIES = 5
+_TRASH_NUMBER = re.compile(r"~\d+$")
+
+
+class Library:
+    """A reference is a path, an id, or an unambiguous part of an id or a title."""
+
+    def __init__(self, folders: Folders, cache: Cache) -> None:
+        self.folder = folders.sessions
+        self._folders, self._cache = folders, cache
+        self._trash = self.folder / TRASH
+        self._index = Index(self.folder, cache)
+
+    def new_file(self, title: str) -> SessionFile:
+        """A file that does not exist yet. The random end keeps two termchats from one name."""
+        letters = unicodedata.normalize("NFKD", title[:200].casefold()).encode("ascii", "ignore")
+        slug = "-".join(re.findall("[a-z0-9]+", letters.decode().replace("'", "")))
+        if len(slug) > _SLUG_LENGTH:
+            slug = slug[: _SLUG_LENGTH + 1].rsplit("-", 1)[0]
+        while True:
+            name = "-".join(filter(None, (str(date.today()), slug, secrets.token_hex(2)))) + ".toml"
+            if not any(os.path.lexists(folder / name) for folder in (self.folder, self._trash)):
+                return SessionFile(self.folder / name)
+
+    def recent(self) -> Iterator[Summary]:
+        """Newest first, lazily: the first come quickly even if nothing is cached."""
+        return self._index.recent()
+
+    def summaries(self, limit: int | None = None) -> list[Summary]:
+        return sorted(islice(self.recent(), limit), key=lambda s: s.updated, reverse=True)
+
+    def latest(self) -> Path | None:
+        """The newest conversation that opens."""
+        return next((summary.path for summary in self.recent() if not summary.problem), None)
+
+    def find(self, reference: str | Path) -> Path:
+        path = self._named(reference, self.folder)
+        return path or _choose(str(reference), self.summaries(), "termchat sessions")
+
+    def search(self, text: str) -> Iterator[Hit]:
+        yield from search(self._index.in_rough_order(), text)
+
+    def rename(self, path: Path, title: str) -> None:
+        """Change the title. The id stays, and with it the conversation's cache and draft."""
+        if not (title := valid_unicode(" ".join(title.split()))):
+            raise TermchatError("session", "A title cannot be empty. Give it at least a word.")
+        file = SessionFile(path)
+        for _ in range(_RENAME_TRIES):
+            conversation = file.read()
+            conversation.title = title
+            with suppress(ChangedOnDiskError):
+                file.write(conversation)
+                return
+        raise ChangedOnDiskError(path)
+
+    def trash(self, path: Path) -> Path:
+        """Move a conversation to the trash. Gives its place there, which `restore` accepts."""
+        self._check_ours(path, self.folder)
+        return self._move(path, self._trash)
+
+    def trashed(self) -> list[Summary]:
+        summaries = map(read_summary, session_paths(self._trash))
+        return sorted(summaries, key=lambda summary: summary.updated, reverse=True)
+
+    def restore(self, reference: str | Path) -> Path:
+        """Bring a conversation back, under its old id unless that has been taken."""
+        path = self._named(reference, self._trash)
+        if path is None or not _is_in(path, self._trash):
+            name = reference.stem if isinstance(reference, Path) else reference
+            path = _choose(name, self.trashed(), "termchat sessions --trash")
+        return self._move(path, self.folder)
+
+    def purge(self, reference: str | Path) -> Path:
+        """Delete a conversation for good, trashed or not. Gives the path that it had."""
+        path = self._named(reference, self._trash) or self._named(reference, self.folder)
+        if path is None:
+            everything = self.summaries() + self.trashed()
+            path = _choose(str(reference), everything, "termchat sessions [--trash]")
+        self._check_ours(path, self.folder, self._trash)
+        home = self.folder / _original_name(path) if _is_in(path, self._trash) else path
+        owner = owner_of(home)
+        self._cache.forget(owner)
+        self._index.forget()
+        # A newer conversation may have taken the name, and with it the draft.
+        purge(path, owner if home == path or not is_file(home) else None, self._folders)
+        return path
+
+    def _named(self, reference: str | Path, folder: Path) -> Path | None:
+        """The file that a reference names outright."""
+        if isinstance(reference, Path):
+            return reference.absolute() if os.path.lexists(reference) else None
+        candidates = [folder / f"{reference}.toml"]
+        if re.search(r"(?i)[/\\]|\.toml$", reference):
+            candidates = [typed_path(reference, Path.cwd()), folder / reference]
+        return next(filter(is_file, candidates), None)
+
+    def _check_ours(self, path: Path, *folders: Path) -> None:
+        if path.suffix.lower() != ".toml" or not os.path.lexists(path):
+            problem = f"{path} is not a saved conversation."
+            raise TermchatError("session", f"{problem} List them with termchat sessions.")
+        if not any(_is_in(path, folder) for folder in folders):
+            problem = f"{path} is not in {self.folder}."
+            raise TermchatError("session", f"{problem} Name its folder with --sessions.")
+
+    def _move(self, path: Path, folder: Path) -> Path:
+        first = folder / (_original_name(path) if folder == self.folder else path.name)
+        with locked(self.folder / first.name):
+            folder.mkdir(exist_ok=True)
+            numbered = (first.with_stem(f"{first.stem}~{number}") for number in count(2))
+            target = next(p for p in chain([first], numbered) if not os.path.lexists(p))
+            return path.rename(target)
+
+
+def _is_in(path: Path, folder: Path) -> bool:
+    return os.path.realpath(path.parent) == os.path.realpath(folder)
+
+
+def _original_name(path: Path) -> str:
+    return _TRASH_NUMBER.sub("", path.stem) + path.suffix
+
+
+def _choose(reference: str, summaries: list[Summary], command: str) -> Path:
+    wanted, shown = reference.strip().casefold(), one_line(reference, 80)
+    names = [(s, (s.id.casefold(), s.title.casefold())) for s in summaries] if wanted else []
+    found = [s for s, both in names if wanted in both]
+    found = found or [s for s, both in names if any(wanted in name for name in both)]
+    if not found:
+        hint = did_you_mean(reference, (one_line(s.title) for s in summaries))
+        problem = f'No conversation matches "{shown}".{hint}'
+        raise TermchatError("session", f"{problem} List them with {command}.")
+    if len(found) > 1:
+        ids = ", ".join(one_line(s.id) for s in found[:_LISTED_CHOICES])
+        more = ", …" if len(found) > _LISTED_CHOICES else ""
+        problem = f'"{shown}" matches {len(found):,} conversations: {ids}{more}.'
+        raise TermchatError("session", f"{problem} Give more of the id.")
+    return found[0].path

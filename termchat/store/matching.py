@@ -1,0 +1,85 @@
+"""Recognises the same message in two versions of a conversation, whatever its id in each."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Mapping
+from os.path import commonprefix
+
+from termchat.core.conversation import ROOT, Message
+
+Messages = Mapping[int, Message]
+_MAX_RIVALS = 16
+
+
+def match_by_birth(old: Messages, new: Messages) -> dict[int, int]:
+    """The old id for each new one, by role and time of creation, which no writer changes."""
+    pairs: dict[int, int] = {}
+
+    def in_context(message: Message, version: Messages) -> Hashable:
+        parent = version.get(message.parent)
+        return message.role, message.created, message.text, parent and parent.text
+
+    _pair(old, new, pairs, in_context)
+    _pair(old, new, pairs, lambda message, _: (message.role, message.created, message.text))
+    _pair_grown(old, new, pairs)
+    return pairs
+
+
+def match_edited(old: Messages, new: Messages) -> dict[int, int]:
+    """The same, where `new` was made from `old`, perhaps in an editor."""
+    pairs = match_by_birth(old, new)
+    # Only its date was touched.
+    _pair(old, new, pairs, lambda m, _: (m.id, m.parent, m.role, m.text) if m.text else None)
+    # Typed messages have no date, so one whose text was edited is known by its place.
+    places: dict[Hashable, deque[int]] = defaultdict(deque)
+    for message in _unpaired(old, set(pairs.values())):
+        if message.created is None:
+            places[message.parent, message.role].append(message.id)
+    for message in _unpaired(new, set(pairs)):
+        parent = ROOT if message.parent == ROOT else pairs.get(message.parent)
+        if message.created is None and (waiting := places.get((parent, message.role))):
+            pairs[message.id] = waiting.popleft()
+    return pairs
+
+
+def _unpaired(version: Messages, paired: set[int]) -> list[Message]:
+    return [message for message in version.values() if message.id not in paired]
+
+
+def _pair(
+    old: Messages,
+    new: Messages,
+    pairs: dict[int, int],
+    key: Callable[[Message, Messages], Hashable],
+) -> None:
+    """Pair, in order, the remaining messages that have the same key. None is no key."""
+    waiting: dict[Hashable, deque[int]] = defaultdict(deque)
+    for message in _unpaired(old, set(pairs.values())):
+        waiting[key(message, old)].append(message.id)
+    waiting.pop(None, None)
+    for message in _unpaired(new, set(pairs)):
+        if found := waiting.get(key(message, new)):
+            pairs[message.id] = found.popleft()
+
+
+def _pair_grown(old: Messages, new: Messages, pairs: dict[int, int]) -> None:
+    """Rival versions of a message share its birth. Each goes with the one it starts most like."""
+    groups: dict[Hashable, tuple[list[Message], list[Message]]] = defaultdict(lambda: ([], []))
+    for side, left in enumerate((_unpaired(old, set(pairs.values())), _unpaired(new, set(pairs)))):
+        for message in left:
+            if message.created:
+                groups[message.role, message.created][side].append(message)
+    for olds, news in groups.values():
+        if len(olds) + len(news) > _MAX_RIVALS:  # a typed file that gives every message one date
+            couples = list(zip(olds, news, strict=False))
+        else:
+            couples = sorted(((a, b) for a in olds for b in news), key=_likeness, reverse=True)
+        taken = set()
+        for before, after in couples:
+            if before.id not in taken and after.id not in pairs:
+                pairs[after.id] = before.id
+                taken.add(before.id)
+
+
+def _likeness(couple: tuple[Message, Message]) -> tuple[int, bool]:
+    before, after = couple
+    return len(commonprefix([before.text, after.text])), after.text.startswith(before.text)

@@ -1,0 +1,256 @@
+"""Merges the version of a conversation on disk into the one in memory, losing neither's words.
+
+An editor saves the file as it was when opened, plus the edits. So what is missing from their
+version, or shorter in it, may simply be newer than their copy: it stays unless that is ruled out.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from termchat.core.conversation import ROOT, Conversation, Message
+from termchat.store.matching import Messages, match_by_birth, match_edited
+from termchat.store.session_writer import rounded
+
+_CONTENT = tuple(row.name for row in fields(Message) if row.name not in ("id", "parent"))
+_SETTINGS = ("title", "created", "model", "system", "think")
+_TABLES = ("sampling", "extra")
+_Settings = dict[str | tuple[str, str], Any]
+
+
+@dataclass(frozen=True)
+class Base:
+    """The file as we last saw it: the ancestor of both versions."""
+
+    messages: Messages = field(default_factory=dict)
+    """Under their ids in memory; negative for those that we have since removed."""
+    arrivals: Mapping[int, int] = field(default_factory=dict)
+    """The order in which messages reached the file. Those it was opened with are left out."""
+    settings: tuple[_Settings, ...] = ()
+    """Each version of the top of the file, oldest first."""
+
+    @classmethod
+    def opened(cls, conversation: Conversation) -> "Base":
+        return cls(dict(conversation.messages), {}, (_settings(conversation),))
+
+    def written(self, conversation: Conversation) -> "Base":
+        messages = dict(conversation.messages)
+        return self.followed_by(messages, _same_ids(self.messages, messages), conversation)
+
+    def followed_by(
+        self, messages: Messages, earlier: Mapping[int, int], top: Conversation
+    ) -> "Base":
+        """The next version, given the id here of each of its messages that is not new."""
+        arrivals = {new: self.arrivals[old] for new, old in earlier.items() if old in self.arrivals}
+        start = max(self.arrivals.values(), default=0) + 1
+        arrivals |= {n: at for at, n in enumerate((n for n in messages if n not in earlier), start)}
+        latest = _settings(top)
+        earlier_settings = (old for old in self.settings if not _same(old, latest))
+        return Base(messages, arrivals, (*earlier_settings, latest))
+
+
+def merge(ours: Conversation, theirs: Conversation, base: Base) -> tuple[Base, bool]:
+    """Change `ours` in place. Gives the next base, and whether there is anything to show or save."""
+    before = ours.copy()
+    tree = _TreeMerge(before.messages, theirs.messages, base)
+    _merge_settings(ours, theirs, base, stale=tree.stale)
+    ours.messages.clear()
+    ours.messages.update(tree.result)
+    _pin_settings(ours, before, before.messages.keys() - tree.live_id.values())
+    _pin_settings(ours, theirs, tree.result.keys() - before.messages.keys())
+    _move_head(ours, before, tree.live_id.get(theirs.head))
+    changed = ours.messages != before.messages or not _same(_settings(ours), _settings(before))
+    return base.followed_by(*tree.next_base(), theirs), changed or tree.stale
+
+
+class _TreeMerge:
+    def __init__(self, ours: Messages, theirs: Messages, base: Base) -> None:
+        self.stale = False
+        """Whether we kept something that their version had dropped."""
+        self.live_id: dict[int, int] = {}
+        """For each message of theirs that is in the result."""
+        self.result = dict(ours)
+        self._ours, self._theirs, self._base = ours, dict(theirs), base
+        self._base_id = match_edited(base.messages, theirs)
+        self._kept = _same_ids(base.messages, ours)
+        self._kept |= match_by_birth(_rest(ours, self._kept), _rest(base.messages, self._kept))
+        self._take_theirs(self._merge_shared())
+        self._drop_deleted()
+
+    def next_base(self) -> tuple[Messages, dict[int, int]]:
+        ids = {ROOT: ROOT} | {n: self.live_id.get(n, -n) for n in self._theirs}
+        messages = {ids[n]: _placed(m, ids[n], ids[m.parent]) for n, m in self._theirs.items()}
+        return messages, {ids[n]: old for n, old in self._base_id.items()}
+
+    def _merge_shared(self) -> set[int]:
+        """Merge the messages that both sides have. Gives those of theirs that we lack and need."""
+        unsaved = _rest(self._ours, self._kept.values())
+        both_new = match_by_birth(unsaved, _rest(self._theirs, self._base_id))
+        wanted = set()
+        for n, their in self._theirs.items():
+            old = self._base.messages.get(self._base_id.get(n, ROOT))
+            if old and old.timings and rounded(old.timings) == their.timings:
+                their = self._theirs[n] = replace(their, timings=old.timings)
+            our = self._ours.get(self._kept.get(old.id, ROOT) if old else both_new.get(n, ROOT))
+            if our and (merged := self._merged(our, their, old or _ancestor(our, their))):
+                self.live_id[n], self.result[our.id] = our.id, merged
+            elif our or not old or _changes(old, their):
+                wanted.add(n)
+        return wanted
+
+    def _merged(self, our: Message, their: Message, old: Message) -> Message | None:
+        """None where both changed the text, so that each version needs a branch."""
+        if not (changes := _changes(old, their)):
+            return our
+        if _is_earlier(their, old):
+            self.stale = True
+            return our
+        own = _changes(old, our)
+        clashes = [name for name in ("text", "thinking") if name in changes and name in own]
+        if not all(getattr(our, name).startswith(changes[name]) for name in clashes):
+            return None
+        # How a reply ended goes with the side that wrote it.
+        if "text" in own or "thinking" in own or not changes.keys() & {"text", "thinking"}:
+            changes = {name: value for name, value in changes.items() if name not in own}
+        return replace(our, **changes) if changes else our
+
+    def _take_theirs(self, wanted: set[int]) -> None:
+        highest = max(self._ours, default=0)
+        for n in sorted(_with_ancestors(self._theirs, wanted | self.live_id.keys())):
+            if n not in self.live_id:
+                self.live_id[n] = highest = max(highest + 1, n)
+                self.result[highest] = self._theirs[n]
+        # Only an editor moves a message. Taking every parent from one side rules out a circle.
+        for n, live in self.live_id.items():
+            parent = self.live_id.get(self._theirs[n].parent, ROOT)
+            self.result[live] = _placed(self.result[live], live, parent)
+
+    def _drop_deleted(self) -> None:
+        arrivals, held = self._base.arrivals, set(self._base_id.values())
+        # Their copy is no older than the latest arrival in it. An emptied file proves nothing.
+        seen = max((arrivals.get(n, 0) for n in held), default=-1)
+        missing = {live: self._base.messages[n] for n, live in self._kept.items() if n not in held}
+        deleted = {
+            live
+            for live, old in missing.items()
+            if not _changes(old, self._ours[live])
+            and (
+                arrivals.get(old.id, 0) <= seen or not (old.text or old.thinking or old.attachments)
+            )
+        }
+        for live in deleted - _with_ancestors(self.result, self.result.keys() - deleted):
+            del self.result[live]
+        self.stale |= any(live in self.result for live in missing)
+
+
+def _same(one: object, other: object) -> bool:
+    # Under an unknown key there may be a NaN, which equals nothing.
+    return one == other or (isinstance(one, dict | float | list) and repr(one) == repr(other))
+
+
+def _changes(old: Message, new: Message) -> dict[str, Any]:
+    if old == new:
+        return {}
+    values = ((name, getattr(new, name)) for name in _CONTENT)
+    return {name: value for name, value in values if not _same(value, getattr(old, name))}
+
+
+def _same_ids(old: Messages, new: Messages) -> dict[int, int]:
+    """In memory a message keeps its id, but a removed one's id is used again."""
+    return {n: n for n, message in new.items() if n in old and old[n].created == message.created}
+
+
+def _rest(messages: Messages, ids: Iterable[int]) -> Messages:
+    taken = set(ids)
+    return {n: message for n, message in messages.items() if n not in taken}
+
+
+def _placed(message: Message, message_id: int, parent: int) -> Message:
+    if (message.id, message.parent) == (message_id, parent):
+        return message
+    return replace(message, id=message_id, parent=parent)
+
+
+def _with_ancestors(messages: Messages, ids: Iterable[int]) -> set[int]:
+    found = {ROOT}
+    for current in ids:
+        while current not in found:
+            found.add(current)
+            current = messages[current].parent
+    return found - {ROOT}
+
+
+def _extends(longer: Message, shorter: Message) -> bool:
+    return longer.text.startswith(shorter.text) and longer.thinking.startswith(shorter.thinking)
+
+
+def _ancestor(our: Message, their: Message) -> Message:
+    """Stands in for the base of a message that reached both sides by different ways."""
+    if _extends(our, their):
+        return their
+    return our if _extends(their, our) else replace(their, text="", thinking="")
+
+
+def _is_earlier(their: Message, old: Message) -> bool:
+    """Whether theirs is a reply that had yet to grow, rather than one that a person cut short."""
+    if not _extends(old, their) or _extends(their, old):
+        return False
+    unfinished = (
+        their.role == "assistant" and their.created and their.finish in (None, "interrupted")
+    )
+    return bool(unfinished) or (their.finish, their.usage) != (old.finish, old.usage)
+
+
+def _settings(conversation: Conversation) -> _Settings:
+    flat: _Settings = {name: getattr(conversation, name) for name in _SETTINGS}
+    for table in _TABLES:
+        flat |= {(table, key): value for key, value in getattr(conversation, table).items()}
+    return flat
+
+
+def _merge_settings(ours: Conversation, theirs: Conversation, base: Base, *, stale: bool) -> None:
+    merged, offered = _settings(ours), _settings(theirs)
+    # A stale copy may hold any earlier value without anybody having chosen it again.
+    olds = (base.settings if stale else base.settings[-1:]) or (_settings(Conversation()),)
+    for key in list(merged | offered):
+        our, their = merged.get(key), offered.get(key)
+        if _same(our, their) or any(_same(their, old.get(key)) for old in olds):
+            continue
+        if _same(our, olds[-1].get(key)):
+            merged[key] = their
+        elif key == "title" and their:
+            merged[key] = _both_titles(ours.title, theirs.title)
+        elif key == "system" and their:
+            merged["extra", "replaced_system"] = their
+    for name in _SETTINGS:
+        setattr(ours, name, merged.pop(name))
+    for table in _TABLES:
+        values = {key[1]: v for key, v in merged.items() if key[0] == table and v is not None}
+        setattr(ours, table, values)
+
+
+def _both_titles(our: str, their: str) -> str:
+    if our in their or their in our:
+        return max(our, their, key=len)
+    return f"{our} / {their}"
+
+
+def _pin_settings(merged: Conversation, source: Conversation, ids: Iterable[int]) -> None:
+    """Replies that only one side knew keep the settings behind them, though the top has changed."""
+    for message in (merged.messages.get(n) for n in ids):
+        if message is None or message.role != "assistant":
+            continue
+        if message.system is None and source.system != merged.system:
+            merged.update(message.id, system=source.system or "")
+        if message.sampling is None and source.sampling != merged.sampling:
+            merged.update(message.id, sampling=dict(source.sampling))
+
+
+def _move_head(merged: Conversation, before: Conversation, their_head: int | None) -> None:
+    """Stay on our branch, and follow it where they have made it longer."""
+    while merged.head != ROOT and merged.head not in merged.messages:
+        merged.head = before.messages[merged.head].parent
+    if their_head is not None and (their_head not in before.messages or merged.head != before.head):
+        below = _with_ancestors(merged.messages, [their_head])
+        if merged.head == ROOT or merged.head in below:
+            merged.head = their_head

@@ -1,0 +1,75 @@
+"""Removes a session file together with the copies of what it held."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from termchat.core.conversation import Conversation, Draft
+from termchat.core.errors import TermchatError
+from termchat.media.encoding import decode
+from termchat.media.reading import is_file
+from termchat.store import attachments
+from termchat.store.drafts import Drafts
+from termchat.store.index import session_paths
+from termchat.store.locking import locked
+from termchat.store.session_file import SessionFile, read_session_bytes
+from termchat.store.state import State, StateFile
+from termchat.system.files import TEMPORARY_SUFFIX
+from termchat.system.folders import Folders
+
+TRASH = ".trash"
+_ABANDONED_AFTER_S = 600
+
+
+def purge(path: Path, draft_owner: str | None, folders: Folders) -> None:
+    """Remove the file, its draft, its prompts in the history, and attachments only it uses."""
+    drafts = Drafts(folders.state)
+    names: set[str] = set()
+    conversation = Conversation()
+    with suppress(TermchatError):  # a file that does not open must still be deletable
+        names = _mentioned(path)
+        conversation = SessionFile(path).read()
+    if draft_owner:
+        names |= {Path(item.path).name for item in drafts.read(draft_owner).attachments}
+        drafts.write(draft_owner, Draft())
+    with locked(folders.sessions / path.name):
+        path.unlink(missing_ok=True)
+        for name in _unused(names, [folders.sessions, folders.sessions / TRASH, drafts.folder]):
+            (folders.sessions / attachments.FOLDER / name).unlink(missing_ok=True)
+        _remove_abandoned_saves(folders.sessions)
+    _forget_prompts(StateFile(folders.state), conversation)
+
+
+def _mentioned(path: Path) -> set[str]:
+    """Found in the file's text, so that one which does not parse still protects its own."""
+    return set(attachments.STORED_NAME.findall(decode(read_session_bytes(path))))
+
+
+def _unused(names: set[str], folders: list[Path]) -> set[str]:
+    unused = set(filter(attachments.STORED_NAME.fullmatch, names))
+    try:
+        for path in (path for folder in folders for path in session_paths(folder)):
+            if unused and is_file(path):
+                text = decode(read_session_bytes(path))
+                unused = {name for name in unused if name not in text}
+    except TermchatError:
+        return set()  # what cannot be read may use any of them
+    return unused
+
+
+def _remove_abandoned_saves(folder: Path) -> None:
+    """A save that was killed halfway leaves a copy of its conversation."""
+    for path in folder.glob(f".{'?' * 8}{TEMPORARY_SUFFIX}"):
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_S:
+                path.unlink()
+
+
+def _forget_prompts(file: StateFile, conversation: Conversation) -> None:
+    sent = {m.text.strip() for m in conversation.messages.values() if m.role == "user"}
+
+    def forget(state: State) -> None:
+        state.prompts = [prompt for prompt in state.prompts if prompt.strip() not in sent]
+
+    if any(prompt.strip() in sent for prompt in file.read().prompts):
+        file.update(forget)

@@ -1,0 +1,81 @@
+"""Finds text in session files."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import accumulate
+from pathlib import Path
+
+from termchat.core.conversation import Conversation
+from termchat.core.errors import TermchatError
+from termchat.core.text import one_line
+from termchat.media.encoding import decode
+from termchat.store.session_file import read_session_bytes
+from termchat.store.session_reader import parse_session
+from termchat.store.summary import Summary, summarise
+
+_BEFORE, _AFTER = 30, 90
+# The only escapes that can spell a letter or split a word.
+_HIDING_ESCAPE = re.compile(
+    r"\\(?:u(?!00[01])[0-9a-f]{4}|u0000[0-9a-f]{4}|x[0-9a-f]{2}|[ \t]*[\r\n])"
+)
+
+
+@dataclass(frozen=True)
+class Hit:
+    summary: Summary
+    message_id: int
+    """The head, for a match in the title alone."""
+    snippet: str
+
+
+def search(paths: Iterable[Path], text: str) -> Iterator[Hit]:
+    """Each message that holds the words of `text` in that order, in any letter case."""
+    if not (words := _folded(text).split()):
+        return
+    phrase = re.compile(r"\s+".join(map(re.escape, words)))
+    unescaped = re.findall(r"""[^\\"\x00-\x20\x7f-\x9f\ufeff]+""", " ".join(words))
+    for path in paths:
+        try:
+            data = read_session_bytes(path)
+            raw = _folded(decode(data))
+            # Parsing costs far more than this look at the file's own text.
+            if not (all(word in raw for word in unescaped) or _HIDING_ESCAPE.search(raw)):
+                continue
+            conversation = parse_session(data, path)
+            modified = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+        except (TermchatError, OSError):
+            continue  # the list of conversations reports it
+        summary = summarise(path, conversation, modified)
+        for message_id, snippet in _matches(conversation, phrase):
+            yield Hit(summary, message_id, snippet)
+
+
+def _matches(conversation: Conversation, phrase: re.Pattern[str]) -> list[tuple[int, str]]:
+    found = []
+    for message in conversation.messages.values():
+        texts = (message.text, message.thinking, *(item.name for item in message.attachments))
+        if snippet := next(filter(None, (_snippet(text, phrase) for text in texts)), None):
+            found.append((message.id, snippet))
+    if not found and (snippet := _snippet(conversation.title, phrase)):
+        found.append((conversation.head, snippet))
+    return found
+
+
+def _folded(text: str) -> str:
+    # Decomposed, since composing could join an accent to the letter of an escape such as \n.
+    return unicodedata.normalize("NFD", text.casefold())
+
+
+def _snippet(text: str, phrase: re.Pattern[str]) -> str:
+    folded = _folded(text)
+    if not (match := phrase.search(folded)):
+        return ""
+    position = match.start()
+    if len(folded) != len(text):
+        lengths = accumulate(len(_folded(character)) for character in text)
+        position = next(index for index, end in enumerate(lengths) if end > match.start())
+    start, end = max(0, position - _BEFORE), position + len(match[0]) + _AFTER
+    return ("…" if start else "") + one_line(text[start:end]) + ("…" if end < len(text) else "")

@@ -1,0 +1,46 @@
+"""What a list of conversations shows of each."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from termchat.core.conversation import Conversation, Draft
+from termchat.core.text import one_line
+from termchat.store.titles import automatic_title
+
+
+@dataclass(frozen=True)
+class Summary:
+    id: str
+    path: Path
+    title: str
+    updated: datetime
+    """The latest `created` in the file; the file's own time only if it has none."""
+    model: str = ""
+    messages: int = 0
+    """In all branches."""
+    preview: str = ""
+    """The start of the last message shown."""
+    problem: str = ""
+    """Why the file does not open, if it does not."""
+
+
+def title_of(conversation: Conversation) -> str:
+    """A typed file need not have a title."""
+    first = next(iter(conversation.messages.values()), None)
+    opening = Draft(first.text, first.attachments) if first else Draft()
+    return conversation.title or automatic_title(opening)
+
+
+def summarise(path: Path, conversation: Conversation, modified: datetime) -> Summary:
+    dates = [conversation.created, *(message.created for message in conversation.messages.values())]
+    last = next((m.text for m in reversed(conversation.branch()) if m.text.strip()), "")
+    return Summary(
+        path.stem,
+        path,
+        title_of(conversation),
+        max(filter(None, dates), default=modified),
+        conversation.model,
+        len(conversation.messages),
+        one_line(last.lstrip()),
+    )
