@@ -1,6 +1,8 @@
 """Code blocks, highlighted in the palette's code colours."""
 
+import time
 from functools import cache, lru_cache
+from itertools import groupby, takewhile
 from typing import TYPE_CHECKING
 
 from termchat.ui.markdown.rows import (
@@ -19,8 +21,9 @@ if TYPE_CHECKING:
 
 _FILL = "on surface"
 _PADDING = Span("  ", _FILL)
-# Some lexers take quadratic time over one long line.
+# Lexers take quadratic time over some inputs. Past either limit, code is left in one colour.
 _LONGEST_HIGHLIGHTED_LINE = 1000
+_HIGHLIGHTING_CPU_S = 0.25
 _MULTILINE = {'"""': '"""', "'''": "'''", "/*": "*/"}
 _STYLES = {
     "Comment.Preproc": "code_keyword",
@@ -60,7 +63,6 @@ def closed_code(code: str, language: str, column: Column) -> tuple[Row, ...]:
     return tuple(_rows(_highlight(code.expandtabs(TAB_SIZE), language), column))
 
 
-@lru_cache(1024)
 def open_line(line: str, language: str, column: Column, inside: str) -> tuple[list[Row], str]:
     """The rows of one line of an unfinished block, which costs the same however long that grows.
 
@@ -90,15 +92,16 @@ def _highlight(code: str, language: str) -> list[Span]:
     if lexer is None or max(map(len, code.split("\n"))) > _LONGEST_HIGHLIGHTED_LINE:
         return [Span(code)]
     spans: list[Span] = []
-    for _, kind, text in lexer.get_tokens_unprocessed(code + "\n"):
-        style = _style(kind)
-        if spans and spans[-1].style == style:
-            spans[-1] = Span(spans[-1].text + text, style)
-        else:
-            spans.append(Span(text, style))
-    if "".join([span.text for span in spans]) != code + "\n":
-        return [Span(code)]  # a few lexers drop or rewrite text
-    return list(split_spans(spans, [(0, len(code))])[0])
+    done = 0
+    deadline = time.thread_time() + _HIGHLIGHTING_CPU_S
+    tokens = lexer.get_tokens_unprocessed(code + "\n")
+    in_time = takewhile(lambda _: time.thread_time() < deadline, tokens)
+    for style, run in groupby(in_time, key=lambda token: _style(token[1])):
+        # Taken from the code by length, since a few lexers drop or rewrite text.
+        length = sum([len(text) for _, _, text in run])
+        spans.append(Span(code[done : done + length], style))
+        done += length
+    return [span for span in (*spans, Span(code[done:])) if span.text]
 
 
 @cache

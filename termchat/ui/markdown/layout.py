@@ -13,6 +13,7 @@ from termchat.ui.markdown.table import table_rows
 _BULLETS = "•◦▪"
 _HEADINGS = {"h1": "bold accent", "h2": "bold accent"}
 _LISTS = ("bullet_list_open", "ordered_list_open")
+_LONGEST_REMEMBERED = 2000
 _QUOTE_BAR = Span("▎ ", "muted")
 
 
@@ -33,7 +34,7 @@ class OpenFence:
     column: Column
     mark: str
     indent: int | None
-    """The spaces before its lines; None if something else stands there too."""
+    """The spaces before its lines; None if it takes the parser to read them."""
     row: int
     """Where the rows of the last, partial line begin."""
     inside: str
@@ -72,11 +73,17 @@ class Layout:
     def _follows_blank(self, block: Block) -> bool:
         return not self.lines[block.lines.start - 1].strip(" \t>")
 
+    def _may_head_a_table(self, block: Block) -> bool:
+        first, second = [*self.lines[block.lines.start : block.lines.start + 2], ""][:2]
+        return "|" in first and not second.strip(" \t|:-")
+
     def _block(self, block: Block, column: Column) -> None:
         token = block.token
         match token.type:
             case "paragraph_open":
-                self.rows += _paragraph(block.children[0].token.content, column)
+                source = block.children[0].token.content
+                short = len(source) <= _LONGEST_REMEMBERED
+                self.rows += (_remembered_paragraph if short else _paragraph)(source, column)
             case "heading_open":
                 heading = column._replace(
                     style=f"{_HEADINGS.get(token.tag, 'bold')} {column.style}"
@@ -106,8 +113,8 @@ class Layout:
         for index, item in enumerate(block.children):
             if index and self._follows_blank(item):
                 self.rows.append(Row(column.lead))
-            # Without the list before it, an item with a bar in it could be read as a table.
-            if top_level and not (index and "|" in self.lines[item.lines.start]):
+            # Without the list before it, an item could be read as the header of a table.
+            if top_level and not (index and self._may_head_a_table(item)):
                 self.starts.append(Start(item.lines.start, len(self.rows), number))
             self._item(item, column, number)
             number = None if number is None else number + 1
@@ -146,10 +153,10 @@ class Layout:
     def _open_fence(self, block: Block, lines: list[str], column: Column) -> None:
         inside = ""
         for line in lines[:-1]:
-            rows, inside = open_line(line, block.language, column, inside)
+            rows, inside = _remembered_line(line, block.language, column, inside)
             self.rows += rows
         before = self.lines[block.lines.start].partition(block.token.markup)[0]
-        indent = None if before.strip(" ") else len(before)
+        indent = None if before.strip(" ") or self._may_head_a_table(block) else len(before)
         mark = block.token.markup[0]
         self.fence = OpenFence(block.language, column, mark, indent, len(self.rows), inside)
         self.rows += last_line_rows(lines[-1], self.fence)
@@ -162,6 +169,10 @@ def last_line_rows(line: str, fence: OpenFence) -> list[Row]:
     return open_line(line, fence.language, fence.column, fence.inside)[0]
 
 
-@lru_cache(128)
 def _paragraph(source: str, column: Column) -> list[Row]:
     return wrap(inline_spans(source, column.style), column)
+
+
+# A quote or a list item is laid out anew until it ends, though most of it stays the same.
+_remembered_line = lru_cache(512)(open_line)
+_remembered_paragraph = lru_cache(512)(_paragraph)

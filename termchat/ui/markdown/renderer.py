@@ -1,33 +1,27 @@
 """Renders a growing Markdown text, laying out only the part that can still change."""
 
+import re
+
 from termchat.core.text import printable
 from termchat.ui.markdown.code import edge, open_line
 from termchat.ui.markdown.layout import Layout, OpenFence, Start, last_line_rows
-from termchat.ui.markdown.rows import Column, Row, Span, as_typed, wrap
+from termchat.ui.markdown.plain import PlainRenderer
+from termchat.ui.markdown.rows import Column, Row
 
-LONGEST_MARKDOWN = 200_000
-"""Characters. A longer text is shown as typed."""
-LONGEST_TEXT = 1_000_000
-"""Characters. Of a longer text, only this many are shown."""
-MOST_LINES = 50_000
-"""Of a text with more lines, only this many are shown."""
+# Past any of these, Markdown is shown as typed.
+MAX_MARKDOWN_CHARACTERS = 200_000
+MAX_MARKDOWN_LINES = 10_000
+MAX_MARKDOWN_CELLS = 50_000
 
-
-def plain_rows(text: str, column: Column) -> list[Row]:
-    """Any text, as it was typed."""
-    lines = printable(text[:LONGEST_TEXT]).split("\n", MOST_LINES)
-    rows = as_typed("\n".join(lines[:MOST_LINES]), column)
-    if len(text) > LONGEST_TEXT or len(lines) > MOST_LINES:
-        note = Span("The rest is too long to show. Copy the message to get all of it.", "warning")
-        rows += [column.decoration(*row.spans) for row in wrap([note], column)]
-    return rows
+_TABLE_RULE = re.compile(r"\|[ \t]*:?-[-|: \t]*")
 
 
 class Renderer:
     """The rows depend on the text alone, never on the steps in which it arrived."""
 
     def __init__(self, column: Column) -> None:
-        self.column = column
+        self._column = column
+        self._plain = PlainRenderer(column)
         self._reset()
 
     def _reset(self) -> None:
@@ -39,9 +33,8 @@ class Renderer:
 
     def render(self, text: str) -> list[Row]:
         """The rows for `text`, which is quick if it extends the text of the last call."""
-        if len(text) > LONGEST_MARKDOWN:
-            return plain_rows(text, self.column)
-        source = printable(text)
+        if len(text) > MAX_MARKDOWN_CHARACTERS or _too_heavy(source := printable(text)):
+            return self._plain.render(text)
         if not source.startswith(self._source):
             self._reset()
         if source != self._source and not self._extend_fence(source):
@@ -51,7 +44,7 @@ class Renderer:
 
     def _lay_out_tail(self, source: str) -> None:
         settled = self._start.row
-        tail = Layout(source[self._offset :], self.column, self._start.number)
+        tail = Layout(source[self._offset :], self._column, self._start.number)
         self._rows = self._rows[:settled] + tail.rows
         self._fence = tail.fence
         if self._fence:
@@ -90,3 +83,10 @@ def _settles_what_is_above(line: int, lines: list[str]) -> bool:
         return True
     may_join_a_list = lines[line][0] in " \t-+*0123456789"
     return not lines[line - 1].strip(" \t") and not may_join_a_list
+
+
+def _too_heavy(source: str) -> bool:
+    lines = source.count("\n")
+    # The parser pads each line of a table to full width, so a little text can make many cells.
+    columns = max((rule.count("|") for rule in _TABLE_RULE.findall(source)), default=0)
+    return lines > MAX_MARKDOWN_LINES or lines * columns > MAX_MARKDOWN_CELLS

@@ -95,11 +95,6 @@ def wrap(spans: Sequence[Span], column: Column, *, words: bool = True, fill: str
     ]
 
 
-def as_typed(text: str, column: Column) -> list[Row]:
-    """Printable text, with no Markdown read into it."""
-    return wrap([Span(text.expandtabs(TAB_SIZE), column.style)], column)
-
-
 def _breaks(line: str, width: int, *, words: bool) -> Iterator[tuple[int, int]]:
     """The range of characters on each row. No break falls inside a grapheme."""
     starts: Sequence[int]

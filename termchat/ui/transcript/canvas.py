@@ -2,17 +2,19 @@
 
 import asyncio
 import re
+import sys
 
 from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
-from textual import events
+from textual import work
 from textual.geometry import Offset, Region, Size
 from textual.selection import Selection
 from textual.strip import Strip
 from textual.widget import Widget
 
 from termchat.core.prompt import File
+from termchat.core.text import printable
 from termchat.ui.markdown.rows import Row, Span, width_of
 from termchat.ui.themes import Palette
 from termchat.ui.transcript.attachments import Locate, load_picture
@@ -49,6 +51,7 @@ class Canvas(Widget):
         self._drawn_size = Size(0, 0)
         self._drawn: list[Line] = []
         self._places: list[Place] = []
+        self._wanted_pictures: list[tuple[Entry, File]] = []
         self._decoding = asyncio.Lock()
 
     def set_palette(self, palette: Palette) -> None:
@@ -91,7 +94,7 @@ class Canvas(Widget):
     def selection_updated(self, selection: Selection | None) -> None:
         self._redraw()
 
-    def on_resize(self, event: events.Resize) -> None:
+    def on_resize(self) -> None:
         self._fit()
 
     def _select(self, passage: Passage | None) -> None:
@@ -105,7 +108,7 @@ class Canvas(Widget):
         if selection is None or not self._places:
             return None
         top = Point(self._places[0], -1)
-        bottom = Point(self._places[-1], len(self._drawn[len(self._places) - 1].row.text))
+        bottom = Point(self._places[-1], sys.maxsize)
         start = top if selection.start is None else _point(selection.start)
         return Passage(start, bottom if selection.end is None else _point(selection.end))
 
@@ -171,7 +174,9 @@ class Canvas(Widget):
         console, width = self.app.console, self._sheet.width
         lines = []
         for text in self._placeholder.wrap(console, width, justify="center"):
-            spans = [Span(part.text, str(part.style or "")) for part in text.render(console)]
+            spans = [
+                Span(printable(part.text), str(part.style or "")) for part in text.render(console)
+            ]
             lines.append(Line(Row(tuple(spans))))
         return [_BLANK] * ((self._drawn_size.height - len(lines)) // 2) + lines
 
@@ -187,12 +192,15 @@ class Canvas(Widget):
         return range(start, start + length)
 
     def _request_picture(self, entry: Entry, file: File) -> None:
-        async def load() -> None:
-            async with self._decoding:  # one photo at a time bounds the memory
-                entry.set_picture(file, await asyncio.to_thread(load_picture, file))
-            self._redraw()
+        self._wanted_pictures.append((entry, file))
+        self._load_picture()
 
-        self.run_worker(load, group="pictures")  # type: ignore[arg-type]
+    @work(group="pictures")
+    async def _load_picture(self) -> None:
+        async with self._decoding:  # one photo at a time bounds the memory
+            entry, file = self._wanted_pictures.pop()  # the newest is likeliest to be in view
+            entry.set_picture(file, await asyncio.to_thread(load_picture, file))
+        self._redraw()
 
 
 def _offset(point: Point) -> Offset:

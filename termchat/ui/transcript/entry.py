@@ -7,7 +7,8 @@ from typing import NamedTuple
 from termchat.core.conversation import Message
 from termchat.core.prompt import File
 from termchat.core.text import counted, one_line
-from termchat.ui.markdown.renderer import Renderer, plain_rows
+from termchat.ui.markdown.plain import PlainRenderer
+from termchat.ui.markdown.renderer import Renderer
 from termchat.ui.markdown.rows import Column, Row, Span, shorten, width_of, wrap
 from termchat.ui.transcript.attachments import Locate, Picture, attachment_rows
 from termchat.ui.transcript.labels import footer, speaker
@@ -85,7 +86,7 @@ class Entry:
         if message.role == "user":
             text = message.text.rstrip().lstrip("\r\n")
             gap = [column.decoration()] if message.attachments else []
-            return gap + plain_rows(text, column) if text else []
+            return gap + PlainRenderer(column).render(text) if text else []
         answer = self._answer.render(message.text)
         rows = self._thoughts(message, look, column, live=look.streaming and not answer) + answer
         if look.streaming:

@@ -176,7 +176,7 @@ class Transcript(Canvas, can_focus=True):
         self.follow()
 
     def on_focus(self) -> None:
-        visible = [index for index, _ in self._viewport.visible()]
+        visible = self._in_view()
         if visible and self._cursor not in visible:
             self._cursor = visible[-1]
         self.call_next(self._redraw)  # by then, has_focus is up to date
@@ -236,15 +236,25 @@ class Transcript(Canvas, can_focus=True):
         return True
 
     def _set_cursor(self, index: int | None) -> None:
-        absent = index is None or not self._sheet
-        self._cursor = None if absent else clamp(index or 0, 0, len(self._sheet) - 1)
+        if index is None or not self._sheet:
+            self._cursor = None
+        else:
+            self._cursor = clamp(index, 0, len(self._sheet) - 1)
 
     def _after_scrolling(self) -> None:
         """The cursor comes along, so that no key acts on a message out of sight."""
-        if self._cursor is not None:
-            visible = self._viewport.visible()
-            self._cursor = clamp(self._cursor, visible[0][0], visible[-1][0])
+        if self._cursor is not None and (visible := self._in_view()):
+            self._cursor = clamp(self._cursor, visible[0], visible[-1])
         self._redraw()
+
+    def _in_view(self) -> list[int]:
+        """The messages of which more is visible than the gap around them."""
+        return [
+            index
+            for index, rows in self._viewport.visible()
+            if rows.start < (own := self._sheet.entry(index).own_rows).stop
+            and own.start < rows.stop
+        ]
 
     def _extent(self, index: int) -> tuple[Place, Place]:
         return Place(index, 0), Place(index, self._sheet.height(index) - 1)

@@ -1,11 +1,11 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from termchat.core.text import printable
 from termchat.ui.markdown import layout, renderer
-from termchat.ui.markdown.renderer import Renderer, plain_rows
+from termchat.ui.markdown.renderer import Renderer
 from termchat.ui.markdown.rows import Column
 
 LINE_STARTS = ["", "", "", " ", "  ", "   ", "    ", "\t", "- ", "* ", "1. ", "7) ", "> ", "# "]
@@ -33,6 +33,9 @@ def whole(text, width=30):
 
 @settings(max_examples=300)
 @given(documents, st.lists(st.integers(1, 12), min_size=1, max_size=5))
+@example("``` a | b\n-|-", [1])
+@example("- a\n- b | c\n-|-\nd\ne", [1])
+@example("1. a\n1. b\n\n1. c\n1. d\n\ne\n\n5. f", [1])
 def test_any_split_renders_as_the_whole_does(text, steps):
     growing = Renderer(Column(30))
     end = count = 0
@@ -62,10 +65,11 @@ def test_a_text_that_was_rewritten_is_rendered_afresh():
         "A paragraph of text.\n\n" * 200,
         "1. An item\n" * 200,
         "- An item\n  - within\n\n" * 200,
+        "- `a | b`\n" * 200,
         "```python\n" + "x = 1\n\n" * 200,
         "1. Do this:\n   ```python\n" + "   x = 1\n\n" * 200,
     ],
-    ids=["paragraphs", "numbers", "bullets", "fence", "fence in a list"],
+    ids=["paragraphs", "numbers", "bullets", "bars", "fence", "fence in a list"],
 )
 def test_streaming_parses_only_the_tail(text, monkeypatch):
     parsed = []
@@ -97,13 +101,14 @@ def test_deep_nesting_loses_no_text(text):
     assert shown.endswith("after")
 
 
-def test_huge_markdown_is_shown_as_typed():
-    rows = whole("**bold**\n" * (renderer.LONGEST_MARKDOWN // 8))
-    assert rows[0].text == "**bold**"
-
-
-@pytest.mark.parametrize("text", ["word " * 400_000, "\n" * 100_000], ids=["long", "tall"])
-def test_text_past_the_limit_says_that_it_is_cut(text):
-    rows = plain_rows(text, Column(80))
-    assert len(rows) <= renderer.MOST_LINES + 1
-    assert "too long to show" in drawn(rows[-1:])[0]
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "x" * renderer.MAX_MARKDOWN_CHARACTERS,
+        "- x\n" * renderer.MAX_MARKDOWN_LINES,
+        "|a" * 250 + "\n" + "|-" * 250 + "\n" + "x\n" * 250,
+    ],
+    ids=["characters", "lines", "cells"],
+)
+def test_huge_markdown_is_shown_as_typed(rest):
+    assert whole("**bold**\n\n" + rest)[0].text == "**bold**"
