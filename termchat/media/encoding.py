@@ -3,6 +3,8 @@
 import codecs
 import re
 
+from termchat.media.code_pages import code_page
+
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -11,11 +13,7 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _SAMPLE = 2**16
-_WESTERN = "cp1252"
-_CODE_PAGES = [f"cp{number}" for number in (*range(1250, 1258), 874, 932, 936, 949, 950)]
 _PLAIN = re.compile(r"[\t\n\r -~]")
-_LINE_BEYOND_ASCII = re.compile(rb"[^\n\x80-\xff]{0,200}[\x80-\xff][^\n]{0,400}")
-_HIGH_BYTE = re.compile(rb"[\x80-\xff]")
 
 
 def decode(data: bytes) -> str:
@@ -31,7 +29,7 @@ def decode(data: bytes) -> str:
     invalid = text.count("\ufffd") - data.count("\ufffd".encode())
     valid = len(text) - len(text.encode("ascii", "ignore")) - invalid
     # Other encodings form valid UTF-8 sequences only by accident, so this is damaged UTF-8.
-    return text if valid >= invalid else data.decode(_code_page(data), "replace")
+    return text if valid >= invalid else data.decode(code_page(data), "replace")
 
 
 def _unmarked_utf16(sample: bytes) -> str | None:
@@ -46,13 +44,3 @@ def _unmarked_utf16(sample: bytes) -> str | None:
     text = readings[best]
     odd = sum(c == "\ufffd" or not (c.isprintable() or c.isspace()) for c in text)
     return best if plain[best] > len(text) / 100 and odd <= len(text) / 100 else None
-
-
-def _code_page(data: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    first = _HIGH_BYTE.search(data)
-    start = max(0, first.start() - 200) if first else 0
-    sample = b"\n".join(_LINE_BEYOND_ASCII.findall(data[start : start + _SAMPLE]))
-    best = from_bytes(sample, cp_isolation=_CODE_PAGES, preemptive_behaviour=False).best()
-    return best.encoding if best else _WESTERN

@@ -82,4 +82,5 @@ def _pair_grown(old: Messages, new: Messages, pairs: dict[int, int]) -> None:
 
 def _likeness(couple: tuple[Message, Message]) -> tuple[int, bool]:
     before, after = couple
-    return len(commonprefix([before.text, after.text])), after.text.startswith(before.text)
+    shared = commonprefix([before.text, after.text])  # noqa: RUF071 (these are not paths)
+    return len(shared), after.text.startswith(before.text)

@@ -50,7 +50,7 @@ class Base:
 
 
 def merge(ours: Conversation, theirs: Conversation, base: Base) -> tuple[Base, bool]:
-    """Change `ours` in place. Gives the next base, and whether there is anything to show or save."""
+    """Change `ours` in place. Gives the next base, and whether there is news to show or save."""
     before = ours.copy()
     tree = _TreeMerge(before.messages, theirs.messages, base)
     _merge_settings(ours, theirs, base, stale=tree.stale)

@@ -1,0 +1,118 @@
+import codecs
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from termchat.core.errors import TermchatError
+from termchat.core.prompt import File
+from termchat.media import documents, pdf
+from termchat.media.documents import decode_text, document_text
+from tests.support import samples
+
+PROSE = "Größe: 3 €\n\t日本語のテキスト 🙂\nlast line\n"
+
+
+def document(source):
+    return File("report", "document", source)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("mark", "encoding"),
+    [
+        (b"", "utf-8"),
+        (codecs.BOM_UTF8, "utf-8"),
+        (b"", "utf-16-le"),
+        (b"", "utf-16-be"),
+        (codecs.BOM_UTF16_LE, "utf-16-le"),
+        (codecs.BOM_UTF16_BE, "utf-16-be"),
+        (codecs.BOM_UTF32_LE, "utf-32-le"),
+    ],
+)
+def test_unicode_reads_the_same_in_each_form(mark, encoding, line_end):
+    assert decode_text(mark + PROSE.replace("\n", line_end).encode(encoding), "a") == PROSE
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        *samples.TEXTS.items(),
+        ("cp1252", "naïve"),
+        ("cp1252", "£5 at 25 °C ± 2"),
+        ("cp1252", "São João não é avô"),
+        ("cp1252", "Blåbærsyltetøy på skiva"),
+        ("cp1252", "name,city\nJosé,Zürich\nFrançois,Málaga\nSøren,Århus\n"),
+        ("cp1250", "Dzień dobry, proszę się częstować."),
+        ("cp1251", "Привет"),
+        ("cp1257", "Labrīt, kā jums klājas? Šodien ir ļoti jauks laiks."),
+    ],
+)
+@pytest.mark.parametrize("lead_in", ["", "x = 1\n" * 20_000], ids=["alone", "after ASCII"])
+def test_a_windows_code_page_is_recognised(encoding, text, lead_in):
+    assert decode_text((lead_in + text).encode(encoding), "a") == lead_in + text
+
+
+def test_a_stray_byte_in_utf8_is_replaced_alone():
+    assert decode_text("größer ".encode() + b"\xff", "a") == "größer \ufffd"
+
+
+def test_a_log_with_colours_is_text():
+    assert decode_text(b"\x1b[31mfail\x1b[0m\x07\n", "a") == "\x1b[31mfail\x1b[0m\x07\n"
+
+
+@given(st.binary(max_size=200))
+def test_any_bytes_are_refused_or_give_text_that_can_be_saved(data):
+    try:
+        text = decode_text(data, "blob")
+    except TermchatError as error:
+        assert "blob is a binary file" in error.message
+    else:
+        assert text.encode().decode() == text
+
+
+@pytest.mark.parametrize(
+    "data",
+    [bytes(500), random.Random(1).randbytes(4000), b"\x7fELF\2\1\1" + bytes(50), b"PK\3\4word/"],
+    ids=["zeros", "noise", "program", "docx"],
+)
+def test_binary_data_is_refused_by_name(data):
+    with pytest.raises(TermchatError, match="blob is a binary file"):
+        decode_text(data, "blob")
+
+
+def test_a_pdf_gives_the_text_of_every_page():
+    data = samples.pdf("Café menu\nSoup 3 €", "", "Page three")
+    assert document_text(document(data)) == "Café menu\nSoup 3 €\n\nPage three"
+
+
+def test_pdfs_can_be_read_from_several_threads():
+    texts = [f"Report {number}" for number in range(3)]
+    with ThreadPoolExecutor(3) as pool:
+        found = pool.map(lambda text: document_text(document(samples.pdf(text))), texts)
+    assert list(found) == texts
+
+
+def test_a_scan_says_why_it_has_no_text():
+    with pytest.raises(TermchatError, match="report has no text: its pages are scanned"):
+        document_text(document(samples.scanned_pdf(samples.disc("red"))))
+
+
+def test_a_pdf_that_never_ends_is_given_up(monkeypatch):
+    monkeypatch.setattr(pdf, "MAX_SECONDS", 0)
+    with pytest.raises(TermchatError, match="report takes more than the limit"):
+        document_text(document(samples.pdf("Slow")))
+
+
+def test_a_file_is_read_again_only_once_it_changes(tmp_path, monkeypatch):
+    reads = []
+    monkeypatch.setattr(
+        documents, "read_file", lambda path: reads.append(path) or path.read_bytes()
+    )
+    path = tmp_path / "notes"
+    path.write_text("one")
+    assert [document_text(document(path)) for _ in range(3)] == ["one"] * 3
+    path.write_text("three")
+    assert (document_text(document(path)), len(reads)) == ("three", 2)
