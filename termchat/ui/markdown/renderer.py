@@ -10,8 +10,8 @@ from termchat.ui.markdown.rows import Column, Row
 
 # Past any of these, Markdown is shown as typed.
 MAX_MARKDOWN_CHARACTERS = 200_000
-MAX_MARKDOWN_LINES = 10_000
-MAX_MARKDOWN_CELLS = 50_000
+MAX_MARKDOWN_LINES = 5_000
+MAX_MARKDOWN_CELLS = 30_000
 
 _TABLE_RULE = re.compile(r"\|[ \t]*:?-[-|: \t]*")
 

@@ -38,7 +38,7 @@ class Painter:
         shaded = not no_colour and palette.selection != "default"
         self._mark_styles = {
             "match": "reverse bold underline" if no_colour else "reverse warning",
-            "selection": "not reverse text on selection" if shaded else "reverse",
+            "selection": "not reverse text on selection" if shaded else "reverse text",
         }
         self._style = lru_cache(1024)(self._resolve)
         self.paint = lru_cache(256)(self._paint)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 from textual import events
+from textual.screen import ModalScreen
 
 from termchat.core.conversation import Attachment, Message
 from termchat.ui.transcript.entry import Entry
@@ -110,6 +111,17 @@ async def test_the_cursor_outlasts_a_visit_to_another_window(stage):
         for event in (events.AppBlur(), events.AppFocus()):
             app.post_message(event)
             await app.pilot.pause()
+        assert app.under_cursor() == ["You", "message 3"]
+
+
+async def test_the_cursor_outlasts_a_dialog(stage):
+    async with stage(chat(4)) as app:
+        await app.pilot.press("shift+tab", "up")
+        await app.push_screen(ModalScreen())
+        await app.pilot.pause()
+        assert app.transcript.cursor.id == 3
+        await app.pop_screen()
+        await app.pilot.pause()
         assert app.under_cursor() == ["You", "message 3"]
 
 
