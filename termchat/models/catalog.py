@@ -1,25 +1,25 @@
 """The models on this machine, each listed once and findable by name."""
 
-import os
+# ruff: noqa: PTH100, PTH110, PTH111, PTH113
+# Unlike pathlib, os.path raises nothing for a name that is too long, or an unknown `~user`.
+
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from os.path import abspath, exists, expanduser, isfile, realpath
 from pathlib import Path
 
 from termchat.core.errors import TermchatError
 from termchat.core.text import one_line
-from termchat.models import filenames, quantisations
+from termchat.models import filenames
 from termchat.models.checks import check_chat_model
 from termchat.models.header import Header
 from termchat.models.header_cache import HeaderCache
+from termchat.models.matching import best_match, not_found
 from termchat.models.pairing import pair
-from termchat.models.places import OWN, Candidate, loose_file, places
-from termchat.models.references import is_repo_reference
+from termchat.models.places import OWN, Candidate, Place, loose_file, places
 from termchat.models.shelf import Slot, remove_files
 from termchat.system.cache import Cache
-
-_SUGGESTIONS = 3
-_SHOWN_MATCHES = 8
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class Catalog:
         """Lazily, each file once and under a name of its own."""
         seen: set[object] = set()
         names: set[str] = set()
-        for place in places(self._models, self._extra):
+        for place in self._places():
             for found in place.candidates():
                 identity = _identity(found.path)
                 if identity not in seen:
@@ -122,46 +122,37 @@ class Catalog:
                     yield replace(found, name=name)
 
     def _locate(self, name: str, headers: HeaderCache) -> Candidate:
-        path = Path(os.path.abspath(os.path.expanduser(name)))  # noqa: PTH100, PTH111
-        if os.path.isfile(path) or _can_only_be_path(name):  # noqa: PTH113 (Path's can raise)
+        path = Path(abspath(expanduser(name)))
+        if isfile(path) or _can_only_be_path(name):
             return self._at(path)
-        everything = []
+        listed = []
         for candidate in self._candidates():
             if candidate.name == name:
                 return candidate
-            everything.append(candidate)
-        matches = _matching(name, everything + self._aliases(name), headers)
-        if len(matches) == 1:
-            return matches[0]
-        if matches:
-            shown = ", ".join(one_line(match.name) for match in matches[:_SHOWN_MATCHES])
-            more = ", …" if len(matches) > _SHOWN_MATCHES else ""
-            problem = f"{one_line(name, 80)} matches several models: {shown}{more}."
-            raise TermchatError("model", f"{problem} Give more of the name.")
-        if filenames.is_gguf(path.name) or (name.strip() and os.path.exists(path)):  # noqa: PTH110
-            if not os.path.exists(path) and (hint := _suggest(path.stem, everything)):  # noqa: PTH110
-                raise TermchatError("model", f"{path} does not exist.{hint}")
-            return loose_file(path)
-        way_out = f"Get it with termchat pull {name}" if is_repo_reference(name) else "List them"
-        way_out += "." if is_repo_reference(name) else " with termchat models."
-        hint = _suggest(name, [c for c in everything if _is_chat(c, headers)])
-        raise TermchatError("model", f"No model is named {one_line(name, 80)}.{hint} {way_out}")
-
-    def _aliases(self, name: str) -> list[Candidate]:
-        """Links and tags that were merged into another entry still answer to their own name."""
-        for place in places(self._models, self._extra):
-            for found in place.candidates():
-                if found.name == name:
-                    return [found]
-        return []
+            listed.append(candidate)
+        # A link or tag that was merged into another entry still answers to its own name.
+        merged = (c for place in self._places() for c in place.candidates() if c.name == name)
+        if alias := next(merged, None):
+            return alias
+        match = best_match(name, listed, lambda candidate: _is_chat(candidate, headers))
+        if match:
+            return match
+        if name.strip() and exists(path):
+            return loose_file(path)  # reading it will say what it is instead of a model
+        raise not_found(name, [c.name for c in listed if _is_chat(c, headers)])
 
     def _at(self, path: Path) -> Candidate:
-        first = filenames.shards(path)[0] if os.path.exists(path) else path  # noqa: PTH110
-        if any(first.is_relative_to(place.root) for place in places(self._models, self._extra)):
+        first = filenames.shards(path)[0]
+        if not (exists(path) and exists(first)):
+            return loose_file(path)
+        if any(first.is_relative_to(place.root) for place in self._places()):
             for candidate in self._candidates():
                 if candidate.path == first:
                     return candidate
-        return loose_file(first if os.path.exists(first) else path)  # noqa: PTH110
+        return loose_file(first)
+
+    def _places(self) -> list[Place]:
+        return places(self._models, self._extra)
 
 
 def _entry(candidate: Candidate, headers: HeaderCache, problems: list[str]) -> ModelEntry:
@@ -184,27 +175,11 @@ def _identity(path: Path) -> object:
         status = path.stat()
         if status.st_ino:
             return status.st_dev, status.st_ino
-    return os.path.realpath(path)
+    return realpath(path)
 
 
 def _can_only_be_path(name: str) -> bool:
     return Path(name).is_absolute() or name.startswith(("./", "../", ".\\", "..\\", "~"))
-
-
-def _matching(name: str, candidates: list[Candidate], headers: HeaderCache) -> list[Candidate]:
-    wanted = name.strip().casefold()
-    if same := [c for c in candidates if c.name.casefold() == wanted]:
-        return same
-    if variants := [c for c in candidates if c.name.rpartition(":")[0].casefold() == wanted != ""]:
-        return [min(variants, key=_preference)]
-    parts = [c for c in candidates if wanted and wanted in c.name.casefold()]
-    return [c for c in parts if _is_chat(c, headers)] or parts
-
-
-def _preference(candidate: Candidate) -> tuple[object, ...]:
-    """Among one repository's quantisations: termchat's own, then what a pull would take."""
-    label = candidate.name.rpartition(":")[2]
-    return candidate.source != OWN, label != "latest", quantisations.distance_from_default(label)
 
 
 def _is_chat(candidate: Candidate, headers: HeaderCache) -> bool:
@@ -212,19 +187,3 @@ def _is_chat(candidate: Candidate, headers: HeaderCache) -> bool:
         return headers.read(candidate.path).kind == "chat"
     except TermchatError:
         return False
-
-
-def _suggest(name: str, candidates: list[Candidate]) -> str:
-    from rapidfuzz import fuzz, process
-
-    # A partial ratio, because what was mistyped is usually only a part of a long name.
-    found = process.extract(
-        name[:200],
-        [candidate.name for candidate in candidates],
-        scorer=fuzz.partial_ratio,
-        processor=str.lower,
-        limit=_SUGGESTIONS,
-        score_cutoff=70,
-    )
-    names = " or ".join(one_line(choice) for choice, _, _ in found)
-    return f" Did you mean {names}?" if names else ""

@@ -5,7 +5,7 @@ from typing import Literal
 
 from termchat.core.loading import LoadOptions
 from termchat.models.header import Header
-from termchat.models.memory import Memory, free_memory
+from termchat.models.memory import Memory, free_memory, free_ram
 from termchat.models.state_size import padded, state_sizes
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "default_context",
     "estimate",
     "free_memory",
+    "free_ram",
     "gpu_layers_that_fit",
     "rough_estimate",
     "verdict",
@@ -39,7 +40,7 @@ _GPU_RESERVE_BYTES = 500 * 10**6
 
 @dataclass(frozen=True)
 class Fit:
-    """A model's needs in bytes, at one context size, on this machine."""
+    """A model's needs in bytes, at one context size."""
 
     context: int
     weights: int
@@ -75,10 +76,9 @@ def rough_estimate(size: int) -> int:
 
 
 def verdict(needed: int, memory: Memory) -> Verdict:
-    free = memory.ram + memory.vram
-    return (
-        "fits" if needed <= free * _COMFORTABLE_SHARE else "tight" if needed <= free else "too big"
-    )
+    if needed <= memory.total * _COMFORTABLE_SHARE:
+        return "fits"
+    return "tight" if needed <= memory.total else "too big"
 
 
 def default_context(

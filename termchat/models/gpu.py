@@ -40,6 +40,10 @@ def build_has_backend() -> bool:
     return any(f"ggml-{backend}" in name for name in names for backend in _BACKENDS)
 
 
+def is_apple_silicon() -> bool:
+    return (platform.system(), platform.machine()) == ("Darwin", "arm64")
+
+
 def free_vram() -> int:
     """Over all NVIDIA and AMD cards; others do not say."""
     free = sum(_nvidia_free())
@@ -51,7 +55,7 @@ def free_vram() -> int:
 
 
 def _best_backend() -> tuple[str, str] | None:
-    if sys.platform == "darwin" and platform.machine() == "arm64":
+    if is_apple_silicon():
         return "an Apple GPU", "METAL"
     if _nvidia_free():
         return "an NVIDIA GPU", "CUDA"

@@ -6,13 +6,13 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from termchat import __version__
+from termchat.core.version import VERSION
 from termchat.models import filenames
 from termchat.models.header import Header, read_header
 from termchat.system.cache import Cache, digest
 
 # All headers share one entry: reading 200 small ones would cost more than it saves.
-_KEY = digest("headers", __version__, [field.name for field in fields(Header)])
+_KEY = digest("headers", VERSION, [field.name for field in fields(Header)])
 
 
 class HeaderCache:
@@ -33,7 +33,7 @@ class HeaderCache:
         key = digest(str(path), [(s.st_size, s.st_mtime_ns, s.st_ino) for s in stats])
         values = self._used.get(key) or self._stored.get(key) or vars(read_header(path))
         self._used[key] = values
-        return Header(**_with_tuples(values) | {"metadata": _with_tuples(values["metadata"])})
+        return Header(**_with_tuples(values | {"metadata": _with_tuples(values["metadata"])}))
 
     def save(self, *, complete: bool) -> None:
         """After a complete scan, headers that it did not ask for are dropped."""

@@ -15,9 +15,9 @@ from urllib.parse import quote
 import httpx
 from huggingface_hub import get_token
 
-from termchat import __version__
 from termchat.core.errors import TermchatError
 from termchat.core.text import one_line
+from termchat.core.version import VERSION
 from termchat.models.progress import Meter
 from termchat.models.references import Reference, endpoint
 
@@ -63,7 +63,7 @@ class Hub:
             self._root = httpx.URL(endpoint())
             self._client = httpx.Client(
                 follow_redirects=True,  # httpx drops Authorization when the origin changes
-                headers={"User-Agent": f"termchat/{__version__}"},
+                headers={"User-Agent": f"termchat/{VERSION}"},
                 timeout=httpx.Timeout(_read_timeout(), connect=_CONNECT_TIMEOUT_S),
             )
         except (httpx.InvalidURL, ValueError, ImportError, OSError) as error:

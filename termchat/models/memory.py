@@ -1,7 +1,5 @@
 """How much memory is free for a model."""
 
-import platform
-import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,17 +19,29 @@ class Memory:
     unified: bool = False
     """Whether the two are shares of one pool, all of which the CPU can use."""
 
+    @property
+    def total(self) -> int:
+        return self.ram + self.vram
+
 
 def free_memory() -> Memory:
-    """VRAM counts only if this build of llama.cpp can use it."""
+    """VRAM counts only if this build of llama.cpp can use it. May run `nvidia-smi`."""
     import psutil
 
-    machine = psutil.virtual_memory()
-    ram = min(machine.available, _container_room() or machine.available)
-    if sys.platform == "darwin" and platform.machine() == "arm64":
-        vram = min(ram, int(machine.total * _METAL_SHARE))
+    ram = free_ram()
+    if not gpu.build_has_backend():
+        return Memory(ram)
+    if gpu.is_apple_silicon():
+        vram = min(ram, int(psutil.virtual_memory().total * _METAL_SHARE))
         return Memory(ram - vram, vram, unified=True)
-    return Memory(ram, gpu.free_vram() if gpu.build_has_backend() else 0)
+    return Memory(ram, gpu.free_vram())
+
+
+def free_ram() -> int:
+    import psutil
+
+    available = psutil.virtual_memory().available
+    return min(available, _container_room() or available)
 
 
 def _container_room() -> int | None:

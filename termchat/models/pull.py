@@ -1,5 +1,8 @@
 """The way in for getting a model; the network and numpy load only when a function is called."""
 
+# ruff: noqa: PTH111, PTH112, PTH113
+# Unlike pathlib, os.path raises nothing for a name that is too long, or an unknown `~user`.
+
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -38,7 +41,7 @@ def pull(
     from termchat.models import fetching
 
     meter = Meter(reference, progress, stopped)
-    folder = Path(os.path.expanduser(reference))  # noqa: PTH111 (Path's raises on an unknown user)
+    folder = Path(os.path.expanduser(reference))
     try:
         if allow_folders and reference and _is_checkpoint(folder, reference):
             return fetching.import_folder(folder, models, meter)
@@ -63,5 +66,5 @@ def variants(reference: str, stopped: Callable[[], bool] = lambda: False) -> lis
 def _is_checkpoint(folder: Path, reference: str) -> bool:
     # `ORG/REPO` may also be a folder here, such as inside the models folder itself.
     if is_repo_reference(reference):
-        return os.path.isfile(folder / "config.json")  # noqa: PTH113 (Path's raises on a long name)
-    return os.path.isdir(folder)  # noqa: PTH112
+        return os.path.isfile(folder / "config.json")
+    return os.path.isdir(folder)

@@ -1,0 +1,163 @@
+"""The commands that get, list, show and remove models."""
+
+import json
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from termchat.cli.progress import ProgressPrinter
+from termchat.core.loading import LoadOptions
+from termchat.core.sampling import SAMPLING
+from termchat.core.text import byte_size, counted, one_line, valid_unicode
+from termchat.models import fit
+from termchat.models.catalog import Catalog, ModelEntry
+from termchat.models.pull import pull as pull_model
+from termchat.store.config import load_config
+from termchat.system.cache import Cache
+from termchat.system.folders import Folders
+
+_LONGEST_LINE = 2000
+_json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+@click.command()
+@click.argument("reference", metavar="REPO[:QUANT]")
+def pull(reference: str) -> None:
+    """Download a model, or import a safetensors checkpoint.
+
+    Takes a repository on the hub, the address of its page, or a local folder. Without QUANT it
+    takes Q4_K_M, or the nearest there is. Run it again to carry on after an interruption.
+    """
+    with ProgressPrinter(sys.stderr) as progress:
+        name = pull_model(reference, Folders.locate().models, progress)
+    click.echo(name)
+
+
+@click.group(invoke_without_command=True)
+@_json_flag
+@click.pass_context
+def models(context: click.Context, as_json: bool) -> None:
+    """List the models on this machine, including other programs'."""
+    if context.invoked_subcommand:
+        return
+    library = _Library()
+    scan = library.catalog.scan()
+    facts = [library.facts(entry) for entry in scan.entries]
+    if as_json:
+        click.echo(json.dumps(facts, indent=2))
+    elif facts:
+        heading = ("NAME", "SIZE", "QUANT", "CONTEXT", "VISION", "FIT", "SOURCE")
+        _print_table([heading, *map(_row, facts)])
+    else:
+        click.echo("No models yet. Get one with termchat pull, or in the app.", err=True)
+    for problem in scan.problems:
+        click.echo(f"Not listed: {one_line(problem, _LONGEST_LINE)}", err=True)
+
+
+@models.command()
+@click.argument("model")
+@_json_flag
+@click.pass_context
+def show(context: click.Context, model: str, as_json: bool) -> None:
+    """Describe a model, and the memory it needs."""
+    library = _Library()
+    entry = library.catalog.find(model)
+    facts = library.facts(entry)
+    if as_json or (context.parent and context.parent.params["as_json"]):
+        click.echo(json.dumps(facts | {"template": entry.header.template}, indent=2))
+        return
+    sampling = (f"{name} {SAMPLING[name].show(value)}" for name, value in facts["sampling"].items())
+    needs = facts["memory"]
+    parts = ", ".join(f"{part} {byte_size(size)}" for part, size in needs.items() if size)
+    total = byte_size(sum(needs.values()))
+    _print_table(
+        [
+            ("Name", entry.name),
+            ("File", str(entry.path)),
+            ("Projector", str(entry.mmproj or "none")),
+            ("Source", entry.source),
+            ("Architecture", entry.header.architecture),
+            ("Parameters", f"{entry.header.parameters:,}"),
+            ("Quantisation", entry.header.quantisation),
+            ("Size", byte_size(entry.size)),
+            ("Trained context", f"{entry.header.context:,}"),
+            ("Chat template", "its own" if entry.header.template else "none"),
+            ("Sampling", ", ".join(sampling) or "no recommendation"),
+            ("Memory", f"{total} for {counted(facts['default_context'], 'token')} ({parts})"),
+            ("Fit", f"{facts['fit']}; {byte_size(library.memory.total)} is free"),
+        ]
+    )
+
+
+@models.command("rm")
+@click.argument("model")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+def remove(model: str, yes: bool) -> None:
+    """Delete a model from termchat's own folder."""
+    catalog = _Library().catalog
+    found = catalog.locate(model)
+    size = sum(path.stat().st_size for path in catalog.files_to_remove(found) if path.exists())
+    what = f"{one_line(found.name)} ({byte_size(size)})"
+    if yes or click.confirm(f"Delete {what}?", err=True):
+        catalog.remove(found)
+        click.echo(f"Deleted {what}.", err=True)
+    else:
+        raise click.exceptions.Exit(1)
+
+
+class _Library:
+    """The catalog, seen with the user's configuration and the memory that is free now."""
+
+    def __init__(self) -> None:
+        folders = Folders.locate()
+        config = load_config(folders.config_file)
+        cache = Cache(folders.cache, config.cache_limit)
+        self.catalog = Catalog(folders.models, config.model_folders, cache)
+        self.memory = fit.free_memory()
+
+    def facts(self, entry: ModelEntry) -> dict[str, Any]:
+        header = entry.header
+        needs, verdict = fit.assess(header, entry.projector, LoadOptions(), self.memory)
+        return {
+            "name": valid_unicode(entry.name),
+            "path": str(entry.path),
+            "mmproj": str(entry.mmproj) if entry.mmproj else None,
+            "source": entry.source,
+            "size": entry.size,
+            "architecture": header.architecture,
+            "parameters": header.parameters,
+            "quantisation": header.quantisation,
+            "context": header.context,
+            "sampling": dict(header.sampling),
+            "default_context": needs.context,
+            "memory": {
+                "weights": needs.weights,
+                "context": needs.state,
+                "compute": needs.compute,
+                "projector": needs.projector,
+            },
+            "fit": verdict,
+        }
+
+
+def _row(facts: dict[str, Any]) -> tuple[str, ...]:
+    size, context = byte_size(facts["size"]), f"{facts['context']:,}"
+    vision = "yes" if facts["mmproj"] else "no"
+    return (
+        facts["name"],
+        size,
+        facts["quantisation"],
+        context,
+        vision,
+        facts["fit"],
+        facts["source"],
+    )
+
+
+def _print_table(rows: Sequence[Sequence[str]]) -> None:
+    cells = [[one_line(cell, _LONGEST_LINE) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
