@@ -26,9 +26,11 @@ def store_attachment(folder: Path, file: File) -> Attachment:
     if not STORED_NAME.fullmatch(name):
         name = stem + (".png" if file.kind == "image" else ".txt")
     relative = f"{FOLDER}/{name}"
-    if (path := _inside(folder, relative)) is None:
-        problem = f"{folder / relative} is behind a link that leads out of {folder}."
-        raise TermchatError("attachment", f"{problem} Replace the link with a real folder.")
+    for part in (FOLDER, relative):
+        if os.path.lexists(folder / part) and _inside(folder, part) is None:
+            problem = f"{folder / part} is a link that leads out of {folder}."
+            raise TermchatError("attachment", f"{problem} Replace it with what it points to.")
+    path = folder / relative
     if not is_file(path) or path.stat().st_size != len(data):
         write_atomically(path, data)
     return Attachment(valid_unicode(file.name), file.kind, relative)
@@ -58,9 +60,12 @@ def copy_attachments(conversation: Conversation, source: Path, target: Path) -> 
 
 
 def _inside(folder: Path, relative: str) -> Path | None:
-    relative = relative.replace("\\", "/")
-    # On Windows, merely resolving //host/share would contact that host.
-    if PurePath(relative).anchor or "\0" in relative:
+    path = PurePath(relative.replace("\\", "/"))
+    if path.anchor:  # on Windows, merely resolving //host/share would contact that host
         return None
-    path = Path(os.path.realpath(folder / relative))
-    return path if path.is_relative_to(os.path.realpath(folder)) else None
+    try:
+        # Strict, or `realpath` gives up at a loop of links and leaves the later ones unresolved.
+        real = Path(os.path.realpath(folder / path, strict=True))
+    except (OSError, ValueError):
+        return None
+    return real if real.is_relative_to(os.path.realpath(folder)) else None

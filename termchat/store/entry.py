@@ -12,7 +12,7 @@ from termchat.core.text import did_you_mean, normal_key, one_line
 from termchat.store.dates import parse_date
 
 _Choice = TypeVar("_Choice", bound=str)
-MAX_INTEGER = 2**63 - 1
+_MAX_INTEGER = 2**63 - 1
 _normal = lru_cache(maxsize=1024)(normal_key)
 
 
@@ -38,9 +38,7 @@ class Entry:
         return TermchatError(self._kind, f"{self.where}: {problem}")
 
     def wrong(self, key: str, expected: str) -> TermchatError:
-        value = self._values[key]
-        huge = isinstance(value, int) and abs(value) > MAX_INTEGER  # `repr` refuses the longest
-        shown = "a number this long" if huge else one_line(repr(value), 40)
+        shown = one_line(repr(self._values[key]), 40)
         return self.error(f"{one_line(key, 40)} must be {expected}, not {shown}.")
 
     def only(self, known: Collection[str]) -> None:
@@ -72,7 +70,7 @@ class Entry:
         value = self._values.get(key, default)
         if type(value) is str:
             return value
-        if type(value) is int and abs(value) <= MAX_INTEGER:
+        if type(value) is int:
             return str(value)
         raise self.wrong(key, "text in quotes")
 
@@ -117,7 +115,7 @@ class Entry:
             return None
         if type(value) is not int and (number := _float(value)).is_integer():
             value = int(number)
-        if type(value) is not int or not low <= value <= MAX_INTEGER:
+        if type(value) is not int or not low <= value <= _MAX_INTEGER:
             raise self.wrong(key, f"a whole number of at least {low}")
         return value
 

@@ -100,6 +100,9 @@ class SessionFile:
             if _digest(data) == self._digest:
                 self._signature, self._problem = seen, None
                 return False
+            if not data.strip():  # an editor has emptied it, and may be about to write
+                self._remember(self._base, data, seen)
+                return True
             try:
                 theirs = parse_session(data, self.path)
             except TermchatError as error:

@@ -10,7 +10,7 @@ UNTITLED = "Untitled"
 _LOOKED_AT = 4000
 _CODE_BLOCK = re.compile(r"(?ms)^```[^\n]*\n(.*?)(?:^```|\Z)")
 _MARKS = re.compile(r"(?m)\[img-[0-9]+\]|^[ \t]*(?:#+|>+|[-*])[ \t]")
-_SENTENCE = re.compile(r".{20,}?(?:[?!](?= )|(?<=\w\w\w)\.(?= [^a-z])|[。？！])")
+_SENTENCE = re.compile(r".{20,}?(?:[?!](?= )|(?<=\w\w)(?<!\b[A-Z][a-z])\.(?= [^a-z])|[。？！])")
 
 
 def automatic_title(draft: Draft) -> str:

@@ -17,6 +17,7 @@ __all__ = ["MAX_SESSION_BYTES", "Entry", "parse_toml", "read_entry", "read_toml"
 MAX_SESSION_BYTES = 200 * 10**6
 MAX_SETTINGS_BYTES = 10 * 10**6
 MAX_DEPTH = 32
+_INTEGER_BITS = 64
 _HINTS = (
     (re.compile("=\\s*[“”‘’„]"), 'Use straight quotes (").'),
     (re.compile(r'"(?:[A-Za-z]:)?\\[A-Za-z]'), "Put a Windows path in single quotes."),
@@ -40,7 +41,7 @@ def parse_toml(data: bytes, path: Path, kind: ErrorKind) -> dict[str, Any]:
     text = unix_newlines(decode(data))  # a carriage return that is meant is written as \r
     try:
         table = tomli.loads(text)
-        _check_depth(table)
+        _check_limits(table)
     except tomli.TOMLDecodeError as error:
         line = text[text.rfind("\n", 0, error.pos) + 1 : error.pos + 200].partition("\n")[0]
         hint = next((hint for pattern, hint in _HINTS if pattern.search(line[:400])), "Fix it.")
@@ -55,14 +56,15 @@ def parse_toml(data: bytes, path: Path, kind: ErrorKind) -> dict[str, Any]:
     return table
 
 
-def _check_depth(table: dict[str, Any]) -> None:
+def _check_limits(table: dict[str, Any]) -> None:
     level: list[Any] = [table]
     for _ in range(MAX_DEPTH):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if type(parent) is dict else parent)
-            if type(child) is dict or type(child) is list
-        ]
+        parents, level = level, []
+        for parent in parents:
+            for child in parent.values() if type(parent) is dict else parent:
+                if type(child) is dict or type(child) is list:
+                    level.append(child)
+                elif type(child) is int and child.bit_length() > _INTEGER_BITS:
+                    raise OverflowError
     if level:
         raise RecursionError

@@ -1,0 +1,100 @@
+import json
+from pathlib import Path
+
+import click
+import pytest
+from click.testing import CliRunner
+
+from termchat.cli.sessions import sessions
+from termchat.core.conversation import Conversation
+from termchat.core.errors import TermchatError
+from termchat.store.session_file import SessionFile
+
+HOSTILE = "Bonjour \x1b]0;title\x07 [bold] é"
+
+
+def run(*arguments, command=sessions):
+    result = CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result
+
+
+def ids(*arguments, **options):
+    return [row["id"] for row in json.loads(run(*arguments, **options).stdout)]
+
+
+def save(folder, name):
+    chat = Conversation("In French")
+    chat.add(0, "user", "Say hello")
+    chat.add(1, "assistant", HOSTILE)
+    SessionFile(folder / f"{name}.toml").write(chat)
+
+
+@pytest.fixture(autouse=True)
+def saved(folders):
+    save(folders.sessions, "french")
+
+
+def test_the_list_shows_each_conversation_and_explains_a_bad_one(folders):
+    (folders.sessions / "bad.toml").write_text("titel = 'x'")
+    result = run()
+    assert "In French (2 messages)" in result.stdout and "(does not open)" in result.stdout
+    assert "bad.toml: titel looks misspelt" in result.stderr
+
+
+def test_nothing_to_show_is_said_on_stderr(tmp_path):
+    for arguments in (["--sessions", tmp_path], ["--trash"], ["search", "absent"]):
+        result = run(*arguments)
+        assert result.stderr and not result.stdout
+    assert ids("--json", "--sessions", tmp_path) == []
+
+
+def test_search_names_the_message():
+    assert run("search", "say", "HELLO").stdout.splitlines()[1].split() == ["1", "Say", "hello"]
+    for arguments in (["--json", "search", "bonjour"], ["search", "bonjour", "--json"]):
+        [hit] = json.loads(run(*arguments).stdout)
+        assert (hit["id"], hit["message_id"]) == ("french", 2)
+
+
+def test_an_export_into_a_pipe_is_exact():
+    assert HOSTILE in run("export", "french").stdout
+    exported = json.loads(run("export", "french", "--format", "json").stdout)
+    assert exported["messages"][1]["text"] == HOSTILE
+
+
+@pytest.mark.parametrize("arguments", [["export", "french"], ["search", "bonjour"], ["--json"]])
+def test_no_escape_sequence_reaches_a_terminal(arguments, capsys, monkeypatch):
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    sessions.main(arguments, standalone_mode=False)
+    shown = capsys.readouterr().out
+    assert "[bold]" in shown and "\x1b" not in shown and "\x07" not in shown
+
+
+def test_rename_trash_restore_and_delete_for_good():
+    run("rename", "french", "A", "greeting")
+    run("rm", "greeting")
+    assert (ids("--json"), ids("--json", "--trash")) == ([], ["french"])
+    run("restore", "greeting")
+    assert (ids("--json"), ids("--json", "--trash")) == (["french"], [])
+    run("rm", "--forever", "greeting")
+    assert (ids("--json"), ids("--json", "--trash")) == ([], [])
+
+
+def test_the_folder_can_be_named_at_any_level(tmp_path):
+    save(tmp_path, "elsewhere")
+    option = click.Option(["--sessions"], type=click.Path(path_type=Path))
+    root = click.Group(commands=[sessions], params=[option])
+    assert ids("--sessions", tmp_path, "sessions", "--json", command=root) == ["elsewhere"]
+    assert ids("--sessions", tmp_path, "--json") == ["elsewhere"]
+    assert ids("search", "hello", "--sessions", tmp_path, "--json") == ["elsewhere"]
+
+
+def test_a_broken_config_does_not_hide_the_conversations(folders):
+    folders.config_file.write_text("[[")
+    result = run()
+    assert "In French" in result.stdout and "config.toml" in result.stderr
+
+
+def test_an_unknown_conversation_is_an_expected_error():
+    with pytest.raises(TermchatError, match='No conversation matches "german"'):
+        run("export", "german")
