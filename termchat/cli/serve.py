@@ -1,0 +1,64 @@
+"""`termchat serve`."""
+
+from importlib.util import find_spec
+from typing import Any
+
+import click
+
+from termchat.chat.lending import QUEUE_LENGTH
+from termchat.chat.workspace import Workspace
+from termchat.cli.flags import SectionedCommand, engine_flags, flags_from
+from termchat.core.errors import TermchatError
+from termchat.core.text import printable
+from termchat.engine.thread import EngineThread
+from termchat.server.access import KEY_VARIABLE, Access
+
+
+@click.command(cls=SectionedCommand)
+@click.option("--host", default="127.0.0.1", metavar="H", help="Beyond loopback, needs a key.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8080, metavar="N", help="0 takes a free one."
+)
+@click.option(
+    "--api-key",
+    default="",
+    envvar=KEY_VARIABLE,
+    metavar="KEY",
+    help=f"What clients must send. Other users can see a flag, so prefer {KEY_VARIABLE}.",
+)
+@click.option(
+    "--allow-host", multiple=True, metavar="NAME", help="Another name that clients call it by."
+)
+@click.option(
+    "--queue",
+    type=click.IntRange(0),
+    default=QUEUE_LENGTH,
+    metavar="N",
+    help="How many requests may wait for their turn.",
+)
+@engine_flags
+def serve(
+    host: str, port: int, api_key: str, allow_host: tuple[str, ...], queue: int, **params: Any
+) -> None:
+    """Lend models to other programs, over OpenAI's and Ollama's protocols."""
+    if not (find_spec("starlette") and find_spec("uvicorn")):
+        problem = "serve needs Starlette and uvicorn."
+        raise TermchatError("config", f"{problem} Install them with pip install 'termchat[serve]'.")
+    from termchat.server.running import Server, listen, resolve, url_of
+
+    flags = flags_from(params)
+    if flags.mmproj and not flags.model:
+        raise click.UsageError("--mmproj needs -m, to say which model it belongs to.")
+    address = resolve(host)
+    access = Access(address, api_key.strip(), (host, *allow_host))
+    workspace = Workspace(flags)
+    with listen(address, port) as listener:
+        server = Server(
+            workspace,
+            access,
+            lambda events: EngineThread(events, workspace.cache),
+            queue,
+            lambda notice: click.echo(printable(notice), err=True),
+        )
+        click.echo(f"Serving on {url_of(listener)}")
+        server.run([listener])

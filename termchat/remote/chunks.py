@@ -1,0 +1,81 @@
+"""Turns the chunks of a chat completion into the engine's events."""
+
+import math
+import time
+from collections.abc import Iterator
+
+from termchat.core.conversation import FinishReason, Timings, Usage
+from termchat.core.prompt import Turn
+from termchat.core.protocol import ReplyFinished, TokenGenerated, TokenProbability
+from termchat.core.thinking import ThinkingSplitter
+from termchat.remote.untrusted import Json
+
+
+class ChunkReader:
+    def __init__(self, request: int, begun: Turn) -> None:
+        """`begun` is what the reply carries on from."""
+        self._request = request
+        self._splitter = ThinkingSplitter(answering=bool(begun.text))
+        self._echo = begun.text
+        self._started = self._first_at = self._last_at = time.perf_counter()
+        self._count = 0
+        self._usage = self._timings = Json()
+        self.reason: FinishReason = "stop"
+
+    def read(self, chunk: Json) -> Iterator[TokenGenerated]:
+        self._usage = chunk["usage"] or self._usage
+        self._timings = chunk["timings"] or self._timings
+        for choice in chunk["choices"].items[:1]:
+            if choice["finish_reason"].text == "length":
+                self.reason = "length"
+            yield from self._tokens(choice)
+
+    def flush(self) -> Iterator[TokenGenerated]:
+        """What was held back in case it became a marker."""
+        thinking, text = self._splitter.flush()
+        if thinking or text:
+            yield TokenGenerated(self._request, text, thinking)
+
+    def finished(self, seed: int | None) -> ReplyFinished:
+        count = self._usage["completion_tokens"].count or self._count
+        cached = self._usage["prompt_tokens_details"]["cached_tokens"] or self._timings["cache_n"]
+        usage = Usage(self._usage["prompt_tokens"].count, cached.count, count)
+        span = self._last_at - self._first_at
+        # The server's own figure is free of the network's bunching.
+        speed = (self._timings["predicted_per_second"].number or (count - 1) / span) if span else 0
+        timings = Timings(0.0, round(self._first_at - self._started, 3), round(float(speed), 1))
+        return ReplyFinished(self._request, self.reason, usage, timings, seed)
+
+    def _tokens(self, choice: Json) -> Iterator[TokenGenerated]:
+        delta = choice["delta"] or choice["message"]
+        content = self._without_echo(delta["content"].text)
+        reasoning = delta["reasoning_content"].text or delta["reasoning"].text
+        chances = list(map(_probability, choice["logprobs"]["content"].items))
+        if not (content or reasoning or chances):
+            return
+        self._last_at = time.perf_counter()
+        if not self._count:
+            self._first_at = self._last_at
+        self._count += len(chances) or 1
+        thinking, text = self._splitter.feed(content)
+        for chance in chances[:-1]:
+            yield TokenGenerated(self._request, "", "", chance)
+        last = chances[-1] if chances else None
+        yield TokenGenerated(self._request, text, reasoning + thinking, last)
+
+    def _without_echo(self, content: str) -> str:
+        """Some builds of llama-server repeat the begun text, in one piece with the first token."""
+        if not content:
+            return ""
+        echo, self._echo = self._echo, ""
+        return content.removeprefix(echo) or content
+
+
+def _probability(token: Json) -> TokenProbability:
+    top = tuple((other["token"].text, _chance(other)) for other in token["top_logprobs"].items)
+    return TokenProbability(token["token"].text, _chance(token), top)
+
+
+def _chance(token: Json) -> float:
+    logprob = token["logprob"].number
+    return 0.0 if logprob is None else math.exp(min(logprob, 0))

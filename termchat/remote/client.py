@@ -1,0 +1,191 @@
+"""Makes HTTP requests to a remote, turning each way they can fail into a message."""
+
+import asyncio
+import logging
+import re
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+
+import httpx
+
+from termchat.core.errors import TermchatError
+from termchat.core.loading import Remote
+from termchat.core.text import one_line
+from termchat.remote.address import Address, invalid_address
+from termchat.remote.events import MAX_EVENT, EventReader
+from termchat.remote.untrusted import Json
+
+LISTING_S = 3.0
+ANSWER_S = 15.0
+FIRST_TOKEN_S = 600.0
+"""A server may be loading the model, serving others, or reading a long prompt on a CPU."""
+STALL_S = 60.0
+_TOO_LONG = re.compile(r"(?i)context.(size|length|window)|maximum model length")
+
+logging.getLogger("httpx").setLevel(logging.WARNING)  # it logs each URL, whose query may be a key
+
+
+class StillLoadingError(TermchatError):
+    """The server is up, but its model is not."""
+
+
+def list_models(remote: Remote) -> list[str]:
+    """The ids that a remote offers. Blocks for a few seconds at most, so not for an event loop."""
+    listing = asyncio.run(Client(remote).models(LISTING_S))
+    return [model["id"].text for model in listing]
+
+
+class Client:
+    def __init__(self, remote: Remote) -> None:
+        self._remote = remote
+        self._address = Address.of(remote)
+
+    async def models(self, within_s: float) -> list[Json]:
+        listing = await self._fetch(f"{self._address.api}/models", None, within_s)
+        if not (isinstance(listing.value, dict) and "data" in listing.value):
+            raise self._foreign()
+        return [model for model in listing["data"].items if model["id"].text]
+
+    async def probe(self, route: str, body: Mapping[str, object] | None = None) -> Json:
+        """The answer on a route that only one kind of server has; empty from any other."""
+        try:
+            return await self._fetch(self._address.root + route, body, LISTING_S)
+        except TermchatError:
+            return Json()
+
+    async def complete(self, body: Mapping[str, object]) -> AsyncGenerator[Json, None]:
+        """The chunks of a chat completion. Raises unless the server brings it to its end."""
+        ended = False
+        try:
+            async with self._open(f"{self._address.api}/chat/completions", body) as response:
+                async for data in self._events(response):
+                    if data.strip() == "[DONE]":
+                        return
+                    chunk = self._chunk(data)
+                    ended |= any(choice["finish_reason"] for choice in chunk["choices"].items)
+                    yield chunk
+        except TermchatError:
+            if not ended:  # otherwise only the figures are missing
+                raise
+        if not ended:
+            raise self._error("closed the connection before the reply ended. Try again.")
+
+    async def _fetch(self, url: str, body: Mapping[str, object] | None, within_s: float) -> Json:
+        try:
+            async with asyncio.timeout(within_s), self._open(url, body) as response:
+                return Json.parse(await _read(response))
+        except TimeoutError:
+            problem = f"did not answer within {within_s:g} s. Check that it is running."
+            raise self._error(problem) from None
+
+    @asynccontextmanager
+    async def _open(
+        self, url: str, body: Mapping[str, object] | None
+    ) -> AsyncIterator[httpx.Response]:
+        address = self._address
+        url += address.query and f"?{address.query}"
+        try:
+            # A connection for each request: llama-server closes one that it said it would keep.
+            async with (
+                httpx.AsyncClient(
+                    headers={"Authorization": address.authorization}
+                    if address.authorization
+                    else {},
+                    timeout=httpx.Timeout(FIRST_TOKEN_S, connect=ANSWER_S),
+                    verify=address.api.startswith("https"),  # loading certificates is slow
+                    trust_env=not address.loopback,  # no proxy can reach this machine's loopback
+                ) as http,
+                http.stream("GET" if body is None else "POST", url, json=body) as response,
+            ):
+                if not response.is_success:
+                    raise self._refusal(response.status_code, await _read(response))
+                yield response
+        except (httpx.InvalidURL, UnicodeError):
+            raise invalid_address(self._remote) from None
+        except httpx.HTTPError as error:
+            raise self._broken(error) from None
+
+    async def _events(self, response: httpx.Response) -> AsyncIterator[str]:
+        kind = response.headers.get("content-type", "")
+        if "html" in kind:
+            raise self._foreign()
+        if kind.startswith("application/json"):  # it cannot stream, and answers whole
+            yield await _read(response)
+            return
+        reader, pieces, patience = EventReader(), response.aiter_bytes(), FIRST_TOKEN_S
+        while True:
+            try:
+                async with asyncio.timeout(patience):
+                    piece = await anext(pieces, None)
+            except TimeoutError:
+                raise self._stalled(patience) from None
+            for data in reader.flush() if piece is None else reader.feed(piece):
+                if patience != STALL_S and _has_text(Json.parse(data)):
+                    patience = STALL_S
+                yield data
+            if piece is None:
+                return
+
+    def _chunk(self, data: str) -> Json:
+        chunk = Json.parse(data)
+        if not chunk.is_object:
+            problem = f"sent something that is not JSON: {self._shown(data)}"
+            raise self._error(f"{problem} Try again.")
+        if chunk["error"] or chunk["object"].text == "error":
+            raise self._reported("failed", data)
+        return chunk
+
+    def _refusal(self, status: int, body: str) -> TermchatError:
+        if status == httpx.codes.SERVICE_UNAVAILABLE and "loading" in body.lower():
+            return StillLoadingError("remote", f"{self._remote.name} is still loading its model.")
+        if status == httpx.codes.UNAUTHORIZED:
+            problem = "refused the key" if self._address.authorization else "needs a key"
+            return self._error(f"{problem} (HTTP 401). Put its key in {self._remote.key_env}.")
+        if httpx.codes.is_redirect(status):
+            problem = f"redirects elsewhere (HTTP {status}), which termchat does not follow."
+            return self._error(f"{problem} Give the final address.")
+        return self._reported(f"answered HTTP {status}", body)
+
+    def _reported(self, what: str, body: str) -> TermchatError:
+        answer = Json.parse(body)
+        places = (answer["error"]["message"], answer["error"], answer["message"], answer["detail"])
+        said = next((place.text for place in places if place.text), body)
+        message = f"{self._remote.name} {what}: {self._shown(said or 'it gave no reason')}"
+        return TermchatError("context" if _TOO_LONG.search(body) else "remote", message)
+
+    def _broken(self, error: httpx.HTTPError) -> TermchatError:
+        cause = self._shown(str(error) or type(error).__name__)
+        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+            problem = f"cannot be reached at {self._address.api}: {cause}"
+            return self._error(f"{problem} Check the address, and that the server is running.")
+        if isinstance(error, httpx.TimeoutException):
+            return self._stalled(FIRST_TOKEN_S)
+        return self._error(f"dropped the connection: {cause} Try again.")
+
+    def _stalled(self, seconds: float) -> TermchatError:
+        return self._error(f"stalled: it sent nothing for {seconds:g} s. Try again.")
+
+    def _foreign(self) -> TermchatError:
+        problem = f"does not answer like an OpenAI-compatible server at {self._address.api}."
+        return self._error(f"{problem} Check the address.")
+
+    def _error(self, problem: str) -> TermchatError:
+        return TermchatError("remote", f"{self._remote.name} {problem}")
+
+    def _shown(self, text: str) -> str:
+        return one_line(self._address.hide(text), 300).rstrip(".") + "."
+
+
+async def _read(response: httpx.Response) -> str:
+    body = bytearray()
+    async for piece in response.aiter_bytes():
+        body += piece
+        if len(body) > MAX_EVENT:
+            break
+    return body.decode(errors="replace")
+
+
+def _has_text(chunk: Json) -> bool:
+    """Servers send the role before they have read the prompt, so that starts no clock."""
+    deltas = (choice["delta"] for choice in chunk["choices"].items)
+    return any(d["content"] or d["reasoning_content"] or d["reasoning"] for d in deltas)

@@ -1,0 +1,102 @@
+"""An engine whose model is on another machine."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from termchat.core.errors import StoppedError, TermchatError
+from termchat.core.jobs import Job, JobQueue
+from termchat.core.loading import RemoteModel
+from termchat.core.protocol import (
+    Command,
+    Generate,
+    Listener,
+    Load,
+    ModelLoaded,
+    ModelUnloaded,
+    NoticeRaised,
+    Render,
+    Score,
+    Unload,
+)
+from termchat.remote.client import StillLoadingError
+from termchat.remote.discovery import Endpoint, discover
+from termchat.remote.generation import Generation
+
+_T = TypeVar("_T")
+_CLOSE_WITHIN_S = 1.9
+_CANCEL_WITHIN_S = 0.03
+_ASK_AGAIN_S = 0.25
+
+
+class RemoteEngine:
+    """Its requests are asynchronous only because a blocked socket could not be cancelled."""
+
+    def __init__(self, listener: Listener) -> None:
+        self._jobs = JobQueue(listener)
+        self._endpoint: Endpoint | None = None
+        self._thread = threading.Thread(target=self._run, name="remote", daemon=True)
+        self._thread.start()
+
+    def submit(self, command: Command) -> None:
+        self._jobs.submit(command)
+
+    def close(self) -> None:
+        self._jobs.close()
+        self._thread.join(_CLOSE_WITHIN_S)
+
+    def _run(self) -> None:
+        with asyncio.Runner() as runner:
+            while self._jobs.run_next(lambda job: runner.run(self._perform(job))):
+                pass
+
+    async def _perform(self, job: Job) -> None:
+        match command := job.command:
+            case Load(model=RemoteModel() as spec):
+                self._endpoint = None
+                self._endpoint = await _unless_cancelled(job, lambda: discover(spec))
+                job.post(ModelLoaded(job.id, self._endpoint.info))
+            case Load():
+                raise TermchatError("model", "A model on this machine needs the local engine.")
+            case Unload():
+                self._endpoint = None
+                job.post(ModelUnloaded(job.id))
+            case Generate():
+                if self._endpoint is None:
+                    raise TermchatError("model", "No model is loaded. Choose one first.")
+                generation = Generation(self._endpoint, job, command)
+                with suppress(StoppedError):
+                    await _unless_cancelled(job, generation.run)
+                job.post(generation.finished())
+            case Score():
+                problem = "A remote gives probabilities only while it writes."
+                raise TermchatError("remote", f"{problem} Set Top tokens (--n-probs), and retry.")
+            case Render():
+                problem = "A remote applies its template itself, so the prompt cannot be shown."
+                raise TermchatError("remote", f"{problem} Use a local model.")
+
+
+async def _unless_cancelled(job: Job, attempt: Callable[[], Awaitable[_T]]) -> _T:
+    job.check()
+    task = asyncio.create_task(_once_loaded(job, attempt))
+    while not task.done():
+        if job.cancelled:
+            task.cancel()
+        await asyncio.wait([task], timeout=_CANCEL_WITHIN_S)
+    if task.cancelled():
+        raise StoppedError
+    return task.result()
+
+
+async def _once_loaded(job: Job, attempt: Callable[[], Awaitable[_T]]) -> _T:
+    told = False
+    while True:
+        try:
+            return await attempt()
+        except StillLoadingError as error:
+            if not told:
+                job.post(NoticeRaised(job.id, f"{error.message} Waiting for it."))
+            told = True
+        await asyncio.sleep(_ASK_AGAIN_S)

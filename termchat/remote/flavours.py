@@ -1,0 +1,79 @@
+"""What each kind of OpenAI-compatible server can be asked for."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from termchat.core.errors import TermchatError
+from termchat.core.sampling import SAMPLING, Sampling
+
+_SHAPED = frozenset({"max_tokens", "seed", "stop", "n_probs", "schema"})
+"""Every server takes these, in OpenAI's form."""
+_STANDARD = {n: n for n in ("temperature", "top_p", "presence_penalty", "frequency_penalty")}
+_EVERYTHING = {n: row.http or n for n, row in SAMPLING.items() if n not in _SHAPED}
+_BY_TEMPLATE = {on: {"chat_template_kwargs": {"enable_thinking": on}} for on in (True, False)}
+
+
+@dataclass(frozen=True)
+class Flavour:
+    names: Mapping[str, str]
+    """The field for each further sampling parameter that it honours."""
+    think: Mapping[bool, Mapping[str, object]] = field(default_factory=dict)
+    """The fields that switch thinking on or off."""
+    continuing: Mapping[str, object] | None = None
+    """The fields that make it carry on with the last message; None if it cannot."""
+    most_probs: int = 20
+
+    @property
+    def unsupported(self) -> frozenset[str]:
+        names = frozenset(SAMPLING) - _SHAPED - set(self.names)
+        return names if self.think else names | {"think"}
+
+    def fields(self, sampling: Sampling, context: int) -> dict[str, Any]:
+        """The part of a request that says how to sample."""
+        if sampling.grammar and "grammar" not in self.names:
+            # Other parameters only colour a reply, but a caller relies on this one.
+            raise TermchatError("setting", "This server takes no grammar. Use a JSON schema.")
+        body: dict[str, Any] = {}
+        for name, key in self.names.items():
+            value = getattr(sampling, name)
+            if value == -1 and SAMPLING[name].words.get(-1) == "all":
+                value = context or ""  # newer builds of llama-server refuse -1
+            if value != "":
+                body[key] = value
+        if sampling.max_tokens >= 0:
+            body["max_tokens"] = sampling.max_tokens
+        if sampling.seed >= 0:
+            body["seed"] = sampling.seed
+        if sampling.stop:
+            body["stop"] = sampling.stop
+        if sampling.n_probs:
+            body |= {"logprobs": True, "top_logprobs": min(sampling.n_probs, self.most_probs)}
+        if sampling.schema:
+            schema = {"name": "reply", "schema": _parsed(sampling.schema)}
+            body["response_format"] = {"type": "json_schema", "json_schema": schema}
+        return body
+
+
+GENERIC = Flavour(_STANDARD)
+# Whether Ollama continues a message depends on the model's template, and it does not say.
+OLLAMA = Flavour(
+    _STANDARD, {True: {"reasoning_effort": "medium"}, False: {"reasoning_effort": "none"}}
+)
+VLLM = Flavour(
+    _STANDARD
+    | {name: name for name in ("top_k", "min_p", "ignore_eos")}
+    | {"repeat_penalty": "repetition_penalty"},
+    _BY_TEMPLATE,
+    {"continue_final_message": True, "add_generation_prompt": False},
+)
+TERMCHAT = Flavour(_EVERYTHING, _BY_TEMPLATE, {}, int(SAMPLING["n_probs"].limits[1]))
+LLAMA_SERVER = replace(TERMCHAT, names={n: k for n, k in _EVERYTHING.items() if n != "tail_free_z"})
+
+
+def _parsed(schema: str) -> object:
+    try:
+        return json.loads(schema)
+    except (ValueError, RecursionError) as error:
+        raise TermchatError("setting", f"The JSON schema is not valid JSON: {error}.") from error

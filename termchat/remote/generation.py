@@ -1,0 +1,118 @@
+"""Has a remote write one reply."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import aclosing
+from dataclasses import replace
+from typing import Any
+
+from termchat.core.errors import TermchatError
+from termchat.core.jobs import Job
+from termchat.core.prompt import Turn
+from termchat.core.protocol import Generate, NoticeRaised, PromptAccepted, ReplyFinished
+from termchat.core.text import counted
+from termchat.remote.chunks import ChunkReader
+from termchat.remote.discovery import Endpoint
+from termchat.remote.flavours import GENERIC, TERMCHAT
+from termchat.remote.messages import messages_for
+
+
+class Generation:
+    def __init__(self, endpoint: Endpoint, job: Job, command: Generate) -> None:
+        self._endpoint, self._job, self._prompt = endpoint, job, command.prompt
+        turns = command.prompt.turns
+        continuing = bool(turns) and turns[-1].role == "assistant"
+        self._begun = turns[-1] if continuing else Turn("assistant", "")
+        if continuing and not (self._begun.text or self._begun.thinking):
+            turns = turns[:-1]
+        self._turns = turns
+        self._check()
+        self._sampling = command.sampling
+        if command.sampling.seed < 0 and endpoint.flavour is not GENERIC:
+            # Chosen here, since no server says which it took.
+            self._sampling = replace(command.sampling, seed=secrets.randbelow(2**31))
+        self._reader = ChunkReader(job.id, self._begun)
+        self._accepted = False
+
+    async def run(self) -> None:
+        """Only the server can count its tokens, so old turns are left out until it accepts."""
+        *earlier, last = _starts(self._turns)
+        for start in earlier:
+            try:
+                return await self._stream(start)
+            except TermchatError as error:
+                if error.kind != "context" or self._accepted:
+                    raise
+        return await self._stream(last)
+
+    def finished(self) -> ReplyFinished:
+        seed = self._sampling.seed
+        result = self._reader.finished(seed if seed >= 0 else None)
+        return replace(result, reason="cancelled") if self._job.cancelled else result
+
+    async def _stream(self, start: int) -> None:
+        job = self._job
+        try:
+            async with aclosing(self._endpoint.client.complete(self._body(start))) as chunks:
+                async for chunk in chunks:
+                    if not self._accepted:
+                        self._accept(start)
+                    for token in self._reader.read(chunk):
+                        job.post(token)
+                    if job.retuned:
+                        job.retuned = None
+                        self._say("A remote takes new settings from the next reply.")
+        finally:
+            for token in self._reader.flush():
+                job.post(token)
+
+    def _body(self, start: int) -> dict[str, Any]:
+        flavour, info, think = self._endpoint.flavour, self._endpoint.info, self._prompt.think
+        body = {
+            "model": self._endpoint.model,
+            "messages": messages_for(self._prompt.system, self._turns[start:], vision=info.vision),
+            "stream": True,
+            "stream_options": {"include_usage": True},
+            **flavour.fields(self._sampling, info.context),
+        }
+        if think is not None:
+            body |= flavour.think.get(think, {})
+        if self._turns[-1] is self._begun:
+            body |= flavour.continuing or {}
+        return body
+
+    def _accept(self, start: int) -> None:
+        self._accepted = True
+        self._job.post(PromptAccepted(self._job.id, dropped_messages=start))
+        unseen = sum(file.kind == "image" for turn in self._turns[start:] for file in turn.files)
+        if unseen and not self._endpoint.info.vision:
+            images = counted(unseen, "earlier image")
+            self._say(f"This model reads text only: it cannot see {images}.")
+
+    def _say(self, message: str) -> None:
+        self._job.post(NoticeRaised(self._job.id, message))
+
+    def _check(self) -> None:
+        flavour, info = self._endpoint.flavour, self._endpoint.info
+        if not self._turns:
+            raise TermchatError("setting", "The prompt is empty. Type a message, or attach a file.")
+        if self._prompt.raw:
+            raise TermchatError("remote", "A remote applies its own template. Use a local model.")
+        can_continue = flavour.continuing is not None if self._begun.text else flavour is TERMCHAT
+        if self._turns[-1] is self._begun and not can_continue:
+            problem = f"{info.name} cannot carry on with a reply that has begun."
+            raise TermchatError("remote", f"{problem} Retry it, or ask for the rest in a message.")
+        for file in self._turns[-1].files:
+            if file.kind == "image" and not info.vision:
+                problem = f"{info.name} reads text only, so it cannot see {file.name}."
+                raise TermchatError("attachment", f"{problem} Choose a vision model.")
+
+
+def _starts(turns: Sequence[Turn]) -> Iterator[int]:
+    """Where a prompt may start. Later turns move none but the last, so the server's cache holds."""
+    starts = [i for i, turn in enumerate(turns) if i == 0 or turn.role == "user"]
+    skipped = 0
+    while skipped < len(starts) - 1:
+        yield starts[skipped]
+        skipped += 1 + skipped // 4
+    yield starts[-1]

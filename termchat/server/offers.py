@@ -1,0 +1,76 @@
+"""The models that a request may name."""
+
+from datetime import UTC, datetime
+from pathlib import PurePath
+
+from termchat.chat.shelf import Choice, Shelf
+from termchat.chat.workspace import Workspace
+from termchat.core.errors import TermchatError
+from termchat.core.text import did_you_mean, one_line
+from termchat.models.catalog import ModelEntry
+from termchat.server.problems import RefusalError
+
+
+class Offers:
+    """Names from requests are only ever compared with this list; none reaches the file system."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._catalog = workspace.catalog
+        self._shelf = Shelf(workspace)
+        self._chosen: dict[str, Choice] = {}
+        self.default: Choice | None = None
+        """The model given with `-m`."""
+        if workspace.flags.model:
+            self.default = self._shelf.choose(workspace.flags.model)
+            if self.default.entry is None:
+                problem = "serve lends the models on this machine, not a remote's."
+                raise TermchatError("model", f"{problem} Point the client at that remote.")
+            self._chosen[_public(self.default.entry)] = self.default
+
+    def listed(self) -> dict[str, ModelEntry]:
+        """By name, with the default first."""
+        first = [self.default.entry] if self.default and self.default.entry else []
+        listed: dict[str, ModelEntry] = {}
+        for entry in (*first, *self._catalog.entries()):
+            listed.setdefault(_public(entry), entry)
+        return listed
+
+    def choose(self, asked: str) -> tuple[str, Choice]:
+        """The listed name that `asked` means, and what to load for it."""
+        if asked in self._chosen:  # spares each request a scan of the disk
+            return asked, self._chosen[asked]
+        listed = self.listed()
+        name = self._match(asked, list(listed))
+        if name not in self._chosen:
+            self._chosen[name] = self._shelf.choose(str(listed[name].path))
+        return name, self._chosen[name]
+
+    def _match(self, asked: str, names: list[str]) -> str:
+        if not asked:
+            if self.default or len(names) == 1:
+                return names[0]
+            raise RefusalError(400, "The request names no model. Set model to a listed name.")
+        wanted = asked.casefold().removesuffix(":latest")
+        matches = (
+            [name for name in names if name == asked]
+            or [name for name in names if name.casefold().removesuffix(":latest") == wanted]
+            or [name for name in names if name.casefold().rpartition(":")[0] == wanted != ""]
+        )
+        if len(matches) == 1:
+            return matches[0]
+        shown = one_line(asked, 80)
+        hint = did_you_mean(shown, matches or names) or " GET /v1/models lists them."
+        raise RefusalError(404, f"No model is listed as {shown}.{hint}", "model_not_found")
+
+
+def _public(entry: ModelEntry) -> str:
+    """The catalog falls back on a path where two names clash."""
+    name = PurePath(entry.name)
+    return name.stem if name.is_absolute() else entry.name
+
+
+def modified(entry: ModelEntry) -> datetime:
+    try:
+        return datetime.fromtimestamp(entry.path.stat().st_mtime, UTC)
+    except OSError:
+        return datetime.fromtimestamp(0, UTC)

@@ -1,0 +1,103 @@
+"""The OpenAI-style routes."""
+
+import secrets
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from termchat.core.protocol import ReplyFinished, TokenGenerated
+from termchat.models.catalog import ModelEntry
+from termchat.server.fields import Fields
+from termchat.server.offers import modified
+from termchat.server.openai_requests import read_completion
+from termchat.server.problems import RefusalError
+from termchat.server.replies import Desk, Reply, finish_reason
+from termchat.server.wire import Outlet, Posted, json_response
+
+
+class OpenAiRoutes:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self.routes = [
+            Route("/v1/chat/completions", Posted(self._complete), methods=["POST"]),
+            Route("/v1/models", self._models),
+            Route("/health", self._health),
+        ]
+
+    async def _complete(self, body: Fields, outlet: Outlet) -> None:
+        usage_apart = bool(body.child("stream_options").flag("include_usage"))
+        async with self._desk.reply(body, read_completion) as reply:
+            head = {
+                "id": f"chatcmpl-{secrets.token_hex(12)}",
+                "object": "chat.completion.chunk" if reply.ask.stream else "chat.completion",
+                "created": int(time.time()),
+                "model": reply.model,
+            }
+            if reply.ask.stream:
+                await _stream(reply, head, outlet, usage_apart=usage_apart)
+                return
+            tokens, result = await reply.whole(), await reply.finished()
+            message = {"role": "assistant", **_said(tokens)}
+            choice = _choice(reply, tokens, message=message, finish_reason=finish_reason(result))
+            await outlet.whole(head | choice | _figures(result))
+
+    def _models(self, _: Request) -> Response:
+        data = [self._model(name, entry) for name, entry in self._desk.offers.listed().items()]
+        return json_response({"object": "list", "data": data})
+
+    def _model(self, name: str, entry: ModelEntry) -> dict[str, Any]:
+        info = self._desk.lender.info
+        meta: dict[str, Any] = {"vision": entry.mmproj is not None}
+        if info and info.name == entry.name:
+            meta = {"vision": info.vision, "n_ctx": info.context}
+        created = int(modified(entry).timestamp())
+        head = {"id": name, "object": "model", "created": created, "owned_by": "termchat"}
+        return head | {"meta": meta}
+
+    async def _health(self, _: Request) -> Response:
+        if self._desk.lender.loading:
+            raise RefusalError(503, "The model is loading. Try again shortly.", "loading")
+        return json_response({"status": "ok"})
+
+
+async def _stream(reply: Reply, head: dict[str, Any], outlet: Outlet, *, usage_apart: bool) -> None:
+    await outlet.stream(head | _choice(reply, (), delta={"role": "assistant", "content": ""}))
+    async for batch in reply.batches():
+        await outlet.stream(*(head | _choice(reply, [t], delta=_said([t])) for t in batch))
+    result = await reply.finished()
+    end = head | _choice(reply, (), delta={}, finish_reason=finish_reason(result))
+    figures = _figures(result)
+    last = [end, head | {"choices": []} | figures] if usage_apart else [end | figures]
+    await outlet.stream(*last, "[DONE]", last=True)
+
+
+def _said(tokens: Sequence[TokenGenerated]) -> dict[str, str]:
+    said = {"content": "".join(token.text for token in tokens)}
+    thinking = "".join(token.thinking for token in tokens)
+    return said | {"reasoning_content": thinking} if thinking else said
+
+
+def _choice(reply: Reply, tokens: Sequence[TokenGenerated], **details: object) -> dict[str, Any]:
+    entries = reply.logprobs(tokens)
+    logprobs = {"content": entries} if entries else None
+    return {"choices": [{"index": 0, "logprobs": logprobs, "finish_reason": None, **details}]}
+
+
+def _figures(result: ReplyFinished) -> dict[str, Any]:
+    usage = result.usage
+    return {
+        "usage": {
+            "prompt_tokens": usage.prompt_tokens,
+            "completion_tokens": usage.completion_tokens,
+            "total_tokens": usage.prompt_tokens + usage.completion_tokens,
+            "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
+        },
+        "timings": {
+            "prompt_ms": round(result.timings.first_token_s * 1000),
+            "predicted_per_second": result.timings.tokens_per_s,
+        },
+    }

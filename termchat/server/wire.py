@@ -1,0 +1,129 @@
+"""Carries requests and answers over ASGI, in either protocol's framing."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from termchat.core.errors import TermchatError
+from termchat.core.text import byte_size
+from termchat.server.fields import Fields
+from termchat.server.problems import RefusalError, refusal_for
+
+MAX_BODY = 32 * 10**6
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Framing:
+    media_type: str
+    line: str
+    """How one object of a stream is written."""
+    error: Callable[[RefusalError], Mapping[str, Any]]
+
+
+def _openai_error(refusal: RefusalError) -> Mapping[str, Any]:
+    kind = "invalid_request_error" if refusal.status < 500 else "server_error"
+    kind = "authentication_error" if refusal.status == 401 else kind
+    return {
+        "error": {"message": refusal.message, "type": kind, "param": None, "code": refusal.code}
+    }
+
+
+_OPENAI = Framing("text/event-stream", "data: {}\n\n", _openai_error)
+_OLLAMA = Framing("application/x-ndjson", "{}\n", lambda refusal: {"error": refusal.message})
+
+
+def _framing(scope: Scope) -> Framing:
+    return _OLLAMA if scope["path"].startswith("/api/") else _OPENAI
+
+
+def json_response(content: object, status: int = 200) -> Response:
+    # Starlette's own cannot encode the lone surrogate that a file's name may hold.
+    return Response(json.dumps(content), status, _HEADERS.get(status), "application/json")
+
+
+def error_response(scope: Scope, error: TermchatError) -> Response:
+    refusal = refusal_for(error)
+    return json_response(_framing(scope).error(refusal), refusal.status)
+
+
+class Outlet:
+    """The answer to one request: a whole object, or a stream that starts with its first."""
+
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._scope, self._receive, self._send = scope, receive, send
+        self._framing = _framing(scope)
+        self._streaming = False
+
+    async def whole(self, content: object) -> None:
+        await json_response(content)(self._scope, self._receive, self._send)
+
+    async def stream(self, *items: Mapping[str, Any] | str, last: bool = False) -> None:
+        if not self._streaming:
+            self._streaming = True
+            kind = self._framing.media_type.encode()
+            headers = [(b"content-type", kind), (b"cache-control", b"no-cache")]
+            await self._send({"type": "http.response.start", "status": 200, "headers": headers})
+        lines = (item if isinstance(item, str) else json.dumps(item) for item in items)
+        body = "".join(map(self._framing.line.format, lines)).encode()
+        await self._send({"type": "http.response.body", "body": body, "more_body": not last})
+
+    async def fail(self, error: TermchatError) -> None:
+        if self._streaming:
+            await self.stream(self._framing.error(refusal_for(error)), last=True)
+        else:
+            await error_response(self._scope, error)(self._scope, self._receive, self._send)
+
+
+class Posted:
+    """An ASGI app for a handler of JSON, which is cancelled when the client goes away."""
+
+    def __init__(self, handler: Callable[[Fields, Outlet], Awaitable[None]]) -> None:
+        self._handler = handler
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        outlet = Outlet(scope, receive, send)
+        try:
+            body = Fields.parse(await _read(Request(scope, receive)))
+        except ClientDisconnect:
+            return
+        except TermchatError as error:
+            await outlet.fail(error)
+            return
+        async with asyncio.TaskGroup() as tasks:
+            answering = tasks.create_task(self._answer(body, outlet))
+            # Once the body is read, the only message left to come is the disconnect.
+            leaving = asyncio.ensure_future(receive())
+            await asyncio.wait([answering, leaving], return_when=asyncio.FIRST_COMPLETED)
+            answering.cancel()
+            leaving.cancel()
+
+    async def _answer(self, body: Fields, outlet: Outlet) -> None:
+        try:
+            await self._handler(body, outlet)
+        except TermchatError as error:
+            await outlet.fail(error)
+        except Exception:
+            log.exception("A request failed")
+            problem = "The server failed unexpectedly. Its log file has the details."
+            await outlet.fail(TermchatError("engine", problem))
+
+
+async def _read(request: Request) -> bytes:
+    problem = f"The body is larger than the limit of {byte_size(MAX_BODY)}. Send less."
+    if int(request.headers.get("content-length", 0)) > MAX_BODY:
+        raise RefusalError(413, problem, "body_too_large")
+    body = bytearray()
+    async for piece in request.stream():
+        body += piece
+        if len(body) > MAX_BODY:
+            raise RefusalError(413, problem, "body_too_large")
+    return bytes(body)
