@@ -1,5 +1,6 @@
 """The steps of a pull, from a repository or folder to a whole model on the shelf."""
 
+import itertools
 import re
 import shutil
 import tempfile
@@ -60,7 +61,7 @@ def sizes_on_offer(reference: Reference, meter: Meter) -> dict[str, int]:
 
 def import_folder(folder: Path, models: Path, meter: Meter) -> str:
     folder = folder.resolve()
-    title = re.sub(r"[^A-Za-z0-9_.-]+", "-", folder.name)[:80].strip(".-") or "model"
+    title = _title(folder)
     try:
         weights = weight_names(path.name for path in folder.iterdir())
         if not weights:
@@ -79,18 +80,25 @@ def import_folder(folder: Path, models: Path, meter: Meter) -> str:
         ) from None
     # Two checkpoints may share a folder name, and one may be trained further: neither may be
     # mistaken for the other, or replace it.
-    for number in range(1, 10**6):
-        slot = Slot(models, f"local/{title}" + (f"-{number}" if number > 1 else ""), QUANTISATION)
+    repos = (f"local/{title}-{n}" if n > 1 else f"local/{title}" for n in itertools.count(1))
+    while True:
+        slot = Slot(models, next(repos), QUANTISATION)
+        with _filling(slot, meter) as needed:
+            if needed:
+                _empty(slot.draft)
+                slot.require_space(_size(plans))
+                checkpoint.convert(plans, slot.draft, meter)
+                (slot.draft / ORIGIN).write_text(origin)
         mark = slot.folder / ORIGIN
-        if not slot.is_whole() or (mark.is_file() and mark.read_text() == origin):
-            break
-    with _filling(slot, meter) as needed:
-        if needed:
-            _empty(slot.draft)
-            slot.require_space(_size(plans))
-            checkpoint.convert(plans, slot.draft, meter)
-            (slot.draft / ORIGIN).write_text(origin)
-    return slot.name
+        if mark.is_file() and mark.read_bytes() == origin.encode():
+            return slot.name
+
+
+def _title(folder: Path) -> str:
+    # A snapshot in the Hugging Face cache is named by its commit, and its model two levels up.
+    cached = folder.parent.name == "snapshots"
+    name = folder.parent.parent.name.rpartition("--")[2] if cached else folder.name
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", name)[:80].strip(".-") or "model"
 
 
 def _pull_listed(hub: Hub, reference: Reference, models: Path, meter: Meter) -> str:
@@ -135,7 +143,7 @@ def _filling(slot: Slot, meter: Meter) -> Iterator[bool]:
 
 
 def _download_offer(hub: Hub, offer: Offer, slot: Slot, meter: Meter) -> None:
-    slot.reopen()
+    slot.reopen(file.name for file in offer.files)
     discard_others(offer.files, slot.draft)
     slot.require_space(missing_bytes(offer.files, slot.draft))
     meter.expect(offer.size)

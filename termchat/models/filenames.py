@@ -1,6 +1,7 @@
 """What a GGUF file's name says about it."""
 
 import re
+from functools import lru_cache
 from pathlib import Path
 
 from termchat.models import quantisations
@@ -53,6 +54,7 @@ def shards(path: Path) -> list[Path]:
     return [path.parent / name for name in shard_names(path.name)]
 
 
+@lru_cache(maxsize=4096)  # pairing asks for every model and projector of a folder, crosswise
 def family(name: str) -> frozenset[str]:
     """The words that tell one model from another, whatever the quantisation."""
     words = re.findall(r"[^\W_]+", quantisations.IN_NAME.sub("", stem(name)).lower())

@@ -68,6 +68,8 @@ class Header:
         values: dict[str, Value] = {}
         for row in SAMPLING.values():
             raw = self.metadata.get(f"general.sampling.{row.gguf}") if row.gguf else None
+            if raw is None:
+                continue
             with suppress(TermchatError):
                 # Stored as float32, in which 0.95 reads back as 0.949999988.
                 values[row.name] = row.parse(f"{raw:.6g}" if isinstance(raw, float) else raw)

@@ -22,16 +22,22 @@ class HeaderCache:
         self._cache = cache
         self._stored: dict[str, Any] = {}
         self._used: dict[str, Any] = {}
+        self._headers: dict[Path, Header] = {}
         with suppress(ValueError):
             self._stored = json.loads(bytes(cache.read(_KEY) or b""))
 
     def read(self, path: Path) -> Header:
+        if path not in self._headers:
+            self._headers[path] = self._recall(path)
+        return self._headers[path]
+
+    def _recall(self, path: Path) -> Header:
         try:
             stats = [shard.stat() for shard in filenames.shards(path)]
         except (OSError, ValueError):
             return read_header(path)  # raises the error that explains it
         key = digest(str(path), [(s.st_size, s.st_mtime_ns, s.st_ino) for s in stats])
-        values = self._used.get(key) or self._stored.get(key) or vars(read_header(path))
+        values = self._stored.get(key) or vars(read_header(path))
         self._used[key] = values
         return Header(**_with_tuples(values | {"metadata": _with_tuples(values["metadata"])}))
 

@@ -4,7 +4,7 @@ import errno
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -72,11 +72,12 @@ class Slot:
         finally:
             lock.release()
 
-    def reopen(self) -> None:
+    def reopen(self, names: Iterable[str]) -> None:
         """Make the draft, from the damaged model if there is one, since most of it may be good."""
         self.draft.mkdir(parents=True, exist_ok=True)
-        for path in self.folder.glob("*.gguf"):
-            path.replace(self.draft / path.name)
+        for name in names:
+            with suppress(FileNotFoundError):
+                (self.folder / name).replace(self.draft / name)
 
     def require_space(self, needed: int) -> None:
         free = shutil.disk_usage(self.workspace.parent).free

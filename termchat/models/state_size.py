@@ -29,14 +29,16 @@ def state_sizes(header: Header, ctx: int, kv_type: str, batch: int) -> list[int]
     with_own_cache = layers - header.number("attention.shared_kv_layers")
     window = padded(min(header.number("attention.sliding_window") + batch, ctx))
     recurrent = _recurrent_values(header) * _FLOAT
+    head = {slides: _head_values(header, slides) for slides in (False, True)}
+    # Falcon-H1 runs attention and a state space side by side in every layer.
+    parallel = header.architecture == "falcon-h1"
     sizes = []
     for layer, (heads, slides) in enumerate(
         zip(_kv_heads(header, layers), _sliding(header, layers), strict=True)
     ):
         cells = 0 if layer >= with_own_cache else window if slides else padded(ctx)
-        cache = int(cells * heads * _head_values(header, slides) * _BYTES_PER_VALUE[kv_type])
-        # Falcon-H1 runs attention and a state space side by side in every layer.
-        sizes.append(cache + (recurrent if not heads or header.architecture == "falcon-h1" else 0))
+        cache = int(cells * heads * head[slides] * _BYTES_PER_VALUE[kv_type])
+        sizes.append(cache + (recurrent if parallel or not heads else 0))
     return sizes
 
 

@@ -1,0 +1,182 @@
+import re
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from termchat.core.loading import LoadOptions
+from termchat.models import fit
+from termchat.models.fit import Memory
+from termchat.models.header import read_header
+from termchat.models.references import is_repo_reference
+from termchat.models.starters import STARTERS, best_starter
+from termchat.models.state_size import state_sizes
+from tests.models import builders, native
+
+GB = 10**9
+OPTIONS = LoadOptions()
+WIDTH = 128
+FEED_FORWARD = {f"ffn_{part}.weight": (WIDTH, WIDTH) for part in ("gate", "up", "down")}
+NORMS = {"attn_norm.weight": (WIDTH,), "post_attention_norm.weight": (WIDTH,)}
+ATTENTION = {f"attn_{part}.weight": (64, WIDTH) for part in "kv"}
+ATTENTION |= {f"attn_{part}_norm.weight": (32,) for part in "qk"}
+ATTENTION |= {"attn_output.weight": (WIDTH, WIDTH)} | NORMS | FEED_FORWARD
+GEMMA_LAYER = ATTENTION | {"attn_q.weight": (WIDTH, WIDTH)}
+GEMMA_LAYER |= {"ffn_norm.weight": (WIDTH,), "post_ffw_norm.weight": (WIDTH,)}
+QWEN_ATTENTION = ATTENTION | {"attn_q.weight": (2 * WIDTH, WIDTH)}
+QWEN_RECURRENT = (NORMS | FEED_FORWARD) | {
+    "attn_qkv.weight": (1024, WIDTH),
+    "attn_gate.weight": (512, WIDTH),
+    "ssm_conv1d.weight": (1024, 4),
+    "ssm_dt.bias": (4,),
+    "ssm_a": (4,),
+    "ssm_beta.weight": (4, WIDTH),
+    "ssm_alpha.weight": (4, WIDTH),
+    "ssm_norm.weight": (128,),
+    "ssm_out.weight": (WIDTH, 512),
+}
+MAMBA_LAYER = {
+    "attn_norm.weight": (WIDTH,),
+    "ssm_in.weight": (512, WIDTH),
+    "ssm_conv1d.weight": (256, 4),
+    "ssm_conv1d.bias": (256,),
+    "ssm_x.weight": (260, 256),
+    "ssm_dt.weight": (256, 4),
+    "ssm_dt.bias": (256,),
+    "ssm_a": (256, 128),
+    "ssm_d": (256,),
+    "ssm_out.weight": (WIDTH, 256),
+}
+HEADS = {"attention.head_count": 4, "attention.head_count_kv": 2, "feed_forward_length": WIDTH}
+STATE = {"ssm.conv_kernel": 4, "ssm.state_size": 128, "ssm.time_step_rank": 4}
+HYBRID = {"ssm.inner_size": 512, "ssm.group_count": 2, "rope.dimension_sections": [4, 4, 8, 0]}
+FAMILIES = {
+    "gemma3": (HEADS | {"attention.sliding_window": 512}, [GEMMA_LAYER] * 7),
+    "qwen35": (HEADS | STATE | HYBRID, ([QWEN_RECURRENT] * 3 + [QWEN_ATTENTION]) * 2),
+    "mamba": (STATE | {"ssm.inner_size": 256, "attention.head_count": 0}, [MAMBA_LAYER] * 8),
+}
+
+
+def allocated(path, ctx):
+    """The MiB of context memory that llama.cpp reports."""
+    log = native.load_log(path, ctx)
+    sizes = re.findall(r"(?:KV|RS) buffer size = +([\d.]+) MiB", log)
+    assert sizes, log
+    return sum(map(float, sizes))
+
+
+def predicted(path, ctx):
+    return sum(state_sizes(read_header(path), ctx, "f16", 64)) / 2**20
+
+
+@pytest.fixture
+def large(tmp_path):
+    """5 GB of weights, and 131 kB for each token of context."""
+    settings = {
+        "*.block_count": 32,
+        "*.context_length": 262144,
+        "*.attention.head_count": 32,
+        "*.attention.head_count_kv": 8,
+    }
+    header = read_header(builders.model(tmp_path / "m.gguf", settings))
+    layers = (150 * 10**6,) * 32
+    return replace(header, width=4096, size=5 * GB, layer_sizes=layers, output_size=200 * 10**6)
+
+
+def test_the_kv_cache_of_a_real_model_is_what_llama_cpp_allocates(text_model):
+    path = text_model.path
+    assert predicted(path, 3000) == pytest.approx(allocated(path, 3000), abs=0.02)
+
+
+@pytest.mark.parametrize("architecture", FAMILIES)
+def test_windowed_hybrid_and_recurrent_state_is_what_llama_cpp_allocates(tmp_path, architecture):
+    settings, layers = FAMILIES[architecture]
+    settings = settings | {"block_count": len(layers), "context_length": 8192, "vocab_size": 8}
+    settings |= {"embedding_length": WIDTH, "attention.layer_norm_rms_epsilon": 1e-6}
+    metadata = {f"*.{key}": value for key, value in settings.items()}
+    tensors = {"token_embd.weight": (8, WIDTH), "output_norm.weight": (WIDTH,)}
+    for number, layer in enumerate(layers):
+        tensors |= {f"blk.{number}.{name}": shape for name, shape in layer.items()}
+    metadata["tokenizer.ggml.model"] = "none"
+    path = builders.write_gguf(tmp_path / "m.gguf", architecture, metadata, tensors)
+    assert predicted(path, 8192) == pytest.approx(allocated(path, 8192), abs=0.02)
+
+
+def test_per_layer_arrays_and_shared_layers_are_followed(tmp_path):
+    settings = {
+        "*.block_count": 4,
+        "*.attention.head_count_kv": [1, 2, 0, 2],
+        "*.attention.sliding_window": 128,
+        "*.attention.sliding_window_pattern": [True, False, False, False],
+        "*.attention.key_length_swa": 24,
+        "*.attention.shared_kv_layers": 1,
+    }
+    header = read_header(builders.model(tmp_path / "m.gguf", settings))
+    assert state_sizes(header, 1024, "f16", 64) == [256 * 32 * 2, 1024 * 2 * 16 * 2, 0, 0]
+
+
+def test_a_quantised_cache_and_a_projector_change_the_estimate(large, vision_model):
+    usual = fit.estimate(large, None, OPTIONS, 32768)
+    assert usual - fit.estimate(large, None, LoadOptions(kv_type="q8_0"), 32768) > 2 * GB
+    seeing = fit.estimate(large, vision_model.projector, OPTIONS, 32768)
+    assert seeing - usual > vision_model.projector.size
+
+
+def test_the_verdict_counts_ram_and_vram():
+    verdicts = [fit.verdict(size * GB, Memory(6 * GB, 4 * GB)) for size in (8, 9, 11)]
+    assert verdicts == ["fits", "tight", "too big"]
+
+
+@pytest.mark.parametrize(
+    ("memory", "context"),
+    [
+        (Memory(500 * GB), 32768),
+        (Memory(10 * GB), 16384),
+        (Memory(8 * GB), 8192),
+        (Memory(GB), 4096),
+        (Memory(64 * GB, 9 * GB), 16384),
+        (Memory(64 * GB, 2 * GB), 32768),
+    ],
+)
+def test_the_default_context_follows_free_memory(large, memory, context):
+    assert fit.default_context(large, None, OPTIONS, memory) == context
+
+
+def test_the_default_context_yields_to_the_model_and_the_user(text_model):
+    assert fit.default_context(text_model.header, None, OPTIONS, Memory(64 * GB)) == 8192
+    assert fit.default_context(text_model.header, None, LoadOptions(99), Memory(1)) == 99
+
+
+def test_vram_is_not_counted_for_a_model_kept_off_the_gpu(large):
+    memory = Memory(2 * GB, 24 * GB)
+    assert fit.assess(large, None, OPTIONS, memory)[1] == "fits"
+    assert fit.assess(large, None, LoadOptions(gpu_layers=0), memory)[1] == "too big"
+
+
+@given(st.integers(0, 12 * GB), st.integers(0, 12 * GB), st.integers(1, 65536))
+def test_gpu_layers_grow_with_vram_and_never_exceed_it(large, vram, more, ctx):
+    fewer, layers = (
+        fit.gpu_layers_that_fit(large, None, OPTIONS, ctx, Memory(GB, size))
+        for size in (vram, vram + more)
+    )
+    assert 0 <= fewer <= layers <= 33
+    assert fewer * large.layer_sizes[0] <= vram
+    assert fit.gpu_layers_that_fit(large, None, OPTIONS, ctx, Memory(GB, 24 * GB)) == 33
+
+
+@pytest.mark.parametrize(
+    ("memory", "part"),
+    [
+        (Memory(8 * GB, 16 * GB), "9B"),
+        (Memory(64 * GB), "4B"),
+        (Memory(4 * GB), "Qwen3.5-2B"),
+        (Memory(1), "256M"),
+    ],
+)
+def test_the_best_starter_suits_the_machine(memory, part):
+    assert part in best_starter(memory).reference
+
+
+def test_every_starter_is_a_reference():
+    assert all(is_repo_reference(starter.reference) for starter in STARTERS)

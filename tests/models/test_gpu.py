@@ -1,0 +1,67 @@
+import platform
+import sys
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from termchat.models import gpu, memory
+from tests.models.builders import write_files
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="stands in for POSIX programs")
+
+
+@pytest.fixture(autouse=True)
+def machine(tmp_path, monkeypatch):
+    """A machine with 32 GB free and no GPU, whose devices and programs are in `tmp_path`."""
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(platform, "system", lambda: "Linux")
+    monkeypatch.setattr(gpu, "_CARDS", tmp_path)
+    monkeypatch.setattr(memory, "_CONTROL_GROUP", tmp_path)
+    package = SimpleNamespace(submodule_search_locations=[tmp_path])
+    monkeypatch.setattr(gpu, "find_spec", lambda _: package)
+    ram = SimpleNamespace(available=32 * 10**9, total=36 * 10**9)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: ram)
+
+
+def nvidia_smi(folder, script):
+    (folder / "nvidia-smi").write_text(f"#!/bin/sh\n{script}\n")
+    (folder / "nvidia-smi").chmod(0o755)
+
+
+def test_without_a_working_gpu_there_is_no_hint(tmp_path):
+    assert gpu.rebuild_hint() is None
+    nvidia_smi(tmp_path, "echo no driver; exit 9")
+    assert gpu.rebuild_hint() is None
+
+
+def test_the_hint_rebuilds_this_version_for_this_gpu(tmp_path):
+    write_files(tmp_path, {"renderD128/device/vendor": b"0x1002\n"})
+    assert "GGML_VULKAN=on" in gpu.rebuild_hint()
+    nvidia_smi(tmp_path, "echo 8000")
+    assert "CMAKE_ARGS=-DGGML_CUDA=on" in gpu.rebuild_hint()
+    assert "llama-cpp-python==0." in gpu.rebuild_hint()
+
+
+def test_vram_counts_only_if_the_build_can_use_it(tmp_path):
+    nvidia_smi(tmp_path, "echo 1000; echo '[N/A]'; echo 24")
+    card = {"vendor": b"0x1002", "mem_info_vram_total": b"9", "mem_info_vram_used": b"2"}
+    write_files(tmp_path / "renderD128/device", card)
+    write_files(tmp_path, {"lib/libggml-cpu.so": b""})
+    assert memory.free_memory() == memory.Memory(32 * 10**9)
+    write_files(tmp_path, {"lib/libggml-vulkan.so": b""})
+    assert memory.free_memory().vram == 2**30 + 7
+
+
+def test_unified_memory_is_not_counted_twice(tmp_path, monkeypatch):
+    monkeypatch.setattr(platform, "system", lambda: "Darwin")
+    monkeypatch.setattr(platform, "machine", lambda: "arm64")
+    write_files(tmp_path, {"lib/libggml-metal.dylib": b""})
+    assert memory.free_memory() == memory.Memory(8 * 10**9, 24 * 10**9, unified=True)
+
+
+def test_a_containers_limit_caps_free_ram(tmp_path):
+    write_files(tmp_path, {"memory.max": b"max\n", "memory.stat": b"anon 1000\nfile 9999\n"})
+    assert memory.free_ram() == 32 * 10**9
+    write_files(tmp_path, {"memory.max": b"5000\n"})
+    assert memory.free_ram() == 4000

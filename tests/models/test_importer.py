@@ -1,0 +1,250 @@
+import json
+import queue
+from contextlib import closing, suppress
+from io import BytesIO
+
+import numpy as np
+import pytest
+from gguf import TokenType
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from llama_cpp import Llama
+from PIL import Image, ImageDraw
+
+from termchat.core.errors import StoppedError, TermchatError
+from termchat.core.loading import LoadOptions, LocalModel
+from termchat.core.prompt import File, Prompt, Turn
+from termchat.core.protocol import Generate, Load, ReplyFinished, RequestFailed
+from termchat.core.sampling import Sampling
+from termchat.engine.thread import EngineThread
+from termchat.models.catalog import Catalog
+from termchat.models.importer.tensors import read_index
+from termchat.models.pull import pull, variants
+from termchat.system.cache import Cache
+from tests.models.builders import checkpoint, checkpoint_files, tokenizer, write_files
+
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 32,
+}
+LLAMA3_DIVISORS = [1, 1 / (1 / 8 + 7 / 8 * (32 / (2 * np.pi * 100 ** (1 / 8)) - 1) / 3)]
+LLAMA3_DIVISORS += [1 / (1 / 8 + 7 / 8 * (32 / (2 * np.pi * 100 ** (2 / 8)) - 1) / 3)] + [8] * 5
+
+
+def imported(source, models):
+    return Catalog(models).find(pull(str(source), models, lambda _: None))
+
+
+def reference_logits(weights, tokens, divisors):
+    """The tiny checkpoint's forward pass, by the conventions of Transformers."""
+    count = len(tokens)
+    angles = np.outer(np.arange(count), 100.0 ** -(np.arange(8) / 8) / divisors)
+    cos, sin = np.tile(np.cos(angles), 2), np.tile(np.sin(angles), 2)
+
+    def norm(x, name):
+        return x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-5) * weights[f"{name}.weight"]
+
+    def linear(x, name):
+        return x @ weights[f"{name}_proj.weight"].T + weights.get(f"{name}_proj.bias", 0)
+
+    def heads(x):
+        split = x.reshape(count, -1, 16).swapaxes(0, 1)
+        return split.repeat(4 // len(split), axis=0)
+
+    def rotated(x):
+        return x * cos + np.concatenate([-x[..., 8:], x[..., :8]], -1) * sin
+
+    x = weights["model.embed_tokens.weight"][tokens]
+    for layer in ("model.layers.0.", "model.layers.1."):
+        h = norm(x, f"{layer}input_layernorm")
+        q, k, v = (heads(linear(h, f"{layer}self_attn.{part}")) for part in "qkv")
+        scores = np.tril(np.exp(rotated(q) @ rotated(k).swapaxes(1, 2) / 4))
+        mixed = (scores / scores.sum(-1, keepdims=True)) @ v
+        x = x + linear(mixed.swapaxes(0, 1).reshape(count, -1), f"{layer}self_attn.o")
+        h = norm(x, f"{layer}post_attention_layernorm")
+        gate, up = linear(h, f"{layer}mlp.gate"), linear(h, f"{layer}mlp.up")
+        x = x + linear(gate / (1 + np.exp(-gate)) * up, f"{layer}mlp.down")
+    output = weights.get("lm_head.weight", weights["model.embed_tokens.weight"])
+    return norm(x, "model.norm") @ output.T
+
+
+@pytest.mark.parametrize(
+    ("changes", "divisors"),
+    [
+        ({}, 1),
+        ({"tie_word_embeddings": True, "attention_bias": True}, 1),
+        ({"rope_scaling": {"type": "linear", "factor": 4}}, 4),
+        ({"rope_scaling": LLAMA3_ROPE}, LLAMA3_DIVISORS),
+    ],
+)
+def test_an_import_computes_what_its_checkpoint_does(folders, tmp_path, changes, divisors):
+    config, weights = checkpoint(**changes)
+    entry = imported(write_files(tmp_path, checkpoint_files(config, weights)), folders.models)
+    tokens = list(range(5, 250, 10))
+    with closing(Llama(str(entry.path), logits_all=True, n_threads_batch=1, verbose=False)) as llm:
+        llm.eval(tokens)
+        logits = llm.scores[: len(tokens)]
+    expected = reference_logits(weights, tokens, divisors)
+    assert np.linalg.norm(logits - expected) < 0.05 * np.linalg.norm(expected)
+
+
+def test_the_imported_projector_shows_the_model_a_picture(vision_model):
+    picture, data = Image.new("RGB", (256, 256), "white"), BytesIO()
+    ImageDraw.Draw(picture).ellipse((30, 30, 226, 226), "green")
+    picture.save(data, "PNG")
+    turn = Turn("user", "What colour is the circle?", (File("a.png", "image", data.getvalue()),))
+    options, events, text = LoadOptions(512, 1, image_detail="fast"), queue.SimpleQueue(), ""
+    with closing(EngineThread(events.put, Cache(None))) as engine:
+        engine.submit(Load(1, LocalModel("m", vision_model.path, vision_model.mmproj, options)))
+        engine.submit(Generate(2, Prompt((turn,)), Sampling(temperature=0, max_tokens=12)))
+        while not isinstance(event := events.get(), ReplyFinished | RequestFailed):
+            text += getattr(event, "text", "")
+    assert "green" in text.lower()
+
+
+def test_the_tokenizer_template_and_sampling_carry_over(folders, tmp_path):
+    files = checkpoint_files(
+        tokenizer_config={"eos_token": {"content": "<end>"}, "add_bos_token": True},
+        generation_config={"temperature": 0.6, "top_k": 20, "top_p": None},
+    )
+    write_files(tmp_path, files | {"chat_template.jinja": "é".encode()})
+    header = imported(tmp_path, folders.models).header
+    assert (header.template, header.sampling) == ("é", {"temperature": 0.6, "top_k": 20})
+    assert header.metadata["tokenizer.ggml.eos_token_id"] == 257
+    assert header.metadata["tokenizer.ggml.add_bos_token"] is True
+    kinds = (TokenType.NORMAL, TokenType.CONTROL, TokenType.USER_DEFINED, TokenType.UNUSED)
+    assert header.metadata["tokenizer.ggml.token_type"][256:260] == kinds
+
+
+def test_bfloat16_is_read_exactly(tmp_path):
+    index = json.dumps({"t": {"dtype": "BF16", "shape": [3, 1], "data_offsets": [0, 6]}}).encode()
+    path = tmp_path / "model.safetensors"
+    path.write_bytes(len(index).to_bytes(8, "little") + index + bytes.fromhex("803f 20c0 0000"))
+    blocks = read_index([path])["t"].blocks(rows=2)
+    assert [block.tolist() for block in blocks] == [[[1.0], [-2.5]], [[0.0]]]
+
+
+def test_a_checkpoint_on_the_hub_is_imported_and_its_download_removed(hub, folders):
+    config, weights = checkpoint()
+    halves = [dict(list(weights.items())[part::2]) for part in (0, 1)]
+    files = checkpoint_files(config)
+    del files["model.safetensors"]
+    for number, half in enumerate(halves, 1):
+        shard = checkpoint_files(config, half)["model.safetensors"]
+        files[f"model-0000{number}-of-00002.safetensors"] = shard
+    hub.add("org/tiny", files | {"pytorch_model.bin": b"unwanted"})
+    (variant,) = variants("org/tiny")
+    assert hub.downloads(".safetensors") == []
+    entry = imported(variant.reference, folders.models)
+    assert entry.name == "org/tiny:Q8_0"
+    assert 0.9 * entry.size < variant.size <= entry.size
+    kept = [path for path in folders.models.rglob("*") if path.is_file() and path.stat().st_size]
+    assert kept == [entry.path]
+
+
+def test_an_import_that_was_stopped_does_not_download_again(hub, folders):
+    hub.add("org/tiny", checkpoint_files())
+    stages = []
+    with pytest.raises(StoppedError):
+        pull(
+            "org/tiny",
+            folders.models,
+            lambda p: stages.append(p.stage),
+            lambda: "importing" in stages,
+        )
+    assert Catalog(folders.models).entries() == []
+    assert imported("org/tiny", folders.models).header.kind == "chat"
+    assert len(hub.downloads(".safetensors")) == 1
+
+
+def test_a_checkpoint_has_no_other_quantisation(hub, folders):
+    hub.add("org/tiny", checkpoint_files())
+    with pytest.raises(TermchatError, match="imported as Q8_0"):
+        imported("org/tiny:Q4_K_M", folders.models)
+
+
+def changed_tokenizer(**parts):
+    return checkpoint_files(tokenizer=tokenizer() | parts)
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        (
+            checkpoint_files(checkpoint(architectures=["Qwen3ForCausalLM"])[0]),
+            "is Qwen3ForCausalLM",
+        ),
+        (checkpoint_files(checkpoint(quantization_config={"bits": 4})[0]), "already quantised"),
+        (checkpoint_files(checkpoint(rope_scaling={"type": "yarn"})[0]), "yarn RoPE"),
+        (checkpoint_files(checkpoint(hidden_act="relu")[0]), "activation relu"),
+        (checkpoint_files(checkpoint(vocab_size=100)[0]), "more tokens than the model"),
+        (checkpoint_files(tokenizer_config={}), "no token that ends a reply"),
+        (changed_tokenizer(pre_tokenizer={"type": "Metaspace"}), "not byte-level BPE"),
+        (changed_tokenizer(pre_tokenizer={"type": "ByteLevel", "use_regex": False}), "splits text"),
+        (changed_tokenizer(added_tokens=[{"id": 260, "content": "ab"}]), "a token twice"),
+        (checkpoint_files() | {"config.json": b"{"}, "config.json is damaged"),
+        ({"config.json": b"{}", "pytorch_model.bin": b"x"}, "no model.safetensors"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_other_checkpoints_are_refused_before_their_weights_download(hub, folders, files, cause):
+    hub.add("org/other", files)
+    for attempt in (lambda: imported("org/other", folders.models), lambda: variants("org/other")):
+        with pytest.raises(TermchatError, match=f"org/other cannot be imported: .*{cause}"):
+            attempt()
+    assert hub.downloads(".safetensors") == []
+
+
+@pytest.mark.parametrize(
+    ("name", "tensor", "cause"),
+    [
+        ("model.norm.weight", None, "lack model.norm.weight"),
+        ("model.norm.weight", np.ones(3, np.float32), "shape of model.norm.weight"),
+        ("model.norm.weight", np.full(64, np.nan, np.float32), "not numbers"),
+        ("model.norm.weight", np.ones(64, np.int8), "weights are I8"),
+        ("model.q_norm.weight", np.ones(64, np.float32), "unknown part model.q_norm"),
+    ],
+)
+def test_weights_that_disagree_with_the_plan_leave_no_model(folders, tmp_path, name, tensor, cause):
+    config, weights = checkpoint()
+    weights = {key: value for key, value in (weights | {name: tensor}).items() if value is not None}
+    with pytest.raises(TermchatError, match=cause):
+        imported(write_files(tmp_path, checkpoint_files(config, weights)), folders.models)
+    assert list(folders.models.rglob("*.gguf")) == []
+
+
+def test_truncated_weights_are_named(folders, tmp_path):
+    files = checkpoint_files()
+    write_files(tmp_path, files | {"model.safetensors": files["model.safetensors"][:-1]})
+    with pytest.raises(TermchatError, match=r"model\.safetensors is damaged or cut short"):
+        imported(tmp_path, folders.models)
+
+
+def test_folders_of_one_name_stay_distinct_and_untouched(folders, tmp_path):
+    files = checkpoint_files()
+    first, second = (write_files(tmp_path / run / "final", files) for run in "ab")
+    names = [imported(source, folders.models).name for source in (first, second, first)]
+    assert names == ["local/final:Q8_0", "local/final-2:Q8_0", "local/final:Q8_0"]
+    assert {path.name: path.read_bytes() for path in first.iterdir()} == files
+
+
+def test_a_snapshot_in_the_hub_cache_is_named_after_its_model(folders, tmp_path):
+    snapshot = write_files(tmp_path / "models--org--tiny/snapshots/0a1b", checkpoint_files())
+    assert imported(snapshot, folders.models).name == "local/tiny:Q8_0"
+
+
+ODD = st.sampled_from([None, -1, 0, 3, 2**70, 1e300, True, "x", [], [[]], {}, {"type": 1}])
+KEYS = [*checkpoint()[0], "rope_scaling", "head_dim", "eos_token_id", *tokenizer()]
+
+
+@settings(max_examples=150)
+@given(st.sampled_from(KEYS), ODD)
+def test_any_odd_field_ends_in_a_model_or_a_message(tmp_path_factory, key, value):
+    folder = tmp_path_factory.mktemp("odd")
+    files = checkpoint_files(checkpoint(**{key: value})[0], tokenizer=tokenizer() | {key: value})
+    with suppress(TermchatError):
+        pull(str(write_files(folder / "source", files)), folder / "models", lambda _: None)
+    assert Catalog(folder / "models").scan().problems == []
