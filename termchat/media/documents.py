@@ -36,7 +36,8 @@ def decode_text(data: bytes, name: str) -> str:
         problem = f"{name} is a binary file (an archive or an office document)."
         raise TermchatError("attachment", f"{problem} Unpack it, or export it as PDF or text.")
     start = decode(data[:_SAMPLE])
-    if len(_BINARY_CONTROLS.findall(start)) > len(start) / 100:
+    # A stray control character, as a crash leaves in a log, does not make text binary.
+    if len(_BINARY_CONTROLS.findall(start)) > min(len(start) / 20, 1 + len(start) / 100):
         problem = f"{name} is a binary file."
         raise TermchatError("attachment", f"{problem} Attach text, a PDF or an image instead.")
     return unix_newlines(decode(data)).removesuffix(_DOS_END)

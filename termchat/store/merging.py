@@ -24,14 +24,15 @@ class Base:
 
     messages: Messages = field(default_factory=dict)
     """Under their ids in memory; negative for those that we have since removed."""
-    arrivals: Mapping[int, int] = field(default_factory=dict)
-    """The order in which messages reached the file. Those it was opened with are left out."""
+    original: frozenset[int] = frozenset()
+    """Those that have been in every version since we opened the file."""
     settings: tuple[_Settings, ...] = ()
     """Each version of the top of the file, oldest first."""
 
     @classmethod
     def opened(cls, conversation: Conversation) -> "Base":
-        return cls(dict(conversation.messages), {}, (_settings(conversation),))
+        messages = dict(conversation.messages)
+        return cls(messages, frozenset(messages), (_settings(conversation),))
 
     def written(self, conversation: Conversation) -> "Base":
         messages = dict(conversation.messages)
@@ -41,12 +42,10 @@ class Base:
         self, messages: Messages, earlier: Mapping[int, int], top: Conversation
     ) -> "Base":
         """The next version, given the id here of each of its messages that is not new."""
-        arrivals = {new: self.arrivals[old] for new, old in earlier.items() if old in self.arrivals}
-        start = max(self.arrivals.values(), default=0) + 1
-        arrivals |= {n: at for at, n in enumerate((n for n in messages if n not in earlier), start)}
+        original = frozenset(new for new, old in earlier.items() if old in self.original)
         latest = _settings(top)
         earlier_settings = (old for old in self.settings if not _same(old, latest))
-        return Base(messages, arrivals, (*earlier_settings, latest))
+        return Base(messages, original, (*earlier_settings, latest))
 
 
 def merge(ours: Conversation, theirs: Conversation, base: Base) -> tuple[Base, bool]:
@@ -90,7 +89,10 @@ class _TreeMerge:
         for n, their in self._theirs.items():
             old = self._base.messages.get(self._base_id.get(n, ROOT))
             if old and old.timings and rounded(old.timings) == their.timings:
-                their = self._theirs[n] = replace(their, timings=old.timings)
+                their = replace(their, timings=old.timings)
+            if old and _is_earlier(their, old):
+                their, self.stale = _placed(old, n, their.parent), True
+            self._theirs[n] = their
             our = self._ours.get(self._kept.get(old.id, ROOT) if old else both_new.get(n, ROOT))
             if our and (merged := self._merged(our, their, old or _ancestor(our, their))):
                 self.live_id[n], self.result[our.id] = our.id, merged
@@ -101,9 +103,6 @@ class _TreeMerge:
     def _merged(self, our: Message, their: Message, old: Message) -> Message | None:
         """None where both changed the text, so that each version needs a branch."""
         if not (changes := _changes(old, their)):
-            return our
-        if _is_earlier(their, old):
-            self.stale = True
             return our
         own = _changes(old, our)
         clashes = [name for name in ("text", "thinking") if name in changes and name in own]
@@ -126,17 +125,15 @@ class _TreeMerge:
             self.result[live] = _placed(self.result[live], live, parent)
 
     def _drop_deleted(self) -> None:
-        arrivals, held = self._base.arrivals, set(self._base_id.values())
-        # Their copy is no older than the latest arrival in it. An emptied file proves nothing.
-        seen = max((arrivals.get(n, 0) for n in held), default=-1)
+        held = set(self._base_id.values())
         missing = {live: self._base.messages[n] for n, live in self._kept.items() if n not in held}
+        # Their copy once had these, so they were taken out on purpose.
+        seen = _with_ancestors(self._base.messages, held) | (self._base.original if held else set())
         deleted = {
             live
             for live, old in missing.items()
             if not _changes(old, self._ours[live])
-            and (
-                arrivals.get(old.id, 0) <= seen or not (old.text or old.thinking or old.attachments)
-            )
+            and (old.id in seen or not (old.text or old.thinking or old.attachments))
         }
         for live in deleted - _with_ancestors(self.result, self.result.keys() - deleted):
             del self.result[live]
@@ -193,7 +190,7 @@ def _ancestor(our: Message, their: Message) -> Message:
 
 def _is_earlier(their: Message, old: Message) -> bool:
     """Whether theirs is a reply that had yet to grow, rather than one that a person cut short."""
-    if not _extends(old, their) or _extends(their, old):
+    if _extends(their, old) or not _extends(old, their):
         return False
     unfinished = (
         their.role == "assistant" and their.created and their.finish in (None, "interrupted")

@@ -19,6 +19,8 @@ MAX_SETTINGS_BYTES = 10 * 10**6
 MAX_DEPTH = 32
 _INTEGER_BITS = 64
 _HINTS = (
+    (re.compile("^```"), "Remove the Markdown fence around the file."),
+    (re.compile('^[^"]*[\xa0\u200b\u3000]'), "Retype the spaces: one is not a plain space."),
     (re.compile("=\\s*[“”‘’„]"), 'Use straight quotes (").'),
     (re.compile(r'"(?:[A-Za-z]:)?\\[A-Za-z]'), "Put a Windows path in single quotes."),
     (re.compile(r"=\s*(?i:true|false)\s*$"), "Write true and false in lower case, once per key."),

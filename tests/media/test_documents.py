@@ -59,6 +59,11 @@ def test_a_stray_byte_in_utf8_is_replaced_alone():
     assert decode_text("größer ".encode() + b"\xff", "a") == "größer \ufffd"
 
 
+def test_a_stray_nul_does_not_make_text_binary():
+    text = "The log was cut off here\0 and went on later.\n"
+    assert decode_text(text.encode(), "a") == text
+
+
 def test_a_log_with_colours_is_text():
     assert decode_text(b"\x1b[31mfail\x1b[0m\x07\n", "a") == "\x1b[31mfail\x1b[0m\x07\n"
 

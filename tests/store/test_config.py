@@ -103,6 +103,8 @@ def test_a_mistake_is_named_with_file_entry_and_cause(tmp_path, load, text, mess
     [
         (r'model_folders = ["C:\Users\me"]', "single quotes"),
         ("theme = light", "Put text in quotes"),
+        ("```toml", "Markdown fence"),
+        ('theme =\xa0"light"', "not a plain space"),
         ("think = True", "lower case"),
         ("cache_gb = 0,5", "decimal point"),
     ],

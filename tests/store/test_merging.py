@@ -1,7 +1,7 @@
 from itertools import count
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from termchat.core.conversation import Conversation, Timings
@@ -201,6 +201,15 @@ def test_a_deletion_reaches_the_other_window(one, two):
     assert two.merge() and two.shown() == two.texts() == ["Q"]
 
 
+def test_a_message_taken_from_the_middle_in_an_editor_stays_out(one, path):
+    one.say("secret")
+    one.say("after")
+    one.save()
+    blocks = path.read_text().replace("parent = 3", "parent = 2").split("\n\n")
+    path.write_text("\n\n".join(block for block in blocks if "secret" not in block))
+    assert one.merge() and one.texts() == ["A", "Q", "after"]
+
+
 def test_a_deleted_message_stays_if_the_other_side_built_on_it(one, two):
     one.chat.remove(2)
     two.say("follow-up")
@@ -235,8 +244,14 @@ def test_a_reply_keeps_the_sampling_behind_it_when_the_top_changes(one, two):
 
 def steps(*actions):
     return st.lists(
-        st.tuples(st.integers(0, 2), st.sampled_from(actions), st.integers(0, 9)), max_size=40
+        st.tuples(st.integers(0, 2), st.sampled_from(actions), st.integers(0, 9)),
+        min_size=15,
+        max_size=50,
     )
+
+
+def scripted(text):
+    return [(int(step[0]), step[2:], 0) for step in text.split(", ")]
 
 
 def play(path, script):
@@ -279,21 +294,27 @@ def play(path, script):
 TALK = ("ask", "reply", "branch", "grow", "grow", "merge", "save", "save")
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(steps(*TALK))
 def test_windows_that_keep_merging_hold_every_message_exactly_once(path, script):
     windows, expected = play(path, script)
     assert all(window.texts() == expected for window in [*windows, Window(path)])
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(steps(*TALK, "open editor", "save editor"))
+@example(scripted("2 reply, 1 ask, 2 save, 1 save, 0 save editor, 1 save, 0 save editor, 2 save"))
+@example(
+    scripted(
+        "0 reply, 0 save, 0 open editor, 0 grow, 0 save, 0 grow, 2 save, 0 save editor, 2 merge"
+    )
+)
 def test_old_copies_from_an_editor_neither_lose_nor_repeat_a_message(path, script):
     windows, expected = play(path, script)
     assert all(window.texts() == expected for window in [*windows, Window(path)])
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(steps(*TALK, "delete"))
 def test_deletions_take_only_what_somebody_deleted(path, script):
     windows, expected = play(path, script)
