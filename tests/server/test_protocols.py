@@ -1,0 +1,177 @@
+import json
+from concurrent.futures import as_completed
+from contextlib import closing
+from http.client import HTTPConnection
+
+import pytest
+
+from termchat.core.conversation import Usage
+from termchat.core.errors import TermchatError
+from termchat.core.protocol import (
+    Cancel,
+    Generate,
+    PromptAccepted,
+    ReplyFinished,
+    RequestFailed,
+    TokenGenerated,
+    TokenProbability,
+)
+from termchat.server import wire
+from tests.support.serving import client, server_over
+
+OPENAI, CHAT, GENERATE = "/v1/chat/completions", "/api/chat", "/api/generate"
+HELLO = {"model": "tiny", "messages": [{"role": "user", "content": "Hello"}], "prompt": "Hello"}
+
+
+def accept(puppet):
+    request = puppet.expect(Generate).id
+    puppet.post(PromptAccepted(request, 5))
+    return request
+
+
+def think_and_answer(puppet):
+    request = accept(puppet)
+    puppet.post(TokenGenerated(request, "", "Hmm"))
+    puppet.post(TokenGenerated(request, "Hi\u2028", "", TokenProbability("Hi", 0.0, ())))
+    puppet.post(ReplyFinished(request, "context", Usage(5, 3, 2)))
+
+
+def message_of(route, body):
+    """Fails unless the error has the shape of the route's protocol."""
+    error = json.loads(body.removeprefix("data: "))["error"]
+    if route.startswith("/api/"):
+        assert isinstance(error, str)
+        return error
+    assert set(error) == {"message", "type", "param", "code"}
+    return error["message"]
+
+
+def test_an_openai_stream_carries_thinking_usage_and_done(http, puppet, later):
+    options = {"stream": True, "logprobs": True, "stream_options": {"include_usage": True}}
+    asked = later(http.post, OPENAI, json=HELLO | options)
+    puppet.load()
+    think_and_answer(puppet)
+    *events, done, rest = asked.result().text.split("\n\n")
+    role, thought, said, end, figures = (json.loads(e.removeprefix("data: ")) for e in events)
+    assert asked.result().headers["content-type"] == "text/event-stream"
+    assert (done, rest) == ("data: [DONE]", "")
+    assert role["choices"][0]["delta"]["role"] == "assistant"
+    assert thought["choices"][0]["delta"]["reasoning_content"] == "Hmm"
+    assert said["choices"][0]["logprobs"]["content"][0]["logprob"] == -9999
+    assert end["choices"][0]["finish_reason"] == "length"
+    assert (figures["choices"], figures["usage"]["total_tokens"]) == ([], 7)
+
+
+def test_ollama_streams_one_object_a_line_unless_told_not_to(http, puppet, later):
+    asked = later(http.post, CHAT, json=HELLO)
+    puppet.load()
+    think_and_answer(puppet)
+    thought, said, end = map(json.loads, asked.result().text.splitlines())
+    assert (thought["message"]["thinking"], said["message"]["content"]) == ("Hmm", "Hi\u2028")
+    assert (end["done"], end["eval_count"], end["message"]["content"]) == (True, 2, "")
+    asked = later(http.post, GENERATE, json=HELLO | {"stream": False})
+    think_and_answer(puppet)
+    assert asked.result().json().items() >= {("response", "Hi\u2028"), ("thinking", "Hmm")}
+
+
+def test_an_empty_ollama_request_only_loads_the_model(http, puppet, later):
+    asked = later(http.post, GENERATE, json={"model": "Tiny:latest"})
+    puppet.load()
+    assert asked.result().json()["done_reason"] == "load"
+    assert puppet.commands.empty()
+
+
+def test_health_is_503_until_the_model_has_loaded(puppet):
+    with server_over(puppet, model="tiny") as url, client(url) as http:
+        assert http.get("/health").status_code == 503
+        puppet.load()
+        assert http.get("/health").json() == {"status": "ok"}
+        assert http.get("/v1/models").json()["data"][0]["meta"]["n_ctx"] == 512
+
+
+@pytest.mark.parametrize("route", [OPENAI, CHAT])
+def test_each_bad_request_gets_its_status_and_the_next_one_works(
+    http, puppet, later, monkeypatch, route
+):
+    def showing(image):
+        parts = [{"type": "image_url", "image_url": {"url": f"data:image/png;base64,{image}"}}]
+        content = {"content": parts} if route == OPENAI else {"images": [image]}
+        return json.dumps({"messages": [{"role": "user", **content}]})
+
+    monkeypatch.setattr(wire, "MAX_BODY", 10**5)
+    for body, status, said in [
+        ("{broken", 400, "not valid JSON"),
+        (b"\xff\xff\xff", 400, "not valid JSON"),
+        ("[" * 50_000, 400, "not valid JSON"),
+        ("[]", 400, "JSON object"),
+        (showing("%%%"), 400, "not valid base64"),
+        (showing("aGVsbG8="), 400, "not an image"),
+        (showing("iVBORw0KGgoAAAAN"), 400, "damaged"),
+        (json.dumps(HELLO | {"model": "tinny"}), 404, "Did you mean tiny?"),
+        (json.dumps(HELLO | {"tools": [{"type": "function"}]}), 400, "support tools"),
+        (json.dumps({"messages": [{"role": "tool", "content": "4"}]}), 400, "role tool"),
+        (json.dumps({"messages": "Hello"}), 400, "must be a list"),
+        (" " * 10**7, 413, "limit"),
+        (iter([b" " * 10**5] * 3), 413, "limit"),
+    ]:
+        refused = http.post(route, content=body)
+        assert refused.status_code == status
+        assert said in message_of(route, refused.text)
+    asked = later(http.post, route, json=HELLO)
+    puppet.load()
+    think_and_answer(puppet)
+    assert asked.result().status_code == 200
+
+
+def test_an_unknown_route_or_method_is_refused_in_the_protocols_shape(http):
+    for route, status in [("/v1/embeddings", 404), ("/api/embed", 404), (CHAT, 405)]:
+        refused = http.get(route)
+        assert refused.status_code == status
+        assert route in message_of(route, refused.text)
+
+
+@pytest.mark.parametrize("route", [OPENAI, GENERATE])
+def test_a_failure_in_mid_reply_ends_the_stream_with_its_cause(http, puppet, later, route):
+    asked = later(http.post, route, json=HELLO | {"stream": True})
+    puppet.load()
+    request = accept(puppet)
+    puppet.post(TokenGenerated(request, "Half"))
+    puppet.post(RequestFailed(request, TermchatError("engine", "Out of memory.")))
+    *_, said, failure = filter(None, asked.result().text.splitlines())
+    assert "Half" in said
+    assert message_of(route, failure) == "Out of memory."
+
+
+@pytest.mark.parametrize("route", [OPENAI, CHAT])
+def test_a_full_queue_says_when_to_try_again(http, puppet, later, route):
+    running = later(http.post, route, json=HELLO)
+    puppet.load()
+    request = accept(puppet)
+    others = [later(http.post, route, json=HELLO) for _ in range(2)]
+    refused = next(as_completed(others)).result()
+    assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
+    assert "queue is full" in message_of(route, refused.text)
+    puppet.post(ReplyFinished(request, "stop"))
+    think_and_answer(puppet)
+    assert sorted(asked.result().status_code for asked in (running, *others)) == [200, 200, 503]
+
+
+@pytest.mark.parametrize("stream", [True, False])
+def test_a_client_that_leaves_cancels_its_reply(http, puppet, stream):
+    connection = HTTPConnection(http.base_url.host, http.base_url.port)
+    connection.request("POST", OPENAI, json.dumps(HELLO | {"stream": stream}))
+    puppet.load()
+    request = accept(puppet)
+    connection.close()
+    assert puppet.expect(Cancel).id == request
+
+
+def test_stopping_the_server_tells_an_open_request_why(puppet, later):
+    with server_over(puppet) as url:
+        http = client(url)
+        asked = later(http.post, OPENAI, json=HELLO)
+        puppet.load()
+        accept(puppet)
+    with closing(http):
+        assert "shutting down" in message_of(OPENAI, asked.result().text)
+    assert puppet.closed

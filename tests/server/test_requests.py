@@ -1,0 +1,117 @@
+import base64
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from termchat.core.errors import TermchatError
+from termchat.core.sampling import MAX_SEED, SAMPLING, Sampling
+from termchat.media.parts import turn_parts
+from termchat.server.fields import Fields
+from termchat.server.ollama_requests import read_chat, read_generate
+from termchat.server.openai_requests import read_completion
+from termchat.server.problems import refusal_for
+from tests.support import samples
+
+HELLO = [{"role": "user", "content": "Hello"}]
+PNG = base64.b64encode(samples.encoded(samples.quadrants())).decode()
+WORDS = """model messages role content type text image_url url images prompt options format think
+    response_format json_schema schema stream seed stop mirostat top_logprobs logprobs n raw system
+    user assistant json_object tool_choice chat_template_kwargs max_tokens"""
+WORD = st.sampled_from(WORDS.split())
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | WORD | st.just("\ud800"),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(WORD, inner, max_size=3),
+)
+
+
+def completion(**fields):
+    return read_completion(Fields({"messages": HELLO} | fields))
+
+
+@pytest.mark.parametrize("row", SAMPLING.values(), ids=list(SAMPLING))
+def test_every_parameter_is_taken_under_llama_servers_name(row):
+    value = (
+        row.limits[1] if row.numeric else {bool: True, tuple: ["x"], str: "x"}[type(row.default)]
+    )
+    given_ = {row.http or row.name: value}
+    assert completion(**given_).sampling[row.name] == row.parse(value)
+    if row.name != "n_probs":
+        assert read_generate(Fields({"options": given_})).sampling[row.name] == row.parse(value)
+
+
+def test_what_older_clients_send_is_accepted():
+    ask = completion(
+        mirostat=False, slot_id=-1, stop=None, seed=-1, n_predict=-1, repeat_last_n=-1, tools=[]
+    )
+    assert Sampling(**ask.sampling) == Sampling(repeat_last_n=-1)
+    assert completion(mirostat=True, stop="x").sampling.items() >= {
+        ("mirostat", 1),
+        ("stop", ("x",)),
+    }
+
+
+@given(st.integers(-(2**63), 2**63))
+def test_a_seed_of_any_size_is_brought_into_range(seed):
+    assert -1 <= completion(seed=seed).sampling["seed"] <= MAX_SEED
+
+
+def test_a_wrong_value_is_named_as_the_client_wrote_it():
+    with pytest.raises(TermchatError, match=r"^tfs_z must be a number from 0 to 1"):
+        completion(tfs_z=7)
+
+
+@pytest.mark.parametrize(
+    ("fields", "alternatives", "n_probs"),
+    [
+        ({}, None, 0),
+        ({"logprobs": True}, 0, 1),
+        ({"logprobs": True, "top_logprobs": 3}, 3, 3),
+        ({"n_probs": 2}, 2, 2),
+    ],
+)
+def test_probabilities_are_measured_only_on_request(fields, alternatives, n_probs):
+    ask = completion(**fields)
+    assert (ask.alternatives, ask.sampling["n_probs"]) == (alternatives, n_probs)
+
+
+def test_each_way_to_ask_for_json_gives_a_schema():
+    schema = {"type": "array"}
+    asks = [
+        completion(json_schema=schema),
+        completion(response_format={"type": "json_schema", "json_schema": {"schema": schema}}),
+        completion(response_format={"type": "json_object", "schema": schema}),
+        read_chat(Fields({"format": schema})),
+    ]
+    assert [json.loads(ask.sampling["schema"]) for ask in asks] == [schema] * 4
+
+
+def test_images_keep_their_place_among_the_text():
+    image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{PNG}"}}
+    content = [{"type": "text", "text": "A"}, image, {"type": "text", "text": "B"}]
+    asks = [
+        completion(messages=[{"role": "user", "content": content}]),
+        read_generate(Fields({"prompt": "A[img-0]B", "images": [PNG]})),
+    ]
+    for ask in asks:
+        before, file, after = turn_parts(ask.prompt.turns[0])
+        assert (before, file.source, after) == ("A", base64.b64decode(PNG), "B")
+
+
+def test_system_messages_become_the_system_prompt():
+    system = [{"role": "system", "content": "One"}, {"role": "developer", "content": "Two"}]
+    prompt = completion(messages=system + HELLO, reasoning_effort="none").prompt
+    assert (prompt.system, len(prompt.turns), prompt.think) == ("One\n\nTwo", 1, False)
+
+
+@given(st.dictionaries(WORD, JSON, max_size=3), st.dictionaries(WORD, JSON, max_size=2))
+def test_any_json_is_understood_or_refused_as_the_clients_fault(fields, message):
+    body = Fields({"messages": [HELLO[0] | message]} | fields)
+    for read in (read_completion, read_chat, read_generate):
+        try:
+            ask = read(body)
+        except TermchatError as error:
+            assert refusal_for(error).status == 400
+        else:
+            assert SAMPLING.parse(ask.sampling) == ask.sampling
