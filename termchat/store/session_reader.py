@@ -20,6 +20,7 @@ from termchat.core.parameters import Value
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import normal_key, one_line
 from termchat.store.entry import Entry
+from termchat.store.session_scanner import scan
 from termchat.store.session_writer import FORMAT
 from termchat.store.toml_file import parse_toml
 
@@ -44,7 +45,7 @@ _IMAGE_SUFFIX = re.compile(r"(?i)\.(jpe?g|png|webp|gif|bmp|tiff?|hei[cf]|avif)")
 
 
 def parse_session(data: bytes, path: Path) -> Conversation:
-    top = Entry(parse_toml(data, path, "session"), "session", str(path))
+    top = Entry(scan(data, path) or parse_toml(data, path, "session"), "session", str(path))
     if (version := top.whole("format", 1) or FORMAT) > FORMAT:
         problem = f"this is format {version}, and this termchat reads format {FORMAT}."
         raise top.error(f"{problem} Upgrade termchat to open it.")
@@ -88,21 +89,25 @@ def _listed(value: object) -> list[Any]:
 
 
 def _tree(top: Entry) -> tuple[dict[int, Message], int]:
-    raws = _listed(top.get("messages"))
-    entries = [top.child(raw, f"message {number}") for number, raw in enumerate(raws, 1)]
-    ids = _ids(entries)
+    items = [
+        raw if isinstance(raw, Message) else top.child(raw, f"message {number}")
+        for number, raw in enumerate(_listed(top.get("messages")), 1)
+    ]
+    given = [item.id if isinstance(item, Message) else item.whole("id", 1) for item in items]
+    ids = _ids(given, top)
     head = top.whole("head")
-    numbered = max((n for n, entry in enumerate(entries, 1) if "id" in entry), default=0)
+    numbered = max((number for number, message_id in enumerate(given, 1) if message_id), default=0)
     appended = numbered < len(ids) and head in ids[:numbered]
     messages: dict[int, Message] = {}
     above = ROOT
-    for index, (entry, message_id) in enumerate(zip(entries, ids, strict=True)):
+    for index, (item, message_id) in enumerate(zip(items, ids, strict=True)):
         if appended and index == numbered and head:
             above = head
-        parent = entry.whole("parent")
-        messages[message_id] = _message(entry, message_id, above if parent is None else parent)
+        messages[message_id] = (
+            item if isinstance(item, Message) else _message(item, message_id, above)
+        )
         above = message_id
-    _check_parents(messages, dict(zip(ids, entries, strict=True)))
+    _check_parents(messages, top)
     if head is None or appended:
         return messages, above
     if head != ROOT and head not in messages:
@@ -111,13 +116,13 @@ def _tree(top: Entry) -> tuple[dict[int, Message], int]:
     return messages, head
 
 
-def _ids(entries: list[Entry]) -> list[int]:
+def _ids(given: list[int | None], top: Entry) -> list[int]:
     """Each message's id. One that has none counts on from the message above, where it can."""
-    given = [entry.whole("id", 1) for entry in entries]
     taken: dict[int, int] = {}
-    for number, (entry, message_id) in enumerate(zip(entries, given, strict=True), 1):
+    for number, message_id in enumerate(given, 1):
         if message_id and (first := taken.setdefault(message_id, number)) != number:
-            raise entry.error(f"id {message_id} is a duplicate of message {first}'s. Change one.")
+            problem = f"id {message_id} is a duplicate of message {first}'s. Change one."
+            raise top.child({}, f"message {number}").error(problem)
     ids, above, highest = [], ROOT, max(taken, default=0)
     for number, message_id in enumerate(given, 1):
         above = message_id or (highest + 1 if above + 1 in taken else above + 1)
@@ -126,31 +131,30 @@ def _ids(entries: list[Entry]) -> list[int]:
     return ids
 
 
-def _check_parents(messages: dict[int, Message], entries: dict[int, Entry]) -> None:
+def _check_parents(messages: dict[int, Message], top: Entry) -> None:
     rooted = {ROOT}
     for current in messages:
         trail = set()
         while current not in rooted:
             trail.add(current)
             parent = messages[current].parent
-            if parent in trail:
-                problem = f"parent {parent} is circular: it leads back to this message."
-                raise entries[current].error(f"{problem} Name an earlier message, or 0.")
-            if parent != ROOT and parent not in messages:
-                problem = f"parent {parent} does not exist."
-                raise entries[current].error(f"{problem} Name another message's id, or 0.")
+            if parent in trail or (parent != ROOT and parent not in messages):
+                cause = "is circular: it leads back here" if parent in trail else "does not exist"
+                entry = top.child({}, f"message {list(messages).index(current) + 1}")
+                raise entry.error(f"parent {parent} {cause}. Name an earlier message's id, or 0.")
             current = parent
         rooted |= trail
 
 
-def _message(entry: Entry, message_id: int, parent: int) -> Message:
+def _message(entry: Entry, message_id: int, above: int) -> Message:
     extra = entry.unknown(_MESSAGE_KEYS)
     entry.require("role", "text")
     if entry.text("role").lower() == "system":
         raise entry.error('role cannot be system. Put system = "..." at the top of the file.')
+    parent = entry.whole("parent")
     return Message(
         message_id,
-        parent,
+        above if parent is None else parent,
         entry.choice("role", _ROLES) or "user",
         entry.text("text"),
         created=entry.date("created"),
