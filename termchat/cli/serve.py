@@ -14,7 +14,7 @@ from termchat.engine.thread import EngineThread
 from termchat.server.access import KEY_VARIABLE, Access
 
 
-@click.command(cls=SectionedCommand)
+@click.command(cls=SectionedCommand, context_settings={"show_default": True})
 @click.option("--host", default="127.0.0.1", metavar="H", help="Beyond loopback, needs a key.")
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=8080, metavar="N", help="0 takes a free one."

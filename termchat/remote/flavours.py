@@ -38,8 +38,8 @@ class Flavour:
         body: dict[str, Any] = {}
         for name, key in self.names.items():
             value = getattr(sampling, name)
-            if value == -1 and SAMPLING[name].words.get(-1) == "all":
-                value = context or ""  # newer builds of llama-server refuse -1
+            if context and value == -1 and SAMPLING[name].words.get(-1) == "all":
+                value = context  # newer builds of llama-server refuse -1
             if value != "":
                 body[key] = value
         if sampling.max_tokens >= 0:

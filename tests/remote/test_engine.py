@@ -1,6 +1,7 @@
 import base64
 import io
 import math
+import threading
 
 import pytest
 from PIL import Image
@@ -14,7 +15,6 @@ from termchat.core.protocol import (
     Render,
     Retune,
     Score,
-    TokenGenerated,
 )
 from termchat.core.sampling import SAMPLING, Sampling
 from termchat.media.images import load_image
@@ -186,15 +186,17 @@ def test_old_turns_are_left_out_until_the_server_accepts(driver, remote, loaded)
 
 def test_a_change_in_mid_reply_is_said_to_wait(driver, remote, loaded):
     loaded()
-    remote.replies(saying(*"a" * 2000))
+    retuned = threading.Event()
+    remote.replies(Answer([chunk("a"), retuned, chunk("b"), DONE]))
 
     def retune(event):
         if isinstance(event, PromptAccepted):
             driver.engine.submit(Retune(event.id, Sampling(temperature=0)))
+            retuned.set()
 
     reply = driver.ask("Hi", on_event=retune)
     assert "next reply" in reply.of(NoticeRaised)[0].message
-    assert len(reply.of(TokenGenerated)) == 2000
+    assert reply.text == "ab"
 
 
 def test_a_draft_is_never_sent_and_local_only_commands_fail(driver, remote, loaded):

@@ -134,6 +134,7 @@ STALL, DROP = object(), object()
 @dataclass
 class Answer:
     pieces: list
+    """Bytes to send, events to wait for, `STALL` or `DROP`."""
     status: int = 200
     headers: dict[str, str] = field(default_factory=lambda: {"Content-Type": "text/event-stream"})
 
@@ -189,6 +190,9 @@ def scripted_remote() -> Iterator[ScriptedRemote]:
                 self.send_header(name, value)
             self.end_headers()
             for piece in (*answer.pieces, b""):
+                if isinstance(piece, threading.Event):
+                    piece.wait(PATIENCE_S)
+                    continue
                 if piece is STALL:
                     with suppress(ConnectionError):
                         self.rfile.read(1)
