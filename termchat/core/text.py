@@ -70,3 +70,15 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence to append to an error, or nothing if no choice is near."""
     found = nearest(word, choices)
     return f" Did you mean {found[0]}?" if found else ""
+
+
+def unfinished_marker(text: str, markers: Iterable[str]) -> int:
+    """The length of the longest end of `text` that could still grow into one of `markers`."""
+    longest = 0
+    for marker in markers:
+        start = text.find(marker[0], max(0, len(text) - len(marker) + 1))
+        while start >= 0 and not marker.startswith(text[start:]):
+            start = text.find(marker[0], start + 1)
+        if start >= 0:
+            longest = max(longest, len(text) - start)
+    return longest

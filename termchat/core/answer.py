@@ -1,0 +1,26 @@
+"""The outcome of one question."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from termchat.core.conversation import FinishReason, Timings, Usage
+from termchat.core.errors import TermchatError
+from termchat.core.protocol import TokenProbability
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The fields of `termchat run --json`, in the same order."""
+
+    text: str = ""
+    thinking: str = ""
+    finish_reason: FinishReason = "error"
+    error: TermchatError | None = None
+    model: str = ""
+    seed: int | None = None
+    session: Path | None = None
+    replayed: bool = False
+    dropped_messages: int = 0
+    usage: Usage = field(default_factory=Usage)
+    timings: Timings = field(default_factory=Timings)
+    probs: tuple[TokenProbability, ...] = ()

@@ -1,0 +1,188 @@
+"""Loads a model with everything that belongs to it, and frees it in the right order."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import llama_cpp
+import psutil
+
+from termchat.core.errors import TermchatError
+from termchat.core.jobs import Job
+from termchat.core.loading import LoadOptions, LocalModel
+from termchat.core.protocol import LoadProgressed, ModelInfo, NoticeRaised
+from termchat.core.version import VERSION
+from termchat.engine import native
+from termchat.engine.context import Context
+from termchat.engine.memory import Memory
+from termchat.engine.projector import Projector
+from termchat.engine.prompting import PromptBuilder
+from termchat.engine.snapshots import Snapshots, SnapshotWriter
+from termchat.engine.template import (
+    BuiltInTemplate,
+    JinjaTemplate,
+    Template,
+    chosen_template,
+    nearest_built_in,
+)
+from termchat.engine.vocabulary import Vocabulary
+from termchat.engine.weights import Weights
+from termchat.models import fit
+from termchat.models.checks import check_model
+from termchat.models.header import Header
+from termchat.system.cache import digest
+
+_WHOLE_IMAGE_BATCH = 1280  # some models attend both ways within an image, so need it in one batch
+
+
+class LoadedModel:
+    def __init__(
+        self,
+        spec: LocalModel,
+        headers: tuple[Header, Header | None],
+        size: int,
+        gpu_layers: int,
+        writer: SnapshotWriter,
+        job: Job,
+    ) -> None:
+        header, projector_header = headers
+        options, gpu = spec.options, gpu_layers != 0
+        threads = options.threads or default_threads()
+        stride = options.batch or (fit.GPU_BATCH if gpu else fit.CPU_BATCH)
+        flash = _flash_attention(options, gpu)
+        share = header.size / (header.size + (projector_header.size if projector_header else 0))
+        files = (_identity(spec.path), spec.mmproj and _identity(spec.mmproj), options.image_detail)
+        versions = (VERSION, llama_cpp.__version__)
+        # The context's size changes no state, unless it switches the model to long-range RoPE.
+        short = header.metadata.get(f"{header.architecture}.rope.scaling.original_context_length")
+        stretched = isinstance(short, int) and size > short
+        self.key = digest(files, versions, options.kv_type, flash, gpu, stretched)
+        self.cache = writer.cache
+
+        with ExitStack() as owned:
+            weights = Weights(spec.path, header, options, gpu_layers, _reporter(job, 0, share))
+            owned.enter_context(closing(weights))
+            self.vocabulary = Vocabulary(weights.handle)
+            template = _template(spec, header, self.vocabulary, job)
+            self.projector = None
+            if spec.mmproj and projector_header:
+                projector = Projector(
+                    spec.mmproj,
+                    projector_header,
+                    weights,
+                    detail=options.image_detail,
+                    threads=threads,
+                    gpu=gpu,
+                    cache=self.cache,
+                    key=digest(files, versions),
+                    progress=_reporter(job, share, 1),
+                )
+                owned.enter_context(closing(projector))
+                self.projector = projector if projector.sees else None
+            whole = _WHOLE_IMAGE_BATCH if self.projector and self.projector.non_causal else 0
+            self.context = Context(
+                weights,
+                size=size,
+                batch=max(stride, whole),
+                threads=threads,
+                kv_type=options.kv_type,
+                flash=flash,
+            )
+            owned.enter_context(closing(self.context))
+            self.memory = Memory(weights, self.vocabulary, self.context, self.projector, stride)
+            self.prompts = PromptBuilder(
+                self.vocabulary, template, self.projector, self.context.size
+            )
+            self.snapshots = Snapshots(self.memory, self.context, self.vocabulary, writer, self.key)
+            self.close = owned.pop_all().close
+
+        # A recurrent state cannot take back a rejected draft.
+        self.speculates = options.speculate and not weights.recurrent
+        device = "GPU" if gpu else "CPU"
+        self.info = ModelInfo(spec.name, self.context.size, bool(self.projector), device)
+
+
+def load(spec: LocalModel, writer: SnapshotWriter, job: Job) -> LoadedModel:
+    """Load with as many layers on the GPU as turn out to fit."""
+    native.start()
+    headers = check_model(spec.path, spec.mmproj)
+    options = spec.options
+    memory = fit.free_memory()
+    size = options.ctx or fit.default_context(*headers, options, memory)
+    wanted = options.gpu_layers if native.has_gpu() else 0
+    if options.gpu_layers > 0 and not wanted:
+        job.post(
+            NoticeRaised(job.id, "This build has no GPU backend, so the model runs on the CPU.")
+        )
+    layers = headers[0].metadata.get(f"{headers[0].architecture}.block_count")
+    every = layers + 1 if isinstance(layers, int) else 1
+    wanted = every if wanted < 0 else min(wanted, every)
+    first = wanted
+    if options.gpu_layers < 0 and memory.vram:
+        first = min(wanted, fit.gpu_layers_that_fit(*headers, options, size, memory))
+    for count in layer_counts(first):
+        native.take_errors()
+        try:
+            model = LoadedModel(spec, headers, size, count, writer, job)
+            break
+        except TermchatError as error:
+            job.check()
+            if count == 0 or error.kind != "model":
+                raise
+    if count < wanted:
+        notice = f"Only {count} of {every} layers fit on the GPU; the rest run on the CPU."
+        job.post(NoticeRaised(job.id, notice))
+    return model
+
+
+def layer_counts(first: int) -> Iterator[int]:
+    """The numbers of GPU layers to try in turn."""
+    yield from dict.fromkeys(first * quarters // 4 for quarters in (4, 3, 2, 1, 0))
+
+
+def default_threads() -> int:
+    physical = psutil.cpu_count(logical=False) or 1
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else physical
+    return min(physical, allowed)
+
+
+def _flash_attention(options: LoadOptions, gpu: bool) -> str:
+    if options.flash_attention != "auto" or gpu:
+        return options.flash_attention
+    # On a CPU it slows decoding in a long context, but a quantised cache cannot do without it.
+    return "off" if options.kv_type == "f16" else "on"
+
+
+def _template(spec: LocalModel, header: Header, vocabulary: Vocabulary, job: Job) -> Template:
+    bos, eos = vocabulary.text(vocabulary.bos), vocabulary.text(vocabulary.eos)
+    if spec.options.template:
+        return chosen_template(spec.options.template, bos, eos)
+    if header.template:
+        return JinjaTemplate(header.template, bos, eos)
+    name = nearest_built_in(header.name or spec.path.stem, header.architecture)
+    notice = (
+        f"This model has no chat template, so the built-in {name} format is used. "
+        "Choose another with --template, or --template none for a base model."
+    )
+    job.post(NoticeRaised(job.id, notice))
+    return BuiltInTemplate(name)
+
+
+def _reporter(job: Job, start: float, end: float) -> Callable[[float], bool]:
+    reported = -1.0
+
+    def report(fraction: float) -> bool:
+        nonlocal reported
+        if fraction - reported >= 0.02:
+            reported = fraction
+            job.post(LoadProgressed(job.id, start + (end - start) * fraction))
+        return not job.cancelled
+
+    return report
+
+
+def _identity(path: Path) -> tuple[str, int, int]:
+    """Tells files apart without reading gigabytes."""
+    stat = path.stat()
+    return os.path.realpath(path), stat.st_size, stat.st_mtime_ns

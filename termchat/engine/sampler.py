@@ -1,0 +1,102 @@
+"""Owns the native samplers of one reply."""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+from termchat.core.errors import TermchatError
+from termchat.core.sampling import Sampling
+from termchat.engine.candidates import Candidates
+from termchat.engine.chain import Stage, stages
+from termchat.engine.context import Logits
+from termchat.engine.grammar import Grammar
+from termchat.engine.native import llama
+from termchat.engine.vocabulary import Vocabulary
+
+_REMEMBERING = ("penalties", "dry")
+_DRY_BREAKERS = (b"\n", b":", b'"', b"*")
+
+
+class Sampler:
+    def __init__(self, vocabulary: Vocabulary, context: int, sampling: Sampling, seed: int) -> None:
+        self._vocabulary, self._context, self._seed = vocabulary, context, seed
+        self._grammar = Grammar(vocabulary, sampling) if sampling.constrained else None
+        self._candidates = Candidates(vocabulary.size)
+        self._history: list[int] = []
+        self._stages: dict[Stage, Any] = {}
+        self._banned: list[int] = []
+        self.tune(sampling)
+
+    def close(self) -> None:
+        self._keep_only({})
+        if self._grammar:
+            self._grammar.close()
+
+    def tune(self, sampling: Sampling) -> None:
+        """Stages whose settings are unchanged keep their state, random numbers included."""
+        wanted = stages(sampling, self._seed, self._vocabulary.size, self._context)
+        self._keep_only({stage: self._stages.get(stage) or self._create(stage) for stage in wanted})
+        self._banned = list(self._vocabulary.suppressed)
+        if sampling.ignore_eos and not self._grammar:  # a finished grammar allows nothing else
+            self._banned += self._vocabulary.endings
+
+    def remember(self, tokens: list[int]) -> None:
+        """Show the penalties text that is in the context."""
+        self._history += tokens
+        for stage, handle in self._stages.items():
+            _show(stage, handle, tokens)
+
+    def sample(self, logits: Logits) -> int:
+        if self._banned:
+            logits = logits.copy()
+            logits[self._banned] = -np.inf
+        self._candidates.fill(logits)
+        token = self._draw()
+        if self._grammar:
+            # Checking one token is far cheaper than checking the vocabulary, and mostly enough.
+            self._candidates.fill_with(token)
+            if not self._grammar.narrow(self._candidates):
+                self._candidates.fill(logits)
+                if not self._grammar.narrow(self._candidates):
+                    raise TermchatError("setting", "No token of this model fits the grammar here.")
+                token = self._draw()
+                self._candidates.fill_with(token)
+                if not self._grammar.narrow(self._candidates):
+                    raise TermchatError(
+                        "setting", "The samplers left nothing that fits the grammar."
+                    )
+            self._grammar.accept(token)
+        self.remember([token])
+        return token
+
+    def _draw(self) -> int:
+        for stage, handle in self._stages.items():
+            if stage.name == "tail_free":
+                self._candidates.cut_tail(*stage.arguments)
+            else:
+                self._candidates.apply(handle)
+        return self._candidates.selected()
+
+    def _create(self, stage: Stage) -> Any:
+        if stage.name == "tail_free":
+            return None
+        arguments = stage.arguments
+        if stage.name == "dry":
+            breakers = (ctypes.c_char_p * len(_DRY_BREAKERS))(*_DRY_BREAKERS)
+            arguments = (self._vocabulary.handle, *arguments, breakers, len(breakers))
+        handle = getattr(llama, f"llama_sampler_init_{stage.name}")(*arguments)
+        _show(stage, handle, self._history)
+        return handle
+
+    def _keep_only(self, kept: dict[Stage, Any]) -> None:
+        for stage, handle in self._stages.items():
+            if handle and stage not in kept:
+                llama.llama_sampler_free(handle)
+        self._stages = kept
+
+
+def _show(stage: Stage, handle: Any, tokens: list[int]) -> None:
+    if stage.name in _REMEMBERING:
+        for token in tokens:
+            llama.llama_sampler_accept(handle, token)

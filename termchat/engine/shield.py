@@ -1,0 +1,54 @@
+"""Keeps control-token spellings in foreign text from becoming control tokens."""
+
+import re
+import secrets
+
+from termchat.core.thinking import MARKERS
+from termchat.engine.vocabulary import Vocabulary
+
+_SEAM = f"\ufdd0{secrets.token_hex(8)}\ufdd0"
+
+
+class Shield:
+    """Puts a seam inside each such spelling before templating, and tokenizes around the seams.
+
+    Turning off special-token parsing would not do: it cannot tell the template's text from the
+    user's, and llama.cpp matches user-defined tokens such as `<think>` regardless.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, template: str) -> None:
+        self._vocabulary = vocabulary
+        # Vocabularies also use user-defined tokens for runs of spaces and for HTML tags.
+        structure = template + "".join(MARKERS)
+        self._spellings = {
+            text
+            for token in vocabulary.special
+            if len((text := vocabulary.text(token)).strip()) > 1
+            and (token in vocabulary.control or text in structure or "|" in text)
+        }
+        self._lengths = {len(text) for text in self._spellings}
+        initials = sorted({re.escape(text[0]) for text in self._spellings})
+        self._initials = re.compile("|".join(initials) or "(?!)")
+
+    def protect(self, text: str) -> str:
+        def seamed(match: re.Match[str]) -> str:
+            at = match.start()
+            spelt = any(text[at : at + length] in self._spellings for length in self._lengths)
+            return match[0] + _SEAM if spelt else match[0]
+
+        return self._initials.sub(seamed, text)
+
+    def tokenize(self, text: str) -> list[int]:
+        first, *rest = text.split(_SEAM)
+        tokens = self._vocabulary.tokenize(first)
+        for part in rest:
+            tokens += self._tokenize_inside(part)
+        return tokens
+
+    def _tokenize_inside(self, text: str) -> list[int]:
+        """Tokenize without the space that SentencePiece puts at the start of a text."""
+        lead = self._vocabulary.tokenize("\n")
+        tokens = self._vocabulary.tokenize("\n" + text)
+        return (
+            tokens[len(lead) :] if tokens[: len(lead)] == lead else self._vocabulary.tokenize(text)
+        )

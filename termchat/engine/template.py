@@ -1,0 +1,164 @@
+"""Turns messages into the text that a model was trained on."""
+
+import ctypes
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from rapidfuzz import fuzz
+
+from termchat.core.errors import TermchatError
+from termchat.core.text import did_you_mean, one_line
+from termchat.engine.native import llama
+from termchat.engine.sandbox import SandboxedTemplate
+from termchat.media.documents import decode_text
+
+_FALLBACK = "chatml"
+_LEAST_LIKENESS = 80
+_NUL_STAND_IN = "\ufdd1\ufdd1"
+
+
+class Said(NamedTuple):
+    role: str
+    content: str
+
+
+class Template(Protocol):
+    source: str
+    """Text in which the template's markers can be looked for."""
+
+    def render(self, messages: Sequence[Said], think: bool | None, date: datetime) -> str:
+        """The messages, and then whatever opens the assistant's reply."""
+
+
+class NoTemplate:
+    """For base models: the reply carries on from the text."""
+
+    source = ""
+
+    def render(self, messages: Sequence[Said], think: bool | None, date: datetime) -> str:
+        return "".join(m.content + ("\n\n" if m.role == "system" else "") for m in messages)
+
+
+class BuiltInTemplate:
+    """One of the formats that llama.cpp knows by name."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name.encode()
+        self.source = self.render([Said("user", ""), Said("assistant", "")], None, datetime.min)
+
+    def render(self, messages: Sequence[Said], think: bool | None, date: datetime) -> str:
+        encoded = [
+            (role.encode(), content.replace("\0", _NUL_STAND_IN).encode(errors="replace"))
+            for role, content in messages
+        ]
+        chat = (llama.llama_chat_message * len(encoded))(*encoded)
+        size = llama.llama_chat_apply_template(self._name, chat, len(chat), True, None, 0)
+        buffer = ctypes.create_string_buffer(size + 1)
+        llama.llama_chat_apply_template(self._name, chat, len(chat), True, buffer, size + 1)
+        return buffer.raw[:size].decode(errors="replace").replace(_NUL_STAND_IN, "\0")
+
+
+class JinjaTemplate:
+    """Finds out by probing what a template accepts, since some drop what they do not."""
+
+    def __init__(self, source: str, bos: str, eos: str) -> None:
+        self.source = source
+        self._tokens = {"bos_token": bos, "eos_token": eos}
+        try:
+            self._template = SandboxedTemplate(source)
+        except Exception as error:
+            raise _template_error(error) from error
+        question, rule = Said("user", "[question]"), Said("system", "[rule]")
+        self._typed = False
+        if not self._shows([question]):
+            self._typed = True
+            if question.content not in self._render([question], None, datetime.now()):
+                raise _template_error("it leaves out the user's message")
+        self._takes_system = self._shows([rule, question])
+        self._may_open = self._shows([Said("assistant", "[greeting]"), question])
+
+    def render(self, messages: Sequence[Said], think: bool | None, date: datetime) -> str:
+        system = [m for m in messages if m.role == "system"]
+        turns = [m for m in messages if m.role != "system"]
+        folded = bool(system) and not self._takes_system
+        if not turns or (turns[0].role != "user" and (folded or not self._may_open)):
+            turns.insert(0, Said("user", ""))
+        if folded:
+            turns[0] = Said("user", f"{system.pop().content}\n\n{turns[0].content}")
+        return self._render(system + turns, think, date)
+
+    def _shows(self, messages: list[Said]) -> bool:
+        try:
+            text = self._render(messages, None, datetime.now())
+        except TermchatError:
+            return False
+        return all(message.content in text for message in messages)
+
+    def _render(self, messages: Sequence[Said], think: bool | None, date: datetime) -> str:
+        entries = [
+            {"role": role, "content": [{"type": "text", "text": text}] if self._typed else text}
+            for role, text in messages
+        ]
+        switch = {} if think is None else {"enable_thinking": think, "thinking": think}
+        try:
+            return self._template.render(
+                messages=entries,
+                add_generation_prompt=True,
+                strftime_now=date.strftime,
+                **self._tokens,
+                **switch,
+            )
+        except Exception as error:  # a template is a program, and may fail in any way
+            raise _template_error(error) from error
+
+
+def built_in_names() -> list[str]:
+    count = llama.llama_chat_builtin_templates(None, 0)
+    names = (ctypes.c_char_p * count)()
+    llama.llama_chat_builtin_templates(names, count)
+    return [name.decode() for name in names]
+
+
+def nearest_built_in(model_name: str, architecture: str) -> str:
+    """The format whose name is nearest by edit distance; the model's name counts for most."""
+
+    def plain(text: str) -> str:
+        return re.sub("[^a-z0-9]", "", text.lower())
+
+    def likeness(name: str) -> tuple[float, int]:
+        model, ours = plain(model_name), plain(name)
+        within = fuzz.partial_ratio if len(model) >= len(ours) else fuzz.ratio
+        return max(within(ours, model), 0.9 * fuzz.ratio(ours, plain(architecture))), len(ours)
+
+    best = max(built_in_names(), key=likeness)
+    return best if likeness(best)[0] >= _LEAST_LIKENESS else _FALLBACK
+
+
+def chosen_template(choice: str, bos: str, eos: str) -> Template:
+    """The template that `--template` names."""
+    if choice.lower() == "none":
+        return NoTemplate()
+    if choice.lower() in built_in_names():
+        return BuiltInTemplate(choice.lower())
+    path = Path(choice).expanduser()
+    try:
+        if path.is_file():
+            return JinjaTemplate(decode_text(path.read_bytes(), path.name), bos, eos)
+    except OSError as error:
+        raise TermchatError("template", f"Cannot read {choice}: {error.strerror}.") from error
+    raise TermchatError(
+        "template",
+        f"{choice} is neither a file nor a built-in format such as {_FALLBACK}."
+        + did_you_mean(choice, built_in_names()),
+    )
+
+
+def _template_error(cause: object) -> TermchatError:
+    return TermchatError(
+        "template",
+        f"The chat template failed: {one_line(str(cause) or type(cause).__name__).rstrip('.')}. "
+        f"Choose another with --template, such as --template {_FALLBACK}.",
+    )

@@ -1,0 +1,49 @@
+"""The one long-lived inference thread."""
+
+import queue
+import threading
+import time
+
+from termchat.core.jobs import JobQueue
+from termchat.core.protocol import Command, Listener
+from termchat.system.cache import Cache
+
+THREAD_NAME = "inference"
+_CLOSE_WITHIN_S = 1.9
+
+
+class EngineThread:
+    """An `Engine` on llama.cpp. Cheap to create: the library is imported on the thread."""
+
+    def __init__(self, listener: Listener, cache: Cache) -> None:
+        self._jobs = JobQueue(listener)
+        self._cache = cache
+        self._deadline = 0.0
+        self._thread = threading.Thread(target=self._run, name=THREAD_NAME, daemon=True)
+        self._thread.start()
+
+    def submit(self, command: Command) -> None:
+        self._jobs.submit(command)
+
+    def close(self) -> None:
+        self._deadline = time.monotonic() + _CLOSE_WITHIN_S - 0.1
+        self._jobs.close()
+        self._thread.join(_CLOSE_WITHIN_S)
+
+    def _run(self) -> None:
+        try:
+            from termchat.engine.worker import Worker
+        except Exception as error:  # a missing or foreign build of the native library
+            self._jobs.refuse_all(
+                f"llama-cpp-python does not load ({error}). Reinstall it with "
+                "pip install --force-reinstall --no-cache-dir llama-cpp-python==0.3.36."
+            )
+            return
+        worker = Worker(self._cache)
+        while True:
+            try:
+                if not self._jobs.run_next(worker.perform, worker.idle_delay()):
+                    break
+            except queue.Empty:
+                worker.idle()
+        worker.close(self._deadline)

@@ -1,0 +1,70 @@
+"""Converts between text and a model's tokens."""
+
+import ctypes
+import functools
+from typing import Any
+
+from termchat.engine.native import llama
+from termchat.engine.units import Tile, Unit
+
+_CONTROL = llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN
+_SPECIAL = _CONTROL | llama.LLAMA_TOKEN_ATTR_USER_DEFINED
+
+
+class Vocabulary:
+    """A view of a model, valid for as long as the model is."""
+
+    def __init__(self, model: Any) -> None:
+        self.handle = llama.llama_model_get_vocab(model)
+        self.size: int = llama.llama_vocab_n_tokens(self.handle)
+        self.bos: int = llama.llama_vocab_bos(self.handle)
+        self.eos: int = llama.llama_vocab_eos(self.handle)
+        self.wants_bos = bool(llama.llama_vocab_get_add_bos(self.handle)) and self.bos >= 0
+        attributes = [llama.llama_vocab_get_attr(self.handle, t) for t in range(self.size)]
+        self.special = frozenset(t for t, flags in enumerate(attributes) if flags & _SPECIAL)
+        self.control = frozenset(t for t in self.special if attributes[t] & _CONTROL)
+        self.endings = frozenset(
+            token
+            for token in self.special | {self.eos}
+            if token >= 0 and llama.llama_vocab_is_eog(self.handle, token)
+        )
+        self._pieces: dict[int, bytes] = {}
+
+    @functools.cached_property
+    def suppressed(self) -> tuple[int, ...]:
+        """Tokens that the model's publisher says must never be sampled."""
+        count = ctypes.c_int32()
+        tokens = llama.llama_vocab_get_suppress_tokens(self.handle, ctypes.byref(count))
+        return tuple(tokens[: count.value]) if count.value else ()
+
+    def tokenize(self, text: str) -> list[int]:
+        """Spellings of control tokens become those tokens: see `Shield` for foreign text."""
+        data = text.encode(errors="replace")
+        room = len(data) + 8
+        while True:
+            tokens = (llama.llama_token * room)()
+            count = llama.llama_tokenize(self.handle, data, len(data), tokens, room, False, True)
+            if count >= 0:
+                return list(tokens[:count])
+            room = -count
+
+    def piece(self, token: int) -> bytes:
+        """A token's bytes, whatever their length. Empty for an id outside the vocabulary."""
+        if token not in self._pieces:
+            self._pieces[token] = self._read_piece(token) if 0 <= token < self.size else b""
+        return self._pieces[token]
+
+    def text(self, token: int) -> str:
+        return self.piece(token).decode(errors="replace")
+
+    def spell(self, unit: Unit) -> bytes | None:
+        return None if isinstance(unit, Tile) or unit in self.special else self.piece(unit)
+
+    def _read_piece(self, token: int) -> bytes:
+        room = 32
+        while True:
+            buffer = ctypes.create_string_buffer(room)
+            length = llama.llama_token_to_piece(self.handle, token, buffer, room, 0, True)
+            if length >= 0:
+                return buffer.raw[:length]
+            room = -length

@@ -1,0 +1,59 @@
+"""Chooses which turns fit in the context."""
+
+from collections.abc import Callable, Sequence
+
+from termchat.core.errors import ContextOverflowError
+from termchat.core.prompt import Turn
+
+_LEAST_REPLY = 16
+_MOST_RESERVED = 4096
+_STEPS_PER_CONTEXT = 3
+_CHARACTERS_PER_TOKEN = 4
+_TOKENS_PER_TURN = 6
+_TOKENS_PER_FILE = 256
+
+
+def first_turn(
+    turns: Sequence[Turn], context: int, max_tokens: int, measure: Callable[[int], int]
+) -> int:
+    """The index of the oldest turn to keep. `measure` gives the prompt's size from a turn on.
+
+    The start moves between marks about a third of a context apart, and a mark depends only on the
+    turns before it. So the prefix stays the same for many turns, and after a restart too.
+    """
+    reserved = max(_LEAST_REPLY, min(context // 4, _MOST_RESERVED))
+    budget = context - (reserved if max_tokens < 0 else min(max_tokens + 1, reserved))
+    starts = [i for i, turn in enumerate(turns) if i == 0 or turn.role == "user"]
+    marks = _marks(turns, set(starts), context // _STEPS_PER_CONTEXT)
+    # Newest first, so that a very long conversation is never tokenized whole.
+    chosen = _oldest_that_fits(marks, budget, measure)
+    if chosen is None:
+        chosen = _oldest_that_fits([i for i in starts if i > marks[-1]], budget, measure)
+    if chosen is not None:
+        return chosen
+    needed = measure(starts[-1]) + (
+        _LEAST_REPLY if max_tokens < 0 else min(max_tokens, _LEAST_REPLY)
+    )
+    if needed > context:
+        raise ContextOverflowError(needed, context)
+    return starts[-1]
+
+
+def _marks(turns: Sequence[Turn], starts: set[int], step: int) -> list[int]:
+    marks, since = [0], 0
+    for index, turn in enumerate(turns):
+        if since >= step and index in starts:
+            marks.append(index)
+            since = 0
+        since += len(turn.text) // _CHARACTERS_PER_TOKEN + _TOKENS_PER_TURN
+        since += len(turn.files) * _TOKENS_PER_FILE
+    return marks
+
+
+def _oldest_that_fits(starts: list[int], budget: int, measure: Callable[[int], int]) -> int | None:
+    chosen = None
+    for start in reversed(starts):
+        if measure(start) > budget:
+            break
+        chosen = start
+    return chosen

@@ -1,0 +1,64 @@
+"""Protects the terminal from native code, which may print over the screen or crash behind it."""
+
+import ctypes
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from termchat.system.logs import open_log
+
+_STDERR = 2
+# Leaves the alternate screen, shows the cursor, and turns off mouse, focus, paste and kitty keys.
+_RESET = b"\x1b[<u\x1b[?1000l\x1b[?1003l\x1b[?1006l\x1b[?1015l\x1b[?1004l\x1b[?2004l\x1b[?2048l"
+_RESET += b"\x1b[?7h\x1b[0m\x1b[?1049l\x1b[?25h"
+
+
+@contextmanager
+def protected_terminal(logs: Path) -> Iterator[None]:
+    """Point descriptor 2 at the log. Textual draws on `sys.__stderr__`, so that gets a copy."""
+    streams = sys.__stderr__, sys.stderr
+    screen, log = os.dup(_STDERR), open_log(logs)
+    copy = os.fdopen(screen, "w", encoding="utf-8", errors="replace", closefd=False)
+    sys.__stderr__ = sys.stderr = copy  # type: ignore[misc]
+    os.dup2(log, _STDERR)
+    os.close(log)
+    try:
+        with _restored_on_crash(screen, logs):
+            yield
+    finally:
+        os.dup2(screen, _STDERR)
+        sys.__stderr__, sys.stderr = streams  # type: ignore[misc]
+
+
+@contextmanager
+def _restored_on_crash(screen: int, logs: Path) -> Iterator[None]:
+    if sys.platform == "win32" or not os.isatty(screen):
+        yield
+        return
+    import termios
+
+    settings, libc = termios.tcgetattr(screen), ctypes.CDLL(None)
+    fatal = (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
+    farewell = f"termchat crashed in native code; see {logs}. Start it again to carry on.\n"
+
+    # Python's own handlers run only between bytecodes of the main thread, which a crash never
+    # reaches. This one is called by the C library, on the thread that crashed.
+    def last_act(number: int) -> None:
+        signal.alarm(2)  # ends the process even if the next lines hang
+        libc.signal(number, None)
+        with suppress(OSError, termios.error):
+            termios.tcsetattr(screen, termios.TCSAFLUSH, settings)
+            os.write(screen, _RESET + os.fsencode(farewell))
+        os.kill(os.getpid(), number)
+
+    handler = ctypes.CFUNCTYPE(None, ctypes.c_int)(last_act)
+    for number in fatal:
+        libc.signal(number, handler)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            libc.signal(number, None)
