@@ -3,5 +3,10 @@
 The names in `__all__` are the public Python API. Every submodule is internal.
 """
 
-__version__ = "0.1.0"
-__all__ = ["__version__"]
+from termchat.api import ask
+from termchat.core.answer import Answer
+from termchat.core.errors import TermchatError
+from termchat.core.version import VERSION
+
+__version__ = VERSION
+__all__ = ["Answer", "TermchatError", "__version__", "ask"]

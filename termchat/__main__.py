@@ -1,0 +1,5 @@
+"""`python -m termchat`."""
+
+from termchat.cli.main import main
+
+main()

@@ -1,0 +1,249 @@
+"""What the user can do within one conversation."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from termchat.chat.drafting import Drafting
+from termchat.chat.exchange import Exchange
+from termchat.chat.inspection import ALTERNATIVES, Inspection, aligned
+from termchat.chat.link import Link
+from termchat.chat.model import ActiveModel
+from termchat.chat.prompts import prompt_for, spoken
+from termchat.chat.session import Session
+from termchat.chat.tuning import Tuning
+from termchat.chat.updates import (
+    BranchChanged,
+    ContextOutgrown,
+    Failed,
+    ModelWanted,
+    Noticed,
+    Observer,
+    StatusChanged,
+)
+from termchat.core.conversation import Draft, FinishReason, Message
+from termchat.core.errors import ContextOverflowError, TermchatError
+from termchat.core.protocol import Event, ReplyScored, RequestFailed, Score, TokenProbability
+from termchat.store.drafts import Drafts
+from termchat.store.titles import automatic_title
+
+
+class Dialogue:
+    """Edits and retries add branches; only `delete` removes anything, and it can be undone."""
+
+    def __init__(
+        self,
+        session: Session,
+        model: ActiveModel,
+        tuning: Tuning,
+        link: Link,
+        drafts: Drafts | None,
+        tell: Observer,
+    ) -> None:
+        """`drafts` is given where somebody is typing."""
+        self.session, self._model, self._tuning = session, model, tuning
+        self._link, self._tell = link, tell
+        self.conversation = session.conversation
+        self.drafting = Drafting(session, drafts, link, tell)
+        self.exchange = Exchange(
+            session, model, tuning, link, tell, self._after_reply, interactive=drafts is not None
+        )
+        self._deleted: list[list[Message]] = []
+
+    def branches(self) -> dict[int, tuple[int, int]]:
+        """For each message that has siblings, its place among them from 1, and their number."""
+        forks = (ids for ids in self.conversation.children().values() if len(ids) > 1)
+        return {id_: (place, len(ids)) for ids in forks for place, id_ in enumerate(ids, 1)}
+
+    def last(self, role: str) -> Message | None:
+        return next((m for m in reversed(self.conversation.branch()) if m.role == role), None)
+
+    @property
+    def draft_parent(self) -> int:
+        edited = self.conversation.messages.get(self.drafting.editing or 0)
+        return edited.parent if edited else self.conversation.head
+
+    def send(self) -> None:
+        drafting = self.drafting
+        edited = self.conversation.messages.get(drafting.editing or 0)
+        if drafting.reading:
+            self._tell(Noticed("A file is still being attached. Send again in a moment."))
+        elif drafting.draft and edited and edited.role == "assistant":
+            self.stop()
+            self.conversation.add(edited.parent, "assistant", drafting.take().text)
+            self._changed()
+        elif drafting.draft and self._can_reply(drafting.draft):
+            if edited:
+                self.stop()
+            if self.exchange.reply:
+                drafting.waiting.append(drafting.take())
+                self._tell(StatusChanged())
+            else:
+                self._ask(self.draft_parent, drafting.take())
+            drafting.save()
+
+    def stop(self) -> None:
+        self.exchange.stop()
+
+    def retry(self, message: Message) -> None:
+        """Another reply beside this one, or to this question."""
+        self._branch(message.parent if message.role == "assistant" else message.id)
+
+    def resume(self, message: Message) -> None:
+        """Have the model carry on with a reply. One that has been answered gets a new branch."""
+        self.stop()
+        message = self.conversation.messages.get(message.id, message)
+        known = list(self.exchange.probabilities.get(message.id, ()))
+        if message.role == "user":
+            self._branch(message.id)
+        elif message.id != self.conversation.head:
+            self._branch(message.parent, message.text, message.thinking, known)
+        elif self._can_reply():
+
+            def undo() -> None:
+                self.conversation.messages[message.id] = message
+                self.session.save()
+
+            self.exchange.start(message, undo, known)
+
+    def fork(self, inspection: Inspection, index: int, choice: int) -> None:
+        """Continue from one of a token's alternatives, as a new branch."""
+        if message := self.conversation.messages.get(inspection.message_id):
+            tokens = inspection.fork(index, choice)
+            self._branch(message.parent, "".join(t.token for t in tokens), message.thinking, tokens)
+
+    def edit(self, message: Message) -> None:
+        self.drafting.begin_edit(message.id, Draft(message.text, message.attachments))
+
+    def switch(self, message_id: int, step: int) -> None:
+        """Show the branch of an earlier or a later sibling."""
+        self.stop()
+        if message := self.conversation.messages.get(message_id):
+            siblings = self.conversation.children()[message.parent]
+            self.show(siblings[(siblings.index(message_id) + step) % len(siblings)])
+
+    def show(self, message_id: int) -> None:
+        """Make sure that a message is on the branch being shown."""
+        shown = any(message.id == message_id for message in self.conversation.branch())
+        if not shown and message_id in self.conversation.messages:
+            self.stop()
+            self.conversation.show(message_id)
+            self._changed()
+
+    def delete(self, message_id: int) -> int:
+        """Remove a message and all that follows it. Returns how many went."""
+        self.stop()
+        if message_id not in self.conversation.messages:
+            return 0
+        self._deleted.append(self.conversation.remove(message_id))
+        for message in self._deleted[-1]:
+            self.exchange.probabilities.pop(message.id, None)  # its id may be used again
+        if self.drafting.editing not in self.conversation.messages:
+            self.drafting.editing = None
+        self._changed()
+        return len(self._deleted[-1])
+
+    def undo_delete(self) -> bool:
+        if not self._deleted:
+            return False
+        self.stop()
+        self.conversation.restore(self._deleted.pop())
+        self._changed()
+        return True
+
+    def find(self, text: str) -> list[int]:
+        """The messages of the branch that hold `text`, in any letter case."""
+        wanted = text.casefold()
+        branch = self.conversation.branch() if wanted else []
+        return [
+            m.id for m in branch if wanted in m.text.casefold() or wanted in m.thinking.casefold()
+        ]
+
+    def inspect(self, message: Message, show: Callable[[Inspection], None]) -> None:
+        """Hand `show` a reply's token probabilities, computing them first if they are not known."""
+        if message.role != "assistant" or not message.text:
+            self._tell(Noticed("Only a reply with some text can be inspected."))
+        elif tokens := aligned(message.text, self.exchange.probabilities.get(message.id, ())):
+            show(Inspection(message.id, message.model, tokens))
+        elif self.exchange.reply:
+            self._tell(Noticed("The model is busy. Inspect this reply when it has finished."))
+        elif self._can_reply():
+            self._score(message, show)
+
+    def _score(self, message: Message, show: Callable[[Inspection], None]) -> None:
+        prompt = prompt_for(
+            self.session, self._tuning, spoken(self.conversation.branch(message.id))
+        )
+        if message.system is not None:
+            prompt = replace(prompt, system=message.system)
+
+        def on_result(event: Event) -> None:
+            if isinstance(event, RequestFailed):
+                self._tell(Failed(event.error))
+            elif isinstance(event, ReplyScored) and event.tokens:
+                tokens = aligned(message.text, event.tokens) or event.tokens
+                show(Inspection(message.id, self._model.name, tokens))
+
+        self.exchange.consult(lambda id_: Score(id_, prompt, ALTERNATIVES), on_result)
+
+    def _ask(self, parent: int, draft: Draft) -> None:
+        conversation, head, new = self.conversation, self.conversation.head, not self.session.file
+        conversation.title = conversation.title or automatic_title(draft)
+        question = conversation.add(parent, "user", draft.text, attachments=draft.attachments)
+
+        def undo() -> None:
+            self.drafting.give_back(draft)
+            self.drafting.save()
+            self._withdraw(question.id, head)
+            if new:
+                self.session.discard_if_empty()
+
+        self.exchange.start(conversation.add(question.id, "assistant", ""), undo, [])
+
+    def _branch(
+        self,
+        parent: int,
+        text: str = "",
+        thinking: str = "",
+        known: list[TokenProbability] | None = None,
+    ) -> None:
+        self.stop()
+        if parent in self.conversation.messages and self._can_reply():
+            head = self.conversation.head
+            reply = self.conversation.add(parent, "assistant", text, thinking=thinking)
+            self.exchange.start(reply, lambda: self._withdraw(reply.id, head), known or [])
+
+    def _withdraw(self, message_id: int, head: int) -> None:
+        if message_id in self.conversation.messages:
+            self.conversation.remove(message_id)
+        if head in self.conversation.messages:
+            self.conversation.head = head
+        self.session.save()
+
+    def _can_reply(self, draft: Draft | None = None) -> bool:
+        images = [each.name for each in draft.attachments if each.kind == "image"] if draft else []
+        if self._model.choice is None:
+            self._tell(ModelWanted())
+        elif images and self._model.blind:
+            reason = f"{self._model.name} reads text only, so it cannot see {images[0]}."
+            self._tell(ModelWanted(reason, vision=True))
+        else:
+            return True
+        return False
+
+    def _after_reply(self, reason: FinishReason, error: TermchatError | None) -> None:
+        needed = self.exchange.gauge.used if reason == "context" else 0
+        if isinstance(error, ContextOverflowError):
+            needed = error.needed
+        if needed and (size := self._model.larger_context(needed)):
+            self._tell(ContextOutgrown(error, size))
+        elif error:
+            self._tell(Failed(error))
+        waiting = self.drafting.waiting
+        if waiting and reason in ("stop", "length") and self._can_reply(waiting[0]):
+            self._ask(self.conversation.head, waiting.popleft())
+        elif waiting:
+            self.drafting.give_back()
+
+    def _changed(self) -> None:
+        self.session.save()
+        self._tell(BranchChanged())

@@ -1,0 +1,150 @@
+"""Holds what the user has written but the model has not been given."""
+
+import re
+from collections import deque
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from termchat.chat.link import Link
+from termchat.chat.session import Session
+from termchat.chat.updates import DraftChanged, Failed, Observer, StatusChanged
+from termchat.core.conversation import Attachment, Draft
+from termchat.core.errors import TermchatError
+from termchat.core.prompt import File
+from termchat.core.text import unix_newlines, valid_unicode
+from termchat.store.attachments import store_attachment
+from termchat.store.drafts import Drafts
+from termchat.system.cache import owner_of
+
+_TAG = re.compile(r"\[img-(\d{1,6})\]")
+
+
+class Drafting:
+    """The draft, and messages waiting their turn. On disk they are one draft."""
+
+    def __init__(self, session: Session, drafts: Drafts | None, link: Link, tell: Observer) -> None:
+        self._session, self._drafts, self._link, self._tell = session, drafts, link, tell
+        self._saved_under = self._owner
+        self.draft = self._saved = drafts.read(self._owner) if drafts else Draft()
+        self.waiting: deque[Draft] = deque()
+        self.editing: int | None = None
+        """The message that the draft will become a sibling of."""
+        self.reading = 0
+        """How many files are still being attached."""
+        self._set_aside = Draft()
+
+    def type(self, text: str) -> None:
+        self.draft = replace(self.draft, text=valid_unicode(text))
+
+    def put(self, draft: Draft) -> None:
+        self.draft = draft
+        self._tell(DraftChanged())
+
+    def take(self) -> Draft:
+        """Empty the composer, which ends an edit."""
+        draft, aside = self.draft, self._set_aside
+        self.editing, self._set_aside = None, Draft()
+        self.put(aside)
+        return draft
+
+    def give_back(self, *drafts: Draft) -> None:
+        """Return unsent messages to the composer, ahead of what is there."""
+        self.put(_joined(*drafts, *self.waiting, self.draft))
+        self.waiting.clear()
+
+    def begin_edit(self, message_id: int, draft: Draft) -> None:
+        if self.editing is None:
+            self._set_aside = self.draft
+        self.editing = message_id
+        self.put(draft)
+
+    def attach(self, sources: list[Path | File]) -> None:
+        """Check and copy files in the background. One bad file does not hold back the others."""
+        folder = self._session.folder
+
+        def read() -> list[Attachment | TermchatError]:
+            results: list[Attachment | TermchatError] = []
+            for source in sources:
+                try:
+                    results += stored(folder, source)
+                except TermchatError as error:
+                    results.append(error)
+            return results
+
+        def add(results: list[Attachment | TermchatError] | TermchatError) -> None:
+            self.reading -= len(sources)
+            for result in results if isinstance(results, list) else [results]:
+                if isinstance(result, TermchatError):
+                    self._tell(Failed(result))
+                else:
+                    self.add(result)
+            self._tell(StatusChanged())
+
+        self.reading += len(sources)
+        self._link.background(read, add)
+        self._tell(StatusChanged())
+
+    def add(self, attachment: Attachment) -> None:
+        if attachment not in self.draft.attachments:
+            self.put(replace(self.draft, attachments=(*self.draft.attachments, attachment)))
+
+    def detach(self, index: int) -> None:
+        """Remove an attachment and its tag. Later images' tags go on naming the same images."""
+        text, attachments = self.draft.text, list(self.draft.attachments)
+        if (gone := image_number(self.draft, index)) is not None:
+            count = sum(attachment.kind == "image" for attachment in attachments)
+            moves = {number: f"[img-{number - 1}]" for number in range(gone + 1, count)} | {
+                gone: ""
+            }
+            text = _TAG.sub(lambda tag: moves.get(int(tag[1]), tag[0]), text)
+        del attachments[index]
+        self.put(Draft(text, tuple(attachments)))
+
+    def save(self) -> None:
+        """Called every tick. A failure is tried again, and the session reports a bad disk."""
+        whole, owner = _joined(*self.waiting, self.draft, self._set_aside), self._owner
+        if self._drafts and (whole, owner) != (self._saved, self._saved_under):
+            with suppress(TermchatError):
+                self._drafts.write(owner, whole)
+                if owner != self._saved_under:
+                    self._drafts.write(self._saved_under, Draft())
+                self._saved, self._saved_under = whole, owner
+
+    @property
+    def _owner(self) -> str:
+        return self._session.owner or owner_of(self._session.folder)
+
+
+def stored(folder: Path, source: Path | File) -> list[Attachment]:
+    """Check a file, and copy it beside the sessions. A scanned PDF becomes its pages."""
+    from termchat.media.intake import take
+
+    files = take(source) if isinstance(source, Path) else take(source.source, source.name)
+    return [store_attachment(folder, file) for file in files]
+
+
+def image_number(draft: Draft, index: int) -> int | None:
+    """The N of an attachment's `[img-N]` tag; None for a document."""
+    kinds = [attachment.kind for attachment in draft.attachments]
+    return kinds[:index].count("image") if kinds[index] == "image" else None
+
+
+def tidy(text: str) -> str:
+    """Pasted or edited text, as the composer holds it."""
+    return valid_unicode(unix_newlines(text))
+
+
+def _joined(*drafts: Draft) -> Draft:
+    texts: list[str] = []
+    attachments: tuple[Attachment, ...] = ()
+    for draft in filter(None, drafts):
+        texts.append(_shifted(draft, sum(each.kind == "image" for each in attachments)))
+        attachments += draft.attachments
+    return Draft("\n\n".join(filter(None, texts)), attachments)
+
+
+def _shifted(draft: Draft, by: int) -> str:
+    count = sum(attachment.kind == "image" for attachment in draft.attachments)
+    moves = {number: f"[img-{number + by}]" for number in range(count)}
+    return _TAG.sub(lambda tag: moves.get(int(tag[1]), tag[0]), draft.text) if by else draft.text

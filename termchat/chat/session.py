@@ -1,0 +1,137 @@
+"""Keeps the open conversation and its file in step."""
+
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from termchat.chat.updates import BranchChanged, Failed, Noticed, Observer, StatusChanged
+from termchat.core.conversation import Attachment, Conversation
+from termchat.core.errors import TermchatError
+from termchat.core.prompt import File
+from termchat.store.attachments import copy_attachments, locate
+from termchat.store.library import Library
+from termchat.store.session_file import ChangedOnDiskError, SessionFile
+from termchat.system.cache import owner_of
+
+_MERGE_ATTEMPTS = 5
+
+
+class Session:
+    """A failed save loses nothing: the conversation stays here, and `tick` tries again."""
+
+    def __init__(
+        self,
+        conversation: Conversation,
+        file: SessionFile | None,
+        folder: Path,
+        library: Library | None,
+        tell: Observer,
+    ) -> None:
+        """`library` gives a new conversation its file. With neither, nothing is saved."""
+        self.conversation, self.file, self.folder = conversation, file, folder
+        self.problem: TermchatError | None = None
+        """Why the last save failed."""
+        self._library, self._tell = library, tell
+        self._dirty = False
+        self._writing: threading.Thread | None = None
+        self._written = True
+
+    @property
+    def owner(self) -> str:
+        return owner_of(self.file.path) if self.file else ""
+
+    def locate(self, attachment: Attachment) -> File | None:
+        return locate(self.folder, attachment)
+
+    def touch(self) -> None:
+        """Have the next `tick` save."""
+        self._dirty = True
+
+    def save(self) -> None:
+        """Write now, taking in first whatever another writer has added."""
+        self._await_writer()
+        if self.file is None and self._library and self.conversation.messages:
+            self.file = self._library.new_file(self.conversation.title)
+        if self.file is None:
+            return
+        self._dirty = True
+        try:
+            for _ in range(_MERGE_ATTEMPTS):
+                with suppress(ChangedOnDiskError):
+                    self.file.write(self.conversation)
+                    self._dirty = False
+                    break
+                self._merge(self.file)
+        except TermchatError as error:
+            self._set_problem(error)
+        else:
+            self._set_problem(None)
+
+    def flush(self) -> None:
+        self._await_writer()
+        if self._dirty:
+            self.save()
+
+    def tick(self) -> None:
+        if self.file is None or (self._writing and self._writing.is_alive()):
+            return
+        if not self._await_writer() or self.problem:
+            self.save()
+        elif self._dirty:
+            self._write_behind(self.file)
+        else:
+            with suppress(TermchatError):  # half-way through an edit, perhaps; a save will say
+                self._merge(self.file)
+
+    def save_as(self, path: Path) -> None:
+        """Carry on in a new file, with copies of the attachments beside it."""
+        self._await_writer()
+        if path.exists():
+            raise TermchatError("disk", f"{path} exists already. Choose another name.")
+        file = SessionFile(path)
+        copy_attachments(self.conversation, self.folder, path.parent)
+        file.write(self.conversation)
+        self.file, self.folder, self._dirty = file, path.parent, False
+        self._set_problem(None)
+
+    def discard_if_empty(self) -> None:
+        """Undo the creation of a file whose only message was taken back."""
+        self._await_writer()
+        if self.file and not self.conversation.messages:
+            with suppress(OSError):
+                self.file.path.unlink()
+            self.file, self._dirty, self.conversation.title = None, False, ""
+            self._set_problem(None)
+
+    def _write_behind(self, file: SessionFile) -> None:
+        copy, self._dirty, self._written = self.conversation.copy(), False, False
+
+        def write() -> None:
+            with suppress(ChangedOnDiskError, TermchatError):  # `save` deals with both
+                file.write(copy)
+                self._written = True
+
+        self._writing = threading.Thread(target=write, name="autosave")
+        self._writing.start()
+
+    def _await_writer(self) -> bool:
+        """Returns whether the last write in the background succeeded."""
+        if self._writing:
+            self._writing.join()
+        written, self._written, self._writing = self._written, True, None
+        self._dirty |= not written
+        return written
+
+    def _merge(self, file: SessionFile) -> None:
+        if file.merge(self.conversation):
+            self._dirty = True
+            self._tell(BranchChanged())
+
+    def _set_problem(self, problem: TermchatError | None) -> None:
+        earlier, self.problem = self.problem, problem
+        if problem and not earlier:
+            self._tell(Failed(problem))
+        elif earlier and not problem:
+            self._tell(Noticed("The conversation is saved again."))
+        if problem or earlier:
+            self._tell(StatusChanged())

@@ -1,0 +1,124 @@
+"""Turns a model's name into what an engine needs to load it."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from termchat.chat.workspace import Workspace
+from termchat.core.errors import TermchatError
+from termchat.core.loading import LoadOptions, LocalModel, ModelSpec, Remote, RemoteModel
+from termchat.core.parameters import Overrides, layered
+from termchat.core.text import did_you_mean
+from termchat.store.state import State
+
+if TYPE_CHECKING:
+    from termchat.models.catalog import ModelEntry
+
+_RECENT_MODELS = 50
+
+
+@dataclass(frozen=True)
+class Choice:
+    spec: ModelSpec
+    recommended: Overrides = field(default_factory=dict)
+    """The sampling that the model's own file suggests."""
+    configured: Overrides = field(default_factory=dict)
+    """The sampling that the config gives it, above that."""
+    system: str = ""
+    entry: "ModelEntry | None" = None
+
+
+class Shelf:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._flags, self._config = workspace.flags, workspace.config
+        self._mmproj_for = ""  # --mmproj belongs to the first model chosen, not to later ones
+        self._chosen_options: dict[str, Overrides] = {}
+
+    @cached_property
+    def remotes(self) -> dict[str, Remote]:
+        """Only those that the user has named, so a session file can never add an address."""
+        flagged = self._flagged_remote
+        return {**self._config.remotes, **({flagged.name: flagged} if flagged else {})}
+
+    def choose(self, name: str) -> Choice:
+        """`MODEL@REMOTE` is a remote's model; any other name is looked up in the catalog."""
+        model, at, remote = name.rpartition("@")
+        if at and remote in self.remotes:
+            return self._configured(RemoteModel(self.remotes[remote], model), None)
+        entry = self._workspace.catalog.find(name)
+        if self._flags.mmproj and self._mmproj_for in ("", entry.name):
+            self._mmproj_for = entry.name
+            entry = replace(entry, mmproj=self._flags.mmproj)
+        spec = LocalModel(entry.name, entry.path, entry.mmproj, self.options(entry.name))
+        return self._configured(spec, entry)
+
+    def flagged(self, stored: str = "") -> str:
+        """The model that the command line asks for, if any. `stored` is the session's."""
+        remote, model = self._flagged_remote, self._flags.model
+        if remote is None:
+            return model
+        suffix = f"@{remote.name}"
+        if not model and stored.endswith(suffix):
+            return stored
+        return model.removesuffix(suffix) + suffix
+
+    def usual(self) -> str:
+        """The config's model, else the last used that is still there, else the only one."""
+        if self._config.model:
+            return self._config.model
+        for name in self.recent():
+            with suppress(TermchatError):
+                if self.choose(name).entry:
+                    return name
+        entries = self._workspace.catalog.entries()
+        return entries[0].name if len(entries) == 1 else ""
+
+    def recent(self) -> list[str]:
+        return self._workspace.state.read().recent_models
+
+    def note_use(self, name: str) -> None:
+        def to_front(state: State) -> None:
+            others = [other for other in state.recent_models if other != name]
+            state.recent_models = [name, *others][:_RECENT_MODELS]
+
+        self._workspace.state.update(to_front)
+
+    def options(self, name: str, remembered: Overrides | None = None) -> LoadOptions:
+        if remembered is None:
+            remembered = self._workspace.state.read().loading.get(name, {})
+        own = self._config.models.get(name)
+        layers = (self._config.loading, own.loading if own else {}, remembered, self._flags.loading)
+        return LoadOptions(**layered(*layers, self._chosen_options.get(name, {})))
+
+    def remember_options(self, name: str, changes: Overrides) -> None:
+        """Options chosen in the app, which outrank a flag for the rest of this run."""
+        self._chosen_options[name] = layered(self._chosen_options.get(name, {}), changes)
+        self._workspace.state.update(lambda s: s.loading.setdefault(name, {}).update(changes))
+
+    @cached_property
+    def _flagged_remote(self) -> Remote | None:
+        given = self._flags.remote
+        if not given or given in self._config.remotes:
+            return self._config.remotes.get(given)
+        with suppress(ValueError):
+            url = urlsplit(given)
+            if url.scheme in ("http", "https") and url.hostname:
+                return Remote(url.netloc.rpartition("@")[2], given)
+        raise TermchatError(
+            "remote",
+            "--remote takes an http:// or https:// address, or the name of a remote in the config."
+            + did_you_mean(given, self._config.remotes),
+        )
+
+    def _configured(self, spec: ModelSpec, entry: "ModelEntry | None") -> Choice:
+        own = self._config.models.get(spec.name)
+        return Choice(
+            spec,
+            entry.header.sampling if entry else {},
+            layered(self._config.sampling, own.sampling if own else {}),
+            own.system if own and own.system is not None else self._config.system,
+            entry,
+        )

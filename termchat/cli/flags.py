@@ -1,0 +1,171 @@
+"""The flags that several commands share, made from the parameter tables."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from termchat.chat.workspace import Flags, Workspace
+from termchat.core.errors import TermchatError
+from termchat.core.loading import LOADING
+from termchat.core.parameters import Parameter, Table, Value
+from termchat.core.sampling import SAMPLING
+from termchat.core.text import valid_unicode
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+_Decorator = Callable[[Any], Any]
+_FROM_FILES = ("grammar", "schema")
+_PATH = click.Path(path_type=Path, readable=False)
+
+
+class SectionedOption(click.Option):
+    """An option that `--help` lists under a heading."""
+
+    def __init__(self, *args: Any, section: str = "", **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.section = section
+
+
+class SectionedCommand(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for param in self.get_params(ctx):
+            if record := param.get_help_record(ctx):
+                sections.setdefault(getattr(param, "section", "Options"), []).append(record)
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+
+
+def engine_flags(command: _F) -> _F:
+    """For the app, `run` and `serve`."""
+    return _decorated(
+        command,
+        click.option(
+            "-m",
+            "--model",
+            metavar="MODEL",
+            shell_complete=_complete_model,
+            help="A GGUF file, a listed name, or part of one.",
+        ),
+        click.option("--mmproj", type=_PATH, metavar="FILE", help="The model's vision projector."),
+        click.option("--no-cache", is_flag=True, help="Read and write nothing in the cache."),
+        *_table_flags(LOADING, "Loading"),
+    )
+
+
+def chat_flags(command: _F) -> _F:
+    """For the app and `run`."""
+    return _decorated(
+        command,
+        click.option("-c", "--continue", "latest", is_flag=True, help="Resume the latest chat."),
+        click.option(
+            "-r",
+            "--resume",
+            metavar="SESSION",
+            shell_complete=_complete_session,
+            help="Resume by path, id, or part of an id or title.",
+        ),
+        click.option(
+            "-a",
+            "--attach",
+            type=_PATH,
+            multiple=True,
+            metavar="FILE",
+            help="An image or document.",
+        ),
+        click.option("--system", metavar="TEXT", help="The system prompt."),
+        click.option("--think/--no-think", default=None, help="Switch a model's thinking."),
+        click.option("--remote", metavar="URL", help="Use an OpenAI-compatible server."),
+        click.option("--sessions", type=_PATH, metavar="DIR", help="Keep conversations here."),
+        engine_flags,
+        *_table_flags(SAMPLING, "Sampling"),
+    )
+
+
+def flags_from(params: dict[str, Any]) -> Flags:
+    def given(table: Table) -> dict[str, Value]:
+        return {name: params[name] for name in table if params.get(name) is not None}
+
+    system = params.get("system")
+    return Flags(
+        model=params["model"] or "",
+        mmproj=params["mmproj"] and params["mmproj"].expanduser().absolute(),
+        loading=given(LOADING),
+        sampling=given(SAMPLING),
+        system=system and valid_unicode(system),
+        think=params.get("think"),
+        remote=params.get("remote") or "",
+        sessions=params.get("sessions")
+        or click.get_current_context().find_root().params.get("sessions"),
+        cache=not params["no_cache"],
+    )
+
+
+def session_from(params: dict[str, Any], workspace: Workspace) -> Path | None:
+    """The conversation that `-c` or `-r` names."""
+    if params["latest"] and params["resume"]:
+        raise click.UsageError("Give -c or -r, not both.")
+    if params["resume"]:
+        return workspace.library.find(params["resume"])
+    latest = workspace.library.latest() if params["latest"] else None
+    if params["latest"] and latest is None:
+        raise TermchatError("session", "There is no conversation to continue yet.")
+    return latest
+
+
+def _decorated(command: _F, *decorators: _Decorator) -> _F:
+    for decorator in reversed(decorators):
+        command = decorator(command)
+    return command
+
+
+def _table_flags(table: Table, section: str) -> Iterable[_Decorator]:
+    for row in table.values():
+        name = row.name.replace("_", "-")
+        switch = isinstance(row.default, bool)
+        shown = row.show(row.default)
+        yield click.option(
+            f"--{name}/--no-{name}" if switch else f"--{name}",
+            cls=SectionedOption,
+            section=section,
+            default=None,
+            multiple=isinstance(row.default, tuple),
+            metavar=_metavar(row),
+            callback=_parser(row),
+            help=f"{row.help} [{shown}]" if shown else row.help,
+        )
+
+
+def _metavar(row: Parameter) -> str:
+    if row.name in _FROM_FILES:
+        return "FILE"
+    return "N" if row.numeric else "|".join(row.choices) or "TEXT"
+
+
+def _parser(row: Parameter) -> Callable[[click.Context, click.Parameter, Any], Value | None]:
+    def parse(_: click.Context, __: click.Parameter, raw: Any) -> Value | None:
+        if raw is None or raw == ():
+            return None
+        try:
+            return row.parse(_read(Path(raw)) if row.name in _FROM_FILES else raw)
+        except TermchatError as error:
+            raise click.BadParameter(error.message) from error
+
+    return parse
+
+
+def _read(path: Path) -> str:
+    from termchat.core.prompt import File
+    from termchat.media.documents import document_text
+
+    return document_text(File(path.name, "document", path.expanduser()))
+
+
+def _complete_model(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
+    return [e.name for e in Workspace(Flags()).catalog.entries() if typed.lower() in e.name.lower()]
+
+
+def _complete_session(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
+    return [s.id for s in Workspace(Flags()).library.summaries() if s.id.startswith(typed)]

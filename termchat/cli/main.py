@@ -1,0 +1,99 @@
+"""The `termchat` command."""
+
+import importlib
+import os
+import sys
+import threading
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import click
+from click.core import ParameterSource
+
+from termchat.cli.flags import SectionedCommand, chat_flags
+from termchat.core.errors import TermchatError
+from termchat.core.text import printable
+from termchat.core.version import VERSION
+from termchat.engine.thread import THREAD_NAME
+from termchat.system.folders import Folders
+from termchat.system.logs import start_logging
+
+FAILED, INTERRUPTED = 1, 130
+_COMMANDS = {
+    "run": "run",
+    "pull": "models",
+    "models": "models",
+    "sessions": "sessions",
+    "serve": "serve",
+    "doctor": "doctor",
+}
+
+
+class _Commands(SectionedCommand, click.Group):
+    """Imports a command's module only when it is used, which keeps the app's launch quick."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = importlib.import_module(f"termchat.cli.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        self.format_commands(ctx, formatter)
+        super().format_options(ctx, formatter)
+
+
+@click.group(
+    "termchat",
+    cls=_Commands,
+    invoke_without_command=True,
+    subcommand_metavar="[COMMAND]",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(VERSION, message="%(prog)s %(version)s")
+@chat_flags
+@click.pass_context
+def root(ctx: click.Context, /, **params: Any) -> None:
+    """Chat with local language and vision models. With no command, open the app.
+
+    \b
+    termchat                              open the app
+    termchat -c                           carry on with the latest chat
+    termchat -m qwen -a photo.jpg         start with a model and a picture
+    git diff | termchat run "Review:"     one answer, for a script
+    termchat pull unsloth/Qwen3.5-4B-GGUF
+    """
+    start_logging(Folders.locate().logs)
+    if ctx.invoked_subcommand is None:
+        from termchat.cli.app import open_app
+
+        open_app(params)
+        return
+    for param in ctx.command.params:
+        given = ctx.get_parameter_source(param.name or "") is ParameterSource.COMMANDLINE
+        if given and param.name != "sessions":
+            raise click.UsageError(f"Put {param.opts[0]} after {ctx.invoked_subcommand}.")
+
+
+def main() -> NoReturn:
+    try:
+        status = root.main(prog_name="termchat", standalone_mode=False) or 0
+    except click.ClickException as error:
+        error.show()
+        status = error.exit_code
+    except TermchatError as error:
+        click.echo(f"termchat: {printable(error.message)}", err=True)
+        status = FAILED
+    except (KeyboardInterrupt, click.Abort):
+        status = INTERRUPTED
+    if any(thread.name == THREAD_NAME for thread in threading.enumerate()):
+        # It is inside a native call that cannot be interrupted. An orderly exit would run
+        # llama.cpp's destructors under it, and crash.
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)

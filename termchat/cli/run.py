@@ -1,0 +1,133 @@
+"""`termchat run`: one question, one answer."""
+
+import json
+import signal
+import sys
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from termchat.chat.question import Question
+from termchat.chat.updates import Noticed, ReplyGrew, Update
+from termchat.chat.workspace import Workspace
+from termchat.cli.flags import SectionedCommand, chat_flags, flags_from, session_from
+from termchat.cli.main import FAILED, INTERRUPTED
+from termchat.core.answer import Answer
+from termchat.core.errors import TermchatError
+from termchat.core.prompt import File
+from termchat.core.text import counted, printable
+
+_STDIN = "standard input"
+
+
+@click.command(cls=SectionedCommand)
+@click.argument("prompt", default="")
+@click.option("--save", is_flag=True, help="Keep the conversation.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@click.option("--show-prompt", is_flag=True, help="Print what the model would read, and stop.")
+@chat_flags
+def run(prompt: str, save: bool, as_json: bool, show_prompt: bool, **params: Any) -> int:
+    """Answer one question, for scripts and pipes.
+
+    The reply goes to stdout, and everything else to stderr. Piped input is added after PROMPT.
+
+    \b
+    termchat run "What is the capital of France?"
+    termchat run -a sign.jpg "What does it say?" --json
+    termchat run -c "And in German?"
+    """
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    printer = _Printer(quiet=as_json)
+    try:
+        workspace = Workspace(flags_from(params))
+        session = session_from(params, workspace)
+        text, files = _with_stdin(prompt, list(params["attach"]))
+        if not text.strip() and not files:
+            raise click.UsageError("Give a prompt, pipe some text in, or attach a file.")
+        keep = save and not show_prompt
+        with Question(workspace, text, files, session=session, save=keep, observer=printer) as q:
+            if show_prompt:
+                printer.write(q.render())
+                return 0
+            answer = q.ask()
+            printer.finish(answer)
+    except TermchatError as error:
+        answer = Answer(error=error)
+        printer.finish(answer)
+    return FAILED if answer.error else INTERRUPTED if answer.finish_reason == "cancelled" else 0
+
+
+def _with_stdin(prompt: str, files: list[Path | File]) -> tuple[str, list[Path | File]]:
+    if sys.stdin is None or sys.stdin.isatty():
+        return prompt, files
+    from termchat.media.documents import document_text
+    from termchat.media.intake import read_stream, take
+
+    data = read_stream(sys.stdin.buffer, _STDIN)
+    piped = take(data, _STDIN) if data.strip() else []
+    texts = [document_text(file) for file in piped if file.kind == "document"]
+    images = [file for file in piped if file.kind == "image"]
+    return "\n\n".join(filter(None, [prompt, *texts])), [*files, *images]
+
+
+class _Printer:
+    def __init__(self, *, quiet: bool) -> None:
+        self._quiet = quiet
+        self._line_open = self._thinking = False
+
+    def __call__(self, update: Update) -> None:
+        if isinstance(update, Noticed):
+            _say(update.message)
+        elif isinstance(update, ReplyGrew) and not self._quiet:
+            if update.thinking:
+                click.secho(printable(update.thinking), err=True, nl=False, dim=True)
+                self._thinking = True
+            if update.text:
+                self._end_thinking()
+                self.write(update.text)
+
+    def write(self, text: str) -> None:
+        """Exact into a pipe, harmless on a terminal."""
+        shown = printable(text) if sys.stdout.isatty() else text
+        sys.stdout.buffer.write(shown.encode(errors="replace"))
+        sys.stdout.buffer.flush()
+        self._line_open = not text.endswith("\n")
+
+    def finish(self, answer: Answer) -> None:
+        self._end_thinking()
+        if self._quiet:
+            self.write(json.dumps(_as_json(answer), ensure_ascii=False))
+        if self._line_open:
+            self.write("\n")
+        if answer.dropped_messages:
+            oldest = counted(answer.dropped_messages, "oldest message")
+            _say(f"The context is full, so the model did not see the {oldest}. --ctx enlarges it.")
+        if answer.finish_reason == "context":
+            _say("The reply stopped because the context is full. --ctx enlarges it.")
+        if answer.error:
+            _say(answer.error.message)
+
+    def _end_thinking(self) -> None:
+        if self._thinking:
+            click.echo(err=True)
+            self._thinking = False
+
+
+def _as_json(answer: Answer) -> dict[str, Any]:
+    fields = asdict(replace(answer, error=None, probs=()))
+    error = answer.error
+    fields["error"] = {"kind": error.kind, "message": error.message} if error else None
+    fields["session"] = str(answer.session) if answer.session else None
+    fields["probs"] = [
+        {"token": each.token, "p": each.p, "top": [{"token": t, "p": p} for t, p in each.top]}
+        for each in answer.probs
+    ]
+    if not answer.probs:
+        del fields["probs"]
+    return fields
+
+
+def _say(message: str) -> None:
+    click.echo(f"termchat: {printable(message)}", err=True)
