@@ -4,6 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from termchat.chat.dialogue import Dialogue
+from termchat.chat.downloads import Downloads
+from termchat.chat.history import PromptHistory
 from termchat.chat.link import Link
 from termchat.chat.model import ActiveModel
 from termchat.chat.recovery import Recovery
@@ -13,9 +15,11 @@ from termchat.chat.shelf import Shelf
 from termchat.chat.tuning import Tuning
 from termchat.chat.updates import (
     BranchChanged,
+    ContextOutgrown,
     DraftChanged,
     Failed,
     ModelWanted,
+    Noticed,
     Observer,
     SettingsChanged,
     StatusChanged,
@@ -28,6 +32,7 @@ from termchat.store.drafts import Drafts
 from termchat.store.session_file import SessionFile
 
 TICK_S = 0.5
+_GPU_NOTICE = "gpu"
 
 
 class Chat:
@@ -46,11 +51,13 @@ class Chat:
         self.workspace, self._scratch = workspace, scratch
         self.observer: Observer = lambda _: None
         self.shelf = Shelf(workspace)
+        self.history = PromptHistory(workspace.state)
         self.link = Link(start_engine or (lambda listener: Router(listener, workspace.cache)))
         self._recovery = Recovery(workspace.folders.state)
         self._drafts = Drafts(workspace.folders.state) if interactive else None
         self.model = ActiveModel(self.shelf, self.link, self._recovery, self._tell, self._loaded)
         self.tuning = Tuning(workspace, self.model, lambda: self.dialogue.session, self._tuned)
+        self.downloads = Downloads(workspace.folders.models, self.link, self._tell, self._arrived)
         self.dialogue = self._dialogue(session)
         self._marked: Path | None = None
         self._seen: object = None
@@ -65,6 +72,22 @@ class Chat:
             self._try_model(name, asked=False)
         else:
             self._tell(ModelWanted())
+
+    def mention_unused_gpu(self) -> None:
+        """Say, once ever, that a rebuild would put the machine's GPU to work."""
+
+        def hint() -> str | None:
+            from termchat.models import gpu
+
+            said = _GPU_NOTICE in self.workspace.state.read().said
+            return None if said or gpu.build_has_backend() else gpu.rebuild_hint()
+
+        def say(text: str | TermchatError | None) -> None:
+            if isinstance(text, str):
+                self.workspace.state.update(lambda state: state.said.append(_GPU_NOTICE))
+                self._tell(Noticed(f"{text} (termchat doctor repeats this.)", "warning"))
+
+        self.link.background(hint, say)
 
     def use_model(self, name: str) -> None:
         choice = self.shelf.choose(name)
@@ -81,6 +104,11 @@ class Chat:
     def enlarge_context(self, size: int) -> None:
         self.shelf.remember_options(self.model.name, {"ctx": size})
         self.use_model(self.model.name)
+
+    def enlarge_and_go_on(self, outgrown: ContextOutgrown) -> None:
+        """Do again what the context was too small for."""
+        self.enlarge_context(outgrown.size)
+        outgrown.again()
 
     def stop(self) -> bool:
         """Stop the reply, or else a scoring or a load. Returns whether there was one."""
@@ -125,16 +153,18 @@ class Chat:
 
     def rename(self, path: Path | None, title: str) -> None:
         if path is None or path == self.path:
-            self.dialogue.conversation.title = title
+            self.dialogue.conversation.title = (
+                " ".join(title.split()) or self.dialogue.conversation.title
+            )
             self.dialogue.session.save()
             self._tell(StatusChanged())
         else:
             self.workspace.library.rename(path, title)
 
-    def trash(self, path: Path) -> None:
+    def trash(self, path: Path) -> Path:
         if path == self.path:
             self.open(None)
-        self.workspace.library.trash(path)
+        return self.workspace.library.trash(path)
 
     def pump(self, wait_s: float = 0) -> None:
         self.link.pump(wait_s)
@@ -207,6 +237,12 @@ class Chat:
         elif error:
             self.dialogue.exchange.abandon()
             self._tell(Failed(error))
+
+    def _arrived(self, name: str) -> None:
+        if self.model.choice is None:
+            self._try_model(name, asked=True)
+        else:
+            self._tell(Noticed(f"{name} is downloaded, and ready in the model picker."))
 
     def _tuned(self) -> None:
         self.dialogue.exchange.retune()

@@ -1,7 +1,8 @@
 """What the user can do within one conversation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from termchat.chat.drafting import Drafting
 from termchat.chat.exchange import Exchange
@@ -20,11 +21,16 @@ from termchat.chat.updates import (
     Observer,
     StatusChanged,
 )
-from termchat.core.conversation import Draft, FinishReason, Message
+from termchat.core.conversation import Attachment, Draft, FinishReason, Message
 from termchat.core.errors import ContextOverflowError, TermchatError
+from termchat.core.prompt import File
 from termchat.core.protocol import Event, ReplyScored, RequestFailed, Score, TokenProbability
+from termchat.core.text import printable
+from termchat.media.paths import pasted_paths
 from termchat.store.drafts import Drafts
 from termchat.store.titles import automatic_title
+
+_LONGEST_TYPED_PASTE = 10_000
 
 
 class Dialogue:
@@ -48,38 +54,57 @@ class Dialogue:
             session, model, tuning, link, tell, self._after_reply, interactive=drafts is not None
         )
         self._deleted: list[list[Message]] = []
+        self._again: Callable[[], object] = self.send
 
     def branches(self) -> dict[int, tuple[int, int]]:
         """For each message that has siblings, its place among them from 1, and their number."""
         forks = (ids for ids in self.conversation.children().values() if len(ids) > 1)
         return {id_: (place, len(ids)) for ids in forks for place, id_ in enumerate(ids, 1)}
 
-    def last(self, role: str) -> Message | None:
-        return next((m for m in reversed(self.conversation.branch()) if m.role == role), None)
-
     @property
     def draft_parent(self) -> int:
         edited = self.conversation.messages.get(self.drafting.editing or 0)
         return edited.parent if edited else self.conversation.head
 
-    def send(self) -> None:
+    def send(self) -> bool:
+        """Send the draft, or queue it behind the reply. False if it has to stay where it is."""
         drafting = self.drafting
         edited = self.conversation.messages.get(drafting.editing or 0)
         if drafting.reading:
             self._tell(Noticed("A file is still being attached. Send again in a moment."))
-        elif drafting.draft and edited and edited.role == "assistant":
+        if drafting.reading or not drafting.draft:
+            return False
+        rewrites_reply = edited is not None and edited.role == "assistant"
+        if not (
+            rewrites_reply or (self._can_reply() and self._can_see(drafting.draft.attachments))
+        ):
+            return False
+        parent, draft = self.draft_parent, drafting.take()
+        if edited:
             self.stop()
-            self.conversation.add(edited.parent, "assistant", drafting.take().text)
+        if rewrites_reply:
+            self.conversation.add(parent, "assistant", draft.text)
             self._changed()
-        elif drafting.draft and self._can_reply(drafting.draft):
-            if edited:
-                self.stop()
-            if self.exchange.reply:
-                drafting.waiting.append(drafting.take())
-                self._tell(StatusChanged())
-            else:
-                self._ask(self.draft_parent, drafting.take())
-            drafting.save()
+        elif self.exchange.reply:
+            drafting.waiting.append(draft)
+            self._tell(StatusChanged())
+        else:
+            self._ask(parent, draft)
+        drafting.save()
+        return True
+
+    def attach(self, sources: Sequence[Path | File]) -> None:
+        self.drafting.attach(sources, vision=not self._model.blind, added=self._can_see)
+
+    def paste(self, text: str) -> bool:
+        """Attach dropped files, or a very long text. False leaves the text to be typed."""
+        if paths := pasted_paths(text):
+            self.attach(paths)
+        elif len(text) > _LONGEST_TYPED_PASTE and text.strip():
+            self.attach([File("pasted text", "document", printable(text).encode())])
+        else:
+            return False
+        return True
 
     def stop(self) -> None:
         self.exchange.stop()
@@ -92,6 +117,7 @@ class Dialogue:
         """Have the model carry on with a reply. One that has been answered gets a new branch."""
         self.stop()
         message = self.conversation.messages.get(message.id, message)
+        self._again = self._resume_last
         known = list(self.exchange.probabilities.get(message.id, ()))
         if message.role == "user":
             self._branch(message.id)
@@ -187,6 +213,7 @@ class Dialogue:
 
     def _ask(self, parent: int, draft: Draft) -> None:
         conversation, head, new = self.conversation, self.conversation.head, not self.session.file
+        self._again = self.send
         conversation.title = conversation.title or automatic_title(draft)
         question = conversation.add(parent, "user", draft.text, attachments=draft.attachments)
 
@@ -209,8 +236,13 @@ class Dialogue:
         self.stop()
         if parent in self.conversation.messages and self._can_reply():
             head = self.conversation.head
+            self._again = lambda: self._branch(parent, text, thinking, known)
             reply = self.conversation.add(parent, "assistant", text, thinking=thinking)
             self.exchange.start(reply, lambda: self._withdraw(reply.id, head), known or [])
+
+    def _resume_last(self) -> None:
+        if last := self.conversation.messages.get(self.conversation.head):
+            self.resume(last)
 
     def _withdraw(self, message_id: int, head: int) -> None:
         if message_id in self.conversation.messages:
@@ -219,15 +251,17 @@ class Dialogue:
             self.conversation.head = head
         self.session.save()
 
-    def _can_reply(self, draft: Draft | None = None) -> bool:
-        images = [each.name for each in draft.attachments if each.kind == "image"] if draft else []
+    def _can_reply(self) -> bool:
         if self._model.choice is None:
             self._tell(ModelWanted())
-        elif images and self._model.blind:
-            reason = f"{self._model.name} reads text only, so it cannot see {images[0]}."
-            self._tell(ModelWanted(reason, vision=True))
-        else:
+        return self._model.choice is not None
+
+    def _can_see(self, attachments: Sequence[Attachment]) -> bool:
+        image = next((each.name for each in attachments if each.kind == "image"), None)
+        if image is None or not self._model.blind:
             return True
+        reason = f"{self._model.name} reads text only, so it cannot see {image}."
+        self._tell(ModelWanted(reason, vision=True))
         return False
 
     def _after_reply(self, reason: FinishReason, error: TermchatError | None) -> None:
@@ -235,11 +269,11 @@ class Dialogue:
         if isinstance(error, ContextOverflowError):
             needed = error.needed
         if needed and (size := self._model.larger_context(needed)):
-            self._tell(ContextOutgrown(error, size))
+            self._tell(ContextOutgrown(error, size, self._again if error else self._resume_last))
         elif error:
             self._tell(Failed(error))
         waiting = self.drafting.waiting
-        if waiting and reason in ("stop", "length") and self._can_reply(waiting[0]):
+        if waiting and reason in ("stop", "length") and self._can_reply():
             self._ask(self.conversation.head, waiting.popleft())
         elif waiting:
             self.drafting.give_back()

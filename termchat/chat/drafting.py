@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from termchat.chat.updates import DraftChanged, Failed, Observer, StatusChanged
 from termchat.core.conversation import Attachment, Draft
 from termchat.core.errors import TermchatError
 from termchat.core.prompt import File
-from termchat.core.text import unix_newlines, valid_unicode
+from termchat.core.text import byte_size, valid_unicode
 from termchat.store.attachments import store_attachment
 from termchat.store.drafts import Drafts
 from termchat.system.cache import owner_of
@@ -59,7 +60,13 @@ class Drafting:
         self.editing = message_id
         self.put(draft)
 
-    def attach(self, sources: list[Path | File]) -> None:
+    def attach(
+        self,
+        sources: Sequence[Path | File],
+        *,
+        vision: bool,
+        added: Callable[[list[Attachment]], object],
+    ) -> None:
         """Check and copy files in the background. One bad file does not hold back the others."""
         folder = self._session.folder
 
@@ -67,18 +74,20 @@ class Drafting:
             results: list[Attachment | TermchatError] = []
             for source in sources:
                 try:
-                    results += stored(folder, source)
+                    results += stored(folder, source, vision=vision)
                 except TermchatError as error:
                     results.append(error)
             return results
 
         def add(results: list[Attachment | TermchatError] | TermchatError) -> None:
             self.reading -= len(sources)
-            for result in results if isinstance(results, list) else [results]:
+            results = results if isinstance(results, list) else [results]
+            for result in results:
                 if isinstance(result, TermchatError):
                     self._tell(Failed(result))
                 else:
                     self.add(result)
+            added([result for result in results if isinstance(result, Attachment)])
             self._tell(StatusChanged())
 
         self.reading += len(sources)
@@ -116,23 +125,31 @@ class Drafting:
         return self._session.owner or owner_of(self._session.folder)
 
 
-def stored(folder: Path, source: Path | File) -> list[Attachment]:
+def stored(folder: Path, source: Path | File, *, vision: bool) -> list[Attachment]:
     """Check a file, and copy it beside the sessions. A scanned PDF becomes its pages."""
     from termchat.media.intake import take
 
-    files = take(source) if isinstance(source, Path) else take(source.source, source.name)
+    content, name = (source, "") if isinstance(source, Path) else (source.source, source.name)
+    files = take(content, name, vision=vision)
     return [store_attachment(folder, file) for file in files]
+
+
+def measure(file: File | None) -> str:
+    """An image's size in pixels, or a document's in bytes."""
+    with suppress(TermchatError, OSError):
+        if file and file.kind == "image":
+            from termchat.media.images import image_size
+
+            return "{}×{}".format(*image_size(file))
+        if file and isinstance(file.source, Path):
+            return byte_size(file.source.stat().st_size)
+    return "missing"
 
 
 def image_number(draft: Draft, index: int) -> int | None:
     """The N of an attachment's `[img-N]` tag; None for a document."""
     kinds = [attachment.kind for attachment in draft.attachments]
     return kinds[:index].count("image") if kinds[index] == "image" else None
-
-
-def tidy(text: str) -> str:
-    """Pasted or edited text, as the composer holds it."""
-    return valid_unicode(unix_newlines(text))
 
 
 def _joined(*drafts: Draft) -> Draft:

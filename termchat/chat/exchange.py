@@ -1,7 +1,7 @@
 """Runs the engine's side of a conversation: replies, and the work between them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from termchat.chat.inspection import ALTERNATIVES
 from termchat.chat.link import Link
@@ -48,7 +48,8 @@ class Gauge:
     dropped: int = 0
     first_seen: int | None = None
     """The oldest message that the model sees, if it does not see them all."""
-    file_tokens: tuple[int, ...] = ()
+    file_tokens: dict[str, int] = field(default_factory=dict)
+    """The cost of the draft's attachments, by path."""
     progress: PromptProgressed | None = None
 
 
@@ -118,7 +119,8 @@ class Exchange:
 
         def on_event(event: Event) -> None:
             if isinstance(event, PromptAccepted):
-                self.gauge.file_tokens = event.file_tokens
+                paths = (attachment.path for attachment in draft.attachments)
+                self.gauge.file_tokens = dict(zip(paths, event.file_tokens, strict=True))
             self._measure(messages, event)
 
         self.abandon()

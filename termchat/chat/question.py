@@ -91,7 +91,8 @@ class Question:
         if self._error:
             raise self._error
         folder = folder or self._chat.dialogue.session.folder
-        attachments = [each for file in self._files for each in stored(folder, file)]
+        vision = not self._chat.model.blind
+        attachments = [a for file in self._files for a in stored(folder, file, vision=vision)]
         draft = Draft(self._text, tuple(attachments))
         if not draft:
             raise TermchatError("setting", "The prompt is empty. Give some text, or attach a file.")

@@ -17,7 +17,7 @@ class Recovery:
         self._folder = state / "running"
 
     def note_open(self, session: Path | None) -> None:
-        self._mark("open", session and os.fsencode(session))
+        self._mark("open", os.fsencode(session) if session else None)
 
     def interrupted_session(self) -> Path | None:
         """The conversation that was open when termchat last died. Reported once."""

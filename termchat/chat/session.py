@@ -86,8 +86,6 @@ class Session:
     def save_as(self, path: Path) -> None:
         """Carry on in a new file, with copies of the attachments beside it."""
         self._await_writer()
-        if path.exists():
-            raise TermchatError("disk", f"{path} exists already. Choose another name.")
         file = SessionFile(path)
         copy_attachments(self.conversation, self.folder, path.parent)
         file.write(self.conversation)

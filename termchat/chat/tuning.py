@@ -73,10 +73,8 @@ class Tuning:
         }
 
     def set(self, name: str, raw: object) -> None:
-        self._change({name: SAMPLING[name].parse(raw)})
-
-    def reset(self, name: str) -> None:
-        self._change({name: None})
+        """None goes back to what the config, the model or the default gives."""
+        self._change({name: None if raw is None else SAMPLING[name].parse(raw)})
 
     def set_system(self, text: str) -> None:
         self._pin("system", self._conversation.system or "")
@@ -97,9 +95,9 @@ class Tuning:
         current = _preset_values(vars(self.sampling))
         return next((n for n, p in presets.items() if _preset_values(p) == current), CUSTOM)
 
-    def apply_preset(self, values: Overrides) -> None:
+    def apply_preset(self, values: Overrides | None) -> None:
         inherited = _preset_values(self._inherited)
-        wanted = _preset_values(values).items()
+        wanted = (inherited if values is None else _preset_values(values)).items()
         self._change({name: None if value == inherited[name] else value for name, value in wanted})
 
     def save_preset(self, name: str) -> None:

@@ -71,10 +71,20 @@ class ContextOutgrown:
     error: TermchatError | None
     """Why a message was refused; None where a reply ran out of room."""
     size: int
+    again: Callable[[], object]
+    """Takes up what was cut short."""
+
+
+@dataclass(frozen=True)
+class DownloadEnded:
+    reference: str
+    result: str | TermchatError
+    """The model's name, or why there is none."""
 
 
 Update = (
-    BranchChanged
+    DownloadEnded
+    | BranchChanged
     | ReplyGrew
     | ReplyEnded
     | StatusChanged

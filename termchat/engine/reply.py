@@ -34,7 +34,7 @@ class TokenReader:
         np.exp(weights, out=weights)
         total = float(weights.sum())
         others = zip(
-            map(self._vocabulary.text, best), (weights[best] / total).tolist(), strict=True
+            map(self._vocabulary.text, best), (float(weights[i]) / total for i in best), strict=True
         )
         return TokenProbability(text, float(weights[token]) / total, tuple(others))
 

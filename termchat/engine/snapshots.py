@@ -10,7 +10,7 @@ from termchat.engine.context import Context
 from termchat.engine.memory import Checkpoint, Memory
 from termchat.engine.units import Tile, Unit, common_prefix, realign
 from termchat.engine.vocabulary import Vocabulary
-from termchat.models.fit import free_memory
+from termchat.models.fit import free_ram
 from termchat.system.cache import Cache, digest
 
 _BYTES_PER_S = 500e6
@@ -87,7 +87,7 @@ class Snapshots:
         if cost > min(within_s, memory.unsaved_s):
             return
         memory.unsaved_s = 0.0
-        if cost * _BYTES_PER_S > min(self._writer.cache.limit, free_memory().ram / 2):
+        if cost * _BYTES_PER_S > min(self._writer.cache.limit, free_ram() / 2):
             return
         checkpoints = memory.checkpoints[-_SAVED_CHECKPOINTS:]
         sizes = [(point.length, len(point.state)) for point in checkpoints]

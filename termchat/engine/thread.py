@@ -34,10 +34,7 @@ class EngineThread:
         try:
             from termchat.engine.worker import Worker
         except Exception as error:  # a missing or foreign build of the native library
-            self._jobs.refuse_all(
-                f"llama-cpp-python does not load ({error}). Reinstall it with "
-                "pip install --force-reinstall --no-cache-dir llama-cpp-python==0.3.36."
-            )
+            self._jobs.refuse_all(unloadable(error))
             return
         worker = Worker(self._cache)
         while True:
@@ -47,3 +44,10 @@ class EngineThread:
             except queue.Empty:
                 worker.idle()
         worker.close(self._deadline)
+
+
+def unloadable(error: Exception) -> str:
+    return (
+        f"llama-cpp-python does not load ({error}). Build it again for this machine with "
+        "pip install --force-reinstall --no-deps --no-cache-dir llama-cpp-python==0.3.36."
+    )

@@ -9,9 +9,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from termchat import __version__
 from termchat.core.errors import TermchatError
 from termchat.core.text import valid_unicode
+from termchat.core.version import VERSION
 from termchat.store.session_file import Signature, read_session_bytes, signature
 from termchat.store.session_reader import parse_session
 from termchat.store.summary import Summary, summarise
@@ -50,7 +50,7 @@ class Index:
     def __init__(self, folder: Path, cache: Cache) -> None:
         self._folder, self._cache = folder, cache
         self._owner = digest("index", owner_of(folder))
-        self._key = digest(self._owner, __version__)
+        self._key = digest(self._owner, VERSION)
         self._known: dict[str, tuple[Signature | None, Summary]] | None = None
 
     def recent(self) -> Iterator[Summary]:

@@ -59,8 +59,8 @@ class Library:
         return sorted(islice(self.recent(), limit), key=lambda s: s.updated, reverse=True)
 
     def latest(self) -> Path | None:
-        """The newest conversation that opens."""
-        return next((summary.path for summary in self.recent() if not summary.problem), None)
+        """Even if it is broken: to carry on with an older one unawares would be worse."""
+        return next((summary.path for summary in self.recent()), None)
 
     def find(self, reference: str | Path) -> Path:
         path = self._named(reference, self.folder)

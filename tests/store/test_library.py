@@ -103,7 +103,8 @@ def test_bad_files_are_listed_and_hide_nothing(library, save):
     (library.folder / "folder.toml").mkdir()
     problems = {summary.id: summary.problem for summary in library.summaries()}
     assert "line 1" in problems["bad"] and "is a folder" in problems["folder"]
-    assert (problems[good.stem], library.latest()) == ("", good)
+    assert problems[good.stem] == ""
+    assert library.latest() != good  # so that -c names the fault, rather than resume an older chat
     assert [hit.summary.path for hit in library.search("hello")] == [good]
     with pytest.raises(TermchatError):
         library.rename(library.find("bad"), "New")
