@@ -71,8 +71,7 @@ def root(ctx: click.Context, /, **params: Any) -> None:
     if ctx.invoked_subcommand is None:
         from termchat.cli.app import open_app
 
-        open_app(params)
-        return
+        ctx.exit(open_app(params))
     for param in ctx.command.params:
         given = ctx.get_parameter_source(param.name or "") is ParameterSource.COMMANDLINE
         if given and param.name != "sessions":

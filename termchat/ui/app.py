@@ -1,0 +1,127 @@
+"""The Textual app: it gives the controller its heartbeat, and shows its screen."""
+
+import asyncio
+import gc
+import signal
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from textual import events
+from textual.app import App
+from textual.message import Message
+from textual.notifications import SeverityLevel
+
+from termchat.chat.controller import TICK_S, Chat
+from termchat.chat.updates import DownloadEnded, ReplyGrew, Update
+from termchat.core.errors import TermchatError
+from termchat.core.text import printable
+from termchat.ui.actions import ACTIONS
+from termchat.ui.keymap import Keymap
+from termchat.ui.looks import Looks
+from termchat.ui.screen import ChatScreen
+
+FRAME_S = 0.1
+"""How often a reply is redrawn. On a CPU, each frame is taken from the model."""
+_CHARACTERS_READ_PER_S = 15
+
+
+class _Woken(Message):
+    pass
+
+
+class TermchatApp(App[None], inherit_bindings=False):
+    TITLE = "termchat"
+    CSS_PATH = "app.tcss"
+    ENABLE_COMMAND_PALETTE = False  # ours comes from the registry of actions
+
+    def __init__(
+        self, chat: Chat, attach: Sequence[Path] = (), problems: Sequence[str] = ()
+    ) -> None:
+        super().__init__()
+        self.animation_level = "none"
+        self.chat, self._attach_first = chat, attach
+        self.interrupted = False
+        """Ended by a signal rather than by the user."""
+        keymap, looks = Keymap(chat.workspace.config.keys), Looks(self, chat.workspace)
+        self._problems = [*problems, *keymap.problems, *looks.problems]
+        self.main = ChatScreen(chat, keymap, looks)
+        self._next_frame = 0.0
+
+    def get_default_screen(self) -> ChatScreen:
+        return self.main
+
+    def on_ready(self) -> None:
+        """After the first paint, so that typing never waits for a model."""
+        self.chat.observer = self._observe
+        self.chat.link.wake = lambda: self.post_message(_Woken())
+        self.set_interval(TICK_S, self._tick)
+        for problem in self._problems:
+            self.notify(problem, severity="error")
+        if not self.is_headless:
+            self._handle_signals()
+            gc.freeze()  # or every full collection walks all that was made at launch
+        self.chat.start()
+        self.chat.mention_unused_gpu()
+        if self._attach_first:
+            self.chat.dialogue.attach(self._attach_first)
+        self._pump()
+
+    def notify(
+        self,
+        message: str,
+        *,
+        title: str = "",
+        severity: SeverityLevel = "information",
+        timeout: float | None = None,
+        markup: bool = False,
+    ) -> None:
+        """Never markup, and shown for as long as it takes to read."""
+        timeout = timeout or 3 + len(message) / _CHARACTERS_READ_PER_S
+        super().notify(printable(message), severity=severity, timeout=timeout, markup=False)
+
+    def on_key(self, event: events.Key) -> None:
+        """Quitting works from within a dialog too."""
+        if self.main.keymap.action(event.key, "anywhere") is ACTIONS["quit"]:
+            self.main.perform(ACTIONS["quit"])
+
+    def on__woken(self) -> None:
+        delay = self._next_frame - time.monotonic()
+        if delay > 0:
+            self.set_timer(delay, self._pump)
+        else:
+            self._pump()
+
+    def _pump(self) -> None:
+        self.chat.pump()
+        reply = self.chat.dialogue.exchange.reply
+        if reply and reply.tokens:  # the first token is shown at once, and the rest in frames
+            self._next_frame = time.monotonic() + FRAME_S
+
+    def _tick(self) -> None:
+        self.chat.tick()
+        if self.chat.dialogue.exchange.reply:
+            self.main.show_status()
+
+    def _observe(self, update: Update) -> None:
+        if not self.main.is_attached:
+            return
+        observe = None if self.screen is self.main else getattr(self.screen, "observe", None)
+        if observe and not isinstance(update, ReplyGrew):
+            observe(update)
+        elif isinstance(update, DownloadEnded) and isinstance(update.result, TermchatError):
+            self.notify(update.result.message, severity="error")
+        self.main.observe(update)
+
+    def _handle_signals(self) -> None:
+        def leave() -> None:
+            # Saved here, since the terminal may be gone and an orderly exit may never finish.
+            self.interrupted = True
+            self.chat.close(interrupted=True)
+            signal.alarm(2)
+            self.exit()
+
+        with suppress(NotImplementedError, AttributeError):  # Windows
+            for number in (signal.SIGHUP, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(number, leave)

@@ -1,0 +1,107 @@
+"""What all dialogs have in common."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar, Generic, TypeVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.screen import ModalScreen
+
+from termchat.ui.text import Part, hints, styled
+from termchat.ui.widgets.field import Field
+from termchat.ui.widgets.note import Note
+from termchat.ui.widgets.rows import Rows
+
+Result = TypeVar("Result")
+Item = TypeVar("Item")
+
+
+class Dialog(ModalScreen[Result | None]):
+    """A titled box with a line of hints. Escape or a click outside gives None."""
+
+    CSS_PATH = Path(__file__).with_name("dialogs.tcss")
+    SCOPED_CSS = False
+    HINTS: ClassVar[Sequence[tuple[str, str]]] = ()
+
+    def __init__(self, title: str) -> None:
+        super().__init__()
+        self.box, self.hints = Vertical(id="box"), Note(id="hints")
+        self.retitle(title)
+
+    def compose(self) -> ComposeResult:
+        with self.box:
+            yield from self.content()
+            self.hints.say(*hints(*self.HINTS, ("Esc", "close")))
+            yield self.hints
+
+    def content(self) -> ComposeResult:
+        raise NotImplementedError
+
+    def retitle(self, title: str) -> None:
+        self.box.border_title = styled(title)
+
+    def finish(self, result: Result | None = None) -> None:
+        if self.is_active:  # keys that were typed ahead may ask twice
+            self.dismiss(result)
+
+    def pressed(self, key: str) -> bool:
+        """Act on a key, and say whether it was used."""
+        if key in ("escape", "ctrl+c"):
+            self.finish()
+        return key in ("escape", "ctrl+c")
+
+    def on_key(self, event: events.Key) -> None:
+        if self.pressed(event.key):
+            event.stop()
+
+    def on_click(self, event: events.Click) -> None:
+        if event.widget is self:
+            self.finish()
+
+
+class Picker(Dialog[Result], Generic[Item, Result]):
+    """A dialog with a field that filters a list."""
+
+    AUTO_FOCUS = "Field"
+
+    def __init__(self, title: str, placeholder: str, typed: str = "") -> None:
+        super().__init__(title)
+        self.field = Field(typed, placeholder, self.pressed)
+        self.rows: Rows[Item] = Rows(self.describe, "Nothing matches.")
+        self._filtered_by: str | None = None
+
+    def content(self) -> ComposeResult:
+        yield self.field
+        yield self.rows
+
+    def describe(self, item: Item, width: int) -> Sequence[Part]:
+        raise NotImplementedError
+
+    def filter(self, typed: str) -> None:
+        raise NotImplementedError
+
+    def choose(self, item: Item) -> None:
+        raise NotImplementedError
+
+    def pressed(self, key: str) -> bool:
+        self.catch_up()
+        if key == "enter" and (item := self.rows.current) is not None:
+            self.choose(item)
+        return key == "enter" or self.rows.press(key) or super().pressed(key)
+
+    def catch_up(self) -> None:
+        """Filter by what is in the field now, since a key can arrive before its `Changed`."""
+        if self.field.value != self._filtered_by:
+            self._filtered_by = self.field.value
+            self.filter(self.field.value)
+
+    def on_mount(self) -> None:
+        self.call_next(self.catch_up)
+
+    def on_input_changed(self) -> None:
+        self.catch_up()
+
+    def on_rows_chosen(self, event: Rows.Chosen) -> None:
+        self.choose(self.rows.items[event.index])

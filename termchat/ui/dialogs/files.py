@@ -1,0 +1,130 @@
+"""The file dialog."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+
+from textual import work
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical
+
+from termchat.chat.browsing import PARENT, Item, filtered, glimpse, interpret, read_folder
+from termchat.core.errors import TermchatError
+from termchat.media.paths import pasted_paths
+from termchat.ui.dialogs.base import Picker
+from termchat.ui.text import Part, fitted, tail
+from termchat.ui.widgets.note import Note
+from termchat.ui.widgets.picture import Picture
+
+_PREVIEW_AFTER_S = 0.08  # so that running through a list decodes nothing
+
+
+class FileDialog(Picker[Item, list[Path]]):
+    HINTS = (("Enter", "choose"), ("Tab", "mark"), ("Bksp", "up"), ("Ctrl+T", "hidden files"))
+
+    def __init__(self, title: str, folder: Path) -> None:
+        super().__init__(title, "Type to filter, or type a path")
+        self._title, self._folder = title, folder
+        self._listed: Path | None = None
+        self._items: list[Item] = []
+        self._marked: list[Path] = []
+        self._hidden = self._choose_when_listed = False
+        self._picture, self._caption = Picture(), Note(id="caption")
+
+    def content(self) -> ComposeResult:
+        yield self.field
+        with Horizontal():
+            yield self.rows
+            with Vertical(classes="side"):
+                yield self._caption
+                yield self._picture
+
+    def describe(self, item: Item, width: int) -> Sequence[Part]:
+        if item.folder:
+            return [(fitted(f"{item.name}/", width), "$primary")]
+        marked = self._path(item) in self._marked
+        return [
+            (fitted(f"✓ {item.name}", width), "$success") if marked else fitted(item.name, width)
+        ]
+
+    def filter(self, typed: str) -> None:
+        folder, name = interpret(typed, self._folder)
+        if folder != self._listed:
+            self.rows.empty = "Reading…"
+            self.rows.show([])
+            self._listed = None
+            self._list(folder)
+            return
+        found = filtered(self._items, name, hidden=self._hidden)
+        self.rows.show(found, 0 if name else 1)
+        marked = f" · {len(self._marked)} marked" if self._marked else ""
+        self.retitle(f"{self._title} · {tail(str(folder), 44)}{marked}")
+
+    def choose(self, item: Item) -> None:
+        if item.folder:
+            self._enter(self._path(item))
+        else:
+            self.finish(self._marked or [self._path(item)])
+
+    def pressed(self, key: str) -> bool:
+        self.catch_up()
+        item, typed = self.rows.current, self.field.value
+        if key == "enter" and typed and len(paths := pasted_paths(typed)) > 1:
+            self.finish(paths)
+        elif key == "enter" and self._listed is None:
+            self._choose_when_listed = True
+        elif key == "tab" and item:
+            self._mark(item)
+        elif key == "backspace" and not typed:
+            self._enter(self._folder.parent)
+        elif key == "ctrl+t":
+            self._hidden = not self._hidden
+            self.filter(typed)
+        else:
+            return super().pressed(key)
+        return True
+
+    def on_rows_moved(self) -> None:
+        self._picture.show(None)
+        self._caption.say()
+        self._preview(self.rows.current)
+
+    def _path(self, item: Item) -> Path:
+        folder = self._listed or self._folder
+        return folder.parent if item is PARENT else folder / item.name
+
+    def _enter(self, folder: Path) -> None:
+        self._folder = folder
+        self.field.put("")
+        self.filter("")
+
+    def _mark(self, item: Item) -> None:
+        if item.folder:
+            self._enter(self._path(item))
+            return
+        path, index = self._path(item), self.rows.index
+        (self._marked.remove if path in self._marked else self._marked.append)(path)
+        self.filter(self.field.value)
+        self.rows.move_to(index + 1)
+
+    @work(exclusive=True, group="list")
+    async def _list(self, folder: Path) -> None:
+        try:
+            self._items, problem = await asyncio.to_thread(read_folder, folder), ""
+        except TermchatError as error:
+            self._items, problem = [], error.message
+        self._listed, self.rows.empty = folder, problem or "Nothing matches."
+        self.filter(self.field.value)
+        chosen, self._choose_when_listed = self._choose_when_listed, False
+        if problem:
+            self.rows.show([])
+        elif chosen and self._listed:
+            self.pressed("enter")
+
+    @work(exclusive=True, group="preview")
+    async def _preview(self, item: Item | None) -> None:
+        if item and not item.folder:
+            await asyncio.sleep(_PREVIEW_AFTER_S)
+            image, caption = await asyncio.to_thread(glimpse, self._path(item))
+            self._picture.show(image)
+            self._caption.say((caption, "$muted"))

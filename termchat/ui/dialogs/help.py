@@ -1,0 +1,42 @@
+"""The help screen, made from the registry of actions."""
+
+from textual.app import ComposeResult
+from textual.containers import VerticalScroll
+
+from termchat.ui.actions import ACTIONS
+from termchat.ui.dialogs.base import Dialog
+from termchat.ui.keymap import Keymap
+from termchat.ui.text import Part, fitted
+from termchat.ui.widgets.note import Note
+
+_HEADINGS = {
+    "composer": "While writing",
+    "anywhere": "Anywhere",
+    "message": "With the cursor on a message (↑↓ move it)",
+}
+_MORE = (
+    "Up recalls earlier prompts, and Tab reaches the attachments. Drop files on the terminal to "
+    "attach them; [img-0] in a message places the first image there. To change a key, name its "
+    'command under [keys] in config.toml, as in retry = "ctrl+t".'
+)
+
+
+class Help(Dialog[None]):
+    HINTS = (("↑↓", "scroll"),)
+
+    def __init__(self, keymap: Keymap) -> None:
+        super().__init__("Help")
+        self._keymap = keymap
+
+    def content(self) -> ComposeResult:
+        parts: list[Part] = []
+        for scope, heading in _HEADINGS.items():
+            parts.append((f"{heading}\n", "bold"))
+            for action in (action for action in ACTIONS.values() if action.scope == scope):
+                command = action.id if scope == "composer" else f"{action.slash} {action.argument}"
+                keys = (fitted(self._keymap.labels(action.id), 20), "$primary")
+                parts += [keys, fitted(action.title, 37), (f"{command.strip()}\n", "$muted")]
+            parts.append("\n")
+        with VerticalScroll():
+            yield Note(*parts, classes="table")
+            yield Note((_MORE, "$muted"))

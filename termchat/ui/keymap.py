@@ -1,0 +1,76 @@
+"""Says which action a key stands for, given the config's `[keys]`."""
+
+import re
+from collections.abc import Mapping
+
+from textual.keys import Keys, _character_to_key
+
+from termchat.core.text import did_you_mean, normal_key
+from termchat.ui.actions import ACTIONS, Action, Scope
+
+_MODIFIERS = ("alt", "ctrl", "shift", "super")
+_NAMED = {key.value for key in Keys if "+" not in key.value} | {"space"}
+_SPELLINGS = {"esc": "escape", "return": "enter", "del": "delete", "control": "ctrl"}
+_LABELS = {"escape": "Esc", "left": "←", "right": "→", "pageup": "PgUp", "pagedown": "PgDn"}
+
+
+class Keymap:
+    """A wrong entry is reported in `problems`, and its action keeps its usual keys."""
+
+    def __init__(self, remapped: Mapping[str, str]) -> None:
+        self.problems: list[str] = []
+        self._keys = {id_: list(filter(None, a.keys.split(","))) for id_, a in ACTIONS.items()}
+        chosen: dict[str, list[str]] = {}
+        for entry, keys in remapped.items():
+            try:
+                action = _action(entry)
+                wanted = [_key(key, action) for key in keys.split(",") if key.strip()]
+                _refuse_clash(action, wanted, chosen)
+                chosen[action.id] = wanted
+            except ValueError as error:
+                self.problems.append(f"config.toml, [keys] {entry}: {error}")
+        taken = {key for keys in chosen.values() for key in keys}
+        for id_, usual in self._keys.items():
+            self._keys[id_] = chosen.get(id_, [key for key in usual if key not in taken])
+        self._actions = {key: ACTIONS[id_] for id_, keys in self._keys.items() for key in keys}
+
+    def action(self, key: str, scope: Scope) -> Action | None:
+        action = self._actions.get(key)
+        return action if action and action.scope in (scope, "anywhere") else None
+
+    def labels(self, action: str) -> str:
+        return ", ".join(map(_label, self._keys[action]))
+
+    def label(self, action: str) -> str:
+        """Its first key, or its slash command if it has none."""
+        keys = self._keys[action]
+        return _label(keys[0]) if keys else ACTIONS[action].slash
+
+
+def _action(entry: str) -> Action:
+    if normal_key(entry) not in ACTIONS:
+        raise ValueError("there is no such action; F1 lists them." + did_you_mean(entry, ACTIONS))
+    return ACTIONS[normal_key(entry)]
+
+
+def _key(typed: str, action: Action) -> str:
+    typed = typed.strip()
+    words = re.split(r"\s*[-+]\s*(?=.)", typed.lower()) if len(typed) > 1 else [typed]
+    *modifiers, name = (_SPELLINGS.get(word, word) for word in words)
+    if not set(modifiers) <= set(_MODIFIERS) or not (len(name) == 1 or name in _NAMED):
+        raise ValueError(f"{typed} is not a key. Write one like ctrl+t or f5.")
+    if not modifiers and (len(name) == 1 or name == "space") and action.scope != "message":
+        raise ValueError(f"{typed} is needed for typing. Add a modifier, as in ctrl+{name}.")
+    return "+".join([*sorted(modifiers), _character_to_key(name) if len(name) == 1 else name])
+
+
+def _refuse_clash(action: Action, keys: list[str], chosen: dict[str, list[str]]) -> None:
+    for other, others in chosen.items():
+        if shared := set(keys) & set(others):
+            raise ValueError(f"{shared.pop()} is given to {other} as well as to {action.id}.")
+
+
+def _label(key: str) -> str:
+    if len(key) == 1:
+        return key
+    return "+".join(_LABELS.get(word, word.capitalize()) for word in key.split("+"))

@@ -1,0 +1,58 @@
+"""Builds what widgets show. Every string that passes through stays text, never markup."""
+
+from rich.cells import cell_len, set_cell_size
+from textual.content import Content
+
+from termchat.core.text import printable
+
+Part = str | tuple[str, str]
+"""Some text, with a style or without."""
+
+
+def styled(*parts: Part) -> Content:
+    pairs = ((part, "") if isinstance(part, str) else part for part in parts)
+    return Content.assemble(*((printable(text).expandtabs(4), style) for text, style in pairs))
+
+
+def fitted(text: str, width: int) -> str:
+    """One line of exactly `width` cells."""
+    text = printable(text[: 4 * max(width, 0) + 1]).replace("\n", "↵").replace("\t", " ")
+    if cell_len(text) > width > 0:
+        return set_cell_size(text, width - 1) + "…"
+    return set_cell_size(text, max(width, 0))
+
+
+def tail(text: str, width: int) -> str:
+    """The end of a path or a sentence, in at most `width` characters."""
+    return text if len(text) <= width else "…" + text[len(text) - max(width - 1, 0) :]
+
+
+def bar(fraction: float, width: int) -> str:
+    """A bar in eighths of a cell, padded to `width`."""
+    whole, eighths = divmod(round(max(0, min(fraction, 1)) * width * 8), 8)
+    return ("█" * whole + " ▏▎▍▌▋▊▉"[eighths])[:width].ljust(width)
+
+
+def meter(fraction: float, width: int, style: str = "$primary") -> list[Part]:
+    full = round(max(0, min(fraction, 1)) * width)
+    return [("━" * full, style), ("─" * (width - full), "$line")]
+
+
+def percent(p: float) -> str:
+    return "<1%" if 0 < p < 0.005 else f"{p:.0%}"
+
+
+def token_label(token: str) -> str:
+    """A token with its white space made visible."""
+    return token.replace(" ", "·").replace("\n", "↵").replace("\t", "→") or "∅"
+
+
+def hints(*pairs: tuple[str, str], width: int = 1000) -> list[Part]:
+    """Keys with what they do: as many as fit in `width`."""
+    parts: list[Part] = []
+    for key, meaning in pairs:
+        width -= len(key) + len(meaning) + (3 if parts else 1)
+        if width < 0:
+            break
+        parts += ["  " if parts else "", (key, "$foreground"), (f" {meaning}", "$muted")]
+    return parts

@@ -1,0 +1,1 @@
+"""Small widgets. Each shows state and reports intent."""

@@ -1,0 +1,88 @@
+"""The draft's attachments, each with its thumbnail, tag, size and cost."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from textual import events
+from textual.app import ComposeResult
+from textual.containers import Horizontal, HorizontalScroll
+from textual.message import Message
+
+from termchat.chat.drafting import image_number, measure
+from termchat.core.conversation import Attachment, Draft
+from termchat.core.prompt import File
+from termchat.core.text import counted
+from termchat.ui.text import fitted
+from termchat.ui.widgets.note import Note
+from termchat.ui.widgets.picture import Picture
+
+Intent = Literal["remove", "place", "view"]
+_KEYS: dict[str, Intent] = {
+    "delete": "remove",
+    "backspace": "remove",
+    "enter": "place",
+    "v": "view",
+}
+_NAME_WIDTH = 24
+
+
+class Chip(Horizontal, can_focus=True):
+    @dataclass
+    class Wanted(Message):
+        intent: Intent
+        index: int
+
+    def __init__(self, draft: Draft, index: int, file: File | None) -> None:
+        super().__init__()
+        self._index, self._file = index, file
+        self._attachment, self._number = draft.attachments[index], image_number(draft, index)
+        self._size_text = measure(file)
+        self._label = Note(classes="label")
+
+    def compose(self) -> ComposeResult:
+        if self._number is not None:
+            yield Picture(self._file)
+        yield self._label
+        yield Note(("✕", "$muted"), classes="remove")
+
+    def show_cost(self, tokens: int | None) -> None:
+        self._label.say(
+            (fitted(self._attachment.name, _NAME_WIDTH).rstrip() + "\n", "bold"),
+            ("document" if self._number is None else f"[img-{self._number}]", "$primary"),
+            (f" {self._size_text}\n", "$muted"),
+            ("" if tokens is None else counted(tokens, "token"), "$muted"),
+        )
+
+    def on_key(self, event: events.Key) -> None:
+        if event.key in _KEYS:
+            self.post_message(self.Wanted(_KEYS[event.key], self._index))
+        elif event.key in ("left", "right"):
+            (self.screen.focus_next if event.key == "right" else self.screen.focus_previous)(Chip)
+        else:
+            return
+        event.stop()
+
+    def on_click(self, event: events.Click) -> None:
+        removes = event.widget and event.widget.has_class("remove")
+        intent: Intent = "view" if isinstance(event.widget, Picture) else "place"
+        self.post_message(self.Wanted("remove" if removes else intent, self._index))
+
+
+class AttachPanel(HorizontalScroll, can_focus=False, inherit_bindings=False):
+    def __init__(self, locate: Callable[[Attachment], File | None]) -> None:
+        super().__init__()
+        self._locate = locate
+        self._shown: tuple[Attachment, ...] = ()
+        self.chips: list[Chip] = []
+        self.display = False
+
+    def show(self, draft: Draft, costs: dict[str, int]) -> None:
+        """`costs` has the tokens of those that the engine has measured, by path."""
+        if draft.attachments != self._shown:
+            self._shown, self.display = draft.attachments, bool(draft.attachments)
+            self.remove_children()
+            self.chips = [Chip(draft, i, self._locate(a)) for i, a in enumerate(self._shown)]
+            self.mount_all(self.chips)
+        for chip, attachment in zip(self.chips, self._shown, strict=True):
+            chip.show_cost(costs.get(attachment.path))

@@ -1,0 +1,20 @@
+"""A piece of text on the screen."""
+
+from textual.widgets import Static
+
+from termchat.ui.text import Part, styled
+
+
+class Note(Static):
+    ALLOW_SELECT = False
+
+    def __init__(self, *parts: Part, id: str | None = None, classes: str = "") -> None:  # noqa: A002
+        super().__init__(styled(*parts), id=id, classes=classes, markup=False)
+        self._parts = parts
+
+    def say(self, *parts: Part) -> None:
+        """Redraws only on a change, and lays the screen out again only if its size can follow."""
+        if parts != self._parts:
+            self._parts = parts
+            sizes = (self.styles.width, self.styles.height)
+            self.update(styled(*parts), layout=any(size and size.is_auto for size in sizes))

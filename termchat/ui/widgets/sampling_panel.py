@@ -1,0 +1,148 @@
+"""The sampling panel, with a chart of what the settings do."""
+
+from textual import events
+from textual.app import ComposeResult
+from textual.containers import Vertical
+
+from termchat.chat.controller import Chat
+from termchat.chat.inspection import telling_moment
+from termchat.core.distribution import reshape
+from termchat.core.parameters import Overrides, Parameter, parse_truth
+from termchat.core.sampling import SAMPLING
+from termchat.ui.dialogs.prompts import Ask, Write
+from termchat.ui.failures import reporting
+from termchat.ui.text import Part, bar, fitted, percent, tail, token_label
+from termchat.ui.widgets.controls import Choice, Control, control_for
+from termchat.ui.widgets.form import Form
+from termchat.ui.widgets.note import Note
+
+_PRESET = Parameter("", "Preset", "A set of values at once.", name="preset", group="Common")
+_SYSTEM = Parameter(
+    "", "System", "Instructions that come before the conversation.", name="system", group="Common"
+)
+_THINK = Parameter(
+    "auto",
+    "Thinking",
+    "Whether a reasoning model thinks first; auto leaves it to the model.",
+    name="think",
+    group="Common",
+    choices=("auto", "on", "off"),
+)
+_TOKEN_WIDTH = 11
+_LONGEST_CHART = 8
+
+
+class _PresetChoice(Choice):
+    HINT = "←→ choose · Enter saves your own"
+
+    def activate(self) -> None:
+        self.post_message(self.Opened(self.row.name))
+
+
+class SamplingPanel(Vertical):
+    def __init__(self, chat: Chat) -> None:
+        super().__init__()
+        self._chat, self._tuning = chat, chat.tuning
+        self._presets: dict[str, Overrides] = {}
+        self._preset = _PresetChoice(_PRESET)
+        self.form = Form([self._preset, *map(control_for, [*SAMPLING.values(), _SYSTEM, _THINK])])
+        self._chart, self._help = Note(id="chart"), Note(id="control-help")
+
+    def compose(self) -> ComposeResult:
+        yield self.form
+        yield self._chart
+        yield self._help
+
+    def enter(self) -> None:
+        self.display = True
+        self.show(presets=True)
+        self.screen.set_focus(self.form.controls["temperature"])
+
+    def on_resize(self) -> None:
+        self._chart.styles.height = min(max(self.size.height - 17, 4), _LONGEST_CHART + 1) + 1
+        self.call_after_refresh(self.show)
+
+    def show(self, *, presets: bool = False) -> None:
+        tuning = self._tuning
+        if presets:
+            self._presets = tuning.presets()
+            self._preset.choices = tuple(self._presets)
+        extras = {
+            "preset": tuning.preset(self._presets),
+            "system": tuning.system,
+            "think": "auto" if tuning.think is None else _THINK.show(tuning.think),
+        }
+        self.form.show({**vars(tuning.sampling), **extras}, tuning.ineffective)
+        self._chart.say(*self._bars())
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        if isinstance(control := event.widget, Control):
+            self._help.say((f"{control.row.help}\n", ""), (control.HINT, "$muted"))
+
+    def on_descendant_blur(self) -> None:
+        if not self.has_focus_within:
+            self._help.say()
+
+    def on_control_changed(self, event: Control.Changed) -> None:
+        self._apply(event.name, event.value)
+
+    def on_control_opened(self, event: Control.Opened) -> None:
+        name, value = event.name, self.form.controls[event.name].value
+        if name == "preset":
+            self.app.push_screen(Ask("Save these values as a preset named"), self._save_preset)
+            return
+        row = self.form.controls[name].row
+        if isinstance(value, tuple):
+            text = "\n".join(stop.replace("\\", "\\\\").replace("\n", "\\n") for stop in value)
+            editor = Write(row.label, text, "One sequence a line; \\n stands for a line break.")
+        else:
+            editor = Write(row.label, str(value), row.help)
+
+        def edited(text: str | None) -> None:
+            if text is not None:
+                self._apply(name, _sequences(text) if isinstance(value, tuple) else text)
+
+        self.app.push_screen(editor, edited)
+
+    def _apply(self, name: str, value: object) -> None:
+        tuning = self._tuning
+        with reporting(self):
+            if name == "preset":
+                tuning.apply_preset(self._presets.get(str(value)))
+            elif name == "system":
+                tuning.set_system(str(value or ""))
+            elif name == "think":
+                tuning.set_think(parse_truth(value))
+            elif name in SAMPLING:
+                tuning.set(name, value)
+        if name == "preset" and value in self._presets:
+            self._preset.show(str(value))  # two presets may hold the same values
+
+    def _save_preset(self, name: str | None) -> None:
+        with reporting(self):
+            if name is not None:
+                self._tuning.save_preset(name)
+        self.show(presets=True)
+
+    def _bars(self) -> list[Part]:
+        latest = list(self._chat.dialogue.exchange.probabilities.values())[-1:]
+        moment = telling_moment(latest[0]) if latest else None
+        if moment is None:
+            return [("After a reply, a chart here shows what these settings do.", "$muted")]
+        before, token = moment
+        width, height = self._chart.size
+        context = tail(before.replace("\n", " ").strip(), width - 7)
+        parts: list[Part] = [(f"After {context}" if context else "First token", "$muted")]
+        chances = reshape([p for _, p in token.top], self._tuning.sampling)
+        for (text, _), chance in list(zip(token.top, chances, strict=True))[: height - 1]:
+            parts += [
+                ("\n" + fitted(token_label(text), _TOKEN_WIDTH) + " ", "" if chance else "$muted"),
+                (bar(chance, max(width - _TOKEN_WIDTH - 6, 1)), "$assistant"),
+                (percent(chance).rjust(5) if chance else "  cut", "$muted"),
+            ]
+        return parts
+
+
+def _sequences(text: str) -> list[str]:
+    lines = (line.split("\\\\") for line in text.split("\n"))
+    return ["\\".join(part.replace("\\n", "\n") for part in parts) for parts in lines]
