@@ -11,6 +11,7 @@ from termchat.core.prompt import File
 from termchat.core.text import byte_size
 from termchat.media.intake import is_image
 from termchat.media.paths import typed_path
+from termchat.store.state import StateFile
 
 
 class Item(NamedTuple):
@@ -22,6 +23,16 @@ PARENT = Item("..", True)
 _GLIMPSE_BYTES = 1500
 
 
+def last_folder(state: StateFile) -> Path:
+    """Where a file was last attached from, if that is still there."""
+    folder = Path(state.read().attach_folder).absolute()
+    return folder if os.path.isdir(folder) else Path.cwd()  # noqa: PTH112 - this one never raises
+
+
+def remember_folder(state: StateFile, chosen: Path) -> None:
+    state.update(lambda stored: setattr(stored, "attach_folder", str(chosen.parent)))
+
+
 def read_folder(folder: Path) -> list[Item]:
     """Folders first. Nothing is opened or measured, so that a huge folder is quick."""
     try:
@@ -29,7 +40,7 @@ def read_folder(folder: Path) -> list[Item]:
             items = [Item(entry.name, _is_folder(entry)) for entry in entries]
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise TermchatError("attachment", f"Cannot read {folder}: {cause}.") from error
+        raise TermchatError("attachment", f"Cannot read this folder: {cause}.") from error
     return sorted(items, key=lambda item: (not item.folder, item.name.casefold()))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from termchat.chat.archive import Archive
 from termchat.chat.dialogue import Dialogue
 from termchat.chat.downloads import Downloads
 from termchat.chat.history import PromptHistory
@@ -58,7 +59,8 @@ class Chat:
         self.model = ActiveModel(self.shelf, self.link, self._recovery, self._tell, self._loaded)
         self.tuning = Tuning(workspace, self.model, lambda: self.dialogue.session, self._tuned)
         self.downloads = Downloads(workspace.folders.models, self.link, self._tell, self._arrived)
-        self.dialogue = self._dialogue(session)
+        self.archive = Archive(self)
+        self.dialogue = self._dialogue(self._session(session))
         self._marked: Path | None = None
         self._seen: object = None
         self._prepared: object = None
@@ -89,20 +91,27 @@ class Chat:
 
         self.link.background(hint, say)
 
+    def send(self) -> bool:
+        """Send the draft, and keep it among the earlier prompts. False if it has to stay."""
+        text = self.dialogue.drafting.draft.text
+        if sent := self.dialogue.send():
+            self.history.add(text)
+        return sent
+
     def use_model(self, name: str) -> None:
         choice = self.shelf.choose(name)
         if not self.model.choice or choice.spec != self.model.choice.spec:
-            self.dialogue.stop()
+            self._release_model()
         self.model.use(choice)
         self.dialogue.conversation.model = self.model.name
         self.dialogue.session.touch()
 
     def unload(self) -> None:
-        self.dialogue.stop()
+        self._release_model()
         self.model.unload()
 
     def enlarge_context(self, size: int) -> None:
-        self.shelf.remember_options(self.model.name, {"ctx": size})
+        self.shelf.remember_option(self.model.name, "ctx", size)
         self.use_model(self.model.name)
 
     def enlarge_and_go_on(self, outgrown: ContextOutgrown) -> None:
@@ -128,13 +137,14 @@ class Chat:
         """Turn to a saved conversation, or to a new one."""
         if path and path == self.path:
             return
+        session = self._session(path)  # first, so that a broken file interrupts nothing
         self.dialogue.stop()
         self._put_away()
         if problem := self.dialogue.session.problem:
             raise TermchatError(
                 "disk", f"This conversation is not saved yet, so it stays open. {problem.message}"
             )
-        self.dialogue = self._dialogue(path)
+        self.dialogue = self._dialogue(session)
         for update in (
             BranchChanged(fresh=True),
             DraftChanged(),
@@ -150,21 +160,6 @@ class Chat:
     def path(self) -> Path | None:
         file = self.dialogue.session.file
         return file.path if file else None
-
-    def rename(self, path: Path | None, title: str) -> None:
-        if path is None or path == self.path:
-            self.dialogue.conversation.title = (
-                " ".join(title.split()) or self.dialogue.conversation.title
-            )
-            self.dialogue.session.save()
-            self._tell(StatusChanged())
-        else:
-            self.workspace.library.rename(path, title)
-
-    def trash(self, path: Path) -> Path:
-        if path == self.path:
-            self.open(None)
-        return self.workspace.library.trash(path)
 
     def pump(self, wait_s: float = 0) -> None:
         self.link.pump(wait_s)
@@ -189,15 +184,20 @@ class Chat:
         if not interrupted:
             self._recovery.note_open(None)
 
-    def _dialogue(self, path: Path | None) -> Dialogue:
+    def _session(self, path: Path | None) -> Session:
         if path:
             file = SessionFile(path)
-            session = Session(file.read(), file, path.parent, None, self._tell)
-        else:
-            library = None if self._scratch else self.workspace.library
-            folder = self._scratch or self.workspace.folders.sessions
-            session = Session(self.tuning.new_conversation(), None, folder, library, self._tell)
+            return Session(file.read(), file, path.parent, None, self._tell)
+        library = None if self._scratch else self.workspace.library
+        folder = self._scratch or self.workspace.folders.sessions
+        return Session(self.tuning.new_conversation(), None, folder, library, self._tell)
+
+    def _dialogue(self, session: Session) -> Dialogue:
         return Dialogue(session, self.model, self.tuning, self.link, self._drafts, self._tell)
+
+    def _release_model(self) -> None:
+        self.dialogue.stop()
+        self.dialogue.exchange.abandon()
 
     def _put_away(self) -> None:
         self.dialogue.exchange.abandon()

@@ -1,15 +1,14 @@
 """What the user can do within one conversation."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
+from termchat.chat.deletions import Deletions
 from termchat.chat.drafting import Drafting
 from termchat.chat.exchange import Exchange
-from termchat.chat.inspection import ALTERNATIVES, Inspection, aligned
+from termchat.chat.inspection import Inspection, aligned
 from termchat.chat.link import Link
 from termchat.chat.model import ActiveModel
-from termchat.chat.prompts import prompt_for, spoken
 from termchat.chat.session import Session
 from termchat.chat.tuning import Tuning
 from termchat.chat.updates import (
@@ -24,7 +23,7 @@ from termchat.chat.updates import (
 from termchat.core.conversation import Attachment, Draft, FinishReason, Message
 from termchat.core.errors import ContextOverflowError, TermchatError
 from termchat.core.prompt import File
-from termchat.core.protocol import Event, ReplyScored, RequestFailed, Score, TokenProbability
+from termchat.core.protocol import TokenProbability
 from termchat.core.text import printable
 from termchat.media.paths import pasted_paths
 from termchat.store.drafts import Drafts
@@ -53,7 +52,7 @@ class Dialogue:
         self.exchange = Exchange(
             session, model, tuning, link, tell, self._after_reply, interactive=drafts is not None
         )
-        self._deleted: list[list[Message]] = []
+        self._deletions = Deletions(self.conversation)
         self._again: Callable[[], object] = self.send
 
     def branches(self) -> dict[int, tuple[int, int]]:
@@ -79,17 +78,18 @@ class Dialogue:
             rewrites_reply or (self._can_reply() and self._can_see(drafting.draft.attachments))
         ):
             return False
-        parent, draft = self.draft_parent, drafting.take()
         if edited:
-            self.stop()
-        if rewrites_reply:
+            self.stop()  # which may take the edited message back
+            edited = self.conversation.messages.get(edited.id)
+        parent, draft = self.draft_parent, drafting.take()
+        if edited and rewrites_reply:
             self.conversation.add(parent, "assistant", draft.text)
             self._changed()
         elif self.exchange.reply:
             drafting.waiting.append(draft)
             self._tell(StatusChanged())
         else:
-            self._ask(parent, draft)
+            self._ask(parent, draft, edited.id if edited else None)
         drafting.save()
         return True
 
@@ -160,19 +160,17 @@ class Dialogue:
         self.stop()
         if message_id not in self.conversation.messages:
             return 0
-        self._deleted.append(self.conversation.remove(message_id))
-        for message in self._deleted[-1]:
+        removed = self._deletions.remove(message_id)
+        for message in removed:
             self.exchange.probabilities.pop(message.id, None)  # its id may be used again
-        if self.drafting.editing not in self.conversation.messages:
-            self.drafting.editing = None
         self._changed()
-        return len(self._deleted[-1])
+        return len(removed)
 
     def undo_delete(self) -> bool:
-        if not self._deleted:
+        if not self._deletions:
             return False
         self.stop()
-        self.conversation.restore(self._deleted.pop())
+        self._deletions.undo()
         self._changed()
         return True
 
@@ -193,38 +191,30 @@ class Dialogue:
         elif self.exchange.reply:
             self._tell(Noticed("The model is busy. Inspect this reply when it has finished."))
         elif self._can_reply():
-            self._score(message, show)
+            self.exchange.score(message, show)
 
-    def _score(self, message: Message, show: Callable[[Inspection], None]) -> None:
-        prompt = prompt_for(
-            self.session, self._tuning, spoken(self.conversation.branch(message.id))
-        )
-        if message.system is not None:
-            prompt = replace(prompt, system=message.system)
-
-        def on_result(event: Event) -> None:
-            if isinstance(event, RequestFailed):
-                self._tell(Failed(event.error))
-            elif isinstance(event, ReplyScored) and event.tokens:
-                tokens = aligned(message.text, event.tokens) or event.tokens
-                show(Inspection(message.id, self._model.name, tokens))
-
-        self.exchange.consult(lambda id_: Score(id_, prompt, ALTERNATIVES), on_result)
-
-    def _ask(self, parent: int, draft: Draft) -> None:
-        conversation, head, new = self.conversation, self.conversation.head, not self.session.file
+    def _ask(self, parent: int, draft: Draft, edited: int | None = None) -> None:
+        conversation, drafting = self.conversation, self.drafting
+        head, title, new = conversation.head, conversation.title, not self.session.file
         self._again = self.send
-        conversation.title = conversation.title or automatic_title(draft)
+        conversation.title = automatic = title or automatic_title(draft)
         question = conversation.add(parent, "user", draft.text, attachments=draft.attachments)
+        reply = conversation.add(question.id, "assistant", "")
 
         def undo() -> None:
-            self.drafting.give_back(draft)
-            self.drafting.save()
-            self._withdraw(question.id, head)
+            if edited in conversation.messages and drafting.editing is None:
+                drafting.begin_edit(edited, draft)  # so that sending it again still makes a branch
+            else:
+                drafting.give_back(draft)
+            drafting.save()
+            if conversation.title == automatic:
+                conversation.title = title
+            self._withdraw([question.id, reply.id], head)
             if new:
                 self.session.discard_if_empty()
+                drafting.save()
 
-        self.exchange.start(conversation.add(question.id, "assistant", ""), undo, [])
+        self.exchange.start(reply, undo, [])
 
     def _branch(
         self,
@@ -238,18 +228,21 @@ class Dialogue:
             head = self.conversation.head
             self._again = lambda: self._branch(parent, text, thinking, known)
             reply = self.conversation.add(parent, "assistant", text, thinking=thinking)
-            self.exchange.start(reply, lambda: self._withdraw(reply.id, head), known or [])
+            self.exchange.start(reply, lambda: self._withdraw([reply.id], head), known or [])
 
     def _resume_last(self) -> None:
         if last := self.conversation.messages.get(self.conversation.head):
             self.resume(last)
 
-    def _withdraw(self, message_id: int, head: int) -> None:
-        if message_id in self.conversation.messages:
-            self.conversation.remove(message_id)
-        if head in self.conversation.messages:
-            self.conversation.head = head
-        self.session.save()
+    def _withdraw(self, ids: list[int], head: int) -> None:
+        """Take back what the engine never accepted, unless another writer has built on it."""
+        conversation = self.conversation
+        answered = any(m.parent in ids and m.id not in ids for m in conversation.messages.values())
+        if ids[0] in conversation.messages and not answered:
+            conversation.remove(ids[0])
+            if head in conversation.messages:
+                conversation.head = head
+        self._changed()
 
     def _can_reply(self) -> bool:
         if self._model.choice is None:
@@ -275,9 +268,12 @@ class Dialogue:
         waiting = self.drafting.waiting
         if waiting and reason in ("stop", "length") and self._can_reply():
             self._ask(self.conversation.head, waiting.popleft())
+            self.drafting.save()
         elif waiting:
             self.drafting.give_back()
 
     def _changed(self) -> None:
+        if self.drafting.editing and self.drafting.editing not in self.conversation.messages:
+            self.drafting.keep_edit_as_draft()
         self.session.save()
         self._tell(BranchChanged())

@@ -35,6 +35,10 @@ class Drafting:
         """How many files are still being attached."""
         self._set_aside = Draft()
 
+    @property
+    def unsent(self) -> Draft:
+        return _joined(*self.waiting, self.draft, self._set_aside)
+
     def type(self, text: str) -> None:
         self.draft = replace(self.draft, text=valid_unicode(text))
 
@@ -50,15 +54,33 @@ class Drafting:
         return draft
 
     def give_back(self, *drafts: Draft) -> None:
-        """Return unsent messages to the composer, ahead of what is there."""
-        self.put(_joined(*drafts, *self.waiting, self.draft))
+        """Return unsent messages, ahead of what is being written.
+
+        They do not join an edit, since cancelling that would throw them away.
+        """
+        returned = [*drafts, *self.waiting]
         self.waiting.clear()
+        if self.editing is None:
+            self.put(_joined(*returned, self.draft))
+        else:
+            self._set_aside = _joined(*returned, self._set_aside)
 
     def begin_edit(self, message_id: int, draft: Draft) -> None:
         if self.editing is None:
             self._set_aside = self.draft
         self.editing = message_id
         self.put(draft)
+
+    def cancel_edit(self) -> bool:
+        """Drop the edit and bring back the earlier draft. False if there was no edit."""
+        if editing := self.editing is not None:
+            self.take()
+        return editing
+
+    def keep_edit_as_draft(self) -> None:
+        """For when there is no message left to edit."""
+        edit = self.take()
+        self.put(_joined(edit, self.draft))
 
     def attach(
         self,
@@ -87,6 +109,7 @@ class Drafting:
                     self._tell(Failed(result))
                 else:
                     self.add(result)
+            self.save()  # the user may have left for another conversation meanwhile
             added([result for result in results if isinstance(result, Attachment)])
             self._tell(StatusChanged())
 
@@ -112,7 +135,7 @@ class Drafting:
 
     def save(self) -> None:
         """Called every tick. A failure is tried again, and the session reports a bad disk."""
-        whole, owner = _joined(*self.waiting, self.draft, self._set_aside), self._owner
+        whole, owner = self.unsent, self._owner
         if self._drafts and (whole, owner) != (self._saved, self._saved_under):
             with suppress(TermchatError):
                 self._drafts.write(owner, whole)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from termchat.chat.inspection import ALTERNATIVES
+from termchat.chat.inspection import ALTERNATIVES, Inspection, aligned
 from termchat.chat.link import Link
 from termchat.chat.model import ActiveModel
 from termchat.chat.prompts import prompt_for, spoken, with_draft
@@ -12,6 +12,7 @@ from termchat.chat.session import Session
 from termchat.chat.tuning import Tuning
 from termchat.chat.updates import (
     BranchChanged,
+    Failed,
     Noticed,
     Observer,
     ReplyEnded,
@@ -29,9 +30,12 @@ from termchat.core.protocol import (
     Prepare,
     PromptAccepted,
     PromptProgressed,
+    PromptRendered,
     ReplyFinished,
+    ReplyScored,
     RequestFailed,
     Retune,
+    Score,
     TokenGenerated,
     TokenProbability,
 )
@@ -83,18 +87,24 @@ class Exchange:
         conversation.model = self._model.name
         details = {"finish": "interrupted", "error": "", "model": self._model.name}
         message = conversation.update(message.id, **details, **self._tuning.differences())
+        reply = Reply(self._session, message, undo, known)
         self._session.save()
-        messages = spoken(conversation.branch(message.id), message.id)
+        messages = spoken(conversation.branch(reply.message.id), message.id)
         prompt = prompt_for(self._session, self._tuning, messages)
         self._model.ensure_loaded()
         self.abandon()
-        self.reply = reply = Reply(self._session, message, undo, known)
+        self.reply = reply
         reply.request = self._link.request(
             lambda id_: Generate(id_, prompt, self._sampling(), replay=not self._interactive),
             lambda event: self._on_reply(reply, messages, event),
         )
         self._tell(BranchChanged())
         self._tell(StatusChanged())
+
+    @property
+    def latest_tokens(self) -> list[TokenProbability]:
+        """Of the last reply that has any."""
+        return next(filter(None, reversed(self.probabilities.values())), [])
 
     def retune(self) -> None:
         if self.reply:
@@ -120,21 +130,38 @@ class Exchange:
         def on_event(event: Event) -> None:
             if isinstance(event, PromptAccepted):
                 paths = (attachment.path for attachment in draft.attachments)
-                self.gauge.file_tokens = dict(zip(paths, event.file_tokens, strict=True))
+                self.gauge.file_tokens = dict(zip(paths, event.file_tokens, strict=False))
             self._measure(messages, event)
 
         self.abandon()
         sampling = self._sampling()
         self._aside = self._link.request(lambda id_: Prepare(id_, prompt, sampling), on_event)
 
+    def score(self, message: Message, show: Callable[[Inspection], None]) -> None:
+        """Compute the token probabilities of a reply, under the system prompt that it had."""
+        branch = spoken(self._session.conversation.branch(message.id))
+        prompt = prompt_for(self._session, self._tuning, branch)
+        if message.system is not None:
+            prompt = replace(prompt, system=message.system)
+
+        def done(event: Event) -> None:
+            if isinstance(event, RequestFailed):
+                self._tell(Failed(event.error))
+            elif isinstance(event, ReplyScored) and event.tokens:
+                tokens = aligned(message.text, event.tokens) or event.tokens
+                show(Inspection(message.id, self._model.name, tokens))
+
+        self.consult(lambda id_: Score(id_, prompt, ALTERNATIVES), done)
+
     def consult(self, make: Callable[[int], Command], done: Listener) -> None:
         """Run a command that writes no reply, such as `Score`, and hand its result to `done`."""
 
         def on_event(event: Event) -> None:
-            if not isinstance(event, PromptProgressed):
+            if isinstance(event, ReplyScored | PromptRendered | RequestFailed):
                 self.abandon()
                 done(event)
-            self._measure([], event)
+            if not isinstance(event, PromptAccepted):  # the gauge is of the whole conversation
+                self._measure([], event)
 
         self.abandon()
         self._model.ensure_loaded()
@@ -208,6 +235,7 @@ class Exchange:
                 reply.account(result)
                 self.gauge.used = result.usage.prompt_tokens + result.usage.completion_tokens
             self._session.save()
+            self.probabilities.pop(reply.message_id, None)  # the latest comes last
             self.probabilities[reply.message_id] = reply.probabilities
             for old in list(self.probabilities)[:-_REMEMBERED_REPLIES]:
                 del self.probabilities[old]

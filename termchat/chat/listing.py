@@ -1,6 +1,5 @@
 """The models on offer, with what the user needs to know to choose one."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -90,18 +89,6 @@ def repository_offers(reference: str) -> list[Offer]:
         _download(each.reference, "hub", each.size, memory, "", each.default)
         for each in variants(reference)
     ]
-
-
-def matching(offers: Sequence[Offer], typed: str) -> list[Offer]:
-    """The offers that a filter leaves, and a way to the hub if it looks like a repository."""
-    from termchat.chat.matching import fuzzy
-    from termchat.models.references import is_repo_reference
-
-    found = fuzzy(typed, offers, lambda offer: f"{offer.name} {offer.source}")
-    if is_repo_reference(typed.strip()):
-        note = "Enter lists what this repository offers."
-        found.append(Offer("repository", typed.strip(), "hub", note=note))
-    return found if typed else [*found, Offer("browse", "Browse to a GGUF file…")]
 
 
 def context_that_fits(

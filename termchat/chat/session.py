@@ -1,14 +1,23 @@
 """Keeps the open conversation and its file in step."""
 
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from termchat.chat.updates import BranchChanged, Failed, Noticed, Observer, StatusChanged
+from termchat.chat.updates import (
+    BranchChanged,
+    Failed,
+    Noticed,
+    Observer,
+    SettingsChanged,
+    StatusChanged,
+)
 from termchat.core.conversation import Attachment, Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.prompt import File
-from termchat.store.attachments import copy_attachments, locate
+from termchat.core.text import valid_unicode
+from termchat.store.attachments import copy_attachments, locate, store_attachment
 from termchat.store.library import Library
 from termchat.store.session_file import ChangedOnDiskError, SessionFile
 from termchat.system.cache import owner_of
@@ -83,22 +92,32 @@ class Session:
             with suppress(TermchatError):  # half-way through an edit, perhaps; a save will say
                 self._merge(self.file)
 
-    def save_as(self, path: Path) -> None:
-        """Carry on in a new file, with copies of the attachments beside it."""
+    def rename(self, title: str) -> None:
+        if not title.strip():
+            raise TermchatError("session", "A title cannot be empty. Give it at least a word.")
+        self.conversation.title = valid_unicode(" ".join(title.split()))
+        self.save()
+        self._tell(StatusChanged())
+
+    def save_as(self, path: Path, unsent: Iterable[Attachment]) -> None:
+        """Carry on in a new file, with copies of all attachments beside it, sent or not."""
         self._await_writer()
         file = SessionFile(path)
         copy_attachments(self.conversation, self.folder, path.parent)
+        for found in filter(None, map(self.locate, unsent)):
+            store_attachment(path.parent, found)
         file.write(self.conversation)
-        self.file, self.folder, self._dirty = file, path.parent, False
+        self.file, self.folder, self._library, self._dirty = file, path.parent, None, False
         self._set_problem(None)
+        self._tell(StatusChanged())
 
     def discard_if_empty(self) -> None:
         """Undo the creation of a file whose only message was taken back."""
         self._await_writer()
-        if self.file and not self.conversation.messages:
+        if self.file and self._library and not self.conversation.messages:
             with suppress(OSError):
                 self.file.path.unlink()
-            self.file, self._dirty, self.conversation.title = None, False, ""
+            self.file, self._dirty = None, False
             self._set_problem(None)
 
     def _write_behind(self, file: SessionFile) -> None:
@@ -123,7 +142,8 @@ class Session:
     def _merge(self, file: SessionFile) -> None:
         if file.merge(self.conversation):
             self._dirty = True
-            self._tell(BranchChanged())
+            for update in (BranchChanged(), SettingsChanged(), StatusChanged()):
+                self._tell(update)
 
     def _set_problem(self, problem: TermchatError | None) -> None:
         earlier, self.problem = self.problem, problem

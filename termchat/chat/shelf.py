@@ -2,14 +2,13 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from termchat.chat.workspace import Workspace
 from termchat.core.errors import TermchatError
 from termchat.core.loading import LoadOptions, LocalModel, ModelSpec, Remote, RemoteModel
-from termchat.core.parameters import Overrides, layered
+from termchat.core.parameters import Overrides, Value, layered
 from termchat.core.text import did_you_mean
 from termchat.store.state import State
 
@@ -35,20 +34,26 @@ class Shelf:
         self._workspace = workspace
         self._flags, self._config = workspace.flags, workspace.config
         self._mmproj_for = ""  # --mmproj belongs to the first model chosen, not to later ones
-        self._chosen_options: dict[str, Overrides] = {}
-
-    @cached_property
-    def remotes(self) -> dict[str, Remote]:
+        self._chosen_options: dict[str, dict[str, Value]] = {}
+        self._flagged_remote = flagged = self._remote_of(self._flags.remote)
+        self.remotes = {**self._config.remotes, **({flagged.name: flagged} if flagged else {})}
         """Only those that the user has named, so a session file can never add an address."""
-        flagged = self._flagged_remote
-        return {**self._config.remotes, **({flagged.name: flagged} if flagged else {})}
 
     def choose(self, name: str) -> Choice:
         """`MODEL@REMOTE` is a remote's model; any other name is looked up in the catalog."""
         model, at, remote = name.rpartition("@")
         if at and remote in self.remotes:
             return self._configured(RemoteModel(self.remotes[remote], model), None)
-        entry = self._workspace.catalog.find(name)
+        try:
+            entry = self._workspace.catalog.find(name)
+        except TermchatError as error:
+            if not at or "/" in remote or remote.lower().endswith(".gguf"):
+                raise
+            raise TermchatError(
+                "remote",
+                f"{name} runs on a remote that you have not named. "
+                "To use it, give its address with --remote, or add it to the config.",
+            ) from error
         if self._flags.mmproj and self._mmproj_for in ("", entry.name):
             self._mmproj_for = entry.name
             entry = replace(entry, mmproj=self._flags.mmproj)
@@ -93,14 +98,18 @@ class Shelf:
         layers = (self._config.loading, own.loading if own else {}, remembered, self._flags.loading)
         return LoadOptions(**layered(*layers, self._chosen_options.get(name, {})))
 
-    def remember_options(self, name: str, changes: Overrides) -> None:
-        """Options chosen in the app, which outrank a flag for the rest of this run."""
-        self._chosen_options[name] = layered(self._chosen_options.get(name, {}), changes)
-        self._workspace.state.update(lambda s: s.loading.setdefault(name, {}).update(changes))
+    def remember_option(self, model: str, name: str, value: Value | None) -> None:
+        """Chosen in the app, it outranks a flag for the rest of this run. None forgets it."""
 
-    @cached_property
-    def _flagged_remote(self) -> Remote | None:
-        given = self._flags.remote
+        def change(options: dict[str, dict[str, Value]]) -> None:
+            options.setdefault(model, {}).pop(name, None)
+            if value is not None:
+                options[model][name] = value
+
+        change(self._chosen_options)
+        self._workspace.state.update(lambda state: change(state.loading))
+
+    def _remote_of(self, given: str) -> Remote | None:
         if not given or given in self._config.remotes:
             return self._config.remotes.get(given)
         with suppress(ValueError):

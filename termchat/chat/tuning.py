@@ -76,7 +76,8 @@ class Tuning:
         """None goes back to what the config, the model or the default gives."""
         self._change({name: None if raw is None else SAMPLING[name].parse(raw)})
 
-    def set_system(self, text: str) -> None:
+    def set_system(self, text: str | None) -> None:
+        """None goes back to what the config gives."""
         self._pin("system", self._conversation.system or "")
         self._conversation.system, self._flagged_system = text, None
         self._commit()
@@ -101,11 +102,12 @@ class Tuning:
         self._change({name: None if value == inherited[name] else value for name, value in wanted})
 
     def save_preset(self, name: str) -> None:
-        if not name.strip() or name in (*PRESETS, MODEL_PRESET, CUSTOM):
+        name = name.strip()
+        if not name or name in (*PRESETS, MODEL_PRESET, CUSTOM):
             raise TermchatError("setting", "A preset needs a name of its own.")
         current = _preset_values(vars(self.sampling)).items()
         values = {key: value for key, value in current if value != SAMPLING[key].default}
-        self._workspace.state.update(lambda state: state.presets.update({name.strip(): values}))
+        self._workspace.state.update(lambda state: state.presets.update({name: values}))
         self._changed()
 
     @property

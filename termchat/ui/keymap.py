@@ -11,6 +11,7 @@ from termchat.ui.actions import ACTIONS, Action, Scope
 _MODIFIERS = ("alt", "ctrl", "shift", "super")
 _NAMED = {key.value for key in Keys if "+" not in key.value} | {"space"}
 _SPELLINGS = {"esc": "escape", "return": "enter", "del": "delete", "control": "ctrl"}
+_COMMAND_KEY = re.compile(r"(alt|ctrl|super)\+|f\d")
 _LABELS = {"escape": "Esc", "left": "←", "right": "→", "pageup": "PgUp", "pagedown": "PgDn"}
 
 
@@ -36,6 +37,8 @@ class Keymap:
 
     def action(self, key: str, scope: Scope) -> Action | None:
         action = self._actions.get(key)
+        if action and action.scope == "message" and _COMMAND_KEY.match(key):
+            return action  # nothing types or moves with it, so it need not wait for the cursor
         return action if action and action.scope in (scope, "anywhere") else None
 
     def labels(self, action: str) -> str:

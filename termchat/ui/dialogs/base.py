@@ -103,5 +103,5 @@ class Picker(Dialog[Result], Generic[Item, Result]):
     def on_input_changed(self) -> None:
         self.catch_up()
 
-    def on_rows_chosen(self, event: Rows.Chosen) -> None:
-        self.choose(self.rows.items[event.index])
+    def on_rows_chosen(self) -> None:
+        self.pressed("enter")

@@ -4,16 +4,13 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import islice
-from pathlib import Path
 
 from textual import work
 from textual.app import ComposeResult
 
 from termchat.chat.controller import Chat
-from termchat.chat.exporting import export
 from termchat.core.text import counted
 from termchat.store.search import Hit
-from termchat.store.session_file import SessionFile
 from termchat.ui.dialogs.base import Picker
 from termchat.ui.dialogs.prompts import Ask
 from termchat.ui.failures import reporting
@@ -22,7 +19,6 @@ from termchat.ui.transcript.labels import short_model
 from termchat.ui.widgets.note import Note
 
 _FIRST_BATCH = 12
-_MOST_HITS = 500
 _WHEN_WIDTH = 12
 EXPORT_NOTE = "A name that ends in .json gives JSON; any other gives Markdown."
 
@@ -40,8 +36,7 @@ class ChatList(Picker[Hit, tuple[Hit, str]]):
 
     def __init__(self, chat: Chat, typed: str = "") -> None:
         super().__init__("Conversations", "Type to search all conversations", typed)
-        self._chat, self._library = chat, chat.workspace.library
-        self._trashed: list[Path] = []
+        self._chat, self._archive = chat, chat.archive
         self._details = Note(id="preview")
 
     def content(self) -> ComposeResult:
@@ -61,19 +56,16 @@ class ChatList(Picker[Hit, tuple[Hit, str]]):
         ]
 
     def filter(self, typed: str, index: int = 0) -> None:
-        self._chat.dialogue.session.flush()
         self.rows.empty = "Searching…"
         self.rows.show([])
-        if typed.strip():
-            self._fill(islice(self._library.search(typed), _MOST_HITS), index, "Nothing matches.")
-        else:
-            hits = (Hit(summary, 0, "") for summary in self._library.recent())
-            self._fill(hits, index, "No conversation has been saved yet.")
+        empty = "Nothing matches." if typed.strip() else "No conversation has been saved yet."
+        self._fill(self._archive.hits(typed), index, empty)
 
     def choose(self, item: Hit) -> None:
         self.finish((item, self.field.value.strip()))
 
     def pressed(self, key: str) -> bool:
+        self.catch_up()
         hit = self.rows.current
         if key == "f2" and hit:
             question = Ask("Rename", hit.summary.title)
@@ -83,7 +75,7 @@ class ChatList(Picker[Hit, tuple[Hit, str]]):
             self.app.push_screen(question, lambda text: self._export(hit, text) if text else None)
         elif hit and (key == "ctrl+d" or (key == "delete" and not self.field.value)):
             self._trash(hit)
-        elif key == "ctrl+z" and self._trashed:
+        elif key == "ctrl+z":
             self._restore()
         else:
             return super().pressed(key)
@@ -101,22 +93,23 @@ class ChatList(Picker[Hit, tuple[Hit, str]]):
 
     def _rename(self, hit: Hit, title: str) -> None:
         with reporting(self):
-            self._chat.rename(hit.summary.path, title)
+            self._archive.rename(hit.summary.path, title)
         self.filter(self.field.value, self.rows.index)
 
     def _export(self, hit: Hit, typed: str) -> None:
         with reporting(self):
-            self.notify(f"Exported to {export(SessionFile(hit.summary.path).read(), typed)}.")
+            self.notify(f"Exported to {self._archive.export(hit.summary.path, typed)}.")
 
     def _trash(self, hit: Hit) -> None:
         with reporting(self):
-            self._trashed.append(self._chat.trash(hit.summary.path))
+            self._archive.trash(hit.summary.path)
             self.notify(f"Moved to the trash: {hit.summary.title}. Ctrl+Z brings it back.")
         self.filter(self.field.value, self.rows.index)
 
     def _restore(self) -> None:
         with reporting(self):
-            self._library.restore(self._trashed.pop())
+            if self._archive.restore() is None:
+                self.notify("There is no deletion to undo.")
         self.filter(self.field.value, self.rows.index)
 
     @work(exclusive=True)

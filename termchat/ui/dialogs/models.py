@@ -1,20 +1,19 @@
 """The model picker."""
 
-import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from textual import events, work
+from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from termchat.chat import listing
+from termchat.chat.choosing import Choosing
 from termchat.chat.controller import Chat
-from termchat.chat.listing import Listing, Offer
+from termchat.chat.listing import Offer
 from termchat.chat.updates import DownloadEnded, StatusChanged, Update
 from termchat.core.errors import TermchatError
 from termchat.core.loading import LOADING
-from termchat.core.text import byte_size, counted
+from termchat.core.text import byte_size
 from termchat.ui.dialogs.base import Picker
 from termchat.ui.dialogs.files import FileDialog
 from termchat.ui.dialogs.prompts import Ask
@@ -26,7 +25,7 @@ from termchat.ui.widgets.note import Note
 
 _VERDICTS = {"fits": "$success", "tight": "$warning", "too big": "$error"}
 _FACTS_WIDTH = 46
-_WELCOME = "There is no model here yet. Choose one to download, or browse to a file of your own."
+_TONES = {"plain": "", "aside": "$muted", "warning": "$warning", "error": "$error"}
 
 
 class ModelPicker(Picker[Offer, str]):
@@ -37,13 +36,12 @@ class ModelPicker(Picker[Offer, str]):
     def __init__(self, chat: Chat, reason: str = "", *, vision: bool = False) -> None:
         title = "Vision models" if vision else "Models"
         super().__init__(title, "Type to filter, or give a repository: org/name")
-        self._chat, self._vision = chat, vision
-        self._listing: Listing | None = None
-        self._extra: list[Offer] = []
-        self._repository: tuple[str, list[Offer]] = ("", [])
+        self._chat = chat
+        self._choosing = Choosing(chat, reason, self._show_news, vision=vision)
+        self._wanted = ""
+        """The name to put the cursor on, once it is listed."""
         self._notice, self._details = Note(id="notice"), Note(id="details")
         self._form = Form(map(control_for, LOADING.values()))
-        self._say(reason, "$warning")
 
     def content(self) -> ComposeResult:
         yield self._notice
@@ -54,8 +52,8 @@ class ModelPicker(Picker[Offer, str]):
             yield self._form
 
     def on_mount(self) -> None:
-        self.rows.empty = "Looking for models…"
-        self._list()
+        self._choosing.refresh()
+        self._show_news()
 
     def describe(self, item: Offer, width: int) -> Sequence[Part]:
         name = item.name.removesuffix(f":{item.quantisation}")
@@ -79,30 +77,19 @@ class ModelPicker(Picker[Offer, str]):
         return [label, (facts, "$muted"), verdict, (fitted(item.source, 11), "$muted")]
 
     def filter(self, typed: str, keep: str = "") -> None:
-        if self._listing is None:
-            return
-        asked, variants = self._repository
-        offers = [
-            o for o in self._listing.offers if o.vision or o.kind != "local" or not self._vision
-        ]
-        offers.sort(key=lambda offer: offer.kind != "local")
-        at = sum(offer.kind == "local" for offer in offers)
-        offers[at:at] = self._extra
-        found = variants if variants and typed == asked else listing.matching(offers, typed)
-        wanted = (
-            i
-            for i, offer in enumerate(found)
-            if offer.name == keep or (offer.preferred and not keep)
-        )
-        self.rows.empty = "Nothing matches."
-        self.rows.show(found, next(wanted, 0))
+        found = self._choosing.offers(typed)
+        names = [offer.name for offer in found]
+        preferred = next((offer.name for offer in found if offer.preferred), "")
+        name = next((name for name in (self._wanted, keep, preferred) if name in names), None)
+        self._wanted = "" if name == self._wanted else self._wanted
+        self.rows.empty = "Nothing matches." if self._choosing.ready else "Looking for models…"
+        self.rows.show(found, names.index(name) if name else 0)
 
     def choose(self, item: Offer) -> None:
         if item.kind == "download":
-            self._say("")
-            self._chat.downloads.toggle(item.name)
+            self._choosing.download(item.name)
         elif item.kind == "repository":
-            self._look_up(self.field.value)
+            self._choosing.look_up(item.name)
         elif item.kind == "browse":
             dialog = FileDialog("Model file", Path.cwd())
             self.app.push_screen(dialog, lambda paths: self._use(str(paths[0])) if paths else None)
@@ -121,13 +108,15 @@ class ModelPicker(Picker[Offer, str]):
             self.rows.refresh()
             self._show_details()
         elif isinstance(update, DownloadEnded) and isinstance(update.result, TermchatError):
-            self._say(update.result.message, "$error")
+            self._choosing.say(update.result.message, "error")
             if self.rows.current and self.rows.current.name == update.reference:
                 self.rows.move_to(self.rows.index + 1)  # so the next choice is one key away
         elif isinstance(update, DownloadEnded) and self._chat.model.choice is None:
             self.finish()
         elif isinstance(update, DownloadEnded):
-            self._list(str(update.result))
+            self._wanted = str(update.result)
+            self.field.put("")
+            self._choosing.refresh()
 
     def on_rows_moved(self) -> None:
         offer = self.rows.current
@@ -150,31 +139,19 @@ class ModelPicker(Picker[Offer, str]):
         )
 
     def _set_option(self, name: str, value: object) -> None:
-        offer, row, shelf = self.rows.current, LOADING[name], self._chat.shelf
-        if not (offer and offer.entry and self._listing):
-            return
-        try:
-            shelf.remember_options(
-                offer.name, {name: row.default if value is None else row.parse(value)}
-            )
-        except TermchatError as error:
-            self._say(error.message, "$error")
-        offers = self._listing.offers
-        changed = listing.local_offer(offer.entry, shelf.options(offer.name), self._listing.memory)
-        offers[offers.index(offer)] = changed
-        self.filter(self.field.value, keep=offer.name)
+        if offer := self.rows.current:
+            self._choosing.set_option(offer, name, value)
 
     def _use(self, name: str) -> None:
-        try:
-            self._chat.shelf.choose(name)
-        except TermchatError as error:
-            self._say(error.message, "$error")
-        else:
+        if self._choosing.usable(name):
             self.finish(name)
 
-    def _say(self, text: str, style: str = "") -> None:
-        self._notice.display = bool(text)
-        self._notice.say((text, style))
+    def _show_news(self) -> None:
+        if self.is_attached:  # an answer can come after the picker has closed
+            text, tone = self._choosing.notice
+            self._notice.display = bool(text)
+            self._notice.say((text, _TONES[tone]))
+            self.filter(self.field.value, self.rows.current.name if self.rows.current else "")
 
     def _show_details(self) -> None:
         offer = self.rows.current
@@ -196,33 +173,3 @@ class ModelPicker(Picker[Offer, str]):
                 (f"\n{header.architecture}, {count} parameters\n{offer.entry.path}", "$muted")
             )
         self._details.say(*parts)
-
-    @work(exclusive=True, group="list")
-    async def _list(self, keep: str = "") -> None:
-        chat = self._chat
-        self._listing = await asyncio.to_thread(listing.local_listing, chat.workspace, chat.shelf)
-        self.filter(self.field.value, keep)
-        problems, owned = self._listing.problems, any(o.entry for o in self._listing.offers)
-        if not self._notice.display and problems:
-            self._say(f"{counted(len(problems), 'file')} left out. {problems[0]}", "$muted")
-        elif not (self._notice.display or owned or chat.shelf.remotes):
-            self._say(_WELCOME)
-        self._extra = []
-        for remote in chat.shelf.remotes.values():
-            self._extra += await self._fetched(listing.remote_offers, remote)
-            self.filter(self.field.value, self.rows.current.name if self.rows.current else "")
-
-    @work(exclusive=True, group="repository")
-    async def _look_up(self, typed: str) -> None:
-        self._say(f"Asking the hub about {typed}…", "$muted")
-        if offers := await self._fetched(listing.repository_offers, typed.strip()):
-            self._say("")
-            self._repository = (typed, offers)
-            self.filter(self.field.value)
-
-    async def _fetched(self, fetch: Callable[..., list[Offer]], source: object) -> list[Offer]:
-        try:
-            return await asyncio.to_thread(fetch, source)
-        except TermchatError as error:
-            self._say(error.message, "$error")
-            return []

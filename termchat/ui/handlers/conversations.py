@@ -30,23 +30,19 @@ class Conversations(Handlers):
 
     def do_rename(self, title: str = "") -> None:
         current = self.dialogue.conversation.title
-        self.ask_text(title, lambda text: self.chat.rename(None, text), "Rename", current)
+        self.ask_text(title, lambda text: self.chat.archive.rename(None, text), "Rename", current)
 
     def do_export(self, typed: str = "") -> None:
-        from termchat.chat.exporting import export
         from termchat.ui.dialogs.chats import EXPORT_NOTE
 
         def write(name: str) -> None:
-            self.screen.notify(f"Exported to {export(self.dialogue.conversation, name)}.")
+            self.screen.notify(f"Exported to {self.chat.archive.export(None, name)}.")
 
         self.ask_text(typed, write, "Export to", f"{self._stem}.md", EXPORT_NOTE)
 
     def do_save_as(self, typed: str = "") -> None:
-        from termchat.chat.exporting import new_path
-
         def move(name: str) -> None:
-            self.dialogue.session.save_as(new_path(name))
-            self.screen.notify(f"The conversation now lives in {self.chat.path}.")
+            self.screen.notify(f"The conversation now lives in {self.chat.archive.save_as(name)}.")
 
         problem = self.dialogue.session.problem
         note = (

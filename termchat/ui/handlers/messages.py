@@ -80,7 +80,8 @@ class Messages(Handlers):
     def do_delete(self) -> None:
         count = self.dialogue.delete(self._target("delete").id)
         undo = self.screen.keymap.label("undo") if self.screen.transcript.has_focus else "/undo"
-        self.screen.notify(f"Deleted {counted(count, 'message')}. To undo: {undo}")
+        if count:  # a message that was still waiting for the model has gone back to the composer
+            self.screen.notify(f"Deleted {counted(count, 'message')}. To undo: {undo}")
 
     def do_undo(self) -> None:
         if not self.dialogue.undo_delete():

@@ -8,15 +8,12 @@ from termchat.ui.handlers.base import Handlers
 
 class View(Handlers):
     def do_stop(self) -> None:
-        screen, drafting = self.screen, self.dialogue.drafting
         if self.dialogue.exchange.reply:
             self.chat.stop()
-        elif screen.close_panel():
-            return
-        elif drafting.editing:
-            drafting.take()
-        elif not self.chat.stop():
-            screen.transcript.follow()
+        elif not (
+            self.screen.close_panel() or self.dialogue.drafting.cancel_edit() or self.chat.stop()
+        ):
+            self.screen.transcript.follow()
 
     def do_copy_selection(self) -> None:
         screen = self.screen
@@ -39,7 +36,7 @@ class View(Handlers):
     def do_theme(self, name: str = "") -> None:
         from termchat.ui.dialogs.prompts import Menu
 
-        looks = self.screen.looks
+        looks, name = self.screen.looks, name.lower()
         names, before = list(looks.palettes), looks.palette.name
         if name and name not in names:
             raise TermchatError("config", f"There is no theme {name}." + did_you_mean(name, names))

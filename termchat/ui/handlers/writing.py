@@ -18,9 +18,10 @@ class Writing(Handlers):
         text = self.dialogue.drafting.draft.text
         if command := slash_command(text):
             self.put("")
+            if command[1]:  # so that a mistyped argument can be recalled and mended
+                self.chat.history.add(text)
             self.screen.perform(*command)
-        elif self.dialogue.send():
-            self.chat.history.add(text)
+        elif self.chat.send():
             self.screen.transcript.follow()
 
     def do_newline(self) -> None:
@@ -30,6 +31,7 @@ class Writing(Handlers):
         from termchat.media.documents import decode_text
         from termchat.system.editor import edit
 
+        self.chat.tick()  # none comes while the editor has the terminal
         failure = None
         try:
             with self.screen.app.suspend():
@@ -59,6 +61,7 @@ class Writing(Handlers):
         self.chat.link.background(clipboard_content, use)
 
     def do_attach(self, typed: str = "") -> None:
+        from termchat.chat.browsing import last_folder, remember_folder
         from termchat.ui.dialogs.files import FileDialog
 
         state = self.chat.workspace.state
@@ -67,11 +70,10 @@ class Writing(Handlers):
             return
 
         def attach(paths: list[Path]) -> None:
-            state.update(lambda state: setattr(state, "attach_folder", str(paths[-1].parent)))
+            remember_folder(state, paths[-1])
             self.dialogue.attach(paths)
 
-        folder = Path(state.read().attach_folder).absolute()
-        self.ask(FileDialog("Attach", folder if folder.is_dir() else Path.cwd()), attach)
+        self.ask(FileDialog("Attach", last_folder(state)), attach)
 
     def put(self, text: str) -> None:
         self.dialogue.drafting.type(text)

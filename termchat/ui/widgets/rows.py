@@ -1,7 +1,6 @@
 """A list that draws only its visible rows, so its length costs nothing."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from textual import events
@@ -25,9 +24,8 @@ class Rows(Widget, Generic[T]):
     class Moved(Message):
         pass
 
-    @dataclass
     class Chosen(Message):
-        index: int
+        pass
 
     def __init__(self, describe: Callable[[T, int], Sequence[Part]], empty: str = "") -> None:
         """`describe` gives an item's row at a width."""
@@ -76,7 +74,7 @@ class Rows(Widget, Generic[T]):
     def on_click(self, event: events.Click) -> None:
         index = self._top + event.y
         if index == self.index < len(self.items):
-            self.post_message(self.Chosen(index))
+            self.post_message(self.Chosen())
         elif index < len(self.items):
             self.move_to(index)
 

@@ -55,18 +55,19 @@ class SamplingPanel(Vertical):
 
     def enter(self) -> None:
         self.display = True
-        self.show(presets=True)
+        self.show()
         self.screen.set_focus(self.form.controls["temperature"])
 
     def on_resize(self) -> None:
         self._chart.styles.height = min(max(self.size.height - 17, 4), _LONGEST_CHART + 1) + 1
         self.call_after_refresh(self.show)
 
-    def show(self, *, presets: bool = False) -> None:
+    def show(self) -> None:
+        if not self.display:
+            return
         tuning = self._tuning
-        if presets:
-            self._presets = tuning.presets()
-            self._preset.choices = tuple(self._presets)
+        self._presets = tuning.presets()
+        self._preset.choices = tuple(self._presets)
         extras = {
             "preset": tuning.preset(self._presets),
             "system": tuning.system,
@@ -110,7 +111,7 @@ class SamplingPanel(Vertical):
             if name == "preset":
                 tuning.apply_preset(self._presets.get(str(value)))
             elif name == "system":
-                tuning.set_system(str(value or ""))
+                tuning.set_system(None if value is None else str(value))
             elif name == "think":
                 tuning.set_think(parse_truth(value))
             elif name in SAMPLING:
@@ -122,11 +123,10 @@ class SamplingPanel(Vertical):
         with reporting(self):
             if name is not None:
                 self._tuning.save_preset(name)
-        self.show(presets=True)
+                self._preset.show(name.strip())
 
     def _bars(self) -> list[Part]:
-        latest = list(self._chat.dialogue.exchange.probabilities.values())[-1:]
-        moment = telling_moment(latest[0]) if latest else None
+        moment = telling_moment(self._chat.dialogue.exchange.latest_tokens)
         if moment is None:
             return [("After a reply, a chart here shows what these settings do.", "$muted")]
         before, token = moment

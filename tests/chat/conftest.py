@@ -1,0 +1,22 @@
+import pytest
+
+from termchat.models import places
+from tests.chat.rig import Rig
+from tests.support.scripted import install
+
+
+@pytest.fixture
+def plain(folders, monkeypatch, tmp_path):
+    """The user's only model, which reads text."""
+    monkeypatch.setattr(places, "_OLLAMA_SERVICE", tmp_path / "no-service")
+    return install(folders.models, "plain", metadata={"general.sampling.top_k": 7})
+
+
+@pytest.fixture
+def seeing(folders, plain):
+    return install(folders.models, "seeing", vision=True)
+
+
+@pytest.fixture
+def rig(plain):
+    return Rig(model="plain")

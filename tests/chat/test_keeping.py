@@ -1,0 +1,214 @@
+import errno
+
+import pytest
+
+from termchat.chat import recovery
+from termchat.chat.recovery import Recovery
+from termchat.chat.updates import Failed, Noticed, SettingsChanged
+from termchat.core.errors import TermchatError
+from termchat.core.protocol import Generate
+from tests.chat.rig import Rig
+from tests.support.samples import circle
+from tests.support.scripted import failing_disk
+
+
+def append(path, text):
+    with path.open("a") as file:
+        file.write(f'\n[[messages]]\nrole = "user"\ntext = "{text}"\n')
+
+
+def test_a_message_is_on_disk_before_the_engine_sees_it(rig):
+    seen = []
+    rig.engine.on_submit = lambda c: isinstance(c, Generate) and seen.append(rig.saved_texts())
+    rig.send("One", "A")
+    rig.send("Two")
+    assert seen == [["One", ""], ["One", "A", "Two", ""]]
+
+
+def test_a_streaming_reply_is_saved_as_interrupted_and_can_be_continued(rig):
+    rig.begin("Q")
+    rig.until(lambda: rig.saved_texts() == ["Q", "one two"])
+    after_a_crash = Rig(rig.chat.path)
+    assert after_a_crash.branch[-1].finish == "interrupted"
+    after_a_crash.engine.replies.append(" three")
+    after_a_crash.dialogue.resume(after_a_crash.branch[-1])
+    after_a_crash.chat.pump()
+    assert after_a_crash.texts == ["Q", "one two three"]
+
+
+def test_each_conversation_has_a_draft_that_one_tick_saves(rig, tmp_path):
+    rig.send("Q")
+    path = rig.chat.path
+    rig.drafting.type("For the old")
+    rig.chat.open(None)
+    assert rig.draft == ""
+    rig.attach(circle(tmp_path / "red.png", "red"))
+    rig.drafting.type("For the new")
+    rig.chat.tick()
+    assert (Rig(path).draft, Rig().drafting.draft) == ("For the old", rig.drafting.draft)
+
+
+def test_a_waiting_message_is_on_disk_at_once_and_only_until_it_is_sent(rig):
+    rig.begin("Q")
+    rig.send("Waiting")
+    assert Rig(rig.chat.path).draft == "Waiting"
+    rig.finish()
+    assert Rig(rig.chat.path).draft == ""
+
+
+def test_a_file_still_being_attached_stays_with_the_conversation_that_was_left(rig, tmp_path):
+    rig.send("Q")
+    left = rig.drafting
+    path = rig.chat.path
+    rig.dialogue.attach([circle(tmp_path / "red.png", "red")])
+    rig.chat.open(None)
+    rig.until(lambda: not left.reading)
+    assert not rig.drafting.draft
+    assert len(Rig(path).drafting.draft.attachments) == 1
+
+
+@pytest.mark.parametrize("interrupted", [True, False])
+def test_only_an_interrupted_run_is_reopened(rig, folders, monkeypatch, interrupted):
+    rig.begin("Q")
+    rig.chat.close(interrupted=interrupted)
+    monkeypatch.setattr(recovery, "is_running", lambda _: False)
+    marks = Recovery(folders.state)
+    assert marks.interrupted_session() == (rig.chat.path if interrupted else None)
+    assert marks.interrupted_session() is None
+    reply = rig.saved().branch()[-1]
+    assert (reply.text, reply.finish) == ("one two", "interrupted" if interrupted else "cancelled")
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"), [(errno.ENOSPC, "No space"), (errno.EROFS, "Read-only")]
+)
+def test_a_bad_disk_is_told_once_and_tried_again(rig, folders, code, cause):
+    with failing_disk(folders.config, code):
+        rig.send("One", "A")
+        rig.send("Two", "B")
+        rig.chat.tick()
+        with pytest.raises(TermchatError, match="stays open"):
+            rig.chat.open(None)
+    (failure,) = rig.told(Failed)
+    assert cause in failure.error.message
+    rig.chat.tick()
+    assert rig.saved_texts() == ["One", "A", "Two", "B"]
+    assert "saved again" in rig.told(Noticed)[-1].message
+
+
+def test_a_failed_autosave_is_told_too(rig, folders):
+    rig.begin("Q")
+    with failing_disk(folders.sessions):
+        rig.until(lambda: rig.told(Failed))
+    rig.until(lambda: rig.saved_texts() == ["Q", "one two"])
+
+
+def test_saving_elsewhere_takes_sent_and_unsent_attachments_along(seeing, folders, tmp_path):
+    rig = Rig(model="seeing")
+    rig.attach(circle(tmp_path / "red.png", "red"))
+    rig.send("One", "A")
+    rig.attach(circle(tmp_path / "blue.png", "blue"))
+    with failing_disk(folders.sessions):
+        rig.chat.archive.rename(None, "Unsaved")
+        target = rig.chat.archive.save_as(str(tmp_path / "usb" / "kept.toml"))
+        rig.send("Two", "B")
+    assert (rig.chat.path, rig.dialogue.session.problem) == (target, None)
+    assert (rig.saved().title, rig.saved_texts()) == ("Unsaved", ["One", "A", "Two", "B"])
+    files = [file for turn in rig.engine.of(Generate)[-1].prompt.turns for file in turn.files]
+    assert [file.source.parent.parent for file in files] == [target.parent] * 2
+
+
+@pytest.mark.parametrize("action", ["save_as", "export"])
+def test_no_file_is_overwritten(rig, tmp_path, action):
+    (taken := tmp_path / "taken").write_text("Theirs")
+    with pytest.raises(TermchatError, match="exists already"):
+        getattr(rig.chat.archive, action)(*[None] * (action == "export"), str(taken))
+    assert taken.read_text() == "Theirs"
+
+
+def test_two_controllers_on_one_file_lose_nothing(rig):
+    rig.send("Shared", "S")
+    other = Rig(rig.chat.path)
+    rig.begin("Ours")
+    other.send("Theirs", "T")
+    rig.finish()
+    other.chat.tick()
+    expected = {"Shared", "S", "Ours", "one two three four", "Theirs", "T"}
+    assert set(rig.saved_texts()) == expected
+    assert {m.text for m in other.dialogue.conversation.messages.values()} == expected
+    assert rig.texts[2:] == ["Ours", "one two three four"]
+
+
+def test_taking_a_message_back_spares_what_another_writer_built_on_it(plain):
+    rig = Rig(hold_loads=True)
+    rig.send("Ours")
+    Rig(rig.chat.path).send("Theirs", "T")
+    rig.chat.tick()
+    rig.chat.stop()
+    assert {"Theirs", "T"} <= set(rig.saved_texts())
+
+
+def test_an_outside_edit_is_shown(rig):
+    rig.send("Q", "A")
+    rig.updates.clear()
+    rig.chat.path.write_text(rig.chat.path.read_text().replace('title = "Q"', 'title = "Edited"'))
+    append(rig.chat.path, "Typed")
+    rig.chat.tick()
+    assert (rig.texts, rig.dialogue.conversation.title) == (["Q", "A", "Typed"], "Edited")
+    assert rig.told(SettingsChanged)
+
+
+def test_a_stale_copy_saved_by_an_editor_in_mid_reply_loses_neither_side(rig):
+    rig.begin("Q")
+    opened = rig.chat.path.read_text()
+    rig.until(lambda: "one two" in rig.saved_texts())
+    rig.chat.path.write_text(opened)
+    append(rig.chat.path, "Typed")
+    rig.engine.release()
+    rig.until(lambda: {"Typed", "one two three"} <= set(rig.saved_texts()))
+    rig.finish()
+    assert sorted(rig.saved_texts()) == ["Q", "Typed", "one two three four"]
+
+
+def test_a_file_broken_in_an_editor_is_not_overwritten(rig):
+    rig.send("Q", "A")
+    whole = rig.chat.path.read_text()
+    rig.chat.path.write_text(whole + "[[oops")
+    rig.send("More", "B")
+    assert rig.chat.path.name in rig.told(Failed)[0].error.message
+    assert rig.chat.path.read_text() == whole + "[[oops"
+    rig.chat.path.write_text(whole)
+    rig.chat.tick()
+    assert rig.saved_texts() == ["Q", "A", "More", "B"]
+
+
+def test_opening_a_broken_file_interrupts_nothing(rig, tmp_path):
+    (broken := tmp_path / "broken.toml").write_text("[[oops")
+    rig.begin("Q")
+    with pytest.raises(TermchatError, match=r"broken\.toml"):
+        rig.chat.open(broken)
+    rig.finish()
+    assert rig.texts == ["Q", "one two three four"]
+
+
+def test_a_conversation_with_a_missing_attachment_carries_on(seeing, folders, tmp_path):
+    rig = Rig(model="seeing")
+    rig.attach(circle(tmp_path / "red.png", "red"))
+    rig.send("Q", "A")
+    (attachment,) = rig.branch[0].attachments
+    (folders.sessions / attachment.path).unlink()
+    resumed = Rig(rig.chat.path)
+    resumed.send("More", "B")
+    assert resumed.dialogue.session.locate(attachment) is None
+    assert resumed.texts == ["Q", "A", "More", "B"]
+
+
+def test_trashing_the_open_conversation_can_be_undone(rig):
+    rig.begin("Q")
+    path = rig.chat.path
+    rig.chat.archive.trash(path)
+    rig.chat.pump()
+    rig.chat.tick()
+    assert (rig.texts, path.exists()) == ([], False)
+    assert [rig.chat.archive.restore(), rig.chat.archive.restore()] == [path, None]
+    assert Rig(path).texts == ["Q", "one two"]
