@@ -34,6 +34,8 @@ class Prompt:
     """None leaves it to the template."""
     raw: bool = False
     """The caller has applied a template itself, so control tokens in the text are meant."""
+    whole: bool = False
+    """Refuse a prompt that does not fit, rather than leave out its oldest turns."""
     date: datetime | None = None
     """What a template takes for today. Fixed per conversation, or the cached prefix would break."""
     owner: str = ""

@@ -45,6 +45,12 @@ class Candidates:
         self._entries[:count] = best[:count]
         self._point_at(count, ordered=True)
 
+    def drop_impossible(self) -> None:
+        live = self._live()
+        kept = live[np.isfinite(live["logit"])]
+        self._entries[: len(kept)] = kept
+        self._point_at(len(kept), ordered=self._array.sorted)
+
     def possible(self) -> bool:
         return bool(np.isfinite(self._live()["logit"]).any())
 

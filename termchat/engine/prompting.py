@@ -54,7 +54,10 @@ class PromptBuilder:
             raise TermchatError("setting", "The prompt is empty. Type a message, or attach a file.")
         build = functools.cache(lambda start: self.build_from(prompt, start, sampling.constrained))
         start = window.first_turn(
-            prompt.turns, self._context, sampling.max_tokens, lambda i: cells(build(i).units)
+            prompt.turns[:1] if prompt.whole else prompt.turns,
+            self._context,
+            sampling.max_tokens,
+            lambda i: cells(build(i).units),
         )
         return build(start)
 

@@ -54,28 +54,33 @@ class Sampler:
         self._candidates.fill(logits)
         token = self._draw()
         if self._grammar:
-            # Checking one token is far cheaper than checking the vocabulary, and mostly enough.
-            self._candidates.fill_with(token)
-            if not self._grammar.narrow(self._candidates):
-                self._candidates.fill(logits)
-                if not self._grammar.narrow(self._candidates):
-                    raise TermchatError("setting", "No token of this model fits the grammar here.")
-                token = self._draw()
-                self._candidates.fill_with(token)
-                if not self._grammar.narrow(self._candidates):
-                    raise TermchatError(
-                        "setting", "The samplers left nothing that fits the grammar."
-                    )
-            self._grammar.accept(token)
+            token = self._constrain(self._grammar, token, logits)
         self.remember([token])
+        return token
+
+    def _constrain(self, grammar: Grammar, token: int, logits: Logits) -> int:
+        def allowed() -> bool:
+            self._candidates.fill_with(token)
+            return grammar.narrow(self._candidates)
+
+        # Checking one token is far cheaper than checking the vocabulary, and mostly enough.
+        if not allowed():
+            self._candidates.fill(logits)
+            if grammar.narrow(self._candidates):
+                token = self._draw()
+            if not allowed():
+                raise TermchatError("setting", "No token of this model fits the grammar here.")
+        grammar.accept(token)
         return token
 
     def _draw(self) -> int:
         for stage, handle in self._stages.items():
             if stage.name == "tail_free":
                 self._candidates.cut_tail(*stage.arguments)
-            else:
-                self._candidates.apply(handle)
+                continue
+            if stage.name == "typical":  # its entropy is NaN if any token has been ruled out
+                self._candidates.drop_impossible()
+            self._candidates.apply(handle)
         return self._candidates.selected()
 
     def _create(self, stage: Stage) -> Any:
