@@ -1,5 +1,6 @@
 """The controller: which conversation is open, and with which model."""
 
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -170,6 +171,15 @@ class Chat:
         self.dialogue.drafting.save()
         if self._drafts:
             self._work_ahead()
+
+    def wait_until(self, done: Callable[[], object]) -> None:
+        """Pump and tick, for a front whose own loop is absent or held up."""
+        ticked = time.monotonic()
+        while not done():
+            self.pump(TICK_S)
+            if time.monotonic() - ticked >= TICK_S:
+                ticked = time.monotonic()
+                self.tick()
 
     def close(self, *, interrupted: bool = False) -> None:
         """With `interrupted`, the next start opens this conversation again."""

@@ -33,7 +33,7 @@ class Drafting:
         """The message that the draft will become a sibling of."""
         self.reading = 0
         """How many files are still being attached."""
-        self._set_aside = Draft()
+        self._set_aside = self._unedited = Draft()
 
     @property
     def unsent(self) -> Draft:
@@ -41,6 +41,11 @@ class Drafting:
 
     def type(self, text: str) -> None:
         self.draft = replace(self.draft, text=valid_unicode(text))
+
+    def rewrite(self, before: str, after: str) -> None:
+        """Take an editor's version of the text, keeping what was given back while it was open."""
+        returned = self.draft.text.removesuffix(before).rstrip("\n")
+        self.put(replace(self.draft, text="\n\n".join(filter(None, (returned, after)))))
 
     def put(self, draft: Draft) -> None:
         self.draft = draft
@@ -66,9 +71,9 @@ class Drafting:
             self._set_aside = _joined(*returned, self._set_aside)
 
     def begin_edit(self, message_id: int, draft: Draft) -> None:
-        if self.editing is None:
-            self._set_aside = self.draft
-        self.editing = message_id
+        if self.editing is None or self.draft != self._unedited:
+            self._set_aside = _joined(self.draft, self._set_aside)
+        self.editing, self._unedited = message_id, draft
         self.put(draft)
 
     def cancel_edit(self) -> bool:

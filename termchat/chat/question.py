@@ -1,13 +1,12 @@
 """Drives the controller through one question, for fronts with nobody typing."""
 
 import tempfile
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from termchat.chat.controller import TICK_S, Chat
+from termchat.chat.controller import Chat
 from termchat.chat.drafting import stored
 from termchat.chat.prompts import prompt_for, spoken, with_draft
 from termchat.chat.updates import (
@@ -64,7 +63,7 @@ class Question:
         dialogue.drafting.put(self._start())
         dialogue.send()
         try:
-            self._wait_until(lambda: dialogue.exchange.reply is None)
+            self._chat.wait_until(lambda: dialogue.exchange.reply is None)
         except KeyboardInterrupt:
             dialogue.stop()
             self._chat.pump(_FIGURES_WITHIN_S)
@@ -78,7 +77,7 @@ class Question:
         prompt = prompt_for(dialogue.session, self._chat.tuning, history)
         prompt = with_draft(prompt, Path(self._scratch.name), draft)
         dialogue.exchange.consult(lambda id_: Render(id_, prompt), results.append)
-        self._wait_until(lambda: not dialogue.exchange.consulting)
+        self._chat.wait_until(lambda: not dialogue.exchange.consulting)
         match results:
             case [PromptRendered(text=text)]:
                 return text
@@ -97,14 +96,6 @@ class Question:
         if not draft:
             raise TermchatError("setting", "The prompt is empty. Give some text, or attach a file.")
         return draft
-
-    def _wait_until(self, done: Callable[[], bool]) -> None:
-        ticked = time.monotonic()
-        while not done():
-            self._chat.pump(TICK_S)
-            if time.monotonic() - ticked >= TICK_S:
-                ticked = time.monotonic()
-                self._chat.tick()
 
     def _on_update(self, update: Update) -> None:
         match update:

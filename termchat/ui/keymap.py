@@ -11,7 +11,7 @@ from termchat.ui.actions import ACTIONS, Action, Scope
 _MODIFIERS = ("alt", "ctrl", "shift", "super")
 _NAMED = {key.value for key in Keys if "+" not in key.value} | {"space"}
 _SPELLINGS = {"esc": "escape", "return": "enter", "del": "delete", "control": "ctrl"}
-_COMMAND_KEY = re.compile(r"(alt|ctrl|super)\+|f\d")
+_COMMAND = re.compile(r"(alt|ctrl|super)\+|f\d")
 _LABELS = {"escape": "Esc", "left": "←", "right": "→", "pageup": "PgUp", "pagedown": "PgDn"}
 
 
@@ -22,24 +22,30 @@ class Keymap:
         self.problems: list[str] = []
         self._keys = {id_: list(filter(None, a.keys.split(","))) for id_, a in ACTIONS.items()}
         chosen: dict[str, list[str]] = {}
+        claimed: list[tuple[Action, str]] = []
         for entry, keys in remapped.items():
             try:
                 action = _action(entry)
                 wanted = [_key(key, action) for key in keys.split(",") if key.strip()]
-                _refuse_clash(action, wanted, chosen)
+                for key in wanted:
+                    if rival := _rival(action, key, claimed):
+                        raise ValueError(f"{key} is given to {rival.id} as well as to {action.id}.")
                 chosen[action.id] = wanted
+                claimed += [(action, key) for key in wanted]
             except ValueError as error:
                 self.problems.append(f"config.toml, [keys] {entry}: {error}")
-        taken = {key for keys in chosen.values() for key in keys}
         for id_, usual in self._keys.items():
-            self._keys[id_] = chosen.get(id_, [key for key in usual if key not in taken])
-        self._actions = {key: ACTIONS[id_] for id_, keys in self._keys.items() for key in keys}
+            kept = [key for key in usual if not _rival(ACTIONS[id_], key, claimed)]
+            self._keys[id_] = chosen.get(id_, kept)
+        self._actions = {
+            (key, scope): ACTIONS[id_]
+            for id_, keys in self._keys.items()
+            for key in keys
+            for scope in _reach(ACTIONS[id_], key)
+        }
 
     def action(self, key: str, scope: Scope) -> Action | None:
-        action = self._actions.get(key)
-        if action and action.scope == "message" and _COMMAND_KEY.match(key):
-            return action  # nothing types or moves with it, so it need not wait for the cursor
-        return action if action and action.scope in (scope, "anywhere") else None
+        return self._actions.get((key, scope))
 
     def labels(self, action: str) -> str:
         return ", ".join(map(_label, self._keys[action]))
@@ -67,10 +73,15 @@ def _key(typed: str, action: Action) -> str:
     return "+".join([*sorted(modifiers), _character_to_key(name) if len(name) == 1 else name])
 
 
-def _refuse_clash(action: Action, keys: list[str], chosen: dict[str, list[str]]) -> None:
-    for other, others in chosen.items():
-        if shared := set(keys) & set(others):
-            raise ValueError(f"{shared.pop()} is given to {other} as well as to {action.id}.")
+def _reach(action: Action, key: str) -> set[Scope]:
+    """A key that neither types nor moves need not wait for the cursor to be on a message."""
+    everywhere = action.scope == "anywhere" or (action.scope == "message" and _COMMAND.match(key))
+    return {"anywhere", "composer", "message"} if everywhere else {action.scope}
+
+
+def _rival(action: Action, key: str, claimed: list[tuple[Action, str]]) -> Action | None:
+    rivals = (other for other, taken in claimed if taken == key)
+    return next((other for other in rivals if _reach(other, key) & _reach(action, key)), None)
 
 
 def _label(key: str) -> str:

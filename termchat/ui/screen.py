@@ -35,9 +35,9 @@ if TYPE_CHECKING:
 
 _MOST_COMPLETIONS = 6
 _WELCOME = {
-    "attach": "Attach a picture or a document",
+    "attach": "Attach a picture or file",
     "model": "Choose a model",
-    "chats": "Pick up an earlier conversation",
+    "chats": "Earlier conversations",
     "help": "All keys and commands",
 }
 
@@ -76,7 +76,7 @@ class ChatScreen(Screen[None]):
     def on_mount(self) -> None:
         welcome = Text.assemble(("termchat\n\n", "bold"))
         for action, meaning in _WELCOME.items():
-            welcome.append(f"{meaning:<32}{self.keymap.label(action):>8}\n")
+            welcome.append(f"{meaning:<26}{self.keymap.label(action):>8}\n")
         self.transcript.set_placeholder(welcome)
         self._show_branch(fresh=True)
         self.show_draft()
@@ -138,6 +138,7 @@ class ChatScreen(Screen[None]):
             self.close_panel()
         else:
             self.sampling.enter()
+            self.add_class("tuning")
 
     async def find(self, text: str, at: int | None = None) -> None:
         from termchat.ui.widgets.find_bar import FindBar
@@ -155,6 +156,7 @@ class ChatScreen(Screen[None]):
             self._find_bar.close()
         elif self.sampling and self.sampling.display:
             self.sampling.display = False
+            self.remove_class("tuning")
         else:
             return away
         return True

@@ -131,6 +131,16 @@ def test_cancelling_an_edit_keeps_a_message_that_came_back_meanwhile(rig):
     assert rig.draft == "Waiting"
 
 
+def test_turning_to_another_edit_keeps_a_changed_one_but_not_an_untouched_one(rig):
+    rig.send("Q", "A")
+    for index in (1, 0):
+        rig.dialogue.edit(rig.branch[index])
+    rig.drafting.type("Changed")
+    rig.dialogue.edit(rig.branch[1])
+    rig.drafting.cancel_edit()
+    assert rig.draft == "Changed"
+
+
 def test_deleting_the_message_being_edited_keeps_both_drafts(rig):
     rig.send("Old")
     rig.drafting.type("Aside")

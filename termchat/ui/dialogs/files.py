@@ -73,6 +73,8 @@ class FileDialog(Picker[Item, list[Path]]):
             self.finish(paths)
         elif key == "enter" and self._listed is None:
             self._choose_when_listed = True
+        elif key == "enter" and item is None and self._marked:
+            self.finish(self._marked)
         elif key == "tab" and item:
             self._mark(item)
         elif key == "backspace" and not typed:

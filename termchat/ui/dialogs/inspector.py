@@ -28,8 +28,15 @@ def _shade(p: float) -> str:
     return next((style for floor, style in _SHADES if p >= floor), "")
 
 
-def _shown(token: TokenProbability) -> str:
-    return printable(token.token).replace("\n", "↵").replace("\t", "    ")
+def _labels(tokens: Sequence[TokenProbability]) -> list[str]:
+    """Indentation that ends a token moves to the next one, which starts the line."""
+    labels, indent = [], ""
+    for token in tokens:
+        text = printable(token.token).replace("\t", "    ")
+        kept = text.rstrip(" ") if text.rstrip(" ").endswith("\n") else text
+        labels.append(indent + kept.replace("\n", "↵"))
+        indent = text[len(kept) :]
+    return labels
 
 
 class TokenText(Widget):
@@ -39,15 +46,14 @@ class TokenText(Widget):
 
     def __init__(self, tokens: Sequence[TokenProbability], clicked: Callable[[int], None]) -> None:
         super().__init__()
-        self._tokens, self._clicked = tokens, clicked
+        self._tokens, self._labels, self._clicked = tokens, _labels(tokens), clicked
         self.cursor = 0
         self._starts = [0, len(tokens)]
         self._top = 0
 
     def on_resize(self) -> None:
         self._starts, used = [0], 0
-        for index, token in enumerate(self._tokens):
-            width = cell_len(_shown(token))
+        for index, width in enumerate(map(cell_len, self._labels)):
             if used and (used + width > self.size.width or "\n" in self._tokens[index - 1].token):
                 self._starts.append(index)
                 used = 0
@@ -63,7 +69,7 @@ class TokenText(Widget):
             for index in range(self._starts[row], self._starts[row + 1]):
                 token = self._tokens[index]
                 cursor = " bold reverse" if index == self.cursor else ""
-                parts.append((_shown(token), (_shade(token.p) + cursor).strip()))
+                parts.append((self._labels[index], (_shade(token.p) + cursor).strip()))
             parts.append("\n")
         return styled(*parts)
 
@@ -71,7 +77,7 @@ class TokenText(Widget):
         row, x = self._top + event.y, event.x
         if row < len(self._starts) - 1:
             for index in range(self._starts[row], self._starts[row + 1]):
-                if (x := x - cell_len(_shown(self._tokens[index]))) < 0:
+                if (x := x - cell_len(self._labels[index])) < 0:
                     self._clicked(index)
                     return
 

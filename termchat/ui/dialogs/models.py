@@ -114,8 +114,9 @@ class ModelPicker(Picker[Offer, str]):
         elif isinstance(update, DownloadEnded) and self._chat.model.choice is None:
             self.finish()
         elif isinstance(update, DownloadEnded):
-            self._wanted = str(update.result)
-            self.field.put("")
+            if self.rows.current and self.rows.current.name == update.reference:
+                self._wanted = str(update.result)
+                self.field.put("")
             self._choosing.refresh()
 
     def on_rows_moved(self) -> None:

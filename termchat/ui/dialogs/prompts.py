@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from textual import events
 from textual.app import ComposeResult
 
 from termchat.chat.matching import fuzzy
@@ -77,6 +78,10 @@ class Confirm(Dialog[bool]):
         if key in ("enter", "y"):
             self.finish(True)
         return key in ("enter", "y") or super().pressed("escape" if key == "n" else key)
+
+    def on_click(self, event: events.Click) -> None:
+        if event.widget and event.widget.id == "confirm":
+            self.finish(True)
 
 
 class Menu(Picker[int, int]):

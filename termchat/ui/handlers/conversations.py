@@ -56,11 +56,11 @@ class Conversations(Handlers):
 
         session, app = self.dialogue.session, self.screen.app
         session.flush()
-        if session.problem:
+        if not session.problem:
+            app.exit()
+        elif not isinstance(app.screen, Confirm):
             question = f"{session.problem.message} To keep it, close this and use /save-as."
             self.ask(Confirm("Not saved", question, "quit, and lose it"), lambda _: app.exit())
-        else:
-            app.exit()
 
     @property
     def _stem(self) -> str:

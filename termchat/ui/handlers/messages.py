@@ -79,7 +79,8 @@ class Messages(Handlers):
 
     def do_delete(self) -> None:
         count = self.dialogue.delete(self._target("delete").id)
-        undo = self.screen.keymap.label("undo") if self.screen.transcript.has_focus else "/undo"
+        on_message = self.screen.focused is self.screen.transcript
+        undo = self.screen.keymap.label("undo") if on_message else "/undo"
         if count:  # a message that was still waiting for the model has gone back to the composer
             self.screen.notify(f"Deleted {counted(count, 'message')}. To undo: {undo}")
 

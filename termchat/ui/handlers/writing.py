@@ -31,19 +31,18 @@ class Writing(Handlers):
         from termchat.media.documents import decode_text
         from termchat.system.editor import edit
 
-        self.chat.tick()  # none comes while the editor has the terminal
-        failure = None
+        drafting, results = self.dialogue.drafting, list[bytes | TermchatError]()
+        before = drafting.draft.text
         try:
             with self.screen.app.suspend():
-                try:
-                    saved = edit(self.dialogue.drafting.draft.text)
-                except TermchatError as error:  # raised in here, it would leave the app suspended
-                    failure = error
+                # On a thread, so that a reply goes on arriving and being saved meanwhile.
+                self.chat.link.background(lambda: edit(before), results.append)
+                self.chat.wait_until(lambda: results)
         except SuspendNotSupported:
-            failure = TermchatError("config", "This terminal cannot hand over to an editor.")
-        if failure:
-            raise failure
-        self.put(decode_text(saved, "The edited message").rstrip("\n"))
+            raise TermchatError("config", "This terminal cannot hand over to an editor.") from None
+        if isinstance(saved := results[0], TermchatError):
+            raise saved
+        drafting.rewrite(before, decode_text(saved, "The edited message").rstrip("\n"))
 
     def do_paste(self) -> None:
         from termchat.media.clipboard import clipboard_content

@@ -1,5 +1,7 @@
 """The title above the conversation, and the status line below it."""
 
+import re
+
 from rich.cells import cell_len
 
 from termchat.chat.controller import Chat
@@ -33,10 +35,9 @@ _CHIP_HINTS = (("Enter", "place in text"), ("v", "view"), ("Del", "remove"))
 class TitleBar(Note):
     def show(self, chat: Chat) -> None:
         model, entry = chat.model, chat.model.choice and chat.model.choice.entry
-        name = short_model(model.name).removesuffix(
-            f":{entry.header.quantisation}" if entry else ""
-        )
-        facts = [name or "no model", entry.header.quantisation if entry else ""]
+        quantisation = entry.header.quantisation if entry else ""
+        name = re.sub(rf"(?i)[-:._]{re.escape(quantisation)}$", "", short_model(model.name))
+        facts = [name or "no model", quantisation]
         facts.append("vision" if entry and not model.blind else "")
         right = fitted(" · ".join(filter(None, facts)), self.size.width * 2 // 3).rstrip()
         title = chat.dialogue.conversation.title or "New conversation"

@@ -35,8 +35,10 @@ _LONGEST_CHART = 8
 class _PresetChoice(Choice):
     HINT = "←→ choose · Enter saves your own"
 
-    def activate(self) -> None:
-        self.post_message(self.Opened(self.row.name))
+    def press(self, key: str, character: str) -> bool:
+        if key == "enter":
+            self.post_message(self.Opened(self.row.name))
+        return key == "enter" or super().press(key, character)
 
 
 class SamplingPanel(Vertical):

@@ -1,0 +1,61 @@
+from contextlib import asynccontextmanager
+from types import SimpleNamespace
+
+import pytest
+
+from termchat.chat.controller import Chat
+from termchat.chat.workspace import Flags, Workspace
+from termchat.media import clipboard as system_clipboard
+from termchat.models import gpu, places
+from termchat.models import hub as hub_client
+from termchat.ui.app import TermchatApp
+from tests.support.hub import serving
+from tests.support.scripted import ScriptedEngine, install
+from tests.ui.driving import User
+
+
+@pytest.fixture
+def clipboard(monkeypatch):
+    held = SimpleNamespace(content="")
+    monkeypatch.setattr(system_clipboard, "clipboard_content", lambda: held.content)
+    monkeypatch.setattr(system_clipboard, "copy_text", lambda text: setattr(held, "content", text))
+    return held
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    with serving() as served:
+        monkeypatch.setenv("HF_ENDPOINT", served.url)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(hub_client, "FIRST_DELAY_S", 0.001)
+        yield served
+
+
+@pytest.fixture
+def launch(folders, clipboard, hub, monkeypatch, tmp_path):
+    """Opens the app in `tmp_path`, with the models `plain` and `seeing` unless `model` is empty."""
+    monkeypatch.setattr(places, "_OLLAMA_SERVICE", tmp_path / "no-service")
+    monkeypatch.setattr(gpu, "build_has_backend", lambda: True)
+    monkeypatch.chdir(tmp_path)
+
+    @asynccontextmanager
+    async def launch(session=None, *, model="plain", size=(80, 24), config="", hold_loads=False):
+        if model and not folders.models.joinpath("plain").exists():
+            install(folders.models, "plain")
+            install(folders.models, "seeing", vision=True)
+        folders.config.mkdir(parents=True, exist_ok=True)
+        folders.config_file.write_text(config)
+        engine = ScriptedEngine()
+        engine.hold_loads = hold_loads
+        chat = Chat(Workspace(Flags(model)), session, start_engine=engine.start)
+        app = TermchatApp(chat)
+        try:
+            async with app.run_test(size=size, notifications=True) as pilot:
+                user = User(app, pilot, engine)
+                await user.until(lambda: engine.commands or user.in_dialog)
+                await user.settle()
+                yield user
+        finally:
+            chat.close()
+
+    return launch

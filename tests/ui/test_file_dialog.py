@@ -1,0 +1,98 @@
+import os
+
+import pytest
+
+from tests.support.samples import circle
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path):
+    (tmp_path / "inner").mkdir()
+    for name in ("a.txt", "b.txt", ".secret", "inner/deep.txt"):
+        (tmp_path / name).write_text(f"Text of {name}")
+    circle(tmp_path / "red.png", "red")
+
+
+async def test_typing_filters_and_the_highlighted_file_is_previewed(launch):
+    async with launch(model="seeing") as user:
+        await user.press("ctrl+o")
+        await user.sees("❯ inner/")
+        await user.press("down")
+        await user.sees("Text of a.txt")
+        await user.type("RED")
+        await user.sees("❯ red.png", "256×256", "▀")
+        assert "b.txt" not in user.screen
+        await user.press("enter")
+        await user.until(lambda: user.attached == ["red.png"])
+
+
+async def test_files_are_marked_across_folders_and_the_last_folder_is_remembered(launch):
+    async with launch() as user:
+        await user.press("ctrl+o")
+        await user.sees("a.txt")
+        await user.press("down", "tab", "tab", "up", "tab")
+        await user.sees("✓ a.txt", "1 marked")
+        await user.click("inner/")
+        await user.click("❯ inner/")
+        await user.sees("❯ deep.txt")
+        await user.press("tab", "enter")
+        await user.until(lambda: user.attached == ["a.txt", "deep.txt"])
+    async with launch() as user:
+        await user.press("ctrl+o")
+        await user.sees("❯ deep.txt")
+
+
+async def test_enter_takes_the_marked_files_even_if_the_filter_matches_nothing(launch):
+    async with launch() as user:
+        await user.press("ctrl+o")
+        await user.sees("a.txt")
+        await user.press("down", "tab")
+        await user.enter("nothing")
+        await user.until(lambda: user.attached == ["a.txt"])
+
+
+async def test_hidden_files_are_shown_when_asked_for(launch):
+    async with launch() as user:
+        await user.press("ctrl+o")
+        await user.sees("a.txt")
+        assert ".secret" not in user.screen
+        await user.press("ctrl+t")
+        await user.sees(".secret")
+
+
+@pytest.mark.parametrize("form", ["inner/deep.txt", "{}/inner/deep.txt", "'{}/inner/deep.txt' "])
+async def test_a_typed_path_is_taken(launch, tmp_path, form):
+    async with launch() as user:
+        await user.press("ctrl+o")
+        await user.paste(form.format(tmp_path))
+        await user.press("enter")
+        await user.until(lambda: user.attached == ["deep.txt"])
+
+
+async def test_an_unreadable_folder_says_why_and_can_be_left(launch, monkeypatch, tmp_path):
+    def scandir(path, real=os.scandir):
+        if path == tmp_path / "inner":
+            raise PermissionError(13, "Permission denied")
+        return real(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    async with launch() as user:
+        await user.press("ctrl+o")
+        await user.sees("❯ inner/")
+        await user.press("enter")
+        await user.sees("Permission denied")
+        await user.press("enter", "tab", "backspace")
+        await user.sees("a.txt")
+
+
+async def test_a_folder_of_20000_is_scrolled_and_filtered(launch, tmp_path):
+    for number in range(20_000):
+        os.link(tmp_path / "a.txt", tmp_path / "inner" / f"{number:05}.txt")
+    async with launch() as user:
+        await user.press("ctrl+o")
+        await user.type("inner/")
+        await user.sees("❯ 00000.txt")
+        await user.press("pagedown", "pagedown")
+        await user.loses_sight_of("00000.txt")
+        await user.enter("19999")
+        await user.until(lambda: user.attached == ["19999.txt"])
