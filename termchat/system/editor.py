@@ -20,7 +20,7 @@ def edit(text: str) -> bytes:
         with tempfile.TemporaryDirectory(prefix="termchat-") as folder:
             path = Path(folder, "message.md")
             path.write_text(text, encoding="utf-8")
-            words = [word.strip('"') for word in shlex.split(command, posix=not _WINDOWS)]
+            words = shlex.split(command.replace("\\", "\\\\") if _WINDOWS else command)
             subprocess.run([*words, path], stderr=sys.__stderr__, check=True)
             return path.read_bytes()
     except (OSError, ValueError, subprocess.CalledProcessError) as error:

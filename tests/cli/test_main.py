@@ -1,0 +1,61 @@
+import os
+import subprocess
+import sys
+
+import termchat
+from tests.support.terminal import TERMCHAT, Terminal
+from tests.support.tiny import tiny_model
+
+
+def call(*arguments, **variables):
+    command, env = [TERMCHAT, *arguments], os.environ | variables
+    return subprocess.run(command, env=env, input="", capture_output=True, text=True)
+
+
+def test_version_and_help():
+    assert call("--version").stdout == f"termchat {termchat.__version__}\n"
+    shown = call("--help").stdout
+    assert all(word in shown for word in ("termchat -c", "doctor", "--tail-free-z", "--kv-type"))
+
+
+def test_the_shell_completes_commands_flags_and_models(folders):
+    folders.models.mkdir(parents=True)
+    tiny_model(folders.models / "tiny.gguf")
+
+    def complete(line):
+        words = {"COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+        return call(_TERMCHAT_COMPLETE="bash_complete", **words).stdout.split()
+
+    assert complete("termchat doc") == ["plain,doctor"]
+    assert complete("termchat run --min") == ["plain,--min-p"]
+    assert complete("termchat -m ti") == ["plain,tiny"]
+
+
+def test_misplaced_flags_and_a_missing_terminal_are_wrong_usage():
+    misplaced, piped = call("-m", "x", "run", "hi"), call()
+    assert (misplaced.returncode, piped.returncode) == (2, 2)
+    assert "Put -m after run" in misplaced.stderr and "termchat run" in piped.stderr
+
+
+def test_launching_the_app_imports_nothing_heavy():
+    code = "import sys, termchat.cli.main, termchat.cli.app, termchat.ui.app; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    heavy = {"llama_cpp", "numpy", "PIL", "httpx", "huggingface_hub", "starlette", "jinja2", "gguf"}
+    assert "textual" in loaded and not heavy & set(loaded)
+
+
+def test_doctor_reports_a_sound_installation_in_a_terminal():
+    with Terminal(TERMCHAT, "doctor", size=(200, 60)) as term:
+        assert term.wait_for_exit() == 0
+        expected = ("llama-cpp-python", "built for", "GPU", "sessions", "clipboard", "half-blocks")
+        assert all(word in term.screen for word in expected)
+
+
+def test_doctor_names_every_file_that_does_not_parse(folders):
+    bad = [folders.config_file, folders.themes / "t.toml", folders.sessions / "s.toml"]
+    for path in [*bad, folders.models / "m.gguf"]:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("this is = = not what it should be")
+    done = call("doctor")
+    assert done.returncode == 1 and "4 problems" in done.stdout
+    assert all(name in done.stdout for name in ("config.toml", "t.toml", "s.toml", "m.gguf"))

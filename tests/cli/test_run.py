@@ -1,0 +1,157 @@
+import json
+import signal
+import subprocess
+
+import pytest
+
+import termchat
+from termchat.store.session_file import SessionFile
+from tests.support.samples import circle, pdf
+from tests.support.terminal import TERMCHAT, Terminal
+from tests.support.tiny import THINKING_TEMPLATE, tiny_model
+
+
+@pytest.fixture
+def model(tmp_path):
+    return tiny_model(tmp_path / "tiny.gguf")
+
+
+def run(*arguments, stdin=b""):
+    command = [TERMCHAT, "run", "--threads", "1", "--max-tokens", "12", *arguments]
+    done = subprocess.run(command, input=stdin, capture_output=True)
+    assert b"Traceback" not in done.stderr
+    return done
+
+
+def run_json(*arguments, **options):
+    return json.loads(run("--json", *arguments, **options).stdout)
+
+
+def test_the_reply_alone_goes_to_stdout_and_nothing_is_left_behind(text_model, folders):
+    done = run("What is the capital of France?", "-m", text_model.path, "--top-k", "1")
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert b"Paris" in done.stdout and done.stdout.endswith(b"\n")
+    assert not folders.sessions.exists()
+    assert sum(entry.stat().st_size for entry in folders.cache.glob("entries/*")) < 100_000
+
+
+def test_json_has_the_documented_fields_and_a_repeat_is_replayed(model):
+    first, second = (run_json("hi", "-m", model, "--seed", "7", "--n-probs", "2") for _ in range(2))
+    assert list(first) == [
+        *("text", "thinking", "finish_reason", "error", "model", "seed", "session", "replayed"),
+        *("dropped_messages", "usage", "timings", "probs"),
+    ]
+    assert (first["finish_reason"], first["seed"], first["session"]) == ("length", 7, None)
+    assert first["usage"] == {"prompt_tokens": 22, "cached_tokens": 0, "completion_tokens": 12}
+    assert list(first["timings"]) == ["load_s", "first_token_s", "tokens_per_s"]
+    assert "".join(each["token"] for each in first["probs"]) == first["text"]
+    assert list(first["probs"][0]["top"][1]) == ["token", "p"]
+    assert (first["replayed"], second["replayed"], second["probs"]) == (False, True, first["probs"])
+
+
+def test_a_saved_conversation_is_continued_from_its_snapshot(model, folders):
+    first = run_json("a long question " * 60, "-m", model, "--save", "--system", "Be brief.")
+    second = run_json("-c", "more", "--top-k", "3")
+    uncached = run_json("-r", "long quest", "again", "--no-cache")
+    assert first["session"] == second["session"] == uncached["session"] and "probs" not in first
+    assert second["usage"]["cached_tokens"] > 960 and uncached["usage"]["cached_tokens"] == 0
+    conversation = SessionFile(*folders.sessions.glob("*.toml")).read()
+    assert [m.text for m in conversation.branch()[1:4]] == [first["text"], "more", second["text"]]
+    assert conversation.system == "Be brief." and "top_k" not in conversation.sampling
+    assert conversation.messages[4].sampling["top_k"] == 3
+
+
+def test_no_cache_writes_nothing_to_the_cache(model, folders):
+    assert run("hi", "-m", model, "--save", "--seed", "1", "--no-cache").returncode == 0
+    assert not folders.cache.exists()
+
+
+@pytest.mark.parametrize(
+    "piped", ["café au lait, s'il vous plaît".encode(e) for e in ("utf-8", "utf-16", "cp1252")]
+)
+def test_piped_text_follows_the_prompt(model, piped):
+    shown = run("Translate:", "-m", model, "--show-prompt", stdin=piped).stdout.decode()
+    assert "Translate:\n\ncafé au lait, s'il vous plaît<|stop|>" in shown
+
+
+def test_documents_reach_the_prompt_and_showing_it_saves_nothing(model, tmp_path, folders):
+    (tmp_path / "paper.pdf").write_bytes(pdf("First page"))
+    flags = ("-m", model, "-a", tmp_path / "paper.pdf", "--save", "--show-prompt")
+    shown = run(*flags, stdin=pdf("Piped page")).stdout.decode()
+    assert shown.index("paper.pdf") < shown.index("First page") < shown.index("Piped page")
+    assert not folders.sessions.exists()
+
+
+def test_an_attached_image_reaches_the_vision_model(vision_model, tmp_path):
+    picture = circle(tmp_path / "shape.png", "green")
+    flags = ("-m", vision_model.path, "-a", picture, "--temperature", "0", "--threads", "0")
+    assert b"green" in run("What colour is the circle?", *flags).stdout.lower()
+
+
+def test_thinking_and_notices_go_to_stderr(tmp_path):
+    done = run("hi", "-m", tiny_model(tmp_path / "t.gguf", template=THINKING_TEMPLATE))
+    assert (done.stdout, len(done.stderr.strip())) == (b"", 12)
+    assert (
+        b"no chat template" in run("hi", "-m", tiny_model(tmp_path / "u.gguf", template="")).stderr
+    )
+
+
+def test_a_grammar_comes_from_a_file(model, tmp_path):
+    (tmp_path / "g.gbnf").write_text('root ::= "yes" [a-z]+\r\n', "utf-8-sig")
+    assert run("hi", "-m", model, "--grammar", tmp_path / "g.gbnf").stdout.startswith(b"yes")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "stdin", "kind", "cause"),
+    [
+        (["-m", "absent.gguf"], b"", "model", "absent.gguf"),
+        (["-c"], b"", "session", "no conversation"),
+        (["-a", "red.png"], b"", "attachment", "cannot see red.png"),
+        (["-a", "."], b"", "attachment", "folder"),
+        ([], bytes(range(256)), "attachment", "standard input"),
+        (["--ctx", "256"], b"x" * 400, "context", "holds 256. Shorten it, or enlarge"),
+        (["--template", "nonesuch"], b"", "template", "nonesuch"),
+    ],
+)
+def test_a_failure_names_its_cause(
+    model, tmp_path, folders, monkeypatch, arguments, stdin, kind, cause
+):
+    monkeypatch.chdir(circle(tmp_path / "red.png", "red").parent)
+    done = run("hi", "--json", "--save", "-m", model, *arguments, stdin=stdin)
+    answer = json.loads(done.stdout)
+    assert (done.returncode, answer["finish_reason"], answer["error"]["kind"]) == (1, "error", kind)
+    assert cause in answer["error"]["message"] and cause in done.stderr.decode()
+    assert not list(folders.sessions.glob("*.toml"))
+
+
+@pytest.mark.parametrize("arguments", [[], ["hi", "--top-p", "2"], ["hi", "-c", "-r", "x"]])
+def test_wrong_usage_exits_with_2(arguments):
+    assert run(*arguments).returncode == 2
+
+
+@pytest.mark.parametrize("how", ["interrupt", "closed pipe"])
+def test_a_reply_that_is_cut_off_is_kept(text_model, folders, how):
+    command = [TERMCHAT, "run", "Go on.", "-m", text_model.path, "--save", "--ignore-eos"]
+    pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, **pipes) as process:
+        begun = process.stdout.read(5).decode()
+        process.send_signal(signal.SIGINT) if how == "interrupt" else process.stdout.close()
+        assert (process.wait(), process.stderr.read()) == (130 if how == "interrupt" else 1, b"")
+    reply = SessionFile(*folders.sessions.glob("*.toml")).read().branch()[-1]
+    assert reply.text.startswith(begun) and reply.finish == "cancelled"
+
+
+def test_a_models_escape_sequence_never_reaches_the_terminal(tmp_path):
+    (tmp_path / "g.gbnf").write_text(r'root ::= "a\x1b[2J"')
+    model = tiny_model(tmp_path / "any.gguf", says=None)
+    with Terminal(TERMCHAT, "run", "hi", "-m", model, "--grammar", tmp_path / "g.gbnf") as term:
+        assert term.wait_for_exit() == 0
+        assert term.output.decode().strip() == "a␛[2J"
+
+
+def test_the_python_api(model):
+    answer = termchat.ask("hi", model=str(model), max_tokens=5, seed=1)
+    assert isinstance(answer, termchat.Answer) and (len(answer.text), answer.seed) == (5, 1)
+    with pytest.raises(termchat.TermchatError, match="Did you mean top_k"):
+        termchat.ask("hi", topk=1)
+    assert termchat.__all__ == ["Answer", "TermchatError", "__version__", "ask"]
