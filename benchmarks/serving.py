@@ -3,17 +3,17 @@
 import json
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from benchmarks.material import STORY
 from benchmarks.measure import Result, alternate
+from benchmarks.servers import stream_chat
 
 _ROUNDS = 5
 _TOKENS = 200
-_PROMPT = "Write a very long story about a lighthouse keeper."
 _WORK = f"Stream {_TOKENS} tokens through serve"
 
 
@@ -45,7 +45,7 @@ def _run(home: Path, flags: tuple[str, ...]) -> float:
     from tests.support.serving import TERMCHAT, environment
 
     limits = ("--temperature", "0", "--ignore-eos", "--max-tokens", str(_TOKENS))
-    command = [*TERMCHAT, "run", _PROMPT, "--json", *flags, *limits]
+    command = [*TERMCHAT, "run", STORY, "--json", *flags, *limits]
     done = subprocess.run(
         command, env=environment(home), input=b"", capture_output=True, check=True
     )
@@ -53,25 +53,4 @@ def _run(home: Path, flags: tuple[str, ...]) -> float:
 
 
 def _streamed(url: str, model: str) -> float:
-    """Timed at the client, from the first token to the last."""
-    from tests.support.serving import client
-
-    body = {
-        "model": model,
-        "messages": [{"role": "user", "content": _PROMPT}],
-        "stream": True,
-        "stream_options": {"include_usage": True},
-        "temperature": 0,
-        "max_tokens": _TOKENS,
-        "ignore_eos": True,
-    }
-    arrivals, count = [], 0
-    with client(url) as http, http.stream("POST", "/v1/chat/completions", json=body) as response:
-        for line in response.raise_for_status().iter_lines():
-            if line.startswith("data: {"):
-                chunk = json.loads(line.removeprefix("data: "))
-                if any(choice["delta"].get("content") for choice in chunk["choices"]):
-                    arrivals.append(time.perf_counter())
-                if chunk.get("usage"):
-                    count = chunk["usage"]["completion_tokens"]
-    return (count - 1) / (arrivals[-1] - arrivals[0])
+    return stream_chat(url, model, [STORY], _TOKENS, temperature=0).tokens_per_s

@@ -1,0 +1,33 @@
+"""`make bench`, or `python -m benchmarks NAME...` for some of them. Prints a Markdown table."""
+
+import platform
+import sys
+
+import psutil
+
+from benchmarks import conversation, engine, launch, models, scaling, screen, serving
+from benchmarks.measure import HEADER
+
+BENCHMARKS = {
+    benchmark.__name__: benchmark
+    for benchmark in (
+        *(engine.decode, engine.prefill, engine.resume, engine.image, engine.speculation),
+        *(engine.stop, engine.switches, conversation.conversation),
+        *(screen.streaming, screen.long_chat, screen.memory, launch.launch, launch.dialogs),
+        *(models.header, models.fit, models.import_memory, scaling.scaling, serving.serving),
+    )
+}
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - set(BENCHMARKS):
+        sys.exit(f"No benchmark is named {unknown.pop()}. There are: {', '.join(BENCHMARKS)}.")
+    cores, memory = psutil.cpu_count(logical=False), psutil.virtual_memory().total / 2**30
+    print(f"{platform.platform()}, {cores} cores, {memory:.0f} GiB. Median (range).\n\n{HEADER}")
+    for name in names or BENCHMARKS:
+        for result in BENCHMARKS[name]():
+            print(result.row(), flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

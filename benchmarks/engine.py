@@ -1,0 +1,200 @@
+"""Measures the inference thread, with replay off, and speculation off unless it is the work."""
+
+import json
+import random
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from benchmarks import native
+from benchmarks.material import CODE, CONTEXT, MISSPELT, STORY, document
+from benchmarks.measure import Result, alternate, column, isolated
+from benchmarks.servers import SERVERS, Start, on_each
+from termchat.core import protocol as p
+from termchat.core.prompt import File, Turn
+from tests.support.driver import Driver, Outcome, chat
+from tests.support.real_models import LARGER_TEXT, TEXT, VISION, real_model
+from tests.support.samples import disc, encoded
+from tests.support.serving import TERMCHAT, environment
+
+_ROUNDS = 3
+_LONG = f"{document(285)}\n\nWho painted the lamp?"  # about 4,000 tokens
+_QUESTIONS = ("What colour is the circle?", "What shape is it?")
+
+
+def decode() -> Iterator[Result]:
+    path, count = real_model(TEXT).path, 1500
+
+    def served(start: Start, home: Path) -> float:
+        with start(home, path) as ask:
+            return ask([STORY], count).tokens_per_s
+
+    ours, bare, own_class, *servers = alternate(
+        _ROUNDS,
+        isolated(_speed, path, STORY, max_tokens=count, ignore_eos=True, seed=1),
+        isolated(native.bare_decode, path, 40, count),
+        isolated(native.class_decode, path, STORY, count),
+        *on_each(served),
+    )
+    work = ("Decode 1,500 tokens", "135M", ours)
+    yield Result(*work, "bare loop", bare, "tok/s", ">= 0.95")
+    yield Result(*work, "Llama class", own_class, "tok/s")
+    for name, theirs in zip(SERVERS, servers, strict=True):
+        yield Result(*work, name, theirs, "tok/s")
+
+
+def prefill() -> Iterator[Result]:
+    path = real_model(TEXT).path
+
+    def served(start: Start, home: Path) -> float:
+        with start(home, path) as ask:
+            timed = ask([_LONG], 1)
+        return timed.prompt_tokens / timed.first_token_s
+
+    count = native.token_count(path, _LONG) + 30  # and the template's
+    ours, bare, *servers = alternate(
+        _ROUNDS,
+        isolated(_prefill, path),
+        isolated(native.bare_prefill, path, count),
+        *on_each(served),
+    )
+    work = (f"Prefill {count:,} tokens", "135M", ours)
+    yield Result(*work, "bare loop", bare, "tok/s", ">= 0.95")
+    for name, theirs in zip(SERVERS, servers, strict=True):
+        yield Result(*work, name, theirs, "tok/s")
+
+
+def resume() -> Iterator[Result]:
+    with tempfile.TemporaryDirectory() as folder:
+        home = Path(folder)
+
+        def run(*arguments: str) -> dict:
+            command = [
+                *TERMCHAT,
+                "run",
+                "--json",
+                "--no-speculate",
+                "--max-tokens",
+                "4",
+                *arguments,
+            ]
+            return json.loads(subprocess.check_output(command, env=environment(home), input=b""))
+
+        def follow_up(*flags: str) -> float:
+            shutil.copy(original, session)
+            return run("-c", f"And on day {random.randrange(99)}?", *flags)["timings"][
+                "first_token_s"
+            ]
+
+        session = run(_LONG, "-m", str(real_model(TEXT).path), "--save")["session"]
+        original = shutil.copy(session, home / "original")
+        ours, cold = alternate(_ROUNDS, follow_up, lambda: follow_up("--no-cache"))
+    work = "First token on resuming 4,000 tokens"
+    yield Result(work, "135M", ours, "--no-cache", cold, "s", ">= 30", inverse=True)
+
+
+def image() -> Iterator[Result]:
+    """At full detail, so that both sides have the same tiles in their context."""
+    entry, png = real_model(VISION), encoded(disc("red", (800, 600)))
+    files = (entry.path, entry.mmproj, png)
+    ours, handler = alternate(
+        2, isolated(_follow_up, *files), isolated(native.handler_follow_up, *files, _QUESTIONS)
+    )
+    work = "First token of a follow-up about an image"
+    yield Result(work, "SmolVLM", ours, "MTMDChatHandler", handler, "s", ">= 100", inverse=True)
+
+
+def speculation() -> Iterator[Result]:
+    path = real_model(LARGER_TEXT).path
+    tasks = {
+        "rewriting code": (
+            f"Rename `totals` to `sums` in this code:\n\n```python\n{CODE}```",
+            150,
+            1.4,
+        ),
+        "rewriting text": (f"Repeat this text with the spelling corrected:\n\n{MISSPELT}", 90, 1.4),
+        "free prose": (STORY, 300, 0.97),
+    }
+    for name, (prompt, count, target) in tasks.items():
+        contenders = (
+            isolated(_speed, path, prompt, speculate=on, max_tokens=count, seed=1)
+            for on in (True, False)
+        )
+        ours, plain = alternate(5, *contenders)
+        work = f"Speculation, {name}"
+        yield Result(work, "360M", ours, "--no-speculate", plain, "tok/s", f">= {target}")
+
+
+def stop() -> Iterator[Result]:
+    (rounds,) = alternate(_ROUNDS, isolated(_stop, real_model(TEXT).path))
+    work = "Stop 3,500 tokens into a prefill, at the worst moment"
+    yield Result(
+        work, "135M", column(rounds, 0), "30 decoded tokens", column(rounds, 1), "s", "<= 1"
+    )
+
+
+def switches() -> Iterator[Result]:
+    models = [(entry.path, entry.mmproj) for entry in map(real_model, (TEXT, VISION))]
+    last, first = isolated(_switch, models)()
+    yield Result(
+        "Memory after 20 switches", "135M", [last], "after the first", [first], "MB", "<= 1.1"
+    )
+
+
+def _answer(path: Path, prompt: str, *, speculate: bool = False, **sampling: object) -> Outcome:
+    with Driver() as driver:
+        driver.load(path, ctx=CONTEXT, speculate=speculate)
+        return driver.generate(prompt, **sampling)
+
+
+def _speed(path: Path, prompt: str, **options: object) -> float:
+    return _answer(path, prompt, **options).end.timings.tokens_per_s
+
+
+def _prefill(path: Path) -> float:
+    outcome = _answer(path, _LONG, max_tokens=1, ignore_eos=True)
+    return outcome.usage.prompt_tokens / outcome.end.timings.first_token_s
+
+
+def _follow_up(path: Path, mmproj: Path, png: bytes) -> float:
+    with Driver() as driver:
+        driver.load(path, mmproj, ctx=CONTEXT, speculate=False, image_detail="full")
+        question = Turn("user", _QUESTIONS[0], (File("circle.png", "image", png),))
+        first = driver.generate(chat(question), max_tokens=8, temperature=0)
+        second = driver.generate(
+            chat(question, first.text, _QUESTIONS[1]), max_tokens=1, temperature=0
+        )
+        return second.end.timings.first_token_s
+
+
+def _stop(path: Path) -> tuple[float, float]:
+    """The request comes just after a batch has begun. The 30 tokens are decoded at that depth."""
+    asked = []
+
+    def cancel(event: p.Event) -> None:
+        if isinstance(event, p.PromptProgressed) and event.fraction > 0.875 and not asked:
+            asked.append(time.perf_counter())
+            driver.engine.submit(p.Cancel(event.id))
+
+    with Driver() as driver:
+        driver.load(path, ctx=CONTEXT, speculate=False)
+        assert driver.generate(_LONG, watch=cancel).end.reason == "cancelled"
+        took = time.perf_counter() - asked[0]
+        after = driver.generate(_LONG[: len(_LONG) * 7 // 8], max_tokens=31, ignore_eos=True)
+    return took, 30 / after.end.timings.tokens_per_s
+
+
+def _switch(models: list[tuple[Path, Path | None]]) -> tuple[float, float]:
+    """Compares the same model, once after the first switch and once twenty switches later."""
+    sizes = []
+    with Driver() as driver:
+        for number in range(22):
+            driver.load(*models[(number + 1) % 2], ctx=CONTEXT)
+            driver.generate(STORY, max_tokens=8)
+            sizes.append(psutil.Process().memory_info().rss / 1e6)
+    return sizes[21], sizes[1]

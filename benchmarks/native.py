@@ -1,0 +1,96 @@
+"""The contenders that use llama-cpp-python directly: the bare loop, and its own classes."""
+
+import base64
+import time
+from pathlib import Path
+
+import llama_cpp as llama
+import numpy as np
+
+from benchmarks.material import CONTEXT
+from termchat.engine import native
+from termchat.engine.loaded import default_threads
+
+
+class BareLoop:
+    """The limit: `llama_decode` and an argmax, with the settings that are fastest on a CPU."""
+
+    def __init__(self, path: Path) -> None:
+        native.start()
+        model = llama.llama_model_load_from_file(bytes(path), llama.llama_model_default_params())
+        params = llama.llama_context_default_params()
+        params.n_ctx, params.n_batch = CONTEXT, CONTEXT
+        params.n_threads = params.n_threads_batch = default_threads()
+        params.flash_attn_type = llama.LLAMA_FLASH_ATTN_TYPE_DISABLED
+        self._context = llama.llama_init_from_model(model, params)
+        self._size = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
+
+    def step(self, tokens: list[int]) -> int:
+        array = (llama.llama_token * len(tokens))(*tokens)
+        assert llama.llama_decode(self._context, llama.llama_batch_get_one(array, len(tokens))) == 0
+        logits = llama.llama_get_logits_ith(self._context, -1)
+        return int(np.ctypeslib.as_array(logits, (self._size,)).argmax())
+
+
+def bare_decode(path: Path, prompt_tokens: int, count: int) -> float:
+    loop = BareLoop(path)
+    token = loop.step(_filler(prompt_tokens))
+    started = time.perf_counter()
+    for _ in range(count - 1):
+        token = loop.step([token])
+    return (count - 1) / (time.perf_counter() - started)
+
+
+def bare_prefill(path: Path, count: int) -> float:
+    loop = BareLoop(path)
+    started = time.perf_counter()
+    loop.step(_filler(count))
+    return count / (time.perf_counter() - started)
+
+
+def bare_memory(path: Path, count: int) -> float:
+    import psutil
+
+    loop = BareLoop(path)
+    loop.step(_filler(count))
+    return psutil.Process().memory_info().rss / 1e6
+
+
+def class_decode(path: Path, prompt: str, count: int) -> float:
+    model = _llama(path)
+    messages, banned = [{"role": "user", "content": prompt}], {model.token_eos(): -1e9, 0: -1e9}
+    stream = model.create_chat_completion(
+        messages, max_tokens=count, stream=True, temperature=0.8, seed=1, logit_bias=banned
+    )
+    arrivals = [time.perf_counter() for _ in stream]
+    return (count - 1) / (arrivals[-1] - arrivals[0])
+
+
+def handler_follow_up(path: Path, mmproj: Path, png: bytes, questions: tuple[str, str]) -> float:
+    from llama_cpp.llama_chat_format import MTMDChatHandler
+
+    model = _llama(path, chat_handler=MTMDChatHandler(str(mmproj), verbose=False))
+    url = "data:image/png;base64," + base64.b64encode(png).decode()
+    parts = [
+        {"type": "image_url", "image_url": {"url": url}},
+        {"type": "text", "text": questions[0]},
+    ]
+    messages = [{"role": "user", "content": parts}]
+    first = model.create_chat_completion(messages, max_tokens=8, temperature=0)
+    messages += [first["choices"][0]["message"], {"role": "user", "content": questions[1]}]
+    started = time.perf_counter()
+    model.create_chat_completion(messages, max_tokens=1, temperature=0)
+    return time.perf_counter() - started
+
+
+def token_count(path: Path, text: str) -> int:
+    return len(_llama(path, vocab_only=True).tokenize(text.encode(), add_bos=False))
+
+
+def _llama(path: Path, **options: object) -> llama.Llama:
+    threads = dict.fromkeys(("n_threads", "n_threads_batch"), default_threads())
+    return llama.Llama(str(path), n_ctx=CONTEXT, verbose=False, **threads, **options)
+
+
+def _filler(count: int) -> list[int]:
+    return [1000 + index % 5000 for index in range(count)]

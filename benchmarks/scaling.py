@@ -1,0 +1,73 @@
+"""Checks that time and memory grow in proportion, at ten times a usual size."""
+
+import math
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from benchmarks.material import document, save_conversation
+from benchmarks.measure import Result, alternate, column, isolated
+from termchat.core.prompt import File
+from termchat.media.documents import decode_text
+from termchat.media.images import load_image
+from termchat.store.session_file import SessionFile
+from tests.support.samples import disc, encoded
+
+_IN_PROPORTION = "<= 13"
+
+
+def scaling() -> Iterator[Result]:
+    cases = {
+        ("Open and save a session", "10,000 messages"): (_write_session, _open_and_save),
+        ("Read a UTF-16 document", "20 MB"): (_write_text, _read_text),
+        ("Read a PNG", "48 megapixels"): (_write_image, _read_image),
+    }
+    for (work, subject), (write, read) in cases.items():
+        with tempfile.TemporaryDirectory() as folder:
+            paths = [write(Path(folder, f"{times}.file"), times) for times in (10, 1)]
+            large, usual = alternate(3, *(isolated(_cost, partial(read, path)) for path in paths))
+        for index, unit in enumerate(("s", "MB")):
+            figures = column(large, index), "a tenth of that", column(usual, index)
+            yield Result(work, subject, *figures, unit, _IN_PROPORTION)
+
+
+def _cost(work: Callable[[], object]) -> tuple[float, float]:
+    """Seconds, and the growth of the process's peak memory. Linux only."""
+
+    def peak() -> float:
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1000
+
+    Path("/proc/self/clear_refs").write_text("5")
+    before, started = peak(), time.perf_counter()
+    work()
+    return time.perf_counter() - started, peak() - before
+
+
+def _write_session(path: Path, times: int) -> Path:
+    return save_conversation(path, 1000 * times)
+
+
+def _open_and_save(path: Path) -> None:
+    file = SessionFile(path)
+    file.write(file.read())
+
+
+def _write_text(path: Path, times: int) -> Path:
+    path.write_text(document(2400) * 10 * times, "utf-16")
+    return path
+
+
+def _read_text(path: Path) -> None:
+    decode_text(path.read_bytes(), path.name)
+
+
+def _write_image(path: Path, times: int) -> Path:
+    side = math.isqrt(4_800_000 * times)
+    path.write_bytes(encoded(disc("red", (side, side))))
+    return path
+
+
+def _read_image(path: Path) -> None:
+    load_image(File(path.name, "image", path), 10**6)
