@@ -1,10 +1,12 @@
 """`make bench`, or `python -m benchmarks NAME...` for some of them. Prints a Markdown table."""
 
+import compileall
 import platform
 import sys
 
 import psutil
 
+import termchat
 from benchmarks import conversation, engine, launch, models, scaling, screen, serving
 from benchmarks.measure import HEADER
 
@@ -22,6 +24,7 @@ BENCHMARKS = {
 def main(names: list[str]) -> None:
     if unknown := set(names) - set(BENCHMARKS):
         sys.exit(f"No benchmark is named {unknown.pop()}. There are: {', '.join(BENCHMARKS)}.")
+    compileall.compile_dir(termchat.__path__[0], quiet=1)  # as installing it would
     cores, memory = psutil.cpu_count(logical=False), psutil.virtual_memory().total / 2**30
     print(f"{platform.platform()}, {cores} cores, {memory:.0f} GiB. Median (range).\n\n{HEADER}")
     for name in names or BENCHMARKS:

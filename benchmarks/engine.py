@@ -113,19 +113,19 @@ def speculation() -> Iterator[Result]:
     path = real_model(LARGER_TEXT).path
     tasks = {
         "rewriting code": (
-            f"Rename `totals` to `sums` in this code:\n\n```python\n{CODE}```",
+            f"```python\n{CODE}```\n\nRewrite this function with a discount of 0.8 instead of 0.9.",
             150,
             1.4,
         ),
         "rewriting text": (f"Repeat this text with the spelling corrected:\n\n{MISSPELT}", 90, 1.4),
-        "free prose": (STORY, 300, 0.97),
+        "free prose": (STORY, 250, 0.97),
     }
     for name, (prompt, count, target) in tasks.items():
         contenders = (
-            isolated(_speed, path, prompt, speculate=on, max_tokens=count, seed=1)
+            isolated(_speed, path, prompt, speculate=on, max_tokens=count, temperature=0)
             for on in (True, False)
         )
-        ours, plain = alternate(5, *contenders)
+        ours, plain = alternate(7, *contenders)
         work = f"Speculation, {name}"
         yield Result(work, "360M", ours, "--no-speculate", plain, "tok/s", f">= {target}")
 

@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any, TypeVar
 
 _T = TypeVar("_T")
@@ -27,8 +28,9 @@ class Result:
 
     @property
     def ratio(self) -> float:
-        ours, theirs = statistics.median(self.ours), statistics.median(self.theirs)
-        return theirs / ours if self.inverse else ours / theirs
+        """The median over the rounds, each of which compares figures taken moments apart."""
+        ratio = statistics.median(a / b for a, b in zip(self.ours, cycle(self.theirs)))
+        return 1 / ratio if self.inverse else ratio
 
     @property
     def met(self) -> bool:

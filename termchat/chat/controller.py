@@ -212,7 +212,7 @@ class Chat:
     def _put_away(self) -> None:
         self.dialogue.exchange.abandon()
         self.dialogue.session.flush()
-        self.dialogue.drafting.save()
+        self.dialogue.drafting.put_away()
 
     def _try_model(self, name: str, *, asked: bool) -> None:
         try:

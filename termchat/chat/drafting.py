@@ -148,6 +148,17 @@ class Drafting:
                     self._drafts.write(self._saved_under, Draft())
                 self._saved, self._saved_under = whole, owner
 
+    def put_away(self) -> None:
+        """The last save. Another termchat may have written or emptied the same draft meanwhile."""
+        self.save()
+        if (
+            self._drafts
+            and self.unsent
+            and (theirs := self._drafts.read(self._owner)) != self._saved
+        ):
+            with suppress(TermchatError):
+                self._drafts.write(self._owner, _joined(theirs, self.unsent))
+
     @property
     def _owner(self) -> str:
         return self._session.owner or owner_of(self._session.folder)

@@ -1,7 +1,7 @@
 """Lends one engine to many callers, who take turns."""
 
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from termchat.chat.link import Link
 from termchat.chat.shelf import Choice
@@ -18,7 +18,6 @@ from termchat.core.protocol import (
     ModelLoaded,
     ModelUnloaded,
     NoticeRaised,
-    PromptAccepted,
     ReplyFinished,
     RequestFailed,
 )
@@ -145,19 +144,18 @@ class Lender:
             return
 
         def on_event(event: Event) -> None:
-            if isinstance(event, PromptAccepted) and event.dropped_messages:
-                self._fail(loan, _too_long(info))
             last = isinstance(event, ReplyFinished | RequestFailed)
             loan.tell(event, last=last)
             if last:
                 self._link.forget(event.id)
                 self._advance()
 
+        whole = replace(prompt, whole=True)
         layers = (order.choice.recommended, order.choice.configured, order.sampling)
         sampling = Sampling(**layered(*layers))
         self._current = loan
         loan.request = self._link.request(
-            lambda id_: Generate(id_, prompt, sampling, replay=order.cached, reuse=order.cached),
+            lambda id_: Generate(id_, whole, sampling, replay=order.cached, reuse=order.cached),
             on_event,
         )
 
@@ -168,11 +166,6 @@ class Lender:
 
 def _shutting_down() -> UnavailableError:
     return UnavailableError("engine", "The server is shutting down.")
-
-
-def _too_long(info: ModelInfo) -> TermchatError:
-    problem = f"The messages leave no room for a reply in a context of {info.context:,} tokens."
-    return TermchatError("context", f"{problem} Send fewer, or enlarge the context (--ctx).")
 
 
 def _without_paths(error: TermchatError, spec: ModelSpec) -> TermchatError:

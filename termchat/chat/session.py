@@ -23,6 +23,7 @@ from termchat.store.session_file import ChangedOnDiskError, SessionFile
 from termchat.system.cache import owner_of
 
 _MERGE_ATTEMPTS = 5
+_TICKS_PER_AUTOSAVE = 3  # while changes keep coming, as in a reply: each save costs the model
 
 
 class Session:
@@ -44,6 +45,7 @@ class Session:
         self._dirty = False
         self._writing: threading.Thread | None = None
         self._written = True
+        self._ticks_dirty = 0
 
     @property
     def owner(self) -> str:
@@ -87,8 +89,11 @@ class Session:
         if not self._await_writer() or self.problem:
             self.save()
         elif self._dirty:
-            self._write_behind(self.file)
+            self._ticks_dirty += 1
+            if self._ticks_dirty % _TICKS_PER_AUTOSAVE == 1:
+                self._write_behind(self.file)
         else:
+            self._ticks_dirty = 0
             with suppress(TermchatError):  # half-way through an edit, perhaps; a save will say
                 self._merge(self.file)
 

@@ -1,5 +1,6 @@
 """Opens the app."""
 
+import gc
 import os
 import sys
 from typing import Any
@@ -19,6 +20,7 @@ def open_app(params: dict[str, Any]) -> int:
         raise click.UsageError("The app needs a terminal. In a pipe or a script, use termchat run.")
     if os.environ.get("TERM_PROGRAM") == "iTerm.app":
         os.environ.setdefault("TEXTUAL_DISABLE_KITTY_KEY", "1")  # it breaks input methods there
+    gc.disable()  # until the first paint: a launch makes many objects and little garbage
     from termchat.ui.app import TermchatApp
 
     workspace = Workspace(flags_from(params))

@@ -27,7 +27,7 @@ class TermchatError(Exception):
 
 
 class ContextOverflowError(TermchatError):
-    """The newest message does not fit, even with every earlier turn left out."""
+    """The prompt does not fit, even without the turns that may be left out."""
 
     def __init__(self, needed: int, available: int) -> None:
         super().__init__(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from termchat.core.distribution import tail_free_count
-from termchat.engine.context import Logits
+from termchat.engine.logits import FEW, Logits, largest
 from termchat.engine.native import llama
 
 _ENTRY = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
@@ -17,17 +17,22 @@ class Candidates:
     """A `llama_token_data_array` over a numpy buffer, so that both sides can work on it."""
 
     def __init__(self, size: int) -> None:
-        self._blank = np.zeros(size, _ENTRY)
-        self._blank["id"] = np.arange(size)
-        self._entries = self._blank.copy()
+        self._entries = np.zeros(size, _ENTRY)
+        self._ids, self._logits = self._entries["id"], self._entries["logit"]
+        self._every_id = np.arange(size, dtype=np.int32)
         self._start = self._entries.ctypes.data_as(llama.llama_token_data_p)
         self._array = llama.llama_token_data_array()
         self._reference = ctypes.byref(self._array)
 
-    def fill(self, logits: Logits) -> None:
-        np.copyto(self._entries.view(np.uint8), self._blank.view(np.uint8))
-        self._entries["logit"] = logits
-        self._point_at(len(logits))
+    def fill(self, logits: Logits, needed: int = 0) -> None:
+        """`needed` says that only so many of the likeliest tokens can matter."""
+        if 0 < needed <= FEW:
+            best = largest(logits, needed)
+            self._ids[: len(best)], self._logits[: len(best)] = best, logits[best]
+            self._point_at(len(best), ordered=True)
+        else:
+            self._ids[:], self._logits[:] = self._every_id, logits
+            self._point_at(len(logits))
 
     def fill_with(self, token: int) -> None:
         self._entries[0] = (token, 0, 0)

@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
 from termchat.core.errors import TermchatError
 from termchat.core.text import one_line
 from termchat.engine import native
+from termchat.engine.logits import Logits
 from termchat.engine.native import llama
 from termchat.engine.weights import Weights, not_for_chat
 
-Logits = npt.NDArray[np.float32]
 _KV_TYPES = {"f16": llama.GGML_TYPE_F16, "q8_0": llama.GGML_TYPE_Q8_0, "q4_0": llama.GGML_TYPE_Q4_0}
 _FLASH = {
     "auto": llama.LLAMA_FLASH_ATTN_TYPE_AUTO,
@@ -48,9 +47,8 @@ class Context:
             raise not_for_chat("This model")
         self.size: int = min(size, llama.llama_n_ctx(self.handle))
         self.batch: int = llama.llama_n_ubatch(self.handle)
-        self._vocabulary_size = llama.llama_vocab_n_tokens(
-            llama.llama_model_get_vocab(weights.handle)
-        )
+        words = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(weights.handle))
+        self._row = ctypes.c_float * words
         self._batch = llama.llama_batch_init(self.batch, 0, 1)
         for index in range(self.batch):
             self._batch.n_seq_id[index] = 1
@@ -83,7 +81,7 @@ class Context:
         row = llama.llama_get_logits_ith(self.handle, index)
         if not row:
             raise TermchatError("engine", "The model gave no next token. Choose a chat model.")
-        return np.ctypeslib.as_array(row, (self._vocabulary_size,))
+        return np.frombuffer(self._row.from_address(ctypes.addressof(row.contents)), np.float32)
 
     def clear(self) -> None:
         llama.llama_memory_clear(self._memory, False)

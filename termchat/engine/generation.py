@@ -20,8 +20,8 @@ from termchat.core.sampling import MAX_SEED
 from termchat.core.text import counted
 from termchat.core.thinking import ThinkingSplitter
 from termchat.engine import reading, replay, snapshots
-from termchat.engine.context import Logits
 from termchat.engine.loaded import LoadedModel
+from termchat.engine.logits import Logits
 from termchat.engine.reply import ReplyWriter
 from termchat.engine.sampler import Sampler
 from termchat.engine.speculation import Drafter

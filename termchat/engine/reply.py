@@ -7,12 +7,11 @@ import numpy as np
 from termchat.core.protocol import TokenGenerated, TokenProbability
 from termchat.core.sampling import Sampling
 from termchat.core.thinking import MARKERS, ThinkingSplitter
-from termchat.engine.context import Logits
+from termchat.engine.logits import Logits, chances, largest
 from termchat.engine.stops import StopFilter
 from termchat.engine.vocabulary import Vocabulary
 
 _MARKER_TEXT = "\n".join(MARKERS)
-_GROUPS = 256
 
 
 class TokenReader:
@@ -21,6 +20,7 @@ class TokenReader:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._scratch = np.empty(vocabulary.size, np.float32)
 
     def text(self, token: int) -> str:
         vocabulary = self._vocabulary
@@ -29,14 +29,10 @@ class TokenReader:
         return self._decoder.decode(vocabulary.piece(token))
 
     def probability(self, token: int, text: str, logits: Logits, top: int) -> TokenProbability:
-        best = _largest(logits, top)
-        weights = logits - logits[best[0]]
-        np.exp(weights, out=weights)
-        total = float(weights.sum())
-        others = zip(
-            map(self._vocabulary.text, best), (float(weights[i]) / total for i in best), strict=True
-        )
-        return TokenProbability(text, float(weights[token]) / total, tuple(others))
+        best = largest(logits, top).tolist()
+        *others, own = chances(logits, [*best, token], self._scratch)
+        named = zip(map(self._vocabulary.text, best), others, strict=True)
+        return TokenProbability(text, own, tuple(named))
 
 
 class ReplyWriter:
@@ -65,14 +61,3 @@ class ReplyWriter:
         thinking, answer = self._splitter.flush()
         answer = self._stops.feed(answer, sampling.stop) + self._stops.flush()
         return TokenGenerated(self._request, answer, thinking)
-
-
-def _largest(logits: Logits, count: int) -> list[int]:
-    """The indices of the largest values, in order. Several times faster than `argpartition`."""
-    floor = -np.inf
-    if len(logits) >= _GROUPS >= count:
-        # At least `count` values reach the count-th largest of the groups' maxima.
-        whole = len(logits) - len(logits) % _GROUPS
-        floor = np.sort(logits[:whole].reshape(-1, _GROUPS).max(axis=0))[-count]
-    above = np.flatnonzero(~(logits < floor))
-    return [int(index) for index in above[np.argsort(-logits[above], kind="stable")[:count]]]

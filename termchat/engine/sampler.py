@@ -9,8 +9,8 @@ from termchat.core.errors import TermchatError
 from termchat.core.sampling import Sampling
 from termchat.engine.candidates import Candidates
 from termchat.engine.chain import Stage, stages
-from termchat.engine.context import Logits
 from termchat.engine.grammar import Grammar
+from termchat.engine.logits import Logits
 from termchat.engine.native import llama
 from termchat.engine.vocabulary import Vocabulary
 
@@ -25,7 +25,6 @@ class Sampler:
         self._candidates = Candidates(vocabulary.size)
         self._history: list[int] = []
         self._stages: dict[Stage, Any] = {}
-        self._banned: list[int] = []
         self.tune(sampling)
 
     def close(self) -> None:
@@ -37,9 +36,11 @@ class Sampler:
         """Stages whose settings are unchanged keep their state, random numbers included."""
         wanted = stages(sampling, self._seed, self._vocabulary.size, self._context)
         self._keep_only({stage: self._stages.get(stage) or self._create(stage) for stage in wanted})
-        self._banned = list(self._vocabulary.suppressed)
-        if sampling.ignore_eos and not self._grammar:  # a finished grammar allows nothing else
-            self._banned += self._vocabulary.endings
+        first = next(iter(self._stages))
+        self._needed = first.arguments[0] if first.name == "top_k" else int(first.name == "greedy")
+        # A finished grammar allows nothing but an ending.
+        endings = self._vocabulary.endings if sampling.ignore_eos and not self._grammar else ()
+        self._banned = np.array([*self._vocabulary.suppressed, *endings], np.intp)
 
     def remember(self, tokens: list[int]) -> None:
         """Show the penalties text that is in the context."""
@@ -48,13 +49,13 @@ class Sampler:
             _show(stage, handle, tokens)
 
     def sample(self, logits: Logits) -> int:
-        if self._banned:
-            logits = logits.copy()
-            logits[self._banned] = -np.inf
-        self._candidates.fill(logits)
+        # Banned in place and put back: the caller reports the model's own probabilities.
+        banned, logits[self._banned] = logits[self._banned], -np.inf
+        self._candidates.fill(logits, self._needed)
         token = self._draw()
         if self._grammar:
             token = self._constrain(self._grammar, token, logits)
+        logits[self._banned] = banned
         self.remember([token])
         return token
 

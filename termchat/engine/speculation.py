@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-_MATCH_LENGTHS = (12, 8, 5, 4)
-_LONGEST_DRAFT = 15
+# A match's length, and the draft it earns. Shorter drafts cost nearly as much as plain decoding.
+_DRAFTS = {10: 15, 6: 7}
 _LONGEST_PAUSE = 64
 
 
@@ -27,11 +27,10 @@ class Drafter:
             self._pause -= 1
             return []
         text = self._text
-        for length in _MATCH_LENGTHS:
+        for length, size in _DRAFTS.items():
             at = text.rfind(text[-length:], 0, len(text) - 1) if len(text) > length else -1
             if at >= 0:
-                size = min(limit, _LONGEST_DRAFT if length == _MATCH_LENGTHS[0] else length - 1)
-                return [ord(character) for character in text[at + length : at + length + size]]
+                return list(map(ord, text[at + length : at + length + min(size, limit)]))
         return []
 
     def judge(self, drafted: int, accepted: int) -> None:

@@ -29,6 +29,7 @@ class Vocabulary:
             if token >= 0 and llama.llama_vocab_is_eog(self.handle, token)
         )
         self._pieces: dict[int, bytes] = {}
+        self._texts: dict[int, str] = {}
 
     @functools.cached_property
     def suppressed(self) -> tuple[int, ...]:
@@ -55,7 +56,9 @@ class Vocabulary:
         return self._pieces[token]
 
     def text(self, token: int) -> str:
-        return self.piece(token).decode(errors="replace")
+        if token not in self._texts:
+            self._texts[token] = self.piece(token).decode(errors="replace")
+        return self._texts[token]
 
     def spell(self, unit: Unit) -> bytes | None:
         return None if isinstance(unit, Tile) or unit in self.special else self.piece(unit)

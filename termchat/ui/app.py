@@ -22,7 +22,7 @@ from termchat.ui.keymap import Keymap
 from termchat.ui.looks import Looks
 from termchat.ui.screen import ChatScreen
 
-FRAME_S = 0.1
+FRAME_S = 1 / 8
 """How often a reply is redrawn. On a CPU, each frame is taken from the model."""
 _CHARACTERS_READ_PER_S = 15
 
@@ -62,6 +62,7 @@ class TermchatApp(App[None], inherit_bindings=False):
         if not self.is_headless:
             self._handle_signals()
             gc.freeze()  # or every full collection walks all that was made at launch
+            gc.enable()
         self.chat.start()
         self.chat.mention_unused_gpu()
         if self._attach_first:

@@ -212,3 +212,13 @@ def test_trashing_the_open_conversation_can_be_undone(rig):
     assert (rig.texts, path.exists()) == ([], False)
     assert [rig.chat.archive.restore(), rig.chat.archive.restore()] == [path, None]
     assert Rig(path).texts == ["Q", "one two"]
+
+
+def test_two_windows_on_a_new_conversation_keep_both_drafts(plain):
+    windows = [Rig(model="plain"), Rig(model="plain")]
+    for window, text in zip(windows, ("First", "Second"), strict=True):
+        window.drafting.type(text)
+        window.chat.tick()
+    for window in reversed(windows):
+        window.chat.close()
+    assert Rig(model="plain").draft == "Second\n\nFirst"

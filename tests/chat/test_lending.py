@@ -11,12 +11,10 @@ from termchat.core.errors import TermchatError
 from termchat.core.loading import LocalModel
 from termchat.core.prompt import File, Prompt, Turn
 from termchat.core.protocol import (
-    Cancel,
     Generate,
     Load,
     ModelInfo,
     ModelLoaded,
-    PromptAccepted,
     ReplyFinished,
     RequestFailed,
     TokenGenerated,
@@ -93,13 +91,9 @@ def test_a_failed_load_hides_the_folder_and_spoils_no_other_request(rig):
 
 
 def test_messages_that_the_model_would_not_see_are_refused(rig):
-    _, heard = rig.lend()
+    rig.lend()
     rig.engine.load()
-    request = rig.engine.expect(Generate).id
-    rig.engine.post(PromptAccepted(request, 300, dropped_messages=2))
-    rig.engine.post(ReplyFinished(request, "cancelled"))
-    assert [event.error.kind for event in heard] == ["context"]
-    assert rig.engine.expect(Cancel).id == request
+    assert rig.engine.expect(Generate).prompt.whole
 
 
 def test_an_image_for_a_text_model_is_refused(rig):

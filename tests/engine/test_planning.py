@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from termchat.core.errors import ContextOverflowError
 from termchat.core.prompt import Turn
-from termchat.engine.reply import _largest
+from termchat.engine.logits import largest
 from termchat.engine.speculation import Drafter
 from termchat.engine.stops import StopFilter
 from termchat.engine.units import Tile, common_prefix, realign
@@ -86,4 +86,4 @@ def test_a_draft_is_what_followed_last_time_and_misses_earn_longer_pauses():
 @given(st.integers(1, 2000), st.integers(1, 100), st.integers(0, 99))
 def test_the_largest_logits_are_those_of_a_full_sort(size, count, seed):
     logits = np.random.default_rng(seed).normal(size=size).astype(np.float32).round(1)
-    assert _largest(logits, count) == np.argsort(-logits, kind="stable")[:count].tolist()
+    assert largest(logits, count).tolist() == np.argsort(-logits, kind="stable")[:count].tolist()
