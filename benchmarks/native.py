@@ -6,20 +6,22 @@ from pathlib import Path
 
 import llama_cpp as llama
 import numpy as np
+import psutil
 
 from benchmarks.material import CONTEXT
 from termchat.engine import native
 from termchat.engine.loaded import default_threads
+from termchat.models.fit import CPU_BATCH
 
 
 class BareLoop:
     """The limit: `llama_decode` and an argmax, with the settings that are fastest on a CPU."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, batch: int = 512) -> None:
         native.start()
         model = llama.llama_model_load_from_file(bytes(path), llama.llama_model_default_params())
         params = llama.llama_context_default_params()
-        params.n_ctx, params.n_batch = CONTEXT, CONTEXT
+        params.n_ctx, params.n_batch, params.n_ubatch = CONTEXT, CONTEXT, batch
         params.n_threads = params.n_threads_batch = default_threads()
         params.flash_attn_type = llama.LLAMA_FLASH_ATTN_TYPE_DISABLED
         self._context = llama.llama_init_from_model(model, params)
@@ -49,9 +51,7 @@ def bare_prefill(path: Path, count: int) -> float:
 
 
 def bare_memory(path: Path, count: int) -> float:
-    import psutil
-
-    loop = BareLoop(path)
+    loop = BareLoop(path, CPU_BATCH)  # larger batches would swell it with their buffers
     loop.step(_filler(count))
     return psutil.Process().memory_info().rss / 1e6
 
@@ -88,6 +88,7 @@ def token_count(path: Path, text: str) -> int:
 
 
 def _llama(path: Path, **options: object) -> llama.Llama:
+    native.start()
     threads = dict.fromkeys(("n_threads", "n_threads_batch"), default_threads())
     return llama.Llama(str(path), n_ctx=CONTEXT, verbose=False, **threads, **options)
 

@@ -170,6 +170,7 @@ class Chat:
         self.dialogue.session.tick()
         self.dialogue.drafting.save()
         if self._drafts:
+            self.dialogue.session.warm_up()
             self._work_ahead()
 
     def wait_until(self, done: Callable[[], object]) -> None:

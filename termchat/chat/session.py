@@ -42,7 +42,7 @@ class Session:
         self.problem: TermchatError | None = None
         """Why the last save failed."""
         self._library, self._tell = library, tell
-        self._dirty = False
+        self._dirty = self._warm = False
         self._writing: threading.Thread | None = None
         self._written = True
         self._ticks_dirty = 0
@@ -96,6 +96,12 @@ class Session:
             self._ticks_dirty = 0
             with suppress(TermchatError):  # half-way through an edit, perhaps; a save will say
                 self._merge(self.file)
+
+    def warm_up(self) -> None:
+        """Serialise a long conversation ahead of its first save, which a send has to wait for."""
+        if self.file and not self._warm:
+            self._warm, copy = True, self.conversation.copy()
+            threading.Thread(target=self.file.serialise, args=(copy,), daemon=True).start()
 
     def rename(self, title: str) -> None:
         if not title.strip():

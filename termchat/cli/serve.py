@@ -43,7 +43,8 @@ def serve(
     """Lend models to other programs, over OpenAI's and Ollama's protocols."""
     if not (find_spec("starlette") and find_spec("uvicorn")):
         problem = "serve needs Starlette and uvicorn."
-        raise TermchatError("config", f"{problem} Install them with pip install 'termchat[serve]'.")
+        way_out = "Install termchat again with its extra: pip install '.[serve]' in its folder."
+        raise TermchatError("config", f"{problem} {way_out}")
     from termchat.server.running import Server, listen, resolve, url_of
 
     flags = flags_from(params)

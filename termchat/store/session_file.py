@@ -68,7 +68,7 @@ class SessionFile:
 
     def write(self, conversation: Conversation) -> None:
         """Save, or raise `ChangedOnDiskError` or an error of kind `disk` with the file intact."""
-        data = self._serialise(conversation)
+        data = self.serialise(conversation)
         if len(data) > MAX_SESSION_BYTES:
             problem = f"{self.path} would pass the limit of {byte_size(MAX_SESSION_BYTES)}."
             raise TermchatError("disk", f"{problem} Delete messages, or start a new conversation.")
@@ -116,7 +116,8 @@ class SessionFile:
     def _remember(self, base: Base, data: bytes, seen: Signature | None) -> None:
         self._base, self._digest, self._signature, self._problem = base, _digest(data), seen, None
 
-    def _serialise(self, conversation: Conversation) -> bytes:
+    def serialise(self, conversation: Conversation) -> bytes:
+        """Remembers each message's text, so a later call costs only what has changed."""
         chunks: dict[int, tuple[Message, bool, bytes]] = {}
         for message in conversation.messages.values():
             known, first = self._chunks.get(message.id), not chunks

@@ -201,4 +201,4 @@ def test_a_server_that_cannot_start_says_why(text_model, tmp_path):
 def test_serve_without_its_extra_says_how_to_install_it(monkeypatch):
     monkeypatch.setattr(serve_module, "find_spec", lambda _: None)
     result = CliRunner().invoke(serve_module.serve, ["--port", "0"])
-    assert "termchat[serve]" in result.exception.message
+    assert ".[serve]" in result.exception.message
