@@ -1,0 +1,73 @@
+"""Fills the docs' reference tables from the code. A test checks that they are current."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from termchat.core.loading import LOADING
+from termchat.core.parameters import Parameter
+from termchat.core.sampling import PRESETS, SAMPLING
+from termchat.ui.actions import ACTIONS
+from termchat.ui.keymap import Keymap
+
+DOCS = Path(__file__).parents[1] / "docs"
+_MARKED = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- /\2 -->)", re.DOTALL)
+
+
+def refreshed(page: str) -> str:
+    """The page, with the table between each `<!-- name -->` and `<!-- /name -->` written anew."""
+    tables = {"sampling": _sampling, "presets": _presets, "loading": _loading, "keys": _keys}
+    return _MARKED.sub(lambda match: match[1] + tables[match[2]]() + match[3], page)
+
+
+def _sampling() -> str:
+    rows = (
+        (*_described(row), row.help + " From the next reply." * (not row.live), row.http)
+        for row in SAMPLING.values()
+    )
+    return _table(("Name", "Default", "Values", "Effect", "Over HTTP"), rows)
+
+
+def _presets() -> str:
+    names = list(next(iter(PRESETS.values())))
+    rows = ((preset, *(str(values[name]) for name in names)) for preset, values in PRESETS.items())
+    return _table(("Preset", *(f"`{name}`" for name in names)), rows)
+
+
+def _loading() -> str:
+    rows = ((*_described(row), row.help) for row in LOADING.values())
+    return _table(("Name", "Default", "Values", "Effect"), rows)
+
+
+def _keys() -> str:
+    keymap = Keymap({})
+    places = {"composer": "while writing", "anywhere": "", "message": "on a message"}
+    rows = (
+        (
+            action.title,
+            keymap.labels(action.id),
+            places[action.scope],
+            ""
+            if action.scope == "composer"
+            else f"`{action.slash} {action.argument}`".replace(" `", "`"),
+            f"`{action.id}`",
+        )
+        for action in ACTIONS.values()
+    )
+    return _table(("Action", "Keys", "Where", "Command", "Id"), rows)
+
+
+def _described(row: Parameter) -> tuple[str, str, str]:
+    values = row.expected.removeprefix("a number from ").removeprefix("a whole number from ")
+    values += "".join(f"; {number} is {word}" for number, word in row.words.items())
+    return f"`{row.name}`", row.show(row.default), values
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = (header, ["---"] * len(header), *rows)
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+if __name__ == "__main__":
+    for path in DOCS.glob("*.md"):
+        path.write_text(refreshed(path.read_text("utf-8")), "utf-8")
