@@ -40,6 +40,8 @@ def parser() -> "MarkdownIt":
     markdown = MarkdownIt("commonmark", {"html": False, "maxNesting": DEEPEST + 4})
     # A link reference would vanish from the reply, and change blocks that were already drawn.
     markdown.enable(["table", "strikethrough"]).disable("reference")
+    # In a chat, a new line and its indent are meant: think of a poem, or of code with no fence.
+    markdown.disable("newline")
     markdown.block.ruler.before("table", "too_deep", too_deep)
     return markdown
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from termchat.core.text import one_line, printable
 from termchat.ui.markdown.blocks import parser
-from termchat.ui.markdown.rows import Span
+from termchat.ui.markdown.rows import TAB_SIZE, Span
 
 if TYPE_CHECKING:
     from markdown_it.token import Token
@@ -63,9 +63,12 @@ def _parse(source: str, style: str) -> tuple[Span, ...]:
                 spans += _link([label], str(token.attrs["src"]))
             case "code_inline":
                 spans += _with_addresses(_shown(token.content), f"{styles[-1]} code_inline")
-            case "softbreak" | "hardbreak":
-                # In a chat, a new line is meant: think of a poem or an address.
+            case "hardbreak":
                 spans.append(Span("\n"))
+            case "text":
+                lines = token.content.expandtabs(TAB_SIZE).split("\n")
+                text = "\n".join([*(line.rstrip(" ") for line in lines[:-1]), lines[-1]])
+                spans += _with_addresses(printable(text), styles[-1])
             case _:
                 spans += _with_addresses(_shown(token.content), styles[-1])
     return tuple(spans)

@@ -59,6 +59,12 @@ def test_a_single_newline_is_kept():
     assert drawn("Roses are red,\nviolets are blue") == ["Roses are red,", "violets are blue"]
 
 
+def test_code_with_no_fence_keeps_its_indentation():
+    lines = ["def f(x):", "    if x:", "        return 1"]
+    assert drawn("def f(x):\n    if x:  \n\t\treturn 1") == lines
+    assert drawn("- def f(x):\n      if x:") == ["• def f(x):", "      if x:"]
+
+
 @pytest.mark.parametrize(
     "text",
     ["<b>bold</b>", "<!-- note -->", "[bold]x[/bold]", "[/mnt/data]", "[1]: notes.txt"],
