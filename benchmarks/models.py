@@ -1,4 +1,7 @@
-"""Measures reading headers, estimating memory and importing checkpoints."""
+"""Measures reading headers, estimating memory and importing checkpoints.
+
+Some imports are local, so that they do not count in the peak of a measured process.
+"""
 
 import math
 import multiprocessing
@@ -15,7 +18,6 @@ from io import BytesIO
 from pathlib import Path
 
 from benchmarks.measure import Result, alternate
-
 from termchat.core.loading import LoadOptions, LocalModel
 from termchat.core.prompt import File, Prompt, Turn
 from termchat.core.protocol import Command, Event, Generate, Load, ReplyFinished, RequestFailed

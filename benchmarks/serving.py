@@ -11,6 +11,9 @@ from pathlib import Path
 from benchmarks.material import STORY
 from benchmarks.measure import Result, alternate
 from benchmarks.servers import stream_chat
+from tests.support.peers import find_peer, ollama_server
+from tests.support.real_models import LARGER_TEXT, TEXT, real_model
+from tests.support.serving import TERMCHAT, environment, termchat_server
 
 _ROUNDS = 5
 _TOKENS = 200
@@ -18,10 +21,6 @@ _WORK = f"Stream {_TOKENS} tokens through serve"
 
 
 def serving() -> Iterator[Result]:
-    from tests.support.peers import find_peer, ollama_server
-    from tests.support.real_models import LARGER_TEXT, TEXT, real_model
-    from tests.support.serving import termchat_server
-
     for repo in (TEXT, LARGER_TEXT):
         path, subject = real_model(repo).path, repo.rpartition("/")[2]
         flags = ("-m", str(path), "--no-speculate", "--no-cache")
@@ -42,8 +41,6 @@ def serving() -> Iterator[Result]:
 
 def _run(home: Path, flags: tuple[str, ...]) -> float:
     """The engine's own rate with nothing to print, which is the hardest figure to match."""
-    from tests.support.serving import TERMCHAT, environment
-
     limits = ("--temperature", "0", "--ignore-eos", "--max-tokens", str(_TOKENS))
     command = [*TERMCHAT, "run", STORY, "--json", *flags, *limits]
     done = subprocess.run(

@@ -1,7 +1,10 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from termchat.models import hub as hub_client
+from termchat.models import places
 from termchat.system.folders import Folders
+from tests.support.hub import serving
 
 pytest_plugins = ["tests.support.real_models"]
 
@@ -25,4 +28,14 @@ def folders(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TERMCHAT_HOME", str(home / "termchat"))
     for name in (*OTHER_PROGRAMS, "XDG_CACHE_HOME", "NO_COLOR", "VISUAL", "EDITOR"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(places, "_OLLAMA_SERVICE", home / "no-service")
     return Folders.locate()
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    with serving() as served:
+        monkeypatch.setenv("HF_ENDPOINT", served.url)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(hub_client, "FIRST_DELAY_S", 0.001)
+        yield served

@@ -10,24 +10,15 @@ from click.testing import CliRunner
 
 from termchat.cli.models import models, pull
 from termchat.cli.progress import ProgressPrinter
-from termchat.models import places
 from termchat.models.progress import PullProgress
 from tests.models import builders
-from tests.support.hub import cut, serving
-
-
-@pytest.fixture(autouse=True)
-def no_ollama_service(monkeypatch, tmp_path):
-    monkeypatch.setattr(places, "_OLLAMA_SERVICE", tmp_path / "no-service")
+from tests.support.hub import cut
 
 
 @pytest.fixture
-def hub(monkeypatch):
-    with serving() as served:
-        monkeypatch.setenv("HF_ENDPOINT", served.url)
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        served.add("org/m", {"m-Q4_0.gguf": builders.content(builders.model)})
-        yield served
+def hub(hub):
+    hub.add("org/m", {"m-Q4_0.gguf": builders.content(builders.model)})
+    return hub
 
 
 @pytest.fixture

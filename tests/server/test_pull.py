@@ -8,12 +8,9 @@ from tests.support.hub import cut, serving
 
 
 @pytest.fixture
-def hub(monkeypatch):
-    with serving() as served:
-        monkeypatch.setenv("HF_ENDPOINT", served.url)
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        served.add("org/small", {"small-Q4_K_M.gguf": builders.content(builders.model)})
-        yield served
+def hub(hub):
+    hub.add("org/small", {"small-Q4_K_M.gguf": builders.content(builders.model)})
+    return hub
 
 
 @pytest.fixture

@@ -6,10 +6,8 @@ import pytest
 from termchat.chat.controller import Chat
 from termchat.chat.workspace import Flags, Workspace
 from termchat.media import clipboard as system_clipboard
-from termchat.models import gpu, places
-from termchat.models import hub as hub_client
+from termchat.models import gpu
 from termchat.ui.app import TermchatApp
-from tests.support.hub import serving
 from tests.support.scripted import ScriptedEngine, install
 from tests.ui.driving import User
 
@@ -23,18 +21,8 @@ def clipboard(monkeypatch):
 
 
 @pytest.fixture
-def hub(monkeypatch):
-    with serving() as served:
-        monkeypatch.setenv("HF_ENDPOINT", served.url)
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(hub_client, "FIRST_DELAY_S", 0.001)
-        yield served
-
-
-@pytest.fixture
 def launch(folders, clipboard, hub, monkeypatch, tmp_path):
     """Opens the app in `tmp_path`, with the models `plain` and `seeing` unless `model` is empty."""
-    monkeypatch.setattr(places, "_OLLAMA_SERVICE", tmp_path / "no-service")
     monkeypatch.setattr(gpu, "build_has_backend", lambda: True)
     monkeypatch.chdir(tmp_path)
 

@@ -1,6 +1,7 @@
 """Works the whole app as a user does, and reads what the terminal would show."""
 
 import asyncio
+import re
 import time
 
 from textual import events
@@ -52,6 +53,10 @@ class User:
 
     async def sees(self, *texts):
         await self.until(lambda: all(text in self.screen for text in texts))
+
+    async def reads(self, phrase):
+        """For a message that holds a temporary path, and so may wrap anywhere."""
+        await self.until(lambda: phrase in " ".join(re.sub("[│▌]", " ", self.screen).split()))
 
     async def loses_sight_of(self, text):
         await self.until(lambda: text not in self.screen)

@@ -189,5 +189,6 @@ async def test_a_broken_file_is_listed_with_its_cause_and_hides_no_other(launch,
         await user.sees("cannot be opened", "Whole")
         await user.sees("❯ broken")
         await user.press("enter")
-        await user.until(lambda: not user.in_dialog and "line 1" in user.screen)
+        await user.until(lambda: not user.in_dialog)
+        await user.reads("line 1")
         assert user.texts == ["Whole", "A"]

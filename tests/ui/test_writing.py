@@ -191,7 +191,8 @@ async def test_a_full_disk_offers_another_place_and_guards_quitting(launch, fold
     async with launch() as user:
         with failing_disk(folders.sessions):
             await user.ask("Keep this")
-            await user.sees("Save elsewhere", "No space left")
+            await user.sees("Save elsewhere")
+            await user.reads("No space left")
             await user.press("escape")
             await user.sees("Not saved")
             await user.press("ctrl+q")
