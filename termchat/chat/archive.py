@@ -1,7 +1,7 @@
 """What the user can do with saved conversations, whether or not they are open."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,13 +23,23 @@ class Archive:
     def __init__(self, chat: "Chat") -> None:
         self._chat, self._library = chat, chat.workspace.library
         self._trashed: list[Path] = []
+        self._latest_query = object()
 
     def hits(self, typed: str) -> Iterator[Hit]:
-        """The matches for `typed`, or else all by recency. Any thread may take them."""
+        """The matches for `typed`, or else all by recency. Any thread may take them.
+
+        Each call ends the one before, or every key typed would leave a search running.
+        """
         self._chat.dialogue.session.flush()
+        query = self._latest_query = object()
+
+        def wanted() -> bool:
+            return self._latest_query is query
+
         if typed.strip():
-            return islice(self._library.search(typed), _MOST_HITS)
-        return (Hit(summary, 0, "") for summary in self._library.recent())
+            return islice(self._library.search(typed, wanted), _MOST_HITS)
+        recent = takewhile(lambda _: wanted(), self._library.recent())
+        return (Hit(summary, 0, "") for summary in recent)
 
     def rename(self, path: Path | None, title: str) -> None:
         if path and path != self._chat.path:

@@ -4,10 +4,10 @@ import os
 import re
 import secrets
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import date
-from itertools import chain, count, islice
+from itertools import chain, count, islice, takewhile
 from pathlib import Path
 
 from termchat.core.errors import TermchatError
@@ -66,8 +66,9 @@ class Library:
         path = self._named(reference, self.folder)
         return path or _choose(str(reference), self.summaries(), "termchat sessions")
 
-    def search(self, text: str) -> Iterator[Hit]:
-        yield from search(self._index.in_rough_order(), text)
+    def search(self, text: str, wanted: Callable[[], bool] = lambda: True) -> Iterator[Hit]:
+        """Ends early, at the next file, once it is no longer `wanted`."""
+        yield from search(takewhile(lambda _: wanted(), self._index.in_rough_order()), text)
 
     def rename(self, path: Path, title: str) -> None:
         """Change the title. The id stays, and with it the conversation's cache and draft."""

@@ -222,3 +222,14 @@ def test_two_windows_on_a_new_conversation_keep_both_drafts(plain):
     for window in reversed(windows):
         window.chat.close()
     assert Rig(model="plain").draft == "Second\n\nFirst"
+
+
+@pytest.mark.parametrize("typed", ["", "Same"])
+def test_a_new_search_ends_the_one_before(rig, typed):
+    for _ in range(3):
+        rig.send("Same")
+        rig.chat.open(None)
+    earlier = rig.chat.archive.hits(typed)
+    assert next(earlier).summary.title == "Same"
+    later = rig.chat.archive.hits(typed)
+    assert (len(list(earlier)), len(list(later))) == (0, 3)

@@ -18,7 +18,7 @@ from termchat.ui.text import Part, fitted
 from termchat.ui.transcript.labels import short_model
 from termchat.ui.widgets.note import Note
 
-_FIRST_BATCH = 12
+_SETTLE_S = 0.03  # for the next key of a burst
 _WHEN_WIDTH = 12
 EXPORT_NOTE = "A name that ends in .json gives JSON; any other gives Markdown."
 
@@ -116,7 +116,8 @@ class ChatList(Picker[Hit, tuple[Hit, str]]):
     async def _fill(self, source: Iterator[Hit], index: int, empty: str) -> None:
         """In growing batches, so that the first results show before the rest are read."""
         hits: list[Hit] = []
-        while batch := await asyncio.to_thread(list, islice(source, len(hits) or _FIRST_BATCH)):
+        await asyncio.sleep(_SETTLE_S)
+        while batch := await asyncio.to_thread(list, islice(source, 3 * len(hits) + 1)):
             index = self.rows.index if len(hits) > index else index
             hits += batch
             self.rows.show(hits, index)
