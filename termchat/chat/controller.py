@@ -177,6 +177,7 @@ class Chat:
         """Pump and tick, for a front whose own loop is absent or held up."""
         ticked = time.monotonic()
         while not done():
+            time.sleep(self.link.rest_s)
             self.pump(TICK_S)
             if time.monotonic() - ticked >= TICK_S:
                 ticked = time.monotonic()

@@ -4,12 +4,13 @@ import itertools
 import logging
 import queue
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
 from termchat.core.errors import TermchatError
-from termchat.core.protocol import Cancel, Command, Engine, Event, Listener
+from termchat.core.protocol import Cancel, Command, Engine, Event, Listener, TokenGenerated
 
 _T = TypeVar("_T")
 log = logging.getLogger(__name__)
@@ -23,9 +24,17 @@ class Link:
         self._handlers: dict[int, Listener] = {}
         self._ids = itertools.count(1)
         self._woken = False
+        self._next_frame = 0.0
+        self.frame_s = 1 / 20
+        """How often a reply is delivered. On a CPU, each waking is taken from the model."""
         self.wake: Callable[[], object] = lambda: None
         """Called from any thread, at most once between two calls of `pump`."""
         self.engine = start_engine(self.post)
+
+    @property
+    def rest_s(self) -> float:
+        """How long to put off the next `pump`. A reply's first token is never kept waiting."""
+        return max(0.0, self._next_frame - time.monotonic())
 
     def request(self, make: Callable[[int], Command], handler: Listener) -> int:
         """Submit a command. Its events go to `handler` until `forget` is called."""
@@ -74,4 +83,6 @@ class Link:
                     item()
                 elif handler := self._handlers.get(item.id):
                     handler(item)
+                    streaming = isinstance(item, TokenGenerated)
+                    self._next_frame = time.monotonic() + self.frame_s * streaming
                 item = self._inbox.get_nowait()

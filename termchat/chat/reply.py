@@ -25,7 +25,6 @@ class Reply:
         self.probabilities = probabilities
         self.request = 0
         self.accepted = False
-        self.tokens = 0
         self._text = self._thinking = ""
         self.latest = message
         self._earlier_tokens = message.usage.completion_tokens if message.usage else 0
@@ -38,7 +37,6 @@ class Reply:
         return messages[self.message_id]
 
     def add(self, token: TokenGenerated) -> None:
-        self.tokens += 1
         self._text += token.text
         self._thinking += token.thinking
         if token.probability:

@@ -81,8 +81,10 @@ class Server(uvicorn.Server):
             raise self._failure
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        loop = asyncio.get_running_loop()
-        self._link.wake = lambda: loop.call_soon_threadsafe(self._link.pump)
+        loop, link = asyncio.get_running_loop(), self._link
+        link.wake = lambda: loop.call_soon_threadsafe(
+            lambda: loop.call_later(link.rest_s, link.pump)
+        )
         if self._offers.default:
             self._lender.lend(Order(self._offers.default), self._on_first_load)
         await super().startup(sockets)

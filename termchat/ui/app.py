@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import signal
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -22,8 +21,7 @@ from termchat.ui.keymap import Keymap
 from termchat.ui.looks import Looks
 from termchat.ui.screen import ChatScreen
 
-FRAME_S = 1 / 8
-"""How often a reply is redrawn. On a CPU, each frame is taken from the model."""
+_FRAME_S = 1 / 8  # longer than the other fronts', since drawing costs more than writing
 _CHARACTERS_READ_PER_S = 15
 
 
@@ -47,7 +45,6 @@ class TermchatApp(App[None], inherit_bindings=False):
         keymap, looks = Keymap(chat.workspace.config.keys), Looks(self, chat.workspace)
         self._problems = [*problems, *keymap.problems, *looks.problems]
         self.main = ChatScreen(chat, keymap, looks)
-        self._next_frame = 0.0
 
     def get_default_screen(self) -> ChatScreen:
         return self.main
@@ -55,6 +52,7 @@ class TermchatApp(App[None], inherit_bindings=False):
     def on_ready(self) -> None:
         """After the first paint, so that typing never waits for a model."""
         self.chat.observer = self._observe
+        self.chat.link.frame_s = _FRAME_S
         self.chat.link.wake = lambda: self.post_message(_Woken())
         self.set_interval(TICK_S, self._tick)
         for problem in self._problems:
@@ -67,7 +65,7 @@ class TermchatApp(App[None], inherit_bindings=False):
         self.chat.mention_unused_gpu()
         if self._attach_first:
             self.chat.dialogue.attach(self._attach_first)
-        self._pump()
+        self.chat.pump()
 
     def notify(
         self,
@@ -88,17 +86,10 @@ class TermchatApp(App[None], inherit_bindings=False):
             self.main.perform(ACTIONS["quit"])
 
     def on__woken(self) -> None:
-        delay = self._next_frame - time.monotonic()
-        if delay > 0:
-            self.set_timer(delay, self._pump)
+        if delay := self.chat.link.rest_s:
+            self.set_timer(delay, self.chat.pump)
         else:
-            self._pump()
-
-    def _pump(self) -> None:
-        self.chat.pump()
-        reply = self.chat.dialogue.exchange.reply
-        if reply and reply.tokens:  # the first token is shown at once, and the rest in frames
-            self._next_frame = time.monotonic() + FRAME_S
+            self.chat.pump()
 
     def _tick(self) -> None:
         self.chat.tick()
