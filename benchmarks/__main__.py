@@ -7,13 +7,13 @@ import sys
 import psutil
 
 import termchat
-from benchmarks import conversation, engine, launch, models, scaling, screen, serving
+from benchmarks import conversation, decoding, engine, launch, models, scaling, screen, serving
 from benchmarks.measure import HEADER
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
-        *(engine.decode, engine.prefill, engine.resume, engine.image, engine.speculation),
+        *(decoding.decode, engine.prefill, engine.resume, engine.image, engine.speculation),
         *(engine.stop, engine.switches, conversation.conversation),
         *(screen.streaming, screen.long_chat, screen.memory, launch.launch, launch.dialogs),
         *(models.header, models.fit, models.import_memory, scaling.scaling, serving.serving),

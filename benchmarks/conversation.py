@@ -70,7 +70,11 @@ def _termchat(home: Path, model: Path) -> Iterator[Ask]:
         )
         timings = reply.end.timings
         return Timed(
-            reply.text, timings.first_token_s, timings.tokens_per_s, reply.usage.prompt_tokens
+            reply.text,
+            timings.first_token_s,
+            timings.tokens_per_s,
+            reply.usage.prompt_tokens,
+            count,
         )
 
     with Driver(Cache(home)) as driver:

@@ -23,29 +23,8 @@ from tests.support.samples import disc, encoded
 from tests.support.serving import TERMCHAT, environment
 
 _ROUNDS = 3
-_LONG = f"{document(285)}\n\nWho painted the lamp?"  # about 4,000 tokens
+_LONG = f"{document(330)}\n\nWho painted the lamp?"  # about 4,000 tokens
 _QUESTIONS = ("What colour is the circle?", "What shape is it?")
-
-
-def decode() -> Iterator[Result]:
-    path, count = real_model(TEXT).path, 1500
-
-    def served(start: Start, home: Path) -> float:
-        with start(home, path) as ask:
-            return ask([STORY], count).tokens_per_s
-
-    ours, bare, own_class, *servers = alternate(
-        _ROUNDS,
-        isolated(_speed, path, STORY, max_tokens=count, ignore_eos=True, seed=1),
-        isolated(native.bare_decode, path, 40, count),
-        isolated(native.class_decode, path, STORY, count),
-        *on_each(served),
-    )
-    work = ("Decode 1,500 tokens", "135M", ours)
-    yield Result(*work, "bare loop", bare, "tok/s", ">= 0.95")
-    yield Result(*work, "Llama class", own_class, "tok/s")
-    for name, theirs in zip(SERVERS, servers, strict=True):
-        yield Result(*work, name, theirs, "tok/s")
 
 
 def prefill() -> Iterator[Result]:

@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 
 from benchmarks.material import CONTEXT
+from benchmarks.relay import Pace
 from termchat.engine import native
 from termchat.engine.loaded import default_threads
 from termchat.models.fit import CPU_BATCH
@@ -34,13 +35,12 @@ class BareLoop:
         return int(np.ctypeslib.as_array(logits, (self._size,)).argmax())
 
 
-def bare_decode(path: Path, prompt_tokens: int, count: int) -> float:
-    loop = BareLoop(path)
-    token = loop.step(_filler(prompt_tokens))
-    started = time.perf_counter()
-    for _ in range(count - 1):
-        token = loop.step([token])
-    return (count - 1) / (time.perf_counter() - started)
+def bare_decode(path: Path, prompt_tokens: int, count: int, pace: Pace | None = None) -> float:
+    loop, pace, tokens = BareLoop(path), pace or Pace(), _filler(prompt_tokens)
+    for _ in range(count):
+        tokens = [loop.step(tokens)]
+        pace.token()
+    return pace.tokens_per_s
 
 
 def bare_prefill(path: Path, count: int) -> float:
@@ -56,14 +56,16 @@ def bare_memory(path: Path, count: int) -> float:
     return psutil.Process().memory_info().rss / 1e6
 
 
-def class_decode(path: Path, prompt: str, count: int) -> float:
+def class_decode(path: Path, prompt: str, count: int, pace: Pace) -> float:
     model = _llama(path)
     messages, banned = [{"role": "user", "content": prompt}], {model.token_eos(): -1e9, 0: -1e9}
     stream = model.create_chat_completion(
         messages, max_tokens=count, stream=True, temperature=0.8, seed=1, logit_bias=banned
     )
-    arrivals = [time.perf_counter() for _ in stream]
-    return (count - 1) / (arrivals[-1] - arrivals[0])
+    for chunk in stream:
+        if "content" in chunk["choices"][0]["delta"]:
+            pace.token()
+    return pace.tokens_per_s
 
 
 def handler_follow_up(path: Path, mmproj: Path, png: bytes, questions: tuple[str, str]) -> float:
@@ -84,7 +86,7 @@ def handler_follow_up(path: Path, mmproj: Path, png: bytes, questions: tuple[str
 
 
 def token_count(path: Path, text: str) -> int:
-    return len(_llama(path, vocab_only=True).tokenize(text.encode(), add_bos=False))
+    return len(_llama(path).tokenize(text.encode(), add_bos=False))
 
 
 def _llama(path: Path, **options: object) -> llama.Llama:

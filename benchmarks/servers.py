@@ -22,6 +22,7 @@ class Timed:
     first_token_s: float
     tokens_per_s: float
     prompt_tokens: int
+    reply_tokens: int
 
 
 Ask = Callable[[Sequence[str], int], Timed]
@@ -97,7 +98,9 @@ def stream_chat(
                         arrivals.append(time.perf_counter())
     arrivals = arrivals or [time.perf_counter()]
     speed = (usage["completion_tokens"] - 1) / max(arrivals[-1] - arrivals[0], 1e-9)
-    return Timed(text, arrivals[0] - started, speed, usage["prompt_tokens"])
+    return Timed(
+        text, arrivals[0] - started, speed, usage["prompt_tokens"], usage["completion_tokens"]
+    )
 
 
 def _asker(url: str) -> Ask:

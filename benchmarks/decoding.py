@@ -1,0 +1,78 @@
+"""Measures decoding, on the path that `termchat run` takes."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from benchmarks import native
+from benchmarks.material import CONTEXT, STORY
+from benchmarks.measure import Result, alternate, column, isolated
+from benchmarks.relay import Pace, relay
+from benchmarks.servers import SERVERS, Start
+from termchat.chat.controller import Chat
+from termchat.chat.workspace import Flags, Workspace
+from termchat.core.protocol import Engine, Event, Listener, TokenGenerated
+from termchat.engine.thread import EngineThread
+from termchat.system.cache import Cache
+from tests.support.real_models import TEXT, real_model
+
+_TOKENS = 1500
+
+
+def decode() -> Iterator[Result]:
+    path = real_model(TEXT).path
+    contenders = (
+        partial(_ours, path, _TOKENS),
+        partial(native.bare_decode, path, 40, _TOKENS),
+        partial(native.class_decode, path, STORY, _TOKENS),
+    )
+    (rounds,) = alternate(3, partial(relay, *contenders))
+    work = (f"Decode {_TOKENS:,} tokens", "135M", column(rounds, 0))
+    yield Result(*work, "bare loop", column(rounds, 1), "tok/s", ">= 0.95")
+    yield Result(*work, "Llama class", column(rounds, 2), "tok/s")
+    for name, start in SERVERS.items():
+        if start is None:
+            yield Result(*work, name, [], "tok/s")
+            continue
+        (pairs,) = alternate(3, partial(_beside, start, path))
+        length = f"Decode {pairs[0][2]:,} tokens"
+        yield Result(length, "135M", column(pairs, 0), name, column(pairs, 1), "tok/s")
+
+
+def _beside(start: Start, path: Path) -> tuple[float, float, int]:
+    """Ollama may end its reply early, and early tokens are quicker, so ours is cut to match."""
+    with tempfile.TemporaryDirectory() as home, start(Path(home), path) as ask:
+        theirs = ask([STORY], _TOKENS)
+    ours = isolated(_ours, path, theirs.reply_tokens)()
+    return ours, theirs.tokens_per_s, theirs.reply_tokens
+
+
+def _ours(path: Path, count: int, pace: Pace | None = None) -> float:
+    pace = pace or Pace()
+
+    def start_engine(listener: Listener) -> Engine:
+        def listen(event: Event) -> None:
+            listener(event)
+            if isinstance(event, TokenGenerated):
+                pace.token()
+
+        return EngineThread(listen, Cache(None))
+
+    flags = Flags(
+        model=str(path),
+        loading={"ctx": CONTEXT, "speculate": False},
+        sampling={"max_tokens": count, "ignore_eos": True, "seed": 1},
+    )
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["TERMCHAT_HOME"] = home
+        chat = Chat(
+            Workspace(flags), interactive=False, scratch=Path(home), start_engine=start_engine
+        )
+        chat.start()
+        chat.dialogue.drafting.type(STORY)
+        chat.send()
+        chat.wait_until(lambda: chat.dialogue.exchange.reply is None)
+        chat.close()
+    return pace.tokens_per_s
