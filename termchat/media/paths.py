@@ -57,14 +57,27 @@ def typed_path(text: str, base: Path) -> Path:
     return base / _local(_unquoted(text))
 
 
+def typed_files(text: str, base: Path) -> list[Path]:
+    """The files that `text` names where only paths are expected, so that bare names count."""
+    if paths := pasted_paths(text):
+        return paths
+    return _first_that_exist(_readings(text.strip(_AROUND)), base) if len(text) <= _MAX_LINE else []
+
+
 def _files_on(line: str) -> list[Path]:
     if len(line) > _MAX_LINE or not _STARTS_WITH_PATH.match(line):
         return []
-    for words in _readings(line.removeprefix("& ")):  # PowerShell's call operator
-        if all(map(_ROOTED.match, words)):
-            found = [next(filter(is_file, _spellings(word)), None) for word in words]
-            if all(found):
-                return [path.absolute() for path in found if path]
+    readings = _readings(line.removeprefix("& "))  # PowerShell's call operator
+    return _first_that_exist(
+        (words for words in readings if all(map(_ROOTED.match, words))), Path()
+    )
+
+
+def _first_that_exist(readings: Iterator[list[str]], base: Path) -> list[Path]:
+    for words in readings:
+        found = [next((p for p in _spellings(word) if is_file(base / p)), None) for word in words]
+        if all(found):
+            return [(base / path).absolute() for path in found if path]
     return []
 
 

@@ -69,6 +69,15 @@ async def test_a_typed_path_is_taken(launch, tmp_path, form):
         await user.until(lambda: user.attached == ["deep.txt"])
 
 
+@pytest.mark.parametrize("command", ["", "/attach "])
+async def test_several_bare_names_can_be_typed(launch, tmp_path, command):
+    (tmp_path / "my notes.txt").write_text("Notes")
+    async with launch() as user:
+        await user.press(*["ctrl+o"] * (not command))
+        await user.enter(f"{command}a.txt 'my notes.txt' inner/deep.txt")
+        await user.until(lambda: user.attached == ["a.txt", "my notes.txt", "deep.txt"])
+
+
 async def test_an_unreadable_folder_says_why_and_can_be_left(launch, monkeypatch, tmp_path):
     def scandir(path, real=os.scandir):
         if path == tmp_path / "inner":

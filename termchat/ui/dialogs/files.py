@@ -10,7 +10,7 @@ from textual.containers import Horizontal, Vertical
 
 from termchat.chat.browsing import PARENT, Item, filtered, glimpse, interpret, read_folder
 from termchat.core.errors import TermchatError
-from termchat.media.paths import pasted_paths
+from termchat.media.paths import typed_files
 from termchat.ui.dialogs.base import Picker
 from termchat.ui.text import Part, fitted, tail
 from termchat.ui.widgets.note import Note
@@ -69,7 +69,7 @@ class FileDialog(Picker[Item, list[Path]]):
     def pressed(self, key: str) -> bool:
         self.catch_up()
         item, typed = self.rows.current, self.field.value
-        if key == "enter" and typed and len(paths := pasted_paths(typed)) > 1:
+        if key == "enter" and typed and len(paths := typed_files(typed, self._folder)) > 1:
             self.finish(paths)
         elif key == "enter" and self._listed is None:
             self._choose_when_listed = True

@@ -7,7 +7,7 @@ from textual.app import SuspendNotSupported
 from termchat.chat.drafting import image_number
 from termchat.core.errors import TermchatError
 from termchat.core.prompt import File
-from termchat.media.paths import pasted_paths, typed_path
+from termchat.media.paths import typed_files, typed_path
 from termchat.ui.actions import slash_command
 from termchat.ui.handlers.base import Handlers
 from termchat.ui.widgets.attach_panel import Intent
@@ -65,7 +65,7 @@ class Writing(Handlers):
 
         state = self.chat.workspace.state
         if typed:
-            self.dialogue.attach(pasted_paths(typed) or [typed_path(typed, Path.cwd())])
+            self.dialogue.attach(typed_files(typed, Path.cwd()) or [typed_path(typed, Path.cwd())])
             return
 
         def attach(paths: list[Path]) -> None:
