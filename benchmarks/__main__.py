@@ -15,7 +15,7 @@ BENCHMARKS = {
     for benchmark in (
         *(decoding.decode, engine.prefill, engine.resume, engine.image, engine.speculation),
         *(engine.stop, engine.switches, conversation.conversation),
-        *(screen.streaming, screen.long_chat, screen.memory, launch.launch, launch.dialogs),
+        *(screen.streaming, screen.ui_thread, screen.memory, launch.launch, launch.dialogs),
         *(models.header, models.fit, models.import_memory, scaling.scaling, serving.serving),
     )
 }

@@ -15,7 +15,7 @@ class Pace:
     """Is told of each token. Its clock stands still while the others have their turns."""
 
     def __init__(self, hand_over: Callable[[], object] = lambda: None) -> None:
-        self._hand_over = hand_over
+        self.hand_over = hand_over
         self._count = 0
         self._spent = self._last = 0.0
 
@@ -27,7 +27,7 @@ class Pace:
         if self._count:
             self._spent += time.perf_counter() - self._last
         if self._count % _TOKENS_PER_TURN == 0:
-            self._hand_over()
+            self.hand_over()
         self._count += 1
         self._last = time.perf_counter()
 

@@ -1,8 +1,10 @@
 """Measures what the screen costs the model, in a real pseudo-terminal."""
 
+import signal
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -11,6 +13,7 @@ from benchmarks import native, oterm
 from benchmarks.app import running, seconds_until, settle
 from benchmarks.material import TUTORIAL
 from benchmarks.measure import Result, alternate, column, isolated
+from benchmarks.relay import Pace, relay
 from termchat.store.session_file import SessionFile
 from tests.support.real_models import TEXT, real_model
 from tests.support.terminal import Terminal
@@ -18,30 +21,28 @@ from tests.support.terminal import Terminal
 _TOKENS = 600
 _IDLE_S = 5
 _FLAGS = ("--max-tokens", _TOKENS, "--ignore-eos", "--seed", 1)
-_CORE = [100.0]
+_TURN_S = 0.7
 
 
 def streaming() -> Iterator[Result]:
     path = real_model(TEXT).path
-    ours, bare, peer = alternate(
+    pairs, peer = alternate(
         5,
-        _new_chat,
-        isolated(native.bare_decode, path, 50, _TOKENS),
-        (lambda: oterm.on_screen(path, TUTORIAL, _TOKENS)) if oterm.AVAILABLE else None,
+        partial(relay, _on_screen, partial(native.bare_decode, path, 50, _TOKENS)),
+        partial(oterm.on_screen, path, TUTORIAL, _TOKENS) if oterm.AVAILABLE else None,
     )
-    work = ("Tokens on screen, Markdown with code", "135M", column(ours, 0))
-    yield Result(*work, "bare loop", bare, "tok/s", ">= 0.8")
+    work = ("Tokens on screen, Markdown with code", "135M", column(pairs, 0))
+    yield Result(*work, "bare loop", column(pairs, 1), "tok/s", ">= 0.8")
     yield Result(*work, "oterm on Ollama", peer, "tok/s")
-    yield from _thread_results("new chat", column(ours, 1), column(ours, 2))
 
 
-def long_chat() -> Iterator[Result]:
-    def once() -> tuple[float, float]:
-        with running(*_FLAGS, "--ctx", 2048, messages=10_000) as term:
-            return _stream(term)[1:]
-
-    (rounds,) = alternate(3, once)
-    yield from _thread_results("10,000 messages", column(rounds, 0), column(rounds, 1))
+def ui_thread() -> Iterator[Result]:
+    chats = {"new chat": 0, "10,000 messages": 10_000}
+    loads = alternate(3, *(partial(_ui_load, messages) for messages in chats.values()))
+    for subject, rounds in zip(chats, loads, strict=True):
+        for index, (when, target) in enumerate([("streaming", "<= 0.06"), ("idle", "<= 0.01")]):
+            work = (f"UI thread while {when}", subject, column(rounds, index))
+            yield Result(*work, "one core", [100], "%", target)
 
 
 def memory() -> Iterator[Result]:
@@ -55,33 +56,48 @@ def memory() -> Iterator[Result]:
     yield Result(work, f"135M, {bare:.0f} MB bare", [ours - bare], "allowance", [120], "MB", "<= 1")
 
 
-def _new_chat() -> tuple[float, float, float]:
+def _on_screen(pace: Pace) -> float:
+    """From the first token until the reply's last line is drawn. Between turns, the app is stopped.
+
+    Its timers run on meanwhile, so it draws and saves a little more often than it otherwise would.
+    """
     with tempfile.TemporaryDirectory() as home, running(*_FLAGS, home=Path(home)) as term:
-        elapsed, busy, idle = _stream(term)
+        _type_the_question(term)
+        since, spent = len(term.output), 0.0
+        term.press("enter")
+        while term.output.find(b"tok/s", since) < 0:
+            started = time.perf_counter()
+            while term.output.find(b"tok/s", since) < 0 and time.perf_counter() < started + _TURN_S:
+                term.read(0.1)
+            spent += time.perf_counter() - started
+            term.process.send_signal(signal.SIGSTOP)
+            pace.hand_over()
+            term.process.send_signal(signal.SIGCONT)
+            assert term.process.poll() is None
         reply = SessionFile(*Path(home).glob("termchat/sessions/*.toml")).read().branch()[-1]
-    assert "```" in reply.text
-    return (_TOKENS - 1) / (elapsed - reply.timings.first_token_s), busy, idle
+    assert "```" in reply.text and reply.timings.first_token_s < _TURN_S
+    return (_TOKENS - 1) / (spent - reply.timings.first_token_s)
 
 
-def _stream(term: Terminal) -> tuple[float, float, float]:
-    """Seconds from Enter to the reply's last line, and the UI thread's load then and afterwards."""
+def _ui_load(messages: int) -> tuple[float, float]:
+    """The UI thread's share of a core, in percent, from Enter to the reply's end and afterwards."""
+    with running(*_FLAGS, "--ctx", 2048, messages=messages) as term:
+        _type_the_question(term)
+        before = _ui_seconds(term)
+        elapsed = seconds_until(term, "\r", "tok/s")
+        busy = (_ui_seconds(term) - before) / elapsed
+        settle(term)
+        before = _ui_seconds(term)
+        term.idle(_IDLE_S)
+        return 100 * busy, 100 * (_ui_seconds(term) - before) / _IDLE_S
+
+
+def _type_the_question(term: Terminal) -> None:
     settle(term)
     term.type(TUTORIAL)
     settle(term)
-    before = _ui_seconds(term)
-    elapsed = seconds_until(term, "\r", "tok/s")
-    busy = (_ui_seconds(term) - before) / elapsed
-    settle(term)
-    before, started = _ui_seconds(term), time.perf_counter()
-    term.idle(_IDLE_S)
-    return elapsed, 100 * busy, 100 * (_ui_seconds(term) - before) / (time.perf_counter() - started)
 
 
 def _ui_seconds(term: Terminal) -> float:
     thread = psutil.Process(term.process.pid).threads()[0]
     return thread.user_time + thread.system_time
-
-
-def _thread_results(subject: str, busy: list[float], idle: list[float]) -> Iterator[Result]:
-    yield Result("UI thread while streaming", subject, busy, "one core", _CORE, "%", "<= 0.06")
-    yield Result("UI thread when idle", subject, idle, "one core", _CORE, "%", "<= 0.01")
