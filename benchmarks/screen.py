@@ -67,12 +67,12 @@ def _on_screen(pace: Pace) -> float:
         term.press("enter")
         while term.output.find(b"tok/s", since) < 0:
             started = time.perf_counter()
+            term.process.send_signal(signal.SIGCONT)
             while term.output.find(b"tok/s", since) < 0 and time.perf_counter() < started + _TURN_S:
                 term.read(0.1)
-            spent += time.perf_counter() - started
             term.process.send_signal(signal.SIGSTOP)
+            spent += time.perf_counter() - started
             pace.hand_over()
-            term.process.send_signal(signal.SIGCONT)
             assert term.process.poll() is None
         reply = SessionFile(*Path(home).glob("termchat/sessions/*.toml")).read().branch()[-1]
     assert "```" in reply.text and reply.timings.first_token_s < _TURN_S
