@@ -19,7 +19,7 @@ async def capture(home: Path) -> str:
     os.environ["TERMCHAT_HOME"] = str(home)
     name = real_model(LARGER_TEXT).name
     (home / "models").symlink_to(MODELS_FOLDER)
-    chat = Chat(Workspace(Flags(model=name, sampling={"seed": 4})))
+    chat = Chat(Workspace(Flags(model=name, sampling={"seed": 1})))
     app = TermchatApp(chat)
     async with app.run_test(size=(110, 30)) as pilot:
         app.main.composer.add(_QUESTION)
