@@ -32,8 +32,9 @@ def drill(home: Path, kills: int, seed: int = 0) -> int:
                 term.type(f" message-{round_}-{number}.\r")
                 term.idle(min(left, chance.uniform(0.01, 0.2)))
             term.process.kill()
-            # In the transcript, as opposed to the composer or the title, a message is indented.
-            sent |= set(re.findall(r"(?m)^  +(message-\d+-\d+\.)", term.screen))
+            # The transcript's messages are indented, unlike the title, and lie above the composer.
+            transcript = term.screen.partition("❯")[0]
+            sent |= set(re.findall(r"(?m)^ {2,3}(message-\d+-\d+\.)", transcript))
         conversations = [SessionFile(path).read() for path in home.glob("termchat/sessions/*.toml")]
         for path in home.glob("termchat/state/**/*.toml"):
             read_toml(path, "config")
