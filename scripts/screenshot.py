@@ -21,7 +21,7 @@ async def capture(home: Path) -> str:
     (home / "models").symlink_to(MODELS_FOLDER)
     chat = Chat(Workspace(Flags(model=name, sampling={"seed": 1})))
     app = TermchatApp(chat)
-    async with app.run_test(size=(110, 30)) as pilot:
+    async with app.run_test(size=(110, 33)) as pilot:
         app.main.composer.add(_QUESTION)
         await pilot.press("enter")
         while chat.dialogue.exchange.reply:
