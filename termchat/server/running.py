@@ -81,10 +81,8 @@ class Server(uvicorn.Server):
             raise self._failure
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        loop, link = asyncio.get_running_loop(), self._link
-        link.wake = lambda: loop.call_soon_threadsafe(
-            lambda: loop.call_later(link.rest_s, link.pump)
-        )
+        loop = asyncio.get_running_loop()
+        self._link.wake = lambda: loop.call_soon_threadsafe(self._woken)
         if self._offers.default:
             self._lender.lend(Order(self._offers.default), self._on_first_load)
         await super().startup(sockets)
@@ -93,6 +91,12 @@ class Server(uvicorn.Server):
         self._link.wake = lambda: None
         self._lender.close()  # first, so that each open request ends with a reason
         await super().shutdown(sockets)
+
+    def _woken(self) -> None:
+        if delay := self._link.rest_s:
+            asyncio.get_running_loop().call_later(delay, self._link.pump)
+        else:  # not through a timer, which a later request could overtake
+            self._link.pump()
 
     def _on_first_load(self, event: Event) -> None:
         match event:
