@@ -74,7 +74,7 @@ def _termchat(home: Path, model: Path) -> Iterator[Ask]:
             timings.first_token_s,
             timings.tokens_per_s,
             reply.usage.prompt_tokens,
-            count,
+            reply.usage.completion_tokens,
         )
 
     with Driver(Cache(home)) as driver:

@@ -35,8 +35,8 @@ class BareLoop:
         return int(np.ctypeslib.as_array(logits, (self._size,)).argmax())
 
 
-def bare_decode(path: Path, prompt_tokens: int, count: int, pace: Pace | None = None) -> float:
-    loop, pace, tokens = BareLoop(path), pace or Pace(), _filler(prompt_tokens)
+def bare_decode(path: Path, prompt_tokens: int, count: int, pace: Pace) -> float:
+    loop, tokens = BareLoop(path), _filler(prompt_tokens)
     for _ in range(count):
         tokens = [loop.step(tokens)]
         pace.token()
