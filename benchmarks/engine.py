@@ -16,7 +16,7 @@ from benchmarks.material import CODE, CONTEXT, MISSPELT, STORY, document
 from benchmarks.measure import Result, alternate, column, isolated
 from benchmarks.servers import SERVERS, Start, on_each
 from termchat.core import protocol as p
-from termchat.core.prompt import File, Turn
+from termchat.core.message import ImagePart, Message
 from tests.support.driver import Driver, Outcome, chat
 from tests.support.real_models import LARGER_TEXT, TEXT, VISION, real_model
 from tests.support.samples import disc, encoded
@@ -143,7 +143,7 @@ def _prefill(path: Path) -> float:
 def _follow_up(path: Path, mmproj: Path, png: bytes) -> float:
     with Driver() as driver:
         driver.load(path, mmproj, ctx=CONTEXT, speculate=False, image_detail="full")
-        question = Turn("user", _QUESTIONS[0], (File("circle.png", "image", png),))
+        question = Message.of("user", _QUESTIONS[0], (ImagePart("circle.png", png),))
         first = driver.generate(chat(question), max_tokens=8, temperature=0)
         second = driver.generate(
             chat(question, first.text, _QUESTIONS[1]), max_tokens=1, temperature=0

@@ -3,7 +3,8 @@
 import random
 from pathlib import Path
 
-from termchat.core.conversation import Conversation, Message, now
+from termchat.core.conversation import Conversation, now
+from termchat.core.message import Message
 from termchat.store.session_file import SessionFile
 
 CONTEXT = 8192
@@ -68,6 +69,8 @@ def exchanges(messages: int) -> list[tuple[str, str]]:
 def save_conversation(path: Path, messages: int) -> Path:
     conversation = Conversation(title=f"Problems {path.stem}", created=now(), head=messages)
     for index, (role, text) in enumerate(exchanges(messages)):
-        conversation.messages[index + 1] = Message(index + 1, index, role, text, now())
+        conversation.messages[index + 1] = Message.of(
+            role, text, id=index + 1, parent=index, created=now()
+        )
     SessionFile(path).write(conversation)
     return path

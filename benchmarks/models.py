@@ -19,7 +19,8 @@ from pathlib import Path
 
 from benchmarks.measure import Result, alternate
 from termchat.core.loading import LoadOptions, LocalModel
-from termchat.core.prompt import File, Prompt, Turn
+from termchat.core.message import ImagePart, Message
+from termchat.core.prompt import Prompt
 from termchat.core.protocol import Command, Event, Generate, Load, ReplyFinished, RequestFailed
 from termchat.core.sampling import Sampling
 from termchat.models.fit import estimate
@@ -106,12 +107,12 @@ def _fill_context(model: LocalModel) -> None:
     """Answer a question that takes most of the context, with a picture if the model sees."""
     from termchat.engine.thread import EngineThread
 
-    files = (File("photo.png", "image", _picture()),) if model.mmproj else ()
+    files = (ImagePart("photo.png", _picture()),) if model.mmproj else ()
     text = "apple " * (_CONTEXT - 700)
     sampling = Sampling(temperature=0, max_tokens=16, ignore_eos=True)
     commands: list[Command] = [
         Load(1, model),
-        Generate(2, Prompt((Turn("user", text, files),)), sampling),
+        Generate(2, Prompt((Message.of("user", text, files),)), sampling),
     ]
     events: queue.SimpleQueue[Event] = queue.SimpleQueue()
     with closing(EngineThread(events.put, Cache(None))) as engine:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.material import document, save_conversation
 from benchmarks.measure import Result, alternate, column, isolated
-from termchat.core.prompt import File
+from termchat.core.message import ImagePart
 from termchat.media.documents import decode_text
 from termchat.media.images import load_image
 from termchat.store.session_file import SessionFile
@@ -70,4 +70,4 @@ def _write_image(path: Path, times: int) -> Path:
 
 
 def _read_image(path: Path) -> None:
-    load_image(File(path.name, "image", path), 10**6)
+    load_image(ImagePart(path.name, path), 10**6)

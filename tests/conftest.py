@@ -2,7 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from termchat.models import hub as hub_client
-from termchat.models import places
+from termchat.models import locations
 from termchat.system.folders import Folders
 from tests.support.hub import serving
 
@@ -28,7 +28,7 @@ def folders(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TERMCHAT_HOME", str(home / "termchat"))
     for name in (*OTHER_PROGRAMS, "XDG_CACHE_HOME", "NO_COLOR", "VISUAL", "EDITOR"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(places, "_OLLAMA_SERVICE", home / "no-service")
+    monkeypatch.setattr(locations, "_OLLAMA_SERVICE", home / "no-service")
     return Folders.locate()
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from termchat.chat.drafting import measure
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import File
+from termchat.core.message import Attachment, ImagePart
 from termchat.core.text import byte_size
 from termchat.media.intake import is_image
 from termchat.media.paths import typed_path
@@ -65,7 +65,7 @@ def filtered(items: Sequence[Item], typed: str, *, hidden: bool) -> list[Item]:
     return [PARENT, *found] if typed == PARENT.name else found
 
 
-def glimpse(path: Path) -> tuple[File | None, str]:
+def glimpse(path: Path) -> tuple[Attachment | None, str]:
     """The file if it is an image, and a caption: its size, and how a text begins."""
     try:
         if not path.is_file():  # opening a pipe would block
@@ -76,7 +76,7 @@ def glimpse(path: Path) -> tuple[File | None, str]:
     except OSError as error:
         return None, f"Cannot be read: {error.strerror}."
     if is_image(start):
-        image = File(path.name, "image", path)
+        image = ImagePart(path.name, path)
         return image, f"{measure(image)} · {size}"
     binary = b"\0" in start or start.startswith(b"%PDF")
     return None, size if binary else f"{size}\n\n{start.decode(errors='replace')}"

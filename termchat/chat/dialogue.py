@@ -20,9 +20,8 @@ from termchat.chat.updates import (
     Observer,
     StatusChanged,
 )
-from termchat.core.conversation import Attachment, Draft, FinishReason, Message
 from termchat.core.errors import ContextOverflowError, TermchatError
-from termchat.core.prompt import File
+from termchat.core.message import Attachment, DocumentPart, FinishReason, Message
 from termchat.core.protocol import TokenProbability
 from termchat.core.text import printable
 from termchat.media.paths import pasted_paths
@@ -71,7 +70,7 @@ class Dialogue:
         edited = self.conversation.messages.get(drafting.editing or 0)
         if drafting.reading:
             self._tell(Noticed("A file is still being attached. Send again in a moment."))
-        if drafting.reading or not drafting.draft:
+        if drafting.reading or drafting.draft.is_blank:
             return False
         rewrites_reply = edited is not None and edited.role == "assistant"
         if not (
@@ -83,7 +82,7 @@ class Dialogue:
             edited = self.conversation.messages.get(edited.id)
         parent, draft = self.draft_parent, drafting.take()
         if edited and rewrites_reply:
-            self.conversation.add(parent, "assistant", draft.text)
+            self.conversation.add(parent, Message.of("assistant", draft.text))
             self._changed()
         elif self.exchange.reply:
             drafting.waiting.append(draft)
@@ -93,7 +92,7 @@ class Dialogue:
         drafting.save()
         return True
 
-    def attach(self, sources: Sequence[Path | File]) -> None:
+    def attach(self, sources: Sequence[Path | Attachment]) -> None:
         self.drafting.attach(sources, vision=not self._model.blind, added=self._can_see)
 
     def paste(self, text: str) -> bool:
@@ -101,7 +100,7 @@ class Dialogue:
         if paths := pasted_paths(text):
             self.attach(paths)
         elif len(text) > _LONGEST_TYPED_PASTE and text.strip():
-            self.attach([File("pasted text", "document", printable(text).encode())])
+            self.attach([DocumentPart("pasted text", printable(text).encode())])
         else:
             return False
         return True
@@ -138,7 +137,7 @@ class Dialogue:
             self._branch(message.parent, "".join(t.token for t in tokens), message.thinking, tokens)
 
     def edit(self, message: Message) -> None:
-        self.drafting.begin_edit(message.id, Draft(message.text, message.attachments))
+        self.drafting.begin_edit(message.id, Message.of("user", message.text, message.attachments))
 
     def switch(self, message_id: int, step: int) -> None:
         """Show the branch of an earlier or a later sibling."""
@@ -193,13 +192,15 @@ class Dialogue:
         elif self._can_reply():
             self.exchange.score(message, show)
 
-    def _ask(self, parent: int, draft: Draft, edited: int | None = None) -> None:
+    def _ask(self, parent: int, draft: Message, edited: int | None = None) -> None:
         conversation, drafting = self.conversation, self.drafting
         head, title, new = conversation.head, conversation.title, not self.session.file
         self._again = self.send
         conversation.title = automatic = title or automatic_title(draft)
-        question = conversation.add(parent, "user", draft.text, attachments=draft.attachments)
-        reply = conversation.add(question.id, "assistant", "")
+        question = conversation.add(
+            parent, Message.of("user", draft.text, attachments=draft.attachments)
+        )
+        reply = conversation.add(question.id, Message.of("assistant", ""))
 
         def undo() -> None:
             if edited in conversation.messages and drafting.editing is None:
@@ -227,7 +228,7 @@ class Dialogue:
         if parent in self.conversation.messages and self._can_reply():
             head = self.conversation.head
             self._again = lambda: self._branch(parent, text, thinking, known)
-            reply = self.conversation.add(parent, "assistant", text, thinking=thinking)
+            reply = self.conversation.add(parent, Message.of("assistant", text, thinking=thinking))
             self.exchange.start(reply, lambda: self._withdraw([reply.id], head), known or [])
 
     def _resume_last(self) -> None:

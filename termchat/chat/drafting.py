@@ -4,15 +4,13 @@ import re
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from termchat.chat.link import Link
 from termchat.chat.session import Session
 from termchat.chat.updates import DraftChanged, Failed, Observer, StatusChanged
-from termchat.core.conversation import Attachment, Draft
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import File
+from termchat.core.message import Attachment, Message
 from termchat.core.text import byte_size, valid_unicode
 from termchat.store.attachments import store_attachment
 from termchat.store.drafts import Drafts
@@ -27,38 +25,38 @@ class Drafting:
     def __init__(self, session: Session, drafts: Drafts | None, link: Link, tell: Observer) -> None:
         self._session, self._drafts, self._link, self._tell = session, drafts, link, tell
         self._saved_under = self._owner
-        self.draft = self._saved = drafts.read(self._owner) if drafts else Draft()
-        self.waiting: deque[Draft] = deque()
+        self.draft = self._saved = drafts.read(self._owner) if drafts else Message()
+        self.waiting: deque[Message] = deque()
         self.editing: int | None = None
         """The message that the draft will become a sibling of."""
         self.reading = 0
         """How many files are still being attached."""
-        self._set_aside = self._unedited = Draft()
+        self._set_aside = self._unedited = Message()
 
     @property
-    def unsent(self) -> Draft:
+    def unsent(self) -> Message:
         return _joined(*self.waiting, self.draft, self._set_aside)
 
     def type(self, text: str) -> None:
-        self.draft = replace(self.draft, text=valid_unicode(text))
+        self.draft = self.draft.revised(text=valid_unicode(text))
 
     def rewrite(self, before: str, after: str) -> None:
         """Take an editor's version of the text, keeping what was given back while it was open."""
         returned = self.draft.text.removesuffix(before).rstrip("\n")
-        self.put(replace(self.draft, text="\n\n".join(filter(None, (returned, after)))))
+        self.put(self.draft.revised(text="\n\n".join(filter(None, (returned, after)))))
 
-    def put(self, draft: Draft) -> None:
+    def put(self, draft: Message) -> None:
         self.draft = draft
         self._tell(DraftChanged())
 
-    def take(self) -> Draft:
+    def take(self) -> Message:
         """Empty the composer, which ends an edit."""
         draft, aside = self.draft, self._set_aside
-        self.editing, self._set_aside = None, Draft()
+        self.editing, self._set_aside = None, Message()
         self.put(aside)
         return draft
 
-    def give_back(self, *drafts: Draft) -> None:
+    def give_back(self, *drafts: Message) -> None:
         """Return unsent messages, ahead of what is being written.
 
         They do not join an edit, since cancelling that would throw them away.
@@ -70,7 +68,7 @@ class Drafting:
         else:
             self._set_aside = _joined(*returned, self._set_aside)
 
-    def begin_edit(self, message_id: int, draft: Draft) -> None:
+    def begin_edit(self, message_id: int, draft: Message) -> None:
         if self.editing is None or self.draft != self._unedited:
             self._set_aside = _joined(self.draft, self._set_aside)
         self.editing, self._unedited = message_id, draft
@@ -89,7 +87,7 @@ class Drafting:
 
     def attach(
         self,
-        sources: Sequence[Path | File],
+        sources: Sequence[Path | Attachment],
         *,
         vision: bool,
         added: Callable[[list[Attachment]], object],
@@ -124,7 +122,7 @@ class Drafting:
 
     def add(self, attachment: Attachment) -> None:
         if attachment not in self.draft.attachments:
-            self.put(replace(self.draft, attachments=(*self.draft.attachments, attachment)))
+            self.put(self.draft.revised(attachments=(*self.draft.attachments, attachment)))
 
     def detach(self, index: int) -> None:
         """Remove an attachment and its tag. Later images' tags go on naming the same images."""
@@ -136,7 +134,7 @@ class Drafting:
             }
             text = _TAG.sub(lambda tag: moves.get(int(tag[1]), tag[0]), text)
         del attachments[index]
-        self.put(Draft(text, tuple(attachments)))
+        self.put(Message.of("user", text, tuple(attachments)))
 
     def save(self) -> None:
         """Called every tick. A failure is tried again, and the session reports a bad disk."""
@@ -145,7 +143,7 @@ class Drafting:
             with suppress(TermchatError):
                 self._drafts.write(owner, whole)
                 if owner != self._saved_under:
-                    self._drafts.write(self._saved_under, Draft())
+                    self._drafts.write(self._saved_under, Message())
                 self._saved, self._saved_under = whole, owner
 
     def put_away(self) -> None:
@@ -153,7 +151,7 @@ class Drafting:
         self.save()
         if (
             self._drafts
-            and self.unsent
+            and not self.unsent.is_blank
             and (theirs := self._drafts.read(self._owner)) != self._saved
         ):
             with suppress(TermchatError):
@@ -164,7 +162,7 @@ class Drafting:
         return self._session.owner or owner_of(self._session.folder)
 
 
-def stored(folder: Path, source: Path | File, *, vision: bool) -> list[Attachment]:
+def stored(folder: Path, source: Path | Attachment, *, vision: bool) -> list[Attachment]:
     """Check a file, and copy it beside the sessions. A scanned PDF becomes its pages."""
     from termchat.media.intake import take
 
@@ -173,7 +171,7 @@ def stored(folder: Path, source: Path | File, *, vision: bool) -> list[Attachmen
     return [store_attachment(folder, file) for file in files]
 
 
-def measure(file: File | None) -> str:
+def measure(file: Attachment | None) -> str:
     """An image's size in pixels, or a document's in bytes."""
     with suppress(TermchatError, OSError):
         if file and file.kind == "image":
@@ -185,22 +183,22 @@ def measure(file: File | None) -> str:
     return "missing"
 
 
-def image_number(draft: Draft, index: int) -> int | None:
+def image_number(draft: Message, index: int) -> int | None:
     """The N of an attachment's `[img-N]` tag; None for a document."""
     kinds = [attachment.kind for attachment in draft.attachments]
     return kinds[:index].count("image") if kinds[index] == "image" else None
 
 
-def _joined(*drafts: Draft) -> Draft:
+def _joined(*drafts: Message) -> Message:
     texts: list[str] = []
     attachments: tuple[Attachment, ...] = ()
-    for draft in filter(None, drafts):
+    for draft in (each for each in drafts if not each.is_blank):
         texts.append(_shifted(draft, sum(each.kind == "image" for each in attachments)))
         attachments += draft.attachments
-    return Draft("\n\n".join(filter(None, texts)), attachments)
+    return Message.of("user", "\n\n".join(filter(None, texts)), attachments)
 
 
-def _shifted(draft: Draft, by: int) -> str:
+def _shifted(draft: Message, by: int) -> str:
     count = sum(attachment.kind == "image" for attachment in draft.attachments)
     moves = {number: f"[img-{number + by}]" for number in range(count)}
     return _TAG.sub(lambda tag: moves.get(int(tag[1]), tag[0]), draft.text) if by else draft.text

@@ -19,8 +19,8 @@ from termchat.chat.updates import (
     ReplyGrew,
     StatusChanged,
 )
-from termchat.core.conversation import Draft, FinishReason, Message
 from termchat.core.errors import TermchatError
+from termchat.core.message import FinishReason, Message
 from termchat.core.protocol import (
     Command,
     Event,
@@ -121,7 +121,7 @@ class Exchange:
         if self.reply and any(grown := self.reply.absorb()):
             self._tell(ReplyGrew(self.reply.message, *grown))
 
-    def prepare(self, parent: int, draft: Draft) -> None:
+    def prepare(self, parent: int, draft: Message) -> None:
         """Have the engine work ahead on a message that would follow `parent`."""
         messages = spoken(self._session.conversation.branch(parent))
         prompt = prompt_for(self._session, self._tuning, messages)

@@ -138,7 +138,7 @@ class Lender:
             loan.tell(ReplyFinished(0, "stop"), last=True)
             return
         # The app shows what a model does not see. A caller cannot be shown, so it is refused.
-        if not info.vision and any(turn.files for turn in prompt.turns):
+        if not info.vision and any(turn.attachments for turn in prompt.messages):
             problem = "This model reads text only. Name a vision model, or leave out the images."
             self._fail(loan, TermchatError("attachment", problem))
             return

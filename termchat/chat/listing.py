@@ -33,7 +33,7 @@ class Offer:
 class Listing:
     offers: list[Offer]
     problems: list[str]
-    memory: fit.Memory
+    memory: fit.FreeMemory
 
 
 def local_listing(workspace: Workspace, shelf: Shelf) -> Listing:
@@ -54,7 +54,7 @@ def local_listing(workspace: Workspace, shelf: Shelf) -> Listing:
     return Listing(offers, scan.problems, memory)
 
 
-def local_offer(entry: ModelEntry, options: LoadOptions, memory: fit.Memory) -> Offer:
+def local_offer(entry: ModelEntry, options: LoadOptions, memory: fit.FreeMemory) -> Offer:
     header = entry.header
     needs, verdict = fit.assess(header, entry.projector, options, memory)
     return Offer(
@@ -106,7 +106,7 @@ def context_that_fits(
 
 
 def _download(
-    name: str, source: str, size: int, memory: fit.Memory, note: str, preferred: bool
+    name: str, source: str, size: int, memory: fit.FreeMemory, note: str, preferred: bool
 ) -> Offer:
     return Offer(
         "download",

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from termchat.chat.session import Session
 from termchat.chat.tuning import Tuning
-from termchat.core.conversation import Draft, Message
-from termchat.core.prompt import Prompt, Turn
-from termchat.store.attachments import locate_all
+from termchat.core.message import Message
+from termchat.core.prompt import Prompt
+from termchat.store.attachments import located
 
 
 def spoken(branch: Sequence[Message], continued: int | None = None) -> list[Message]:
@@ -20,14 +20,11 @@ def spoken(branch: Sequence[Message], continued: int | None = None) -> list[Mess
 
 
 def prompt_for(session: Session, tuning: Tuning, messages: Sequence[Message]) -> Prompt:
-    turns = tuple(
-        Turn(m.role, m.text, locate_all(session.folder, m.attachments), m.thinking)
-        for m in messages
-    )
+    turns = tuple(located(session.folder, m) for m in messages)
     created = session.conversation.created
     return Prompt(turns, tuning.system, tuning.think, date=created, owner=session.owner)
 
 
-def with_draft(prompt: Prompt, folder: Path, draft: Draft) -> Prompt:
-    turn = Turn("user", draft.text, locate_all(folder, draft.attachments))
-    return replace(prompt, turns=(*prompt.turns, turn))
+def with_draft(prompt: Prompt, folder: Path, draft: Message) -> Prompt:
+    turn = located(folder, draft)
+    return replace(prompt, messages=(*prompt.messages, turn))

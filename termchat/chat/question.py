@@ -19,9 +19,8 @@ from termchat.chat.updates import (
 )
 from termchat.chat.workspace import Workspace
 from termchat.core.answer import Answer
-from termchat.core.conversation import Draft, Timings, Usage
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import File
+from termchat.core.message import Attachment, Message, Timings, Usage
 from termchat.core.protocol import Event, PromptRendered, Render, RequestFailed
 from termchat.core.text import valid_unicode
 
@@ -36,7 +35,7 @@ class Question:
         self,
         workspace: Workspace,
         text: str,
-        files: Sequence[Path | File] = (),
+        files: Sequence[Path | Attachment] = (),
         *,
         session: Path | None = None,
         save: bool = False,
@@ -85,15 +84,15 @@ class Question:
                 raise error
         raise self._error or TermchatError("engine", "The engine did not render the prompt.")
 
-    def _start(self, folder: Path | None = None) -> Draft:
+    def _start(self, folder: Path | None = None) -> Message:
         self._chat.start()
         if self._error:
             raise self._error
         folder = folder or self._chat.dialogue.session.folder
         vision = not self._chat.model.blind
         attachments = [a for file in self._files for a in stored(folder, file, vision=vision)]
-        draft = Draft(self._text, tuple(attachments))
-        if not draft:
+        draft = Message.of("user", self._text, tuple(attachments))
+        if draft.is_blank:
             raise TermchatError("setting", "The prompt is empty. Give some text, or attach a file.")
         return draft
 

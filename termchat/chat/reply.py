@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from termchat.chat.session import Session
-from termchat.core.conversation import FinishReason, Message
+from termchat.core.message import FinishReason, Message
 from termchat.core.protocol import ReplyFinished, TokenGenerated, TokenProbability
 
 

@@ -13,12 +13,12 @@ from termchat.chat.updates import (
     SettingsChanged,
     StatusChanged,
 )
-from termchat.core.conversation import Attachment, Conversation
+from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import File
+from termchat.core.message import Attachment
 from termchat.core.text import valid_unicode
 from termchat.store.attachments import copy_attachments, locate, store_attachment
-from termchat.store.library import Library
+from termchat.store.library import SessionLibrary
 from termchat.store.session_file import ChangedOnDiskError, SessionFile
 from termchat.system.cache import owner_of
 
@@ -34,7 +34,7 @@ class Session:
         conversation: Conversation,
         file: SessionFile | None,
         folder: Path,
-        library: Library | None,
+        library: SessionLibrary | None,
         tell: Observer,
     ) -> None:
         """`library` gives a new conversation its file. With neither, nothing is saved."""
@@ -51,7 +51,7 @@ class Session:
     def owner(self) -> str:
         return owner_of(self.file.path) if self.file else ""
 
-    def locate(self, attachment: Attachment) -> File | None:
+    def locate(self, attachment: Attachment) -> Attachment | None:
         return locate(self.folder, attachment)
 
     def touch(self) -> None:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from termchat.core.conversation import Message
 from termchat.core.errors import TermchatError
+from termchat.core.message import Message
 from termchat.core.protocol import ReplyFinished, TokenProbability
 
 

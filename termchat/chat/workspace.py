@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from termchat.core.parameters import Overrides
 from termchat.store.config import load_config
-from termchat.store.library import Library
+from termchat.store.library import SessionLibrary
 from termchat.store.state import StateFile
 from termchat.system.cache import Cache
 from termchat.system.folders import Folders
@@ -39,7 +39,7 @@ class Workspace:
         self.config = load_config(self.folders.config_file)
         self.cache = Cache(self.folders.cache if flags.cache else None, self.config.cache_limit)
         self.state = StateFile(self.folders.state)
-        self.library = Library(self.folders, self.cache)
+        self.library = SessionLibrary(self.folders, self.cache)
 
     @cached_property
     def catalog(self) -> "Catalog":

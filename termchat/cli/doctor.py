@@ -19,7 +19,7 @@ from termchat.models import gpu
 from termchat.models.catalog import Catalog
 from termchat.models.memory import free_memory
 from termchat.store.config import Config, load_config
-from termchat.store.library import Library
+from termchat.store.library import SessionLibrary
 from termchat.system.cache import Cache
 from termchat.system.folders import Folders
 from termchat.ui.keymap import Keymap
@@ -126,7 +126,7 @@ def _files(folders: Folders) -> Iterator[_Finding]:
     except TermchatError as error:
         problems.append(error.message)
     themes, bad_themes = load_themes(folders.themes)
-    sessions = Library(folders, Cache(None)).summaries()
+    sessions = SessionLibrary(folders, Cache(None)).summaries()
     scan = Catalog(folders.models, config.model_folders).scan()
     sound = (
         counted(sum(not summary.problem for summary in sessions), "conversation"),

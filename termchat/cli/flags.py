@@ -9,6 +9,7 @@ import click
 from termchat.chat.workspace import Flags, Workspace
 from termchat.core.errors import TermchatError
 from termchat.core.loading import LOADING
+from termchat.core.message import DocumentPart
 from termchat.core.parameters import Parameter, Table, Value
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import valid_unicode
@@ -157,10 +158,9 @@ def _parser(row: Parameter) -> Callable[[click.Context, click.Parameter, Any], V
 
 
 def _read(path: Path) -> str:
-    from termchat.core.prompt import File
     from termchat.media.documents import document_text
 
-    return document_text(File(path.name, "document", path.expanduser()))
+    return document_text(DocumentPart(path.name, path.expanduser()))
 
 
 def _complete_model(_: click.Context, __: click.Parameter, typed: str) -> list[str]:

@@ -16,7 +16,7 @@ from termchat.cli.flags import SectionedCommand, chat_flags, flags_from, session
 from termchat.cli.main import FAILED, INTERRUPTED
 from termchat.core.answer import Answer
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import File
+from termchat.core.message import Attachment
 from termchat.core.text import counted, printable
 
 _STDIN = "standard input"
@@ -59,7 +59,7 @@ def run(prompt: str, save: bool, as_json: bool, show_prompt: bool, **params: Any
     return FAILED if answer.error else INTERRUPTED if answer.finish_reason == "cancelled" else 0
 
 
-def _with_stdin(prompt: str, files: list[Path | File]) -> tuple[str, list[Path | File]]:
+def _with_stdin(prompt: str, files: list[Path | Attachment]) -> tuple[str, list[Path | Attachment]]:
     if sys.stdin is None or sys.stdin.isatty():
         return prompt, files
     from termchat.media.documents import document_text

@@ -11,7 +11,7 @@ from termchat.cli.flags import SectionedCommand, engine_flags, flags_from
 from termchat.core.errors import TermchatError
 from termchat.core.text import printable
 from termchat.engine.thread import EngineThread
-from termchat.server.access import KEY_VARIABLE, Access
+from termchat.server.access import KEY_VARIABLE, AccessPolicy
 
 
 @click.command(cls=SectionedCommand, context_settings={"show_default": True})
@@ -51,7 +51,7 @@ def serve(
     if flags.mmproj and not flags.model:
         raise click.UsageError("--mmproj needs -m, to say which model it belongs to.")
     address = resolve(host)
-    access = Access(address, api_key.strip(), (host, *allow_host))
+    access = AccessPolicy(address, api_key.strip(), (host, *allow_host))
     workspace = Workspace(flags)
     with listen(address, port) as listener:
         server = Server(

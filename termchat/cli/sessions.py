@@ -12,7 +12,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.text import counted, one_line, printable, valid_unicode
 
 if TYPE_CHECKING:
-    from termchat.store.library import Library, Summary
+    from termchat.store.library import SessionLibrary, Summary
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 _json_flag = click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
@@ -144,9 +144,9 @@ def _inherited(name: str) -> Any:
     return context.params[name] if context else None
 
 
-def _library() -> "Library":
+def _library() -> "SessionLibrary":
     from termchat.store.config import Config, load_config
-    from termchat.store.library import Library
+    from termchat.store.library import SessionLibrary
     from termchat.system.cache import Cache
     from termchat.system.folders import Folders
 
@@ -156,7 +156,7 @@ def _library() -> "Library":
     except TermchatError as error:  # no reason to keep people from their conversations
         click.echo(printable(error.message), err=True)
         config = Config()
-    return Library(folders, Cache(folders.cache, config.cache_limit))
+    return SessionLibrary(folders, Cache(folders.cache, config.cache_limit))
 
 
 def _when(summary: "Summary") -> str:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from termchat.core.conversation import FinishReason, Timings, Usage
 from termchat.core.errors import TermchatError
+from termchat.core.message import FinishReason, Timings, Usage
 from termchat.core.protocol import TokenProbability
 
 

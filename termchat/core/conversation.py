@@ -1,81 +1,19 @@
 """A conversation: a tree of messages, of which one branch is shown."""
 
-from collections.abc import Iterable, Mapping
+import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
-from termchat.core.parameters import Overrides, Value
+from termchat.core.message import ROOT, Message
+from termchat.core.parameters import Value
 
-Role = Literal["user", "assistant"]
-FinishReason = Literal["stop", "length", "context", "cancelled", "interrupted", "error"]
-AttachmentKind = Literal["image", "document"]
-ROOT = 0
-"""The parent of a message that starts a conversation."""
+_UID_BYTES = 6
 
 
 def now() -> datetime:
     return datetime.now(UTC)
-
-
-@dataclass(frozen=True)
-class Attachment:
-    name: str
-    kind: AttachmentKind
-    path: str
-    """Relative to the folder of the session file."""
-    extra: Mapping[str, Any] = field(default_factory=dict, compare=False)
-
-
-@dataclass(frozen=True)
-class Usage:
-    prompt_tokens: int = 0
-    """Including the cached ones."""
-    cached_tokens: int = 0
-    completion_tokens: int = 0
-
-
-@dataclass(frozen=True)
-class Timings:
-    load_s: float = 0.0
-    first_token_s: float = 0.0
-    tokens_per_s: float = 0.0
-
-
-@dataclass(frozen=True, slots=True)
-class Message:
-    """Immutable, so that what is derived from one can be cached by its identity."""
-
-    id: int
-    parent: int
-    role: Role
-    text: str
-    created: datetime | None = None
-    attachments: tuple[Attachment, ...] = ()
-    thinking: str = ""
-    finish: FinishReason | None = None
-    error: str = ""
-    model: str = ""
-    seed: int | None = None
-    usage: Usage | None = None
-    timings: Timings | None = None
-    system: str | None = None
-    """The system prompt behind this reply; None where it is the conversation's."""
-    sampling: Overrides | None = None
-    """The sampling behind this reply; None where it is the conversation's."""
-    extra: Mapping[str, Any] = field(default_factory=dict)
-    """Keys that this version does not know, kept for the next save."""
-
-
-@dataclass(frozen=True)
-class Draft:
-    """A message that has not been sent."""
-
-    text: str = ""
-    attachments: tuple[Attachment, ...] = ()
-
-    def __bool__(self) -> bool:
-        return bool(self.text.strip() or self.attachments)
 
 
 @dataclass
@@ -92,6 +30,12 @@ class Conversation:
     """The last message of the branch being shown."""
     messages: dict[int, Message] = field(default_factory=dict)
     extra: dict[str, Any] = field(default_factory=dict)
+    highest_removed: int = field(default=0, compare=False)
+    """No id is used twice while the conversation is open, so whatever holds one stays right."""
+
+    @property
+    def highest_id(self) -> int:
+        return max(self.highest_removed, max(self.messages, default=0))
 
     def copy(self) -> "Conversation":
         """A copy that later changes do not reach. Cheap, since messages are immutable."""
@@ -113,15 +57,15 @@ class Conversation:
             children.setdefault(message.parent, []).append(message.id)
         return {parent: sorted(ids) for parent, ids in children.items()}
 
-    def add(self, parent: int, role: Role, text: str, **details: Any) -> Message:
-        """Add a message under `parent` and make it the head."""
-        message = Message(max(self.messages, default=0) + 1, parent, role, text, now(), **details)
-        self.messages[message.id] = message
-        self.head = message.id
-        return message
+    def add(self, parent: int, message: Message) -> Message:
+        """Give a message its ids and its date, put it under `parent`, and make it the head."""
+        self.head, uid = self.highest_id + 1, secrets.token_hex(_UID_BYTES)
+        added = replace(message, id=self.head, parent=parent, uid=uid, created=now())
+        self.messages[added.id] = added
+        return added
 
     def update(self, message_id: int, **changes: Any) -> Message:
-        self.messages[message_id] = replace(self.messages[message_id], **changes)
+        self.messages[message_id] = self.messages[message_id].revised(**changes)
         return self.messages[message_id]
 
     def show(self, message_id: int) -> None:
@@ -137,18 +81,14 @@ class Conversation:
         removed = [self.messages.pop(message_id)]
         for message in removed:
             removed.extend(self.messages.pop(child) for child in children.get(message.id, ()))
+        self.highest_removed = max(self.highest_removed, *(message.id for message in removed))
         if self.head not in self.messages:
             self.show(removed[0].parent)
         return removed
 
-    def restore(self, removed: Iterable[Message]) -> None:
-        """Undo `remove`, under new ids where the old ones have been taken since."""
-        moved: dict[int, int] = {}
-        highest = max(self.messages, default=0)
+    def restore(self, removed: Sequence[Message]) -> None:
+        """Undo `remove`. If the parent has gone since, the messages become a new root."""
         for message in removed:
-            moved[message.id] = highest + 1 if message.id in self.messages else message.id
-            highest = max(highest, moved[message.id])
-            kept = message.parent if message.parent in self.messages else ROOT
-            parent = moved.get(message.parent, kept) if len(moved) > 1 else kept
-            self.messages[moved[message.id]] = replace(message, id=moved[message.id], parent=parent)
-        self.show(next(iter(moved.values())))
+            parent = message.parent if message.parent in self.messages else ROOT
+            self.messages[message.id] = replace(message, parent=parent)
+        self.show(removed[0].id)

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from termchat.core.conversation import FinishReason, Timings, Usage
 from termchat.core.errors import TermchatError
 from termchat.core.loading import ModelSpec
+from termchat.core.message import FinishReason, Timings, Usage
 from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
 

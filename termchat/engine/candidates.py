@@ -13,7 +13,7 @@ _ENTRY = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
 _TAIL_FREE_SPAN = 1000  # beyond this the curve is flat, and adds nothing to the sum of its bends
 
 
-class Candidates:
+class TokenCandidates:
     """A `llama_token_data_array` over a numpy buffer, so that both sides can work on it."""
 
     def __init__(self, size: int) -> None:

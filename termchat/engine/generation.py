@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 
-from termchat.core.conversation import FinishReason, Timings, Usage
 from termchat.core.errors import StoppedError
 from termchat.core.jobs import Job
+from termchat.core.message import FinishReason, Timings, Usage
 from termchat.core.protocol import (
     Generate,
     NoticeRaised,
@@ -19,12 +19,12 @@ from termchat.core.protocol import (
 from termchat.core.sampling import MAX_SEED
 from termchat.core.text import counted
 from termchat.core.thinking import ThinkingSplitter
-from termchat.engine import reading, replay, snapshots
+from termchat.engine import prefill, replay, snapshots
 from termchat.engine.loaded import LoadedModel
 from termchat.engine.logits import Logits
-from termchat.engine.reply import ReplyWriter
+from termchat.engine.output_parser import OutputParser
 from termchat.engine.sampler import Sampler
-from termchat.engine.speculation import Drafter
+from termchat.engine.speculation import Speculator
 from termchat.engine.units import cells
 from termchat.system.cache import digest
 
@@ -38,7 +38,7 @@ class Generation:
         self._seed = seed if seed >= 0 else secrets.randbelow(MAX_SEED + 1)
         self._events: list[TokenGenerated] = []
         self._count = 0
-        reading.refuse_unseen_images(model, command.prompt)
+        prefill.refuse_unseen_images(model, command.prompt)
         self._built = model.prompts.build(command.prompt, command.sampling)
         self._usage = Usage(prompt_tokens=cells(self._built.units))
 
@@ -79,16 +79,16 @@ class Generation:
 
     def _read_prompt(self, sampler: Sampler) -> None:
         model, prompt = self._model, self._command.prompt
-        units = reading.turn_to(model, prompt, self._built.units, snapshots.BEFORE_A_REQUEST_S)
+        units = prefill.turn_to(model, prompt, self._built.units, snapshots.BEFORE_A_REQUEST_S)
         if not self._command.reuse:
             model.memory.clear()
             units = self._built.units
-        cached = reading.read(model, self._job, prompt, units)
+        cached = prefill.read(model, self._job, prompt, units)
         self._usage = Usage(cells(units), cached)
         sampler.remember(self._text_tokens())
 
     def _write(self, sampler: Sampler) -> FinishReason:
-        writer = ReplyWriter(self._job.id, self._model.vocabulary, self._splitter())
+        writer = OutputParser(self._job.id, self._model.vocabulary, self._splitter())
         reason: FinishReason = "length"
         if self._sampling.max_tokens != 0:
             for token, logits in self._tokens(sampler):
@@ -102,7 +102,7 @@ class Generation:
         return reason
 
     def _take(
-        self, token: int, logits: Logits, writer: ReplyWriter, sampler: Sampler
+        self, token: int, logits: Logits, writer: OutputParser, sampler: Sampler
     ) -> FinishReason | None:
         """Emit a token, and say why the reply ends with it, if it does."""
         if token in self._model.vocabulary.endings:
@@ -130,23 +130,23 @@ class Generation:
         ordinary sampler, so speculation leaves the distribution as it is.
         """
         memory, context = self._model.memory, self._model.context
-        drafter = Drafter(self._text_tokens() if self._model.speculates else ())
+        speculator = Speculator(self._text_tokens() if self._model.speculates else ())
         draft: list[int] = []
         while True:
             accepted = 0
             while True:
                 logits = context.logits(accepted if draft else -1)
                 token = sampler.sample(logits)
-                drafter.add(token)
+                speculator.add(token)
                 yield token, logits
                 if draft[accepted : accepted + 1] != [token]:
                     break
                 accepted += 1
             if draft:
-                drafter.judge(len(draft), accepted)
+                speculator.judge(len(draft), accepted)
                 memory.rewind(len(memory.units) - len(draft) + accepted)
             room = min(context.batch, context.size - memory.cells) - 1
-            draft = drafter.draft(room) if self._model.speculates else []
+            draft = speculator.draft(room) if self._model.speculates else []
             memory.append([token, *draft], outputs=1 + len(draft))
 
     def _text_tokens(self) -> list[int]:
@@ -154,7 +154,7 @@ class Generation:
 
     def _splitter(self) -> ThinkingSplitter:
         splitter = ThinkingSplitter(thinking=self._built.thinking, answering=self._built.answering)
-        if self._built.thinking and self._command.prompt.turns[-1].thinking:
+        if self._built.thinking and self._command.prompt.messages[-1].thinking:
             splitter.resume_thinking()
         return splitter
 

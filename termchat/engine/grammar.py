@@ -8,7 +8,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.sampling import Sampling
 from termchat.core.text import one_line
 from termchat.engine import native
-from termchat.engine.candidates import Candidates
+from termchat.engine.candidates import TokenCandidates
 from termchat.engine.native import llama
 from termchat.engine.vocabulary import Vocabulary
 
@@ -31,7 +31,7 @@ class Grammar:
     def close(self) -> None:
         llama.llama_sampler_free(self._handle)
 
-    def narrow(self, candidates: Candidates) -> bool:
+    def narrow(self, candidates: TokenCandidates) -> bool:
         """Rule out what may not come next. Returns whether anything is left."""
         candidates.apply(self._handle)
         return candidates.possible()

@@ -15,9 +15,9 @@ from termchat.core.protocol import LoadProgressed, ModelInfo, NoticeRaised
 from termchat.core.version import VERSION
 from termchat.engine import native
 from termchat.engine.context import Context
-from termchat.engine.memory import Memory
 from termchat.engine.projector import Projector
 from termchat.engine.prompting import PromptBuilder
+from termchat.engine.sequence_cache import SequenceCache
 from termchat.engine.snapshots import Snapshots, SnapshotWriter
 from termchat.engine.template import (
     BuiltInTemplate,
@@ -90,7 +90,9 @@ class LoadedModel:
                 flash=flash,
             )
             owned.enter_context(closing(self.context))
-            self.memory = Memory(weights, self.vocabulary, self.context, self.projector, stride)
+            self.memory = SequenceCache(
+                weights, self.vocabulary, self.context, self.projector, stride
+            )
             self.prompts = PromptBuilder(
                 self.vocabulary, template, self.projector, self.context.size
             )

@@ -26,7 +26,7 @@ def largest(logits: Logits, count: int) -> npt.NDArray[np.intp]:
     return above[(-logits[above]).argsort(kind="stable")[:count]]
 
 
-def chances(logits: Logits, tokens: list[int], scratch: Logits) -> list[float]:
+def softmax_at(logits: Logits, tokens: list[int], scratch: Logits) -> list[float]:
     """The softmax of `logits` at `tokens`, of which the first must be the likeliest of all."""
     np.subtract(logits, logits[tokens[0]], out=scratch)
     np.exp(scratch, out=scratch)

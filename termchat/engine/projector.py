@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import File
+from termchat.core.message import Attachment
 from termchat.core.text import one_line
 from termchat.engine import native
 from termchat.engine.context import Context
@@ -47,7 +47,7 @@ class Projector:
         self._width: int = llama.llama_model_n_embd_inp(weights.handle)
         self._cache, self._key = cache, key
         self._layouts: dict[str, list[Unit]] = {}
-        self._files: dict[str, File] = {}
+        self._files: dict[str, Attachment] = {}
         self._shapes: dict[Tile, Any] = {}  # chunks without pixels: all that decoding needs
         self._cut: tuple[str, Any] | None = None  # the last image's chunks, with pixels
         self._embeddings: dict[Tile, Embedding] = {}
@@ -74,7 +74,7 @@ class Projector:
             mtmd.mtmd_input_chunk_free(shape)
         mtmd.mtmd_free(self._handle)
 
-    def layout(self, file: File) -> list[Unit]:
+    def layout(self, file: Attachment) -> list[Unit]:
         """The image's tiles, between the model's own markers. Nothing is encoded yet."""
         image = _identify(file)
         self._files[image] = file
@@ -170,7 +170,7 @@ class Projector:
         )
 
 
-def _identify(file: File) -> str:
+def _identify(file: Attachment) -> str:
     if isinstance(file.source, bytes):
         return hashlib.sha256(file.source).hexdigest()
     try:

@@ -9,16 +9,17 @@ from datetime import datetime
 from itertools import groupby
 
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import File, Prompt, Turn
+from termchat.core.message import Attachment, Message
+from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
 from termchat.core.thinking import dialect_of
 from termchat.engine import window
 from termchat.engine.projector import Projector
-from termchat.engine.shield import Shield
-from termchat.engine.template import NoTemplate, Said, Template
+from termchat.engine.shield import ControlTokenShield
+from termchat.engine.template import NoTemplate, Template, TemplateMessage
 from termchat.engine.units import Tile, Unit, cells
 from termchat.engine.vocabulary import Vocabulary
-from termchat.media.parts import turn_parts
+from termchat.media.layout import lay_out
 
 _IMAGE = f"\ufdd2{secrets.token_hex(8)}:{{}}\ufdd2"
 _IMAGES = re.compile(_IMAGE.format(r"(\d+)"))
@@ -26,7 +27,7 @@ _MOST_CHARACTERS_PER_TOKEN = 64
 
 
 @dataclass(frozen=True)
-class Built:
+class TokenizedPrompt:
     units: list[Unit]
     dropped: int = 0
     thinking: bool = False
@@ -45,26 +46,26 @@ class PromptBuilder:
         self._template = template
         self._projector = projector
         self._context = context
-        self._shield = Shield(vocabulary, template.source)
+        self._shield = ControlTokenShield(vocabulary, template.source)
         self._dialect = dialect_of(template.source)
 
-    def build(self, prompt: Prompt, sampling: Sampling) -> Built:
+    def build(self, prompt: Prompt, sampling: Sampling) -> TokenizedPrompt:
         """The newest turns that fit, with room for the reply."""
-        if not prompt.turns:
+        if not prompt.messages:
             raise TermchatError("setting", "The prompt is empty. Type a message, or attach a file.")
         build = functools.cache(lambda start: self.build_from(prompt, start, sampling.constrained))
         start = window.first_turn(
-            prompt.turns[:1] if prompt.whole else prompt.turns,
+            prompt.messages[:1] if prompt.whole else prompt.messages,
             self._context,
             sampling.max_tokens,
             lambda i: cells(build(i).units),
         )
         return build(start)
 
-    def build_from(self, prompt: Prompt, start: int, constrained: bool = False) -> Built:
-        turns = prompt.turns[start:]
-        images: list[File] = []
-        begun = turns[-1] if turns[-1].role == "assistant" else Turn("assistant", "")
+    def build_from(self, prompt: Prompt, start: int, constrained: bool = False) -> TokenizedPrompt:
+        turns = prompt.messages[start:]
+        images: list[Attachment] = []
+        begun = turns[-1] if turns[-1].role == "assistant" else Message.of("assistant", "")
         said = self._messages(prompt, turns[:-1] if begun is turns[-1] else turns, images)
         template = NoTemplate() if prompt.raw else self._template
         # A grammar binds every token, so it leaves no room for thinking.
@@ -80,14 +81,16 @@ class PromptBuilder:
             thinking = False
         unseen = 0 if self._projector else len(images)
         answering = plain or bool(begun.text)
-        return Built(self._units(text, images), start, thinking and not plain, answering, unseen)
+        return TokenizedPrompt(
+            self._units(text, images), start, thinking and not plain, answering, unseen
+        )
 
-    def cost(self, file: File) -> int:
+    def cost(self, file: Attachment) -> int:
         """The tokens that a file adds to a message."""
-        parts = turn_parts(Turn("user", "", (file,)))
+        parts = lay_out(Message.of("user", "", (file,)))
         return sum(
             cells(self._image_units(part))
-            if isinstance(part, File)
+            if isinstance(part, Attachment)
             else len(self._tokenize(self._shield.protect(part)))
             for part in parts
         )
@@ -100,24 +103,30 @@ class PromptBuilder:
             for unit in units
         ).decode(errors="replace")
 
-    def _messages(self, prompt: Prompt, turns: Sequence[Turn], images: list[File]) -> list[Said]:
-        def content(turn: Turn) -> str:
+    def _messages(
+        self, prompt: Prompt, turns: Sequence[Message], images: list[Attachment]
+    ) -> list[TemplateMessage]:
+        def content(turn: Message) -> str:
             text = ""
-            for part in turn_parts(turn):
-                if isinstance(part, File):
+            for part in lay_out(turn):
+                if isinstance(part, Attachment):
                     text += _IMAGE.format(len(images))
                     images.append(part)
                 else:
                     text += part if prompt.raw else self._shield.protect(part)
             return text
 
-        said = [Said("system", self._shield.protect(prompt.system))] if prompt.system else []
+        said = (
+            [TemplateMessage("system", self._shield.protect(prompt.system))]
+            if prompt.system
+            else []
+        )
         # Many templates demand alternating roles, and none minds them.
         for role, run in groupby(turns, key=lambda turn: turn.role):
-            said.append(Said(role, "\n\n".join(map(content, run))))
+            said.append(TemplateMessage(role, "\n\n".join(map(content, run))))
         return said
 
-    def _units(self, text: str, images: list[File]) -> list[Unit]:
+    def _units(self, text: str, images: list[Attachment]) -> list[Unit]:
         units: list[Unit] = []
         for index, part in enumerate(_IMAGES.split(text)):
             units += self._image_units(images[int(part)]) if index % 2 else self._tokenize(part)
@@ -138,7 +147,7 @@ class PromptBuilder:
             tokens if len(text) <= limit else _stretched(tokens, len(text) / limit, self._context)
         )
 
-    def _image_units(self, image: File) -> Sequence[Unit]:
+    def _image_units(self, image: Attachment) -> Sequence[Unit]:
         if self._projector:
             return self._projector.layout(image)
         return self._tokenize(self._shield.protect(f"[image: {image.name}]\n"))

@@ -3,7 +3,7 @@
 import json
 from dataclasses import astuple, dataclass
 
-from termchat.core.conversation import FinishReason
+from termchat.core.message import FinishReason
 from termchat.core.protocol import TokenGenerated, TokenProbability
 from termchat.system.cache import Cache
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from termchat.core.errors import TermchatError
 from termchat.core.sampling import Sampling
-from termchat.engine.candidates import Candidates
-from termchat.engine.chain import Stage, stages
+from termchat.engine.candidates import TokenCandidates
+from termchat.engine.chain import SamplerStage, stages
 from termchat.engine.grammar import Grammar
 from termchat.engine.logits import Logits
 from termchat.engine.native import llama
@@ -22,9 +22,9 @@ class Sampler:
     def __init__(self, vocabulary: Vocabulary, context: int, sampling: Sampling, seed: int) -> None:
         self._vocabulary, self._context, self._seed = vocabulary, context, seed
         self._grammar = Grammar(vocabulary, sampling) if sampling.constrained else None
-        self._candidates = Candidates(vocabulary.size)
+        self._candidates = TokenCandidates(vocabulary.size)
         self._history: list[int] = []
-        self._stages: dict[Stage, Any] = {}
+        self._stages: dict[SamplerStage, Any] = {}
         self.tune(sampling)
 
     def close(self) -> None:
@@ -84,7 +84,7 @@ class Sampler:
             self._candidates.apply(handle)
         return self._candidates.selected()
 
-    def _create(self, stage: Stage) -> Any:
+    def _create(self, stage: SamplerStage) -> Any:
         if stage.name == "tail_free":
             return None
         arguments = stage.arguments
@@ -95,14 +95,14 @@ class Sampler:
         _show(stage, handle, self._history)
         return handle
 
-    def _keep_only(self, kept: dict[Stage, Any]) -> None:
+    def _keep_only(self, kept: dict[SamplerStage, Any]) -> None:
         for stage, handle in self._stages.items():
             if handle and stage not in kept:
                 llama.llama_sampler_free(handle)
         self._stages = kept
 
 
-def _show(stage: Stage, handle: Any, tokens: list[int]) -> None:
+def _show(stage: SamplerStage, handle: Any, tokens: list[int]) -> None:
     if stage.name in _REMEMBERING:
         for token in tokens:
             llama.llama_sampler_accept(handle, token)

@@ -21,7 +21,7 @@ class SandboxedTemplate:
 
     def __init__(self, source: str) -> None:
         self._sandbox = _Sandbox()
-        tree = _Guards().visit(self._sandbox.parse(source))
+        tree = _GuardInserter().visit(self._sandbox.parse(source))
         self._template = self._sandbox.from_string(tree.set_environment(self._sandbox))
 
     def render(self, **variables: object) -> str:
@@ -81,7 +81,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             _refuse(f"it was still running after {TIME_LIMIT_S} seconds")
 
 
-class _Guards(NodeTransformer):
+class _GuardInserter(NodeTransformer):
     """Sends each loop through the clock, and each built-up value through the size check."""
 
     def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:

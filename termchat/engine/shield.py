@@ -9,7 +9,7 @@ from termchat.engine.vocabulary import Vocabulary
 _SEAM = f"\ufdd0{secrets.token_hex(8)}\ufdd0"
 
 
-class Shield:
+class ControlTokenShield:
     """Puts a seam inside each such spelling before templating, and tokenizes around the seams.
 
     Turning off special-token parsing would not do: it cannot tell the template's text from the

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 
 from termchat.engine.context import Context
-from termchat.engine.memory import Checkpoint, Memory
+from termchat.engine.sequence_cache import Checkpoint, SequenceCache
 from termchat.engine.units import Tile, Unit, common_prefix, realign
 from termchat.engine.vocabulary import Vocabulary
 from termchat.models.fit import free_ram
@@ -56,7 +56,7 @@ class Snapshots:
 
     def __init__(
         self,
-        memory: Memory,
+        memory: SequenceCache,
         context: Context,
         vocabulary: Vocabulary,
         writer: SnapshotWriter,

@@ -7,7 +7,7 @@ _DRAFTS = {10: 15, 6: 7}
 _LONGEST_PAUSE = 64
 
 
-class Drafter:
+class Speculator:
     """Drafts what followed the last time the text ran as it does now.
 
     On a CPU, checking a draft costs about a third of a decode per token, so a draft has to be

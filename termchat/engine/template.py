@@ -20,7 +20,7 @@ _LEAST_LIKENESS = 80
 _NUL_STAND_IN = "\ufdd1\ufdd1"
 
 
-class Said(NamedTuple):
+class TemplateMessage(NamedTuple):
     role: str
     content: str
 
@@ -29,7 +29,9 @@ class Template(Protocol):
     source: str
     """Text in which the template's markers can be looked for."""
 
-    def render(self, messages: Sequence[Said], think: bool | None, date: datetime) -> str:
+    def render(
+        self, messages: Sequence[TemplateMessage], think: bool | None, date: datetime
+    ) -> str:
         """The messages, and then whatever opens the assistant's reply."""
 
 
@@ -38,7 +40,9 @@ class NoTemplate:
 
     source = ""
 
-    def render(self, messages: Sequence[Said], think: bool | None, date: datetime) -> str:
+    def render(
+        self, messages: Sequence[TemplateMessage], think: bool | None, date: datetime
+    ) -> str:
         return "".join(m.content + ("\n\n" if m.role == "system" else "") for m in messages)
 
 
@@ -47,9 +51,13 @@ class BuiltInTemplate:
 
     def __init__(self, name: str) -> None:
         self._name = name.encode()
-        self.source = self.render([Said("user", ""), Said("assistant", "")], None, datetime.min)
+        self.source = self.render(
+            [TemplateMessage("user", ""), TemplateMessage("assistant", "")], None, datetime.min
+        )
 
-    def render(self, messages: Sequence[Said], think: bool | None, date: datetime) -> str:
+    def render(
+        self, messages: Sequence[TemplateMessage], think: bool | None, date: datetime
+    ) -> str:
         encoded = [
             (role.encode(), content.replace("\0", _NUL_STAND_IN).encode(errors="replace"))
             for role, content in messages
@@ -71,33 +79,37 @@ class JinjaTemplate:
             self._template = SandboxedTemplate(source)
         except Exception as error:
             raise _template_error(error) from error
-        question, rule = Said("user", "[question]"), Said("system", "[rule]")
+        question, rule = TemplateMessage("user", "[question]"), TemplateMessage("system", "[rule]")
         self._typed = False
         if not self._shows([question]):
             self._typed = True
             if question.content not in self._render([question], None, datetime.now()):
                 raise _template_error("it leaves out the user's message")
         self._takes_system = self._shows([rule, question])
-        self._may_open = self._shows([Said("assistant", "[greeting]"), question])
+        self._may_open = self._shows([TemplateMessage("assistant", "[greeting]"), question])
 
-    def render(self, messages: Sequence[Said], think: bool | None, date: datetime) -> str:
+    def render(
+        self, messages: Sequence[TemplateMessage], think: bool | None, date: datetime
+    ) -> str:
         system = [m for m in messages if m.role == "system"]
         turns = [m for m in messages if m.role != "system"]
         folded = bool(system) and not self._takes_system
         if not turns or (turns[0].role != "user" and (folded or not self._may_open)):
-            turns.insert(0, Said("user", ""))
+            turns.insert(0, TemplateMessage("user", ""))
         if folded:
-            turns[0] = Said("user", f"{system.pop().content}\n\n{turns[0].content}")
+            turns[0] = TemplateMessage("user", f"{system.pop().content}\n\n{turns[0].content}")
         return self._render(system + turns, think, date)
 
-    def _shows(self, messages: list[Said]) -> bool:
+    def _shows(self, messages: list[TemplateMessage]) -> bool:
         try:
             text = self._render(messages, None, datetime.now())
         except TermchatError:
             return False
         return all(message.content in text for message in messages)
 
-    def _render(self, messages: Sequence[Said], think: bool | None, date: datetime) -> str:
+    def _render(
+        self, messages: Sequence[TemplateMessage], think: bool | None, date: datetime
+    ) -> str:
         entries = [
             {"role": role, "content": [{"type": "text", "text": text}] if self._typed else text}
             for role, text in messages

@@ -39,7 +39,7 @@ class Vocabulary:
         return tuple(tokens[: count.value]) if count.value else ()
 
     def tokenize(self, text: str) -> list[int]:
-        """Spellings of control tokens become those tokens: see `Shield` for foreign text."""
+        """Spellings of control tokens become those tokens: foreign text needs `shield.py`."""
         data = text.encode(errors="replace")
         room = len(data) + 8
         while True:

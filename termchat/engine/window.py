@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from termchat.core.errors import ContextOverflowError
-from termchat.core.prompt import Turn
+from termchat.core.message import Message
 
 _LEAST_REPLY = 16
 _MOST_RESERVED = 4096
@@ -14,7 +14,7 @@ _TOKENS_PER_FILE = 256
 
 
 def first_turn(
-    turns: Sequence[Turn], context: int, max_tokens: int, measure: Callable[[int], int]
+    turns: Sequence[Message], context: int, max_tokens: int, measure: Callable[[int], int]
 ) -> int:
     """The index of the oldest turn to keep. `measure` gives the prompt's size from a turn on.
 
@@ -39,14 +39,14 @@ def first_turn(
     return starts[-1]
 
 
-def _marks(turns: Sequence[Turn], starts: set[int], step: int) -> list[int]:
+def _marks(turns: Sequence[Message], starts: set[int], step: int) -> list[int]:
     marks, since = [0], 0
     for index, turn in enumerate(turns):
         if since >= step and index in starts:
             marks.append(index)
             since = 0
         since += len(turn.text) // _CHARACTERS_PER_TOKEN + _TOKENS_PER_TURN
-        since += len(turn.files) * _TOKENS_PER_FILE
+        since += len(turn.attachments) * _TOKENS_PER_FILE
     return marks
 
 

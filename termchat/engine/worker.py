@@ -18,7 +18,7 @@ from termchat.core.protocol import (
     Unload,
 )
 from termchat.core.sampling import Sampling
-from termchat.engine import reading, snapshots
+from termchat.engine import prefill, snapshots
 from termchat.engine.generation import Generation
 from termchat.engine.loaded import LoadedModel, load
 from termchat.system.cache import Cache
@@ -48,9 +48,9 @@ class Worker:
                 load_s, self._load_s = self._load_s, 0.0
                 job.post(Generation(self._model(job), job, command, load_s).run())
             case Prepare():
-                reading.prepare(self._model(job), job, command)
+                prefill.prepare(self._model(job), job, command)
             case Score():
-                job.post(ReplyScored(job.id, reading.score(self._model(job), job, command)))
+                job.post(ReplyScored(job.id, prefill.score(self._model(job), job, command)))
             case Render():
                 prompts = self._model(job).prompts
                 text = prompts.show(prompts.build(command.prompt, Sampling()).units)

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from termchat.core.message import ImagePart
 from termchat.core.text import unix_newlines, valid_unicode
 from termchat.media.encoding import decode
 from termchat.media.paths import pasted_paths
@@ -123,11 +124,10 @@ def _unix_content(list_types: tuple[str, ...], read: tuple[str, ...]) -> bytes |
 
 
 def _as_png(data: bytes) -> bytes:
-    from termchat.core.prompt import File
     from termchat.media.images import MAX_PIXELS, load_image
 
     output = io.BytesIO()
-    image = load_image(File("The clipboard's image", "image", data), MAX_PIXELS)
+    image = load_image(ImagePart("The clipboard's image", data), MAX_PIXELS)
     image.save(output, "PNG", compress_level=1)
     return output.getvalue()
 

@@ -1,15 +1,16 @@
 """Gives the text of a document."""
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import File
+from termchat.core.message import Attachment
 from termchat.core.text import unix_newlines
 from termchat.media.encoding import decode
 from termchat.media.pdf import is_pdf, no_text_error, read_pdf
-from termchat.media.reading import content, read_file
+from termchat.media.reading import content
 
 _SAMPLE = 2**13
 # Not bell, backspace, form feed or escape, which are at home in logs and manual pages.
@@ -18,16 +19,14 @@ _OFFICE_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _DOS_END = "\x1a"
 
 
-def document_text(file: File) -> str:
+def document_text(file: Attachment) -> str:
     """The text of a text file or PDF, with Unix line ends. Safe from any thread."""
+    version = None
     if isinstance(file.source, Path):
-        try:
+        with suppress(OSError):  # reading it says why
             status = file.source.stat()
-        except OSError:
-            pass  # reading it says why
-        else:
-            return _remembered_text(file.source, file.name, status.st_size, status.st_mtime_ns)
-    return _text(content(file), file.name)
+            version = status.st_size, status.st_mtime_ns
+    return _remembered_text(file, version)
 
 
 def decode_text(data: bytes, name: str) -> str:
@@ -44,11 +43,8 @@ def decode_text(data: bytes, name: str) -> str:
 
 
 @lru_cache(maxsize=64)
-def _remembered_text(path: Path, name: str, _size: int, _modified: int) -> str:
-    return _text(read_file(path), name)
-
-
-def _text(data: bytes, name: str) -> str:
+def _remembered_text(file: Attachment, _version: object) -> str:
+    data, name = content(file), file.name
     if not is_pdf(data):
         return decode_text(data, name)
     if text := read_pdf(data, name, render=False).text:

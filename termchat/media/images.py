@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import File
+from termchat.core.message import Attachment
 from termchat.media.colour import background_for, mixable, to_rgb
 from termchat.media.reading import content
 
@@ -36,7 +36,7 @@ Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
-def load_image(file: File, max_pixels: int) -> Image.Image:
+def load_image(file: Attachment, max_pixels: int) -> Image.Image:
     """The first frame, upright and opaque, scaled down to at most `max_pixels`."""
     with _opened(file) as (image, orientation):
         size = _fitted(image.size, max_pixels)
@@ -48,14 +48,14 @@ def load_image(file: File, max_pixels: int) -> Image.Image:
     return _padded(result)
 
 
-def image_size(file: File) -> tuple[int, int]:
+def image_size(file: Attachment) -> tuple[int, int]:
     """Width and height once upright, from the header."""
     with _opened(file) as (image, orientation):
         return (image.height, image.width) if orientation in _SIDEWAYS else image.size
 
 
 @contextmanager
-def _opened(file: File) -> Iterator[tuple[Image.Image, int]]:
+def _opened(file: Attachment) -> Iterator[tuple[Image.Image, int]]:
     data = content(file)
     formats: tuple[str, ...] = FORMATS
     if _HEIF.match(data):

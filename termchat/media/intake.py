@@ -1,10 +1,11 @@
 """Decides by its content what a user's file is, before it is attached."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path, PurePath
 
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import File
+from termchat.core.message import Attachment, DocumentPart, ImagePart
 from termchat.core.text import valid_unicode
 from termchat.media.documents import decode_text
 from termchat.media.pdf import is_pdf, no_text_error, read_pdf
@@ -24,7 +25,7 @@ def is_image(data: bytes) -> bool:
     return _IMAGE.match(data) is not None
 
 
-def take(source: Path | bytes, name: str = "", *, vision: bool = True) -> list[File]:
+def take(source: Path | bytes, name: str = "", *, vision: bool = True) -> Sequence[Attachment]:
     """One image, one document, or the pages of a scanned PDF. All else is refused.
 
     Without `vision`, a scanned PDF is refused with the reason why it has no text.
@@ -35,21 +36,21 @@ def take(source: Path | bytes, name: str = "", *, vision: bool = True) -> list[F
     if is_image(data):
         from termchat.media.images import load_image
 
-        image = File(name, "image", data)
+        image = ImagePart(name, data)
         load_image(image, _CHECK_PIXELS)  # damage shows only in decoding
         return [image]
     if is_pdf(data):
         return _take_pdf(data, name, vision)
     if not decode_text(data, name).strip():
         raise TermchatError("attachment", f"{name} is empty. Check that it was saved.")
-    return [File(name, "document", data)]
+    return [DocumentPart(name, data)]
 
 
-def _take_pdf(data: bytes, name: str, vision: bool) -> list[File]:
+def _take_pdf(data: bytes, name: str, vision: bool) -> Sequence[Attachment]:
     pdf = read_pdf(data, name, render=vision)
     if pdf.text:
-        return [File(name, "document", data)]
+        return [DocumentPart(name, data)]
     if not pdf.pages:
         raise no_text_error(name)
     stem = PurePath(name).stem
-    return [File(f"{stem}-page-{n}.jpg", "image", page) for n, page in enumerate(pdf.pages, 1)]
+    return [ImagePart(f"{stem}-page-{n}.jpg", page) for n, page in enumerate(pdf.pages, 1)]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import IO
 
 from termchat.core.errors import ErrorKind, TermchatError
-from termchat.core.prompt import File
+from termchat.core.message import Attachment
 from termchat.core.text import byte_size
 
 MAX_ATTACHMENT_BYTES = 100 * 10**6
@@ -20,7 +20,7 @@ _NOT_FILES = {
 }
 
 
-def content(file: File) -> bytes:
+def content(file: Attachment) -> bytes:
     return read_file(file.source) if isinstance(file.source, Path) else file.source
 
 

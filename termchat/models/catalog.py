@@ -15,10 +15,10 @@ from termchat.models import filenames
 from termchat.models.checks import check_chat_model
 from termchat.models.header import Header
 from termchat.models.header_cache import HeaderCache
-from termchat.models.matching import best_match, not_found
+from termchat.models.installation import InstallTarget, remove_files
+from termchat.models.locations import OWN, Location, ModelFile, locations, loose_file
+from termchat.models.name_lookup import best_match, not_found
 from termchat.models.pairing import pair
-from termchat.models.places import OWN, Candidate, Place, loose_file, places
-from termchat.models.shelf import Slot, remove_files
 from termchat.system.cache import Cache
 
 
@@ -79,11 +79,11 @@ class Catalog:
         headers.save(complete=False)
         return entry
 
-    def locate(self, name: str) -> Candidate:
+    def locate(self, name: str) -> ModelFile:
         """Like `find`, but the file may be damaged."""
         return self._locate(name, HeaderCache(self._cache))
 
-    def files_to_remove(self, model: ModelEntry | Candidate) -> list[Path]:
+    def files_to_remove(self, model: ModelEntry | ModelFile) -> list[Path]:
         """The files that `remove` would delete. Refuses a model outside termchat's folder."""
         if model.source != OWN:
             raise TermchatError(
@@ -92,14 +92,14 @@ class Catalog:
                 f"Remove it with the program that put it in {model.path.parent}.",
             )
         files = filenames.shards(model.path)
-        if Slot.holding(self._models, model.path):
+        if InstallTarget.holding(self._models, model.path):
             with suppress(OSError):
                 beside = [path for path in model.path.parent.iterdir() if path not in files]
                 if not any(filenames.may_be_model(path.name) for path in beside):
-                    files += filter(Slot.put_there, beside)
+                    files += filter(InstallTarget.put_there, beside)
         return files
 
-    def remove(self, model: ModelEntry | Candidate) -> None:
+    def remove(self, model: ModelEntry | ModelFile) -> None:
         try:
             remove_files(self._models, self.files_to_remove(model))
         except OSError as error:
@@ -107,12 +107,12 @@ class Catalog:
                 "disk", f"Cannot remove {model.path}: {error.strerror}. Delete it by hand."
             ) from error
 
-    def _candidates(self) -> Iterator[Candidate]:
+    def _candidates(self) -> Iterator[ModelFile]:
         """Lazily, each file once and under a name of its own."""
         seen: set[object] = set()
         names: set[str] = set()
-        for place in self._places():
-            for found in place.candidates():
+        for location in self._locations():
+            for found in location.candidates():
                 identity = _identity(found.path)
                 if identity not in seen:
                     seen.add(identity)
@@ -121,7 +121,7 @@ class Catalog:
                     names.add(name)
                     yield replace(found, name=name)
 
-    def _locate(self, name: str, headers: HeaderCache) -> Candidate:
+    def _locate(self, name: str, headers: HeaderCache) -> ModelFile:
         path = Path(abspath(expanduser(name)))
         if isfile(path) or _can_only_be_path(name):
             return self._at(path)
@@ -131,7 +131,9 @@ class Catalog:
                 return candidate
             listed.append(candidate)
         # A link or tag that was merged into another entry still answers to its own name.
-        merged = (c for place in self._places() for c in place.candidates() if c.name == name)
+        merged = (
+            c for location in self._locations() for c in location.candidates() if c.name == name
+        )
         if alias := next(merged, None):
             return alias
         match = best_match(name, listed, lambda candidate: _is_chat(candidate, headers))
@@ -141,21 +143,21 @@ class Catalog:
             return loose_file(path)  # reading it will say what it is instead of a model
         raise not_found(name, [c.name for c in listed if _is_chat(c, headers)])
 
-    def _at(self, path: Path) -> Candidate:
+    def _at(self, path: Path) -> ModelFile:
         first = filenames.shards(path)[0]
         if not (exists(path) and exists(first)):
             return loose_file(path)
-        if any(first.is_relative_to(place.root) for place in self._places()):
+        if any(first.is_relative_to(location.root) for location in self._locations()):
             for candidate in self._candidates():
                 if candidate.path == first:
                     return candidate
         return loose_file(first)
 
-    def _places(self) -> list[Place]:
-        return places(self._models, self._extra)
+    def _locations(self) -> list[Location]:
+        return locations(self._models, self._extra)
 
 
-def _entry(candidate: Candidate, headers: HeaderCache, problems: list[str]) -> ModelEntry:
+def _entry(candidate: ModelFile, headers: HeaderCache, problems: list[str]) -> ModelEntry:
     header = headers.read(candidate.path)
     check_chat_model(candidate.path, header)
     projectors = {}
@@ -182,7 +184,7 @@ def _can_only_be_path(name: str) -> bool:
     return Path(name).is_absolute() or name.startswith(("./", "../", ".\\", "..\\", "~"))
 
 
-def _is_chat(candidate: Candidate, headers: HeaderCache) -> bool:
+def _is_chat(candidate: ModelFile, headers: HeaderCache) -> bool:
     try:
         return headers.read(candidate.path).kind == "chat"
     except TermchatError:

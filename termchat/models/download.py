@@ -10,7 +10,7 @@ from typing import BinaryIO
 import httpx
 
 from termchat.models.hub import Hub, RemoteFile, TransientError
-from termchat.models.progress import Meter
+from termchat.models.progress import ProgressReporter
 
 _ATTEMPTS = 8
 _CHUNK = 2**22
@@ -36,10 +36,12 @@ def discard_others(files: Sequence[RemoteFile], folder: Path) -> None:
         path.unlink()
 
 
-def download(hub: Hub, files: Sequence[RemoteFile], folder: Path, meter: Meter, done: int) -> None:
+def download(
+    hub: Hub, files: Sequence[RemoteFile], folder: Path, reporter: ProgressReporter, done: int
+) -> None:
     """Fetch each file under its bare name, which it gets only once verified."""
     for file in files:
-        _Transfer(hub, file, folder, meter, done).run()
+        _Transfer(hub, file, folder, reporter, done).run()
         done += file.size
 
 
@@ -53,12 +55,14 @@ def _size(path: Path) -> int:
 
 
 class _Transfer:
-    def __init__(self, hub: Hub, file: RemoteFile, folder: Path, meter: Meter, before: int) -> None:
+    def __init__(
+        self, hub: Hub, file: RemoteFile, folder: Path, reporter: ProgressReporter, before: int
+    ) -> None:
         self._hub = hub
         self._file = file
         self._target = folder / file.name
         self._partial = _partial(file, folder)
-        self._meter = meter
+        self._meter = reporter
         self._before = before
         self._forget()
 

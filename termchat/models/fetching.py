@@ -1,4 +1,4 @@
-"""The steps of a pull, from a repository or folder to a whole model on the shelf."""
+"""The steps of a pull, from a repository or folder to a whole model in termchat's folder."""
 
 import itertools
 import re
@@ -14,8 +14,9 @@ from termchat.models import quantisations
 from termchat.models.checks import check_model
 from termchat.models.download import MismatchError, discard_others, download, missing_bytes
 from termchat.models.hub import Hub, RemoteFile
-from termchat.models.importer.checkpoint import Checkpoint
-from termchat.models.importer.plan import Plan
+from termchat.models.hub_models import HubModel, choose, gguf_models
+from termchat.models.importer.checkpoint import SafetensorsModel
+from termchat.models.importer.plan import ImportPlan
 from termchat.models.importer.sources import (
     CONFIG,
     DESCRIPTIONS,
@@ -23,43 +24,42 @@ from termchat.models.importer.sources import (
     refusal,
     weight_names,
 )
-from termchat.models.offers import Offer, choose, gguf_offers
-from termchat.models.progress import Meter
+from termchat.models.installation import ORIGIN, InstallTarget
+from termchat.models.progress import ProgressReporter
 from termchat.models.references import PART, Reference
-from termchat.models.shelf import ORIGIN, Slot
 from termchat.system.cache import digest
 
 _MAX_DESCRIPTION_BYTES = 10**8
 
 
-def pull_repository(reference: Reference, models: Path, meter: Meter) -> str:
+def pull_repository(reference: Reference, models: Path, reporter: ProgressReporter) -> str:
     label = reference.wanted or quantisations.DEFAULT
     for spelling in (label, label.upper()):
         if (
             re.fullmatch(PART, label)
-            and (slot := Slot(models, reference.repo, spelling)).is_whole()
+            and (target := InstallTarget(models, reference.repo, spelling)).is_whole()
         ):
-            return slot.name
-    with closing(Hub(reference, meter)) as hub, _explaining_mismatch(hub):
+            return target.name
+    with closing(Hub(reference, reporter)) as hub, _explaining_mismatch(hub):
         try:
-            return _pull_listed(hub, reference, models, meter)
+            return _pull_listed(hub, reference, models, reporter)
         except MismatchError:  # the file may have been replaced since it was listed
-            return _pull_listed(hub, reference, models, meter)
+            return _pull_listed(hub, reference, models, reporter)
 
 
-def sizes_on_offer(reference: Reference, meter: Meter) -> dict[str, int]:
+def sizes_on_offer(reference: Reference, reporter: ProgressReporter) -> dict[str, int]:
     """The size of each quantisation once pulled."""
-    with closing(Hub(reference, meter)) as hub, _explaining_mismatch(hub):
+    with closing(Hub(reference, reporter)) as hub, _explaining_mismatch(hub):
         files = hub.files()
-        if offers := gguf_offers(files):
-            return {offer.label: offer.size for offer in offers}
+        if offers := gguf_models(files):
+            return {hub_model.label: hub_model.size for hub_model in offers}
         descriptions, _ = _checkpoint_files(hub.repo, files)
         with tempfile.TemporaryDirectory() as folder:
-            _, plans = _describe(hub, descriptions, Path(folder), meter)
+            _, plans = _describe(hub, descriptions, Path(folder), reporter)
         return {QUANTISATION: _size(plans)}
 
 
-def import_folder(folder: Path, models: Path, meter: Meter) -> str:
+def import_folder(folder: Path, models: Path, reporter: ProgressReporter) -> str:
     folder = folder.resolve()
     title = _title(folder)
     try:
@@ -70,7 +70,7 @@ def import_folder(folder: Path, models: Path, meter: Meter) -> str:
                 f"{folder} holds no model.safetensors to import. "
                 "A GGUF file needs no import: give its path with -m.",
             )
-        checkpoint = Checkpoint(folder, str(folder))
+        checkpoint = SafetensorsModel(folder, str(folder))
         plans = checkpoint.plan(title)
         sources = [folder / name for name in (*weights, *DESCRIPTIONS)]
         origin = digest([(str(p), p.stat().st_mtime_ns) for p in sources if p.exists()])
@@ -82,16 +82,16 @@ def import_folder(folder: Path, models: Path, meter: Meter) -> str:
     # mistaken for the other, or replace it.
     repos = (f"local/{title}-{n}" if n > 1 else f"local/{title}" for n in itertools.count(1))
     while True:
-        slot = Slot(models, next(repos), QUANTISATION)
-        with _filling(slot, meter) as needed:
+        target = InstallTarget(models, next(repos), QUANTISATION)
+        with _filling(target, reporter) as needed:
             if needed:
-                _empty(slot.draft)
-                slot.require_space(_size(plans))
-                checkpoint.convert(plans, slot.draft, meter)
-                (slot.draft / ORIGIN).write_text(origin)
-        mark = slot.folder / ORIGIN
+                _empty(target.draft)
+                target.require_space(_size(plans))
+                checkpoint.convert(plans, target.draft, reporter)
+                (target.draft / ORIGIN).write_text(origin)
+        mark = target.folder / ORIGIN
         if mark.is_file() and mark.read_bytes() == origin.encode():
-            return slot.name
+            return target.name
 
 
 def _title(folder: Path) -> str:
@@ -101,15 +101,15 @@ def _title(folder: Path) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "-", name)[:80].strip(".-") or "model"
 
 
-def _pull_listed(hub: Hub, reference: Reference, models: Path, meter: Meter) -> str:
+def _pull_listed(hub: Hub, reference: Reference, models: Path, reporter: ProgressReporter) -> str:
     files = hub.files()
-    if offers := gguf_offers(files):
-        offer = choose(offers, reference)
-        slot = Slot(models, hub.repo, offer.label)
-        with _filling(slot, meter) as needed:
+    if offers := gguf_models(files):
+        hub_model = choose(offers, reference)
+        target = InstallTarget(models, hub.repo, hub_model.label)
+        with _filling(target, reporter) as needed:
             if needed:
-                _download_offer(hub, offer, slot, meter)
-        return slot.name
+                _download_offer(hub, hub_model, target, reporter)
+        return target.name
     descriptions, weights = _checkpoint_files(hub.repo, files)
     if reference.wanted.upper() not in ("", QUANTISATION, *(f.path.upper() for f in files)):
         raise TermchatError(
@@ -117,56 +117,62 @@ def _pull_listed(hub: Hub, reference: Reference, models: Path, meter: Meter) -> 
             f"{hub.repo} has no {one_line(reference.wanted, 80)}: it is a checkpoint, which is "
             f"imported as {QUANTISATION}. Leave the quantisation out, or pull a -GGUF repository.",
         )
-    slot = Slot(models, hub.repo, QUANTISATION)
-    with _filling(slot, meter) as needed:
+    target = InstallTarget(models, hub.repo, QUANTISATION)
+    with _filling(target, reporter) as needed:
         if needed:
-            _import_download(hub, descriptions, weights, slot, meter)
-    return slot.name
+            _import_download(hub, descriptions, weights, target, reporter)
+    return target.name
 
 
 @contextmanager
-def _filling(slot: Slot, meter: Meter) -> Iterator[bool]:
+def _filling(target: InstallTarget, reporter: ProgressReporter) -> Iterator[bool]:
     """Yields whether the draft must be filled, and publishes it if so."""
-    meter.name = slot.name
-    with slot.locked(meter):
-        if slot.is_whole():
-            slot.discard_workspace()  # left behind if a pull was killed at its very end
+    reporter.name = target.name
+    with target.locked(reporter):
+        if target.is_whole():
+            target.discard_workspace()  # left behind if a pull was killed at its very end
             yield False
             return
         try:
             yield True
         except TermchatError as error:
             if error.kind == "model":  # no later attempt could use these files
-                slot.discard_workspace()
+                target.discard_workspace()
             raise
-        slot.publish()
+        target.publish()
 
 
-def _download_offer(hub: Hub, offer: Offer, slot: Slot, meter: Meter) -> None:
-    slot.reopen(file.name for file in offer.files)
-    discard_others(offer.files, slot.draft)
-    slot.require_space(missing_bytes(offer.files, slot.draft))
-    meter.expect(offer.size)
-    download(hub, offer.files, slot.draft, meter, done=0)
+def _download_offer(
+    hub: Hub, hub_model: HubModel, target: InstallTarget, reporter: ProgressReporter
+) -> None:
+    target.reopen(file.name for file in hub_model.files)
+    discard_others(hub_model.files, target.draft)
+    target.require_space(missing_bytes(hub_model.files, target.draft))
+    reporter.expect(hub_model.size)
+    download(hub, hub_model.files, target.draft, reporter, done=0)
     try:
-        check_model(slot.draft / offer.shards[0].name, None)
+        check_model(target.draft / hub_model.shards[0].name, None)
     except TermchatError as error:
-        message = error.message.replace(str(slot.draft), hub.repo)
+        message = error.message.replace(str(target.draft), hub.repo)
         raise TermchatError("model", message) from None
 
 
 def _import_download(
-    hub: Hub, descriptions: list[RemoteFile], weights: list[RemoteFile], slot: Slot, meter: Meter
+    hub: Hub,
+    descriptions: list[RemoteFile],
+    weights: list[RemoteFile],
+    target: InstallTarget,
+    reporter: ProgressReporter,
 ) -> None:
-    source = slot.workspace / "source"
+    source = target.workspace / "source"
     source.mkdir(parents=True, exist_ok=True)
-    _empty(slot.draft)
+    _empty(target.draft)
     discard_others(descriptions + weights, source)
-    meter.expect(sum(file.size for file in descriptions + weights))
-    checkpoint, plans = _describe(hub, descriptions, source, meter)
-    slot.require_space(missing_bytes(weights, source) + _size(plans))
-    download(hub, weights, source, meter, done=sum(file.size for file in descriptions))
-    checkpoint.convert(plans, slot.draft, meter)
+    reporter.expect(sum(file.size for file in descriptions + weights))
+    checkpoint, plans = _describe(hub, descriptions, source, reporter)
+    target.require_space(missing_bytes(weights, source) + _size(plans))
+    download(hub, weights, source, reporter, done=sum(file.size for file in descriptions))
+    checkpoint.convert(plans, target.draft, reporter)
 
 
 def _checkpoint_files(
@@ -184,12 +190,12 @@ def _checkpoint_files(
 
 
 def _describe(
-    hub: Hub, descriptions: list[RemoteFile], folder: Path, meter: Meter
-) -> tuple[Checkpoint, dict[str, Plan]]:
+    hub: Hub, descriptions: list[RemoteFile], folder: Path, reporter: ProgressReporter
+) -> tuple[SafetensorsModel, dict[str, ImportPlan]]:
     config, *others = descriptions
-    download(hub, [config], folder, meter, done=0)
-    checkpoint = Checkpoint(folder, hub.repo)
-    download(hub, others, folder, meter, done=config.size)
+    download(hub, [config], folder, reporter, done=0)
+    checkpoint = SafetensorsModel(folder, hub.repo)
+    download(hub, others, folder, reporter, done=config.size)
     return checkpoint, checkpoint.plan(hub.repo.partition("/")[2])
 
 
@@ -205,7 +211,7 @@ def _explaining_mismatch(hub: Hub) -> Iterator[None]:
         ) from None
 
 
-def _size(plans: Mapping[str, Plan]) -> int:
+def _size(plans: Mapping[str, ImportPlan]) -> int:
     return sum(plan.size for plan in plans.values())
 
 

@@ -5,12 +5,12 @@ from typing import Literal
 
 from termchat.core.loading import LoadOptions
 from termchat.models.header import Header
-from termchat.models.memory import Memory, free_memory, free_ram
+from termchat.models.memory import FreeMemory, free_memory, free_ram
 from termchat.models.state_size import padded, state_sizes
 
 __all__ = [
     "Fit",
-    "Memory",
+    "FreeMemory",
     "Verdict",
     "assess",
     "default_context",
@@ -56,7 +56,7 @@ class Fit:
 
 
 def assess(
-    header: Header, projector: Header | None, options: LoadOptions, memory: Memory
+    header: Header, projector: Header | None, options: LoadOptions, memory: FreeMemory
 ) -> tuple[Fit, Verdict]:
     """How a model would fare if it were loaded now."""
     ctx = default_context(header, projector, options, memory)
@@ -75,14 +75,14 @@ def rough_estimate(size: int) -> int:
     return int(size * 1.15) + 400 * 10**6
 
 
-def verdict(needed: int, memory: Memory) -> Verdict:
+def verdict(needed: int, memory: FreeMemory) -> Verdict:
     if needed <= memory.total * _COMFORTABLE_SHARE:
         return "fits"
     return "tight" if needed <= memory.total else "too big"
 
 
 def default_context(
-    header: Header, projector: Header | None, options: LoadOptions, memory: Memory
+    header: Header, projector: Header | None, options: LoadOptions, memory: FreeMemory
 ) -> int:
     """`options.ctx` if that is set; else the largest usual size that fits with room to spare."""
     if options.ctx:
@@ -101,7 +101,7 @@ def default_context(
 
 
 def gpu_layers_that_fit(
-    header: Header, projector: Header | None, options: LoadOptions, ctx: int, memory: Memory
+    header: Header, projector: Header | None, options: LoadOptions, ctx: int, memory: FreeMemory
 ) -> int:
     """As llama.cpp counts: the output is the first, then the layers from the last backwards."""
     if not memory.vram:
@@ -117,8 +117,8 @@ def gpu_layers_that_fit(
     return len(layers) + 1
 
 
-def _usable(options: LoadOptions, memory: Memory) -> Memory:
-    return Memory(memory.ram) if options.gpu_layers == 0 and not memory.unified else memory
+def _usable(options: LoadOptions, memory: FreeMemory) -> FreeMemory:
+    return FreeMemory(memory.ram) if options.gpu_layers == 0 and not memory.unified else memory
 
 
 def _fit(

@@ -18,7 +18,7 @@ from huggingface_hub import get_token
 from termchat.core.errors import TermchatError
 from termchat.core.text import one_line
 from termchat.core.version import VERSION
-from termchat.models.progress import Meter
+from termchat.models.progress import ProgressReporter
 from termchat.models.references import Reference, endpoint
 
 FIRST_DELAY_S = 0.5
@@ -54,10 +54,10 @@ class TransientError(Exception):
 class Hub:
     """One repository, on the hub that `HF_ENDPOINT` names."""
 
-    def __init__(self, reference: Reference, meter: Meter) -> None:
+    def __init__(self, reference: Reference, reporter: ProgressReporter) -> None:
         self.repo = reference.repo
         self._revision = quote(reference.revision, safe="")
-        self._meter = meter
+        self._meter = reporter
         self._token = _token()
         try:
             self._root = httpx.URL(endpoint())

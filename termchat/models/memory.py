@@ -11,7 +11,7 @@ _METAL_SHARE = 2 / 3
 
 
 @dataclass(frozen=True)
-class Memory:
+class FreeMemory:
     """Free bytes."""
 
     ram: int
@@ -24,17 +24,17 @@ class Memory:
         return self.ram + self.vram
 
 
-def free_memory() -> Memory:
+def free_memory() -> FreeMemory:
     """VRAM counts only if this build of llama.cpp can use it. May run `nvidia-smi`."""
     import psutil
 
     ram = free_ram()
     if not gpu.build_has_backend():
-        return Memory(ram)
+        return FreeMemory(ram)
     if gpu.is_apple_silicon():
         vram = min(ram, int(psutil.virtual_memory().total * _METAL_SHARE))
-        return Memory(ram - vram, vram, unified=True)
-    return Memory(ram, gpu.free_vram())
+        return FreeMemory(ram - vram, vram, unified=True)
+    return FreeMemory(ram, gpu.free_vram())
 
 
 def free_ram() -> int:

@@ -6,10 +6,10 @@ from pathlib import Path
 from termchat.models import filenames
 from termchat.models.checks import widths_agree
 from termchat.models.header import Header
-from termchat.models.places import Candidate
+from termchat.models.locations import ModelFile
 
 
-def pair(model: Candidate, header: Header, projectors: Mapping[Path, Header]) -> Path | None:
+def pair(model: ModelFile, header: Header, projectors: Mapping[Path, Header]) -> Path | None:
     """Width alone is not enough: llama.cpp accepts another model's projector of equal width."""
     ranked = []
     for path, projector in projectors.items():
@@ -20,7 +20,7 @@ def pair(model: Candidate, header: Header, projectors: Mapping[Path, Header]) ->
     return min(ranked)[2] if ranked else None
 
 
-def _evidence(model: Candidate, header: Header, path: Path, projector: Header) -> int:
+def _evidence(model: ModelFile, header: Header, path: Path, projector: Header) -> int:
     """0 for none; the more words of the names agree, the higher."""
     ours, theirs = filenames.family(model.path.name), filenames.family(path.name)
     if theirs and theirs <= ours:

@@ -45,7 +45,7 @@ def _duration(seconds: float) -> str:
     return f"{hours} h {minutes} min" if hours else f"{minutes} min"
 
 
-class Meter:
+class ProgressReporter:
     """Reports progress at a pace that a screen can follow. Each report is a chance to stop."""
 
     def __init__(

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from termchat.models.progress import Meter, PullProgress
+from termchat.models.progress import ProgressReporter, PullProgress
 from termchat.models.references import is_repo_reference, parse_reference
 from termchat.system.files import disk_error
 
@@ -40,12 +40,12 @@ def pull(
     """
     from termchat.models import fetching
 
-    meter = Meter(reference, progress, stopped)
+    reporter = ProgressReporter(reference, progress, stopped)
     folder = Path(os.path.expanduser(reference))
     try:
         if allow_folders and reference and _is_checkpoint(folder, reference):
-            return fetching.import_folder(folder, models, meter)
-        return fetching.pull_repository(parse_reference(reference), models, meter)
+            return fetching.import_folder(folder, models, reporter)
+        return fetching.pull_repository(parse_reference(reference), models, reporter)
     except OSError as error:
         raise disk_error(models, error) from error
 
@@ -55,7 +55,7 @@ def variants(reference: str, stopped: Callable[[], bool] = lambda: False) -> lis
     from termchat.models import fetching, quantisations
 
     parsed = parse_reference(reference)
-    sizes = fetching.sizes_on_offer(parsed, Meter(reference, lambda _: None, stopped))
+    sizes = fetching.sizes_on_offer(parsed, ProgressReporter(reference, lambda _: None, stopped))
     default = min(sizes, key=quantisations.distance_from_default)
     return [
         Variant(parsed.choosing(label), label, size, label == default)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from termchat.models.fit import Memory, rough_estimate, verdict
+from termchat.models.fit import FreeMemory, rough_estimate, verdict
 
 _GB = 10**9
 _LARGEST_FOR_CPU = 4 * _GB
@@ -27,10 +27,10 @@ STARTERS = (
 """Ablest first, so that the next one is the fallback for each."""
 
 
-def best_starter(memory: Memory) -> Starter:
+def best_starter(memory: FreeMemory) -> Starter:
     """The ablest that fits. A large one must fit the GPU, because on a CPU it would crawl."""
     for starter in STARTERS:
-        room = Memory(0, memory.vram) if starter.size > _LARGEST_FOR_CPU else memory
+        room = FreeMemory(0, memory.vram) if starter.size > _LARGEST_FOR_CPU else memory
         if verdict(rough_estimate(starter.size), room) == "fits":
             return starter
     return min(STARTERS, key=lambda starter: starter.size)

@@ -4,15 +4,14 @@ import math
 import time
 from collections.abc import Iterator
 
-from termchat.core.conversation import FinishReason, Timings, Usage
-from termchat.core.prompt import Turn
+from termchat.core.message import FinishReason, Message, Timings, Usage
 from termchat.core.protocol import ReplyFinished, TokenGenerated, TokenProbability
 from termchat.core.thinking import ThinkingSplitter
 from termchat.remote.untrusted import Json
 
 
 class ChunkReader:
-    def __init__(self, request: int, begun: Turn) -> None:
+    def __init__(self, request: int, begun: Message) -> None:
         """`begun` is what the reply carries on from."""
         self._request = request
         self._splitter = ThinkingSplitter(answering=bool(begun.text))

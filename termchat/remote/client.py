@@ -31,11 +31,11 @@ class StillLoadingError(TermchatError):
 
 def list_models(remote: Remote) -> list[str]:
     """The ids that a remote offers. Blocks for a few seconds at most, so not for an event loop."""
-    listing = asyncio.run(Client(remote).models(LISTING_S))
+    listing = asyncio.run(RemoteClient(remote).models(LISTING_S))
     return [model["id"].text for model in listing]
 
 
-class Client:
+class RemoteClient:
     def __init__(self, remote: Remote) -> None:
         self._remote = remote
         self._address = Address.of(remote)

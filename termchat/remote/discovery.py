@@ -6,8 +6,8 @@ from termchat.core.errors import TermchatError
 from termchat.core.loading import RemoteModel
 from termchat.core.protocol import ModelInfo
 from termchat.core.text import did_you_mean, one_line, printable
-from termchat.remote.client import ANSWER_S, Client
-from termchat.remote.flavours import GENERIC, LLAMA_SERVER, OLLAMA, TERMCHAT, VLLM, Flavour
+from termchat.remote.client import ANSWER_S, RemoteClient
+from termchat.remote.server_kinds import GENERIC, LLAMA_SERVER, OLLAMA, TERMCHAT, VLLM, ServerKind
 from termchat.remote.untrusted import Json
 
 
@@ -15,23 +15,23 @@ from termchat.remote.untrusted import Json
 class Endpoint:
     """One model on one server."""
 
-    client: Client
+    client: RemoteClient
     model: str
-    flavour: Flavour
+    kind: ServerKind
     info: ModelInfo
 
 
 async def discover(spec: RemoteModel) -> Endpoint:
-    client = Client(spec.remote)
+    client = RemoteClient(spec.remote)
     listed = {model["id"].text: model for model in await client.models(ANSWER_S)}
     model = _pick(spec, list(listed))
-    flavour, context, blind = await _examine(client, listed[model])
+    kind, context, text_only = await _examine(client, listed[model])
     name = printable(replace(spec, model=model).name)
-    info = ModelInfo(name, context, not blind, "remote", flavour.unsupported)
-    return Endpoint(client, model, flavour, info)
+    info = ModelInfo(name, context, not text_only, "remote", kind.unsupported)
+    return Endpoint(client, model, kind, info)
 
 
-async def _examine(client: Client, model: Json) -> tuple[Flavour, int, bool]:
+async def _examine(client: RemoteClient, model: Json) -> tuple[ServerKind, int, bool]:
     """The kind of server, the context's size, and whether the model is known to be text-only."""
     match model["owned_by"].text:
         case "termchat":
@@ -46,8 +46,8 @@ async def _examine(client: Client, model: Json) -> tuple[Flavour, int, bool]:
         return GENERIC, (model["context_length"] or model["context_window"]).count, False
     shown = await client.probe("/api/show", {"model": model["id"].text})
     can = {capability.text for capability in shown["capabilities"].items}
-    flavour = OLLAMA if "thinking" in can else replace(OLLAMA, think={})
-    return flavour, 0, bool(can) and "vision" not in can
+    kind = OLLAMA if "thinking" in can else replace(OLLAMA, think={})
+    return kind, 0, bool(can) and "vision" not in can
 
 
 def _pick(spec: RemoteModel, ids: list[str]) -> str:

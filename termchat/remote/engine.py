@@ -23,7 +23,7 @@ from termchat.core.protocol import (
 )
 from termchat.remote.client import StillLoadingError
 from termchat.remote.discovery import Endpoint, discover
-from termchat.remote.generation import Generation
+from termchat.remote.generation import RemoteGeneration
 
 _T = TypeVar("_T")
 _CLOSE_WITHIN_S = 1.9
@@ -66,7 +66,7 @@ class RemoteEngine:
             case Generate():
                 if self._endpoint is None:
                     raise TermchatError("model", "No model is loaded. Choose one first.")
-                generation = Generation(self._endpoint, job, command)
+                generation = RemoteGeneration(self._endpoint, job, command)
                 with suppress(StoppedError):
                     await _unless_cancelled(job, generation.run)
                 job.post(generation.finished())

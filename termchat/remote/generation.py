@@ -8,27 +8,27 @@ from typing import Any
 
 from termchat.core.errors import TermchatError
 from termchat.core.jobs import Job
-from termchat.core.prompt import Turn
+from termchat.core.message import Message
 from termchat.core.protocol import Generate, NoticeRaised, PromptAccepted, ReplyFinished
 from termchat.core.text import counted
 from termchat.remote.chunks import ChunkReader
 from termchat.remote.discovery import Endpoint
-from termchat.remote.flavours import GENERIC, TERMCHAT
 from termchat.remote.messages import messages_for
+from termchat.remote.server_kinds import GENERIC, TERMCHAT
 
 
-class Generation:
+class RemoteGeneration:
     def __init__(self, endpoint: Endpoint, job: Job, command: Generate) -> None:
         self._endpoint, self._job, self._prompt = endpoint, job, command.prompt
-        turns = command.prompt.turns
+        turns = command.prompt.messages
         continuing = bool(turns) and turns[-1].role == "assistant"
-        self._begun = turns[-1] if continuing else Turn("assistant", "")
+        self._begun = turns[-1] if continuing else Message.of("assistant", "")
         if continuing and not (self._begun.text or self._begun.thinking):
             turns = turns[:-1]
         self._turns = turns
         self._check()
         self._sampling = command.sampling
-        if command.sampling.seed < 0 and endpoint.flavour is not GENERIC:
+        if command.sampling.seed < 0 and endpoint.kind is not GENERIC:
             # Chosen here, since no server says which it took.
             self._sampling = replace(command.sampling, seed=secrets.randbelow(2**31))
         self._reader = ChunkReader(job.id, self._begun)
@@ -67,24 +67,26 @@ class Generation:
                 job.post(token)
 
     def _body(self, start: int) -> dict[str, Any]:
-        flavour, info, think = self._endpoint.flavour, self._endpoint.info, self._prompt.think
+        kind, info, think = self._endpoint.kind, self._endpoint.info, self._prompt.think
         body = {
             "model": self._endpoint.model,
             "messages": messages_for(self._prompt.system, self._turns[start:], vision=info.vision),
             "stream": True,
             "stream_options": {"include_usage": True},
-            **flavour.fields(self._sampling, info.context),
+            **kind.fields(self._sampling, info.context),
         }
         if think is not None:
-            body |= flavour.think.get(think, {})
+            body |= kind.think.get(think, {})
         if self._turns[-1] is self._begun:
-            body |= flavour.continuing or {}
+            body |= kind.continuing or {}
         return body
 
     def _accept(self, start: int) -> None:
         self._accepted = True
         self._job.post(PromptAccepted(self._job.id, dropped_messages=start))
-        unseen = sum(file.kind == "image" for turn in self._turns[start:] for file in turn.files)
+        unseen = sum(
+            file.kind == "image" for turn in self._turns[start:] for file in turn.attachments
+        )
         if unseen and not self._endpoint.info.vision:
             images = counted(unseen, "earlier image")
             self._say(f"This model reads text only: it cannot see {images}.")
@@ -93,22 +95,22 @@ class Generation:
         self._job.post(NoticeRaised(self._job.id, message))
 
     def _check(self) -> None:
-        flavour, info = self._endpoint.flavour, self._endpoint.info
+        kind, info = self._endpoint.kind, self._endpoint.info
         if not self._turns:
             raise TermchatError("setting", "The prompt is empty. Type a message, or attach a file.")
         if self._prompt.raw:
             raise TermchatError("remote", "A remote applies its own template. Use a local model.")
-        can_continue = flavour.continuing is not None if self._begun.text else flavour is TERMCHAT
+        can_continue = kind.continuing is not None if self._begun.text else kind is TERMCHAT
         if self._turns[-1] is self._begun and not can_continue:
             problem = f"{info.name} cannot carry on with a reply that has begun."
             raise TermchatError("remote", f"{problem} Retry it, or ask for the rest in a message.")
-        for file in self._turns[-1].files:
+        for file in self._turns[-1].attachments:
             if file.kind == "image" and not info.vision:
                 problem = f"{info.name} reads text only, so it cannot see {file.name}."
                 raise TermchatError("attachment", f"{problem} Choose a vision model.")
 
 
-def _starts(turns: Sequence[Turn]) -> Iterator[int]:
+def _starts(turns: Sequence[Message]) -> Iterator[int]:
     """Where a prompt may start. Later turns move none but the last, so the server's cache holds."""
     starts = [i for i, turn in enumerate(turns) if i == 0 or turn.role == "user"]
     skipped = 0

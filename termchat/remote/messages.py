@@ -7,28 +7,26 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from termchat.core.prompt import File, Turn
-from termchat.media.parts import turn_parts
+from termchat.core.message import Attachment, ImagePart, Message
+from termchat.media.layout import lay_out
 
 _MAX_PIXELS = 2**21  # vision models scale down to this or less; the rest would only be upload
 
 
-def messages_for(system: str, turns: Sequence[Turn], *, vision: bool) -> list[dict[str, Any]]:
+def messages_for(system: str, turns: Sequence[Message], *, vision: bool) -> list[dict[str, Any]]:
     """Without `vision`, an image is there by its name alone."""
     messages: list[dict[str, Any]] = [{"role": "system", "content": system}] if system else []
     # Many templates demand alternating roles, and none minds them.
     for role, run in groupby(turns, key=lambda turn: turn.role):
-        parts = [part for turn in run for part in ("\n\n", *turn_parts(turn))][1:]
-        if not vision:
-            parts = [p if isinstance(p, str) else f"[image: {p.name}]\n" for p in parts]
+        parts = [part for each in run for part in ("\n\n", *lay_out(each, vision=vision))][1:]
         messages.append({"role": role, "content": _content(parts)})
     if turns[-1].thinking:
         messages[-1]["reasoning_content"] = turns[-1].thinking
     return messages
 
 
-def _content(parts: list[str | File]) -> str | list[dict[str, Any]]:
-    if not any(isinstance(part, File) for part in parts):
+def _content(parts: list[str | ImagePart]) -> str | list[dict[str, Any]]:
+    if not any(isinstance(part, Attachment) for part in parts):
         return "".join(map(str, parts))  # the one form that every server takes
     return [
         {"type": "text", "text": part}
@@ -39,7 +37,7 @@ def _content(parts: list[str | File]) -> str | list[dict[str, Any]]:
 
 
 @functools.lru_cache(maxsize=32)  # each turn sends them all again; a path is named by its content
-def _data_url(image: File) -> str:
+def _data_url(image: Attachment) -> str:
     """Decoded and written anew, so that it is upright, and leaves its metadata here."""
     from termchat.media.images import load_image
 

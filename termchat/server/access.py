@@ -8,14 +8,14 @@ import socket
 from collections.abc import Iterable, Mapping
 
 from termchat.core.errors import TermchatError
-from termchat.server.problems import RefusalError
+from termchat.server.errors import RefusalError
 
 KEY_VARIABLE = "TERMCHAT_API_KEY"
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::\d*)?")
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
-class Access:
+class AccessPolicy:
     def __init__(self, address: str, key: str, names: Iterable[str] = ()) -> None:
         """`address` is the IP address to be bound; `names` are what clients may call it."""
         self._private = ipaddress.ip_address(address).is_loopback

@@ -11,17 +11,17 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from termchat.core.errors import TermchatError
 from termchat.core.text import one_line
-from termchat.server.access import Access
+from termchat.server.access import AccessPolicy
+from termchat.server.errors import RefusalError
 from termchat.server.ollama_routes import OllamaRoutes
 from termchat.server.openai_routes import OpenAiRoutes
-from termchat.server.problems import RefusalError
-from termchat.server.replies import Desk
-from termchat.server.wire import error_response
+from termchat.server.replies import CompletionService
+from termchat.server.transport import error_response
 
 
-def application(desk: Desk, access: Access, models: Path) -> ASGIApp:
+def application(service: CompletionService, access: AccessPolicy, models: Path) -> ASGIApp:
     routes = Starlette(
-        routes=[*OpenAiRoutes(desk).routes, *OllamaRoutes(desk, models).routes],
+        routes=[*OpenAiRoutes(service).routes, *OllamaRoutes(service, models).routes],
         exception_handlers={TermchatError: _refuse, HTTPException: _refuse},
     )
 

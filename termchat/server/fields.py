@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from termchat.core.errors import TermchatError
+from termchat.core.message import Attachment
 from termchat.core.parameters import Value
-from termchat.core.prompt import File
 from termchat.core.sampling import MAX_SEED, SAMPLING
 from termchat.core.text import valid_unicode
 from termchat.media.intake import is_image, take
-from termchat.server.problems import RefusalError, unsupported
+from termchat.server.errors import RefusalError, unsupported
 
 ANY_OBJECT = '{"type": "object"}'
 _T = TypeVar("_T")
@@ -47,7 +47,7 @@ class Fields:
         items = self._typed(key, list, "a list") or []
         return [Fields(item, f"{self.where}{key}[{n}].") for n, item in enumerate(items)]
 
-    def images(self, key: str) -> tuple[File, ...]:
+    def images(self, key: str) -> tuple[Attachment, ...]:
         items = self._typed(key, list, "a list") or []
         return tuple(decode_image(item, f"{self.where}{key}[{n}]") for n, item in enumerate(items))
 
@@ -80,7 +80,7 @@ class Fields:
         raise RefusalError(400, f"{self.where}{key} must be {expected}.")
 
 
-def decode_image(encoded: object, name: str) -> File:
+def decode_image(encoded: object, name: str) -> Attachment:
     """From base64, bare or in a data URL. No other kind of address is ever followed."""
     text = encoded if isinstance(encoded, str) else "?"
     if text[:5].lower() == "data:":

@@ -18,13 +18,13 @@ from termchat.core.protocol import ReplyFinished, TokenGenerated
 from termchat.core.text import one_line
 from termchat.models.catalog import ModelEntry
 from termchat.models.pull import PullProgress, is_repo_reference, pull
-from termchat.server.asks import Ask
+from termchat.server.errors import RefusalError
 from termchat.server.fields import Fields
-from termchat.server.offers import modified
 from termchat.server.ollama_requests import read_chat, read_generate
-from termchat.server.problems import RefusalError
-from termchat.server.replies import Desk, Reply, finish_reason
-from termchat.server.wire import Outlet, Posted, json_response
+from termchat.server.replies import CompletionService, ReplyStream, finish_reason
+from termchat.server.requests import GenerationRequest
+from termchat.server.served_models import modified
+from termchat.server.transport import JsonEndpoint, Responder, json_response
 from termchat.system.cache import digest
 
 _PULLS_AT_ONCE = 2
@@ -32,36 +32,41 @@ _NANOSECONDS = 10**9
 
 
 class OllamaRoutes:
-    def __init__(self, desk: Desk, models: Path) -> None:
-        self._desk, self._models = desk, models
+    def __init__(self, service: CompletionService, models: Path) -> None:
+        self._service, self._models = service, models
         self._pulls = asyncio.Semaphore(_PULLS_AT_ONCE)
         self.routes = [
-            Route("/api/generate", Posted(self._generate), methods=["POST"]),
-            Route("/api/chat", Posted(self._chat), methods=["POST"]),
-            Route("/api/pull", Posted(self._pull), methods=["POST"]),
+            Route("/api/generate", JsonEndpoint(self._generate), methods=["POST"]),
+            Route("/api/chat", JsonEndpoint(self._chat), methods=["POST"]),
+            Route("/api/pull", JsonEndpoint(self._pull), methods=["POST"]),
             Route("/api/tags", self._tags),
         ]
 
-    async def _generate(self, body: Fields, outlet: Outlet) -> None:
-        await self._answer(body, outlet, read_generate, chat=False)
+    async def _generate(self, body: Fields, responder: Responder) -> None:
+        await self._answer(body, responder, read_generate, chat=False)
 
-    async def _chat(self, body: Fields, outlet: Outlet) -> None:
-        await self._answer(body, outlet, read_chat, chat=True)
+    async def _chat(self, body: Fields, responder: Responder) -> None:
+        await self._answer(body, responder, read_chat, chat=True)
 
     async def _answer(
-        self, body: Fields, outlet: Outlet, read: Callable[[Fields], Ask], *, chat: bool
+        self,
+        body: Fields,
+        responder: Responder,
+        read: Callable[[Fields], GenerationRequest],
+        *,
+        chat: bool,
     ) -> None:
         started = time.perf_counter()
-        async with self._desk.reply(body, read) as reply:
+        async with self._service.reply(body, read) as reply:
             if reply.ask.stream:
                 async for batch in reply.batches():
-                    await outlet.stream(*(_line(reply, [token], chat=chat) for token in batch))
+                    await responder.stream(*(_line(reply, [token], chat=chat) for token in batch))
             rest, result = await reply.whole(), await reply.finished()
             last = _line(reply, rest, chat=chat) | _figures(result, time.perf_counter() - started)
             last["done_reason"] = finish_reason(result) if reply.ask.prompt else "load"
-            await (outlet.stream(last, last=True) if reply.ask.stream else outlet.whole(last))
+            await (responder.stream(last, last=True) if reply.ask.stream else responder.whole(last))
 
-    async def _pull(self, body: Fields, outlet: Outlet) -> None:
+    async def _pull(self, body: Fields, responder: Responder) -> None:
         reference = body.text("model") or body.text("name")
         stream = body.flag("stream") is not False
         if not is_repo_reference(reference):
@@ -88,19 +93,19 @@ class OllamaRoutes:
             try:
                 while progress := await reports.get():
                     if stream:
-                        await outlet.stream(_progress(progress))
+                        await responder.stream(_progress(progress))
                 await pulling
             finally:
                 left.set()
         success = {"status": "success"}
-        await (outlet.stream(success, last=True) if stream else outlet.whole(success))
+        await (responder.stream(success, last=True) if stream else responder.whole(success))
 
     def _tags(self, _: Request) -> Response:
-        listed = self._desk.offers.listed()
+        listed = self._service.offers.listed()
         return json_response({"models": [_tag(name, entry) for name, entry in listed.items()]})
 
 
-def _line(reply: Reply, tokens: Sequence[TokenGenerated], *, chat: bool) -> dict[str, Any]:
+def _line(reply: ReplyStream, tokens: Sequence[TokenGenerated], *, chat: bool) -> dict[str, Any]:
     said = {"content" if chat else "response": "".join(token.text for token in tokens)}
     if thinking := "".join(token.thinking for token in tokens):
         said["thinking"] = thinking

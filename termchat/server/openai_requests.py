@@ -1,14 +1,14 @@
 """Reads a chat completion request, as OpenAI and llama-server define it."""
 
+from termchat.core.message import Attachment, Message
 from termchat.core.parameters import Value
-from termchat.core.prompt import File, Turn
 from termchat.core.text import one_line
-from termchat.server.asks import Ask, read_alternatives, read_messages
+from termchat.server.errors import RefusalError, unsupported
 from termchat.server.fields import ANY_OBJECT, Fields, decode_image
-from termchat.server.problems import RefusalError, unsupported
+from termchat.server.requests import GenerationRequest, read_alternatives, read_messages
 
 
-def read_completion(body: Fields) -> Ask:
+def read_completion(body: Fields) -> GenerationRequest:
     body.refuse("tools", "functions", "logit_bias", "audio", "web_search_options", "lora")
     if body.raw.get("tool_choice") not in (None, "none", "auto"):
         raise unsupported("tool_choice")
@@ -19,15 +19,15 @@ def read_completion(body: Fields) -> Ask:
     alternatives = read_alternatives(body, sampling)
     prompt = read_messages(body.children("messages"), _content, _think(body))
     stream, cached = bool(body.flag("stream")), body.flag("cache_prompt") is not False
-    return Ask(body.text("model"), prompt, sampling, stream, alternatives, cached)
+    return GenerationRequest(body.text("model"), prompt, sampling, stream, alternatives, cached)
 
 
-def _content(message: Fields) -> Turn:
+def _content(message: Fields) -> Message:
     thinking = message.text("reasoning_content")
     if not isinstance(message.raw.get("content"), list):
-        return Turn("user", message.text("content"), thinking=thinking)
+        return Message.of("user", message.text("content"), thinking=thinking)
     text, after_text = "", False
-    images: list[File] = []
+    images: list[Attachment] = []
     for part in message.children("content"):
         match kind := part.text("type"):
             case "text":
@@ -40,7 +40,7 @@ def _content(message: Fields) -> Turn:
             case _:
                 raise unsupported(f"content of the type {one_line(kind, 40)!r}")
         after_text = kind == "text"
-    return Turn("user", text, tuple(images), thinking)
+    return Message.of("user", text, tuple(images), thinking)
 
 
 def _format(wanted: Fields) -> dict[str, Value]:

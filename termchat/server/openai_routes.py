@@ -11,26 +11,26 @@ from starlette.routing import Route
 
 from termchat.core.protocol import ReplyFinished, TokenGenerated
 from termchat.models.catalog import ModelEntry
+from termchat.server.errors import RefusalError
 from termchat.server.fields import Fields
-from termchat.server.offers import modified
 from termchat.server.openai_requests import read_completion
-from termchat.server.problems import RefusalError
-from termchat.server.replies import Desk, Reply, finish_reason
-from termchat.server.wire import Outlet, Posted, json_response
+from termchat.server.replies import CompletionService, ReplyStream, finish_reason
+from termchat.server.served_models import modified
+from termchat.server.transport import JsonEndpoint, Responder, json_response
 
 
 class OpenAiRoutes:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, service: CompletionService) -> None:
+        self._service = service
         self.routes = [
-            Route("/v1/chat/completions", Posted(self._complete), methods=["POST"]),
+            Route("/v1/chat/completions", JsonEndpoint(self._complete), methods=["POST"]),
             Route("/v1/models", self._models),
             Route("/health", self._health),
         ]
 
-    async def _complete(self, body: Fields, outlet: Outlet) -> None:
+    async def _complete(self, body: Fields, responder: Responder) -> None:
         usage_apart = bool(body.child("stream_options").flag("include_usage"))
-        async with self._desk.reply(body, read_completion) as reply:
+        async with self._service.reply(body, read_completion) as reply:
             head = {
                 "id": f"chatcmpl-{secrets.token_hex(12)}",
                 "object": "chat.completion.chunk" if reply.ask.stream else "chat.completion",
@@ -38,19 +38,19 @@ class OpenAiRoutes:
                 "model": reply.model,
             }
             if reply.ask.stream:
-                await _stream(reply, head, outlet, usage_apart=usage_apart)
+                await _stream(reply, head, responder, usage_apart=usage_apart)
                 return
             tokens, result = await reply.whole(), await reply.finished()
             message = {"role": "assistant", **_said(tokens)}
             choice = _choice(reply, tokens, message=message, finish_reason=finish_reason(result))
-            await outlet.whole(head | choice | _figures(result))
+            await responder.whole(head | choice | _figures(result))
 
     def _models(self, _: Request) -> Response:
-        data = [self._model(name, entry) for name, entry in self._desk.offers.listed().items()]
+        data = [self._model(name, entry) for name, entry in self._service.offers.listed().items()]
         return json_response({"object": "list", "data": data})
 
     def _model(self, name: str, entry: ModelEntry) -> dict[str, Any]:
-        info = self._desk.lender.info
+        info = self._service.lender.info
         meta: dict[str, Any] = {"vision": entry.mmproj is not None}
         if info and info.name == entry.name:
             meta = {"vision": info.vision, "n_ctx": info.context}
@@ -59,20 +59,22 @@ class OpenAiRoutes:
         return head | {"meta": meta}
 
     async def _health(self, _: Request) -> Response:
-        if self._desk.lender.loading:
+        if self._service.lender.loading:
             raise RefusalError(503, "The model is loading. Try again shortly.", "loading")
         return json_response({"status": "ok"})
 
 
-async def _stream(reply: Reply, head: dict[str, Any], outlet: Outlet, *, usage_apart: bool) -> None:
-    await outlet.stream(head | _choice(reply, (), delta={"role": "assistant", "content": ""}))
+async def _stream(
+    reply: ReplyStream, head: dict[str, Any], responder: Responder, *, usage_apart: bool
+) -> None:
+    await responder.stream(head | _choice(reply, (), delta={"role": "assistant", "content": ""}))
     async for batch in reply.batches():
-        await outlet.stream(*(head | _choice(reply, [t], delta=_said([t])) for t in batch))
+        await responder.stream(*(head | _choice(reply, [t], delta=_said([t])) for t in batch))
     result = await reply.finished()
     end = head | _choice(reply, (), delta={}, finish_reason=finish_reason(result))
     figures = _figures(result)
     last = [end, head | {"choices": []} | figures] if usage_apart else [end | figures]
-    await outlet.stream(*last, "[DONE]", last=True)
+    await responder.stream(*last, "[DONE]", last=True)
 
 
 def _said(tokens: Sequence[TokenGenerated]) -> dict[str, str]:
@@ -81,7 +83,9 @@ def _said(tokens: Sequence[TokenGenerated]) -> dict[str, str]:
     return said | {"reasoning_content": thinking} if thinking else said
 
 
-def _choice(reply: Reply, tokens: Sequence[TokenGenerated], **details: object) -> dict[str, Any]:
+def _choice(
+    reply: ReplyStream, tokens: Sequence[TokenGenerated], **details: object
+) -> dict[str, Any]:
     entries = reply.logprobs(tokens)
     logprobs = {"content": entries} if entries else None
     return {"choices": [{"index": 0, "logprobs": logprobs, "finish_reason": None, **details}]}

@@ -15,17 +15,17 @@ from termchat.core.protocol import (
     RequestFailed,
     TokenGenerated,
 )
-from termchat.server.asks import Ask
 from termchat.server.fields import Fields
-from termchat.server.offers import Offers
+from termchat.server.requests import GenerationRequest
+from termchat.server.served_models import ServedModels
 
 _IMPOSSIBLE = -9999.0  # JSON has no infinity; this is OpenAI's stand-in
 
 
-class Reply:
+class ReplyStream:
     """Holds events until the client takes them, so that a slow reader delays nobody else."""
 
-    def __init__(self, ask: Ask, model: str) -> None:
+    def __init__(self, ask: GenerationRequest, model: str) -> None:
         self.ask, self.model = ask, model
         self._tokens: list[TokenGenerated] = []
         self._accepted = False
@@ -88,25 +88,27 @@ class Reply:
             await self._changed.wait()
 
 
-class Desk:
+class CompletionService:
     """Where the routes hand in their requests."""
 
-    def __init__(self, offers: Offers, lender: Lender) -> None:
+    def __init__(self, offers: ServedModels, lender: Lender) -> None:
         self.offers, self.lender = offers, lender
         # One at a time: it keeps the order of arrival, and one image may decode to 600 MB.
         self._reading = asyncio.Lock()
 
     @asynccontextmanager
-    async def reply(self, body: Fields, read: Callable[[Fields], Ask]) -> AsyncIterator[Reply]:
+    async def reply(
+        self, body: Fields, read: Callable[[Fields], GenerationRequest]
+    ) -> AsyncIterator[ReplyStream]:
         """An accepted request, which is cancelled if the block is left before it ends."""
 
-        def understand() -> tuple[Ask, str, Choice]:
+        def understand() -> tuple[GenerationRequest, str, Choice]:
             ask = read(body)
             return ask, *self.offers.choose(ask.model)
 
         async with self._reading:
             ask, name, choice = await asyncio.to_thread(understand)
-        reply = Reply(ask, name)
+        reply = ReplyStream(ask, name)
         loan = self.lender.lend(Order(choice, ask.prompt, ask.sampling, ask.cached), reply.receive)
         try:
             await reply.accepted()

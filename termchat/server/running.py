@@ -13,10 +13,10 @@ from termchat.chat.workspace import Workspace
 from termchat.core.errors import TermchatError
 from termchat.core.protocol import Engine, Event, Listener, NoticeRaised, RequestFailed
 from termchat.core.text import one_line
-from termchat.server.access import Access
+from termchat.server.access import AccessPolicy
 from termchat.server.app import application
-from termchat.server.offers import Offers
-from termchat.server.replies import Desk
+from termchat.server.replies import CompletionService
+from termchat.server.served_models import ServedModels
 
 _GRACE_S = 2
 
@@ -52,16 +52,18 @@ class Server(uvicorn.Server):
     def __init__(
         self,
         workspace: Workspace,
-        access: Access,
+        access: AccessPolicy,
         start_engine: Callable[[Listener], Engine],
         capacity: int,
         notify: Callable[[str], None],
     ) -> None:
-        self._offers, self._notify = Offers(workspace), notify
+        self._offers, self._notify = ServedModels(workspace), notify
         self._link = Link(start_engine)
         self._lender = Lender(self._link, capacity)
         self._failure: TermchatError | None = None
-        app = application(Desk(self._offers, self._lender), access, workspace.folders.models)
+        app = application(
+            CompletionService(self._offers, self._lender), access, workspace.folders.models
+        )
         config = uvicorn.Config(
             app,
             interface="asgi3",

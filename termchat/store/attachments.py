@@ -3,13 +3,12 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path, PurePath
 
-from termchat.core.conversation import Attachment, Conversation
+from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import File
+from termchat.core.message import Attachment, Message
 from termchat.core.text import valid_unicode
 from termchat.media.reading import content, is_file
 from termchat.system.files import write_atomically
@@ -18,7 +17,7 @@ FOLDER = "attachments"
 STORED_NAME = re.compile(r"[0-9a-f]{64}\.[a-z0-9]{1,8}")
 
 
-def store_attachment(folder: Path, file: File) -> Attachment:
+def store_attachment(folder: Path, file: Attachment) -> Attachment:
     """Copy a file into the folder of a session."""
     data = content(file)
     stem = hashlib.sha256(data).hexdigest()
@@ -33,18 +32,21 @@ def store_attachment(folder: Path, file: File) -> Attachment:
     path = folder / relative
     if not is_file(path) or path.stat().st_size != len(data):
         write_atomically(path, data)
-    return Attachment(valid_unicode(file.name), file.kind, relative)
+    return replace(file, name=valid_unicode(file.name), source=b"", path=relative)
 
 
-def locate(folder: Path, attachment: Attachment) -> File | None:
+def locate(folder: Path, attachment: Attachment) -> Attachment | None:
     """None if the file is missing, or lies outside `folder`."""
     path = _inside(folder, attachment.path)
-    return File(attachment.name, attachment.kind, path) if path and is_file(path) else None
+    return replace(attachment, source=path) if path and is_file(path) else None
 
 
-def locate_all(folder: Path, attachments: Iterable[Attachment]) -> tuple[File, ...]:
-    """The files of a turn. A missing one is empty, so that the others keep their numbers."""
-    return tuple(locate(folder, item) or File(item.name, item.kind, b"") for item in attachments)
+def located(folder: Path, message: Message) -> Message:
+    """With a source for each stored file. A missing one stays, so the others keep their numbers."""
+    stored = message.attachments
+    if not any(item.path for item in stored):
+        return message
+    return message.revised(attachments=[locate(folder, item) or item for item in stored])
 
 
 def copy_attachments(conversation: Conversation, source: Path, target: Path) -> None:

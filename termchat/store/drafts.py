@@ -5,8 +5,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from termchat.core.conversation import Draft
 from termchat.core.errors import TermchatError
+from termchat.core.message import Message
 from termchat.media.reading import is_file
 from termchat.store.session_reader import parse_attachments
 from termchat.store.session_writer import attachment_table
@@ -23,24 +23,24 @@ class Drafts:
     def __init__(self, folder: Path) -> None:
         self.folder = folder / "drafts"
 
-    def read(self, owner: str) -> Draft:
+    def read(self, owner: str) -> Message:
         """Empty if there is none. A damaged one is set aside, where no write will reach it."""
         path = self._path(owner)
         if not is_file(path):
-            return Draft()
+            return Message()
         try:
             entry = read_entry(path, "session")
-            return Draft(entry.text("text"), parse_attachments(entry))
+            return Message.of("user", entry.text("text"), parse_attachments(entry))
         except TermchatError as error:
             log.warning("%s", error)
             with suppress(OSError):
                 path.rename(path.with_suffix(f".damaged-{time.time_ns()}"))
-            return Draft()
+            return Message()
 
-    def write(self, owner: str, draft: Draft) -> None:
+    def write(self, owner: str, draft: Message) -> None:
         """Save a draft, or remove the saved one if it is empty."""
         path = self._path(owner)
-        if draft:
+        if not draft.is_blank:
             attachments = [attachment_table(item) for item in draft.attachments] or None
             text = toml_lines({"text": draft.text, "attachments": attachments})
             write_atomically(path, text.encode())

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator, Mapping
 from datetime import date, time
 
-from termchat.core.conversation import Attachment, Conversation, Message
+from termchat.core.conversation import Conversation
+from termchat.core.message import Attachment, Message
 from termchat.core.text import one_line
 from termchat.store.session_writer import header_table, message_table
 from termchat.store.summary import title_of

@@ -23,7 +23,7 @@ from termchat.store.summary import Summary
 from termchat.system.cache import Cache, owner_of
 from termchat.system.folders import Folders
 
-__all__ = ["Hit", "Library", "Summary"]
+__all__ = ["Hit", "SessionLibrary", "Summary"]
 
 _SLUG_LENGTH = 32
 _LISTED_CHOICES = 5
@@ -31,7 +31,7 @@ _RENAME_TRIES = 5
 _TRASH_NUMBER = re.compile(r"~\d+$")
 
 
-class Library:
+class SessionLibrary:
     """A reference is a path, an id, or an unambiguous part of an id or a title."""
 
     def __init__(self, folders: Folders, cache: Cache) -> None:

@@ -8,18 +8,20 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from termchat.core.conversation import ROOT, Conversation, Message
-from termchat.store.matching import Messages, match_by_birth, match_edited
+from termchat.core.conversation import Conversation
+from termchat.core.message import ROOT, Message
+from termchat.store.message_identity import Messages, match_by_birth, match_edited
 from termchat.store.session_writer import rounded
 
-_CONTENT = tuple(row.name for row in fields(Message) if row.name not in ("id", "parent"))
+_DETAILS = (row.name for row in fields(Message) if row.name not in ("id", "parent", "parts"))
+_CONTENT = ("text", "thinking", "attachments", *_DETAILS)
 _SETTINGS = ("title", "created", "model", "system", "think")
 _TABLES = ("sampling", "extra")
 _Settings = dict[str | tuple[str, str], Any]
 
 
 @dataclass(frozen=True)
-class Base:
+class MergeBase:
     """The file as we last saw it: the ancestor of both versions."""
 
     messages: Messages = field(default_factory=dict)
@@ -30,29 +32,30 @@ class Base:
     """Each version of the top of the file, oldest first."""
 
     @classmethod
-    def opened(cls, conversation: Conversation) -> "Base":
+    def opened(cls, conversation: Conversation) -> "MergeBase":
         messages = dict(conversation.messages)
         return cls(messages, frozenset(messages), (_settings(conversation),))
 
-    def written(self, conversation: Conversation) -> "Base":
+    def written(self, conversation: Conversation) -> "MergeBase":
         messages = dict(conversation.messages)
         return self.followed_by(messages, _same_ids(self.messages, messages), conversation)
 
     def followed_by(
         self, messages: Messages, earlier: Mapping[int, int], top: Conversation
-    ) -> "Base":
+    ) -> "MergeBase":
         """The next version, given the id here of each of its messages that is not new."""
         original = frozenset(new for new, old in earlier.items() if old in self.original)
         latest = _settings(top)
         earlier_settings = (old for old in self.settings if not _same(old, latest))
-        return Base(messages, original, (*earlier_settings, latest))
+        return MergeBase(messages, original, (*earlier_settings, latest))
 
 
-def merge(ours: Conversation, theirs: Conversation, base: Base) -> tuple[Base, bool]:
+def merge(ours: Conversation, theirs: Conversation, base: MergeBase) -> tuple[MergeBase, bool]:
     """Change `ours` in place. Gives the next base, and whether there is news to show or save."""
     before = ours.copy()
-    tree = _TreeMerge(before.messages, theirs.messages, base)
+    tree = _TreeMerge(before.messages, theirs.messages, base, before.highest_id)
     _merge_settings(ours, theirs, base, stale=tree.stale)
+    ours.highest_removed = before.highest_id
     ours.messages.clear()
     ours.messages.update(tree.result)
     _pin_settings(ours, before, before.messages.keys() - tree.live_id.values())
@@ -63,7 +66,9 @@ def merge(ours: Conversation, theirs: Conversation, base: Base) -> tuple[Base, b
 
 
 class _TreeMerge:
-    def __init__(self, ours: Messages, theirs: Messages, base: Base) -> None:
+    """Merges the messages. Those that only they have get ids above `highest`."""
+
+    def __init__(self, ours: Messages, theirs: Messages, base: MergeBase, highest: int) -> None:
         self.stale = False
         """Whether we kept something that their version had dropped."""
         self.live_id: dict[int, int] = {}
@@ -73,7 +78,7 @@ class _TreeMerge:
         self._base_id = match_edited(base.messages, theirs)
         self._kept = _same_ids(base.messages, ours)
         self._kept |= match_by_birth(_rest(ours, self._kept), _rest(base.messages, self._kept))
-        self._take_theirs(self._merge_shared())
+        self._take_theirs(self._merge_shared(), highest)
         self._drop_deleted()
 
     def next_base(self) -> tuple[Messages, dict[int, int]]:
@@ -111,10 +116,9 @@ class _TreeMerge:
         # How a reply ended goes with the side that wrote it.
         if "text" in own or "thinking" in own or not changes.keys() & {"text", "thinking"}:
             changes = {name: value for name, value in changes.items() if name not in own}
-        return replace(our, **changes) if changes else our
+        return our.revised(**changes) if changes else our
 
-    def _take_theirs(self, wanted: set[int]) -> None:
-        highest = max(self._ours, default=0)
+    def _take_theirs(self, wanted: set[int], highest: int) -> None:
         for n in sorted(_with_ancestors(self._theirs, wanted | self.live_id.keys())):
             if n not in self.live_id:
                 self.live_id[n] = highest = max(highest + 1, n)
@@ -153,8 +157,8 @@ def _changes(old: Message, new: Message) -> dict[str, Any]:
 
 
 def _same_ids(old: Messages, new: Messages) -> dict[int, int]:
-    """In memory a message keeps its id, but a removed one's id is used again."""
-    return {n: n for n, message in new.items() if n in old and old[n].created == message.created}
+    """In memory a message keeps its id."""
+    return {n: n for n in new if n in old}
 
 
 def _rest(messages: Messages, ids: Iterable[int]) -> Messages:
@@ -185,7 +189,7 @@ def _ancestor(our: Message, their: Message) -> Message:
     """Stands in for the base of a message that reached both sides by different ways."""
     if _extends(our, their):
         return their
-    return our if _extends(their, our) else replace(their, text="", thinking="")
+    return our if _extends(their, our) else their.revised(text="", thinking="")
 
 
 def _is_earlier(their: Message, old: Message) -> bool:
@@ -205,7 +209,9 @@ def _settings(conversation: Conversation) -> _Settings:
     return flat
 
 
-def _merge_settings(ours: Conversation, theirs: Conversation, base: Base, *, stale: bool) -> None:
+def _merge_settings(
+    ours: Conversation, theirs: Conversation, base: MergeBase, *, stale: bool
+) -> None:
     merged, offered = _settings(ours), _settings(theirs)
     # A stale copy may hold any earlier value without anybody having chosen it again.
     olds = (base.settings if stale else base.settings[-1:]) or (_settings(Conversation()),)

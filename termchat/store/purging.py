@@ -4,8 +4,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from termchat.core.conversation import Conversation, Draft
+from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
+from termchat.core.message import Message
 from termchat.media.encoding import decode
 from termchat.media.reading import is_file
 from termchat.store import attachments
@@ -31,7 +32,7 @@ def purge(path: Path, draft_owner: str | None, folders: Folders) -> None:
         conversation = SessionFile(path).read()
     if draft_owner:
         names |= {Path(item.path).name for item in drafts.read(draft_owner).attachments}
-        drafts.write(draft_owner, Draft())
+        drafts.write(draft_owner, Message())
     with locked(folders.sessions / path.name):
         path.unlink(missing_ok=True)
         for name in _unused(names, [folders.sessions, folders.sessions / TRASH, drafts.folder]):

@@ -5,12 +5,13 @@ import os
 import threading
 from pathlib import Path
 
-from termchat.core.conversation import Conversation, Message
+from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
+from termchat.core.message import Message
 from termchat.core.text import byte_size
 from termchat.media.reading import read_file
 from termchat.store.locking import locked
-from termchat.store.merging import Base, merge
+from termchat.store.merging import MergeBase, merge
 from termchat.store.session_reader import parse_session
 from termchat.store.session_writer import header_toml, message_toml
 from termchat.store.toml_file import MAX_SESSION_BYTES
@@ -45,7 +46,7 @@ class SessionFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._mutex = threading.Lock()
-        self._base = Base()
+        self._base = MergeBase()
         self._digest = b""
         self._signature: Signature | None = None
         self._problem: str | None = None
@@ -63,7 +64,7 @@ class SessionFile:
             seen = signature(self.path)
             data = read_session_bytes(self.path)
             conversation = parse_session(data, self.path)
-            self._remember(Base.opened(conversation), data, seen)
+            self._remember(MergeBase.opened(conversation), data, seen)
             return conversation
 
     def write(self, conversation: Conversation) -> None:
@@ -113,7 +114,7 @@ class SessionFile:
             self._remember(base, data, seen)
             return changed
 
-    def _remember(self, base: Base, data: bytes, seen: Signature | None) -> None:
+    def _remember(self, base: MergeBase, data: bytes, seen: Signature | None) -> None:
         self._base, self._digest, self._signature, self._problem = base, _digest(data), seen, None
 
     def serialise(self, conversation: Conversation) -> bytes:

@@ -5,12 +5,14 @@ from dataclasses import fields
 from pathlib import Path, PurePosixPath
 from typing import Any, get_args
 
-from termchat.core.conversation import (
+from termchat.core.conversation import Conversation
+from termchat.core.message import (
     ROOT,
     Attachment,
     AttachmentKind,
-    Conversation,
+    DocumentPart,
     FinishReason,
+    ImagePart,
     Message,
     Role,
     Timings,
@@ -20,8 +22,7 @@ from termchat.core.parameters import Value
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import normal_key, one_line
 from termchat.store.entry import Entry
-from termchat.store.session_scanner import scan
-from termchat.store.session_writer import FORMAT
+from termchat.store.session_writer import FORMAT, message_table
 from termchat.store.toml_file import parse_toml
 
 _TOP_KEYS = (
@@ -35,7 +36,7 @@ _TOP_KEYS = (
     "sampling",
     "messages",
 )
-_MESSAGE_KEYS = tuple(row.name for row in fields(Message) if row.name != "extra")
+_MESSAGE_KEYS = tuple(message_table(Message()))
 _USAGE_KEYS = tuple(row.name for row in fields(Usage))
 _TIMING_KEYS = tuple(row.name for row in fields(Timings))
 _ROLES: tuple[Role, ...] = get_args(Role)
@@ -45,7 +46,7 @@ _IMAGE_SUFFIX = re.compile(r"(?i)\.(jpe?g|png|webp|gif|bmp|tiff?|hei[cf]|avif)")
 
 
 def parse_session(data: bytes, path: Path) -> Conversation:
-    top = Entry(scan(data, path) or parse_toml(data, path, "session"), "session", str(path))
+    top = Entry(parse_toml(data, path, "session"), "session", str(path))
     if (version := top.whole("format", 1) or FORMAT) > FORMAT:
         problem = f"this is format {version}, and this termchat reads format {FORMAT}."
         raise top.error(f"{problem} Upgrade termchat to open it.")
@@ -80,7 +81,8 @@ def parse_attachments(entry: Entry) -> tuple[Attachment, ...]:
         path = PurePosixPath(item.text("path").replace("\\", "/"))
         pictured = _IMAGE_SUFFIX.fullmatch(path.suffix)
         kind = item.choice("kind", _KINDS) or ("image" if pictured else "document")
-        attachments.append(Attachment(item.text("name", path.name), kind, item.text("path"), extra))
+        part = ImagePart if kind == "image" else DocumentPart
+        attachments.append(part(item.text("name", path.name), b"", item.text("path"), extra))
     return tuple(attachments)
 
 
@@ -90,10 +92,10 @@ def _listed(value: object) -> list[Any]:
 
 def _tree(top: Entry) -> tuple[dict[int, Message], int]:
     items = [
-        raw if isinstance(raw, Message) else top.child(raw, f"message {number}")
+        top.child(raw, f"message {number}")
         for number, raw in enumerate(_listed(top.get("messages")), 1)
     ]
-    given = [item.id if isinstance(item, Message) else item.whole("id", 1) for item in items]
+    given = [item.whole("id", 1) for item in items]
     ids = _ids(given, top)
     head = top.whole("head")
     numbered = max((number for number, message_id in enumerate(given, 1) if message_id), default=0)
@@ -103,9 +105,7 @@ def _tree(top: Entry) -> tuple[dict[int, Message], int]:
     for index, (item, message_id) in enumerate(zip(items, ids, strict=True)):
         if appended and index == numbered and head:
             above = head
-        messages[message_id] = (
-            item if isinstance(item, Message) else _message(item, message_id, above)
-        )
+        messages[message_id] = _message(item, message_id, above)
         above = message_id
     _check_parents(messages, top)
     if head is None or appended:
@@ -152,11 +152,12 @@ def _message(entry: Entry, message_id: int, above: int) -> Message:
     if entry.text("role").lower() == "system":
         raise entry.error('role cannot be system. Put system = "..." at the top of the file.')
     parent = entry.whole("parent")
-    return Message(
-        message_id,
-        above if parent is None else parent,
+    return Message.of(
         entry.choice("role", _ROLES) or "user",
         entry.text("text"),
+        id=message_id,
+        parent=above if parent is None else parent,
+        uid=entry.text("uid"),
         created=entry.date("created"),
         attachments=parse_attachments(entry) if "attachments" in entry else (),
         thinking=entry.text("thinking"),

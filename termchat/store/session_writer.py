@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from termchat.core.conversation import ROOT, Attachment, Conversation, Message, Timings
+from termchat.core.conversation import Conversation
+from termchat.core.message import ROOT, Attachment, Message, Timings
 from termchat.store.toml_writer import toml_lines
 
 FORMAT = 1
@@ -29,6 +30,7 @@ def message_table(message: Message) -> dict[str, Any]:
     table = {
         "id": message.id,
         "parent": message.parent,
+        "uid": message.uid or None,
         "created": message.created,
         "role": message.role,
         "thinking": message.thinking or None,

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from termchat.core.conversation import Conversation, Draft
+from termchat.core.conversation import Conversation
+from termchat.core.message import Message
 from termchat.core.text import one_line
 from termchat.store.titles import automatic_title
 
@@ -27,9 +28,8 @@ class Summary:
 
 def title_of(conversation: Conversation) -> str:
     """A typed file need not have a title."""
-    first = next(iter(conversation.messages.values()), None)
-    opening = Draft(first.text, first.attachments) if first else Draft()
-    return conversation.title or automatic_title(opening)
+    first = next(iter(conversation.messages.values()), Message())
+    return conversation.title or automatic_title(first)
 
 
 def summarise(path: Path, conversation: Conversation, modified: datetime) -> Summary:

@@ -2,7 +2,7 @@
 
 import re
 
-from termchat.core.conversation import Draft
+from termchat.core.message import Message
 from termchat.core.text import one_line
 
 MAX_LENGTH = 60
@@ -13,12 +13,12 @@ _MARKS = re.compile(r"(?m)\[img-[0-9]+\]|^[ \t]*(?:#+|>+|[-*])[ \t]")
 _SENTENCE = re.compile(r".{20,}?(?:[?!](?= )|(?<=\w\w)(?<!\b[A-Z][a-z])\.(?= [^a-z])|[。？！])")
 
 
-def automatic_title(draft: Draft) -> str:
+def automatic_title(message: Message) -> str:
     """Its first sentence, passing over code if there is prose; else its attachments' names."""
-    text = _MARKS.sub("", draft.text.lstrip()[:_LOOKED_AT])
+    text = _MARKS.sub("", message.text.lstrip()[:_LOOKED_AT])
     prose = _CODE_BLOCK.sub("", text).strip() or _CODE_BLOCK.sub(r"\1", text)
     line = one_line(prose, 2 * MAX_LENGTH)
-    line = line or one_line(", ".join(item.name for item in draft.attachments))
+    line = line or one_line(", ".join(item.name for item in message.attachments))
     if sentence := _SENTENCE.match(line):
         line = sentence[0].removesuffix(".")
     if len(line) <= MAX_LENGTH:

@@ -18,8 +18,8 @@ from termchat.core.errors import TermchatError
 from termchat.core.text import printable
 from termchat.ui.actions import ACTIONS
 from termchat.ui.keymap import Keymap
-from termchat.ui.looks import Looks
 from termchat.ui.screen import ChatScreen
+from termchat.ui.theme_manager import ThemeManager
 
 _FRAME_S = 1 / 8  # longer than the other fronts', since drawing costs more than writing
 _CHARACTERS_READ_PER_S = 15
@@ -42,9 +42,9 @@ class TermchatApp(App[None], inherit_bindings=False):
         self.chat, self._attach_first = chat, attach
         self.interrupted = False
         """Ended by a signal rather than by the user."""
-        keymap, looks = Keymap(chat.workspace.config.keys), Looks(self, chat.workspace)
-        self._problems = [*problems, *keymap.problems, *looks.problems]
-        self.main = ChatScreen(chat, keymap, looks)
+        keymap, themes = Keymap(chat.workspace.config.keys), ThemeManager(self, chat.workspace)
+        self._problems = [*problems, *keymap.problems, *themes.problems]
+        self.main = ChatScreen(chat, keymap, themes)
 
     def get_default_screen(self) -> ChatScreen:
         return self.main

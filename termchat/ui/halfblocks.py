@@ -7,7 +7,7 @@ from rich.color import Color
 from rich.segment import Segment
 from rich.style import Style
 
-from termchat.core.prompt import File
+from termchat.core.message import Attachment
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -38,7 +38,7 @@ def half_blocks(image: "Image", columns: int, rows: int) -> list[list[Segment]]:
 
 
 @lru_cache(64)
-def thumbnail(file: File, columns: int, rows: int) -> list[list[Segment]]:
+def thumbnail(file: Attachment, columns: int, rows: int) -> list[list[Segment]]:
     """Decodes the file, so call it from a worker. Raises TermchatError if it is not an image."""
     from termchat.media.images import load_image
 

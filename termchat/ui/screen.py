@@ -10,8 +10,7 @@ from textual.screen import Screen
 
 from termchat.chat import updates
 from termchat.chat.controller import Chat
-from termchat.core.conversation import Attachment
-from termchat.core.prompt import File
+from termchat.core.message import Attachment
 from termchat.ui.actions import ACTIONS, Action, Scope, completions
 from termchat.ui.failures import reporting
 from termchat.ui.handlers.conversations import Conversations
@@ -20,18 +19,18 @@ from termchat.ui.handlers.models import Models
 from termchat.ui.handlers.view import View
 from termchat.ui.handlers.writing import Writing
 from termchat.ui.keymap import Keymap
-from termchat.ui.looks import Looks
-from termchat.ui.text import Part, fitted
+from termchat.ui.text import Styled, fitted
+from termchat.ui.theme_manager import ThemeManager
 from termchat.ui.transcript.widget import Transcript
 from termchat.ui.widgets.attach_panel import AttachPanel, Chip
 from termchat.ui.widgets.bars import StatusLine, TitleBar
 from termchat.ui.widgets.composer import Composer
-from termchat.ui.widgets.note import Note
-from termchat.ui.widgets.rows import Rows
+from termchat.ui.widgets.label import Label
+from termchat.ui.widgets.rows import RowList
 
 if TYPE_CHECKING:
+    from termchat.ui.sampling_panel import SamplingPanel
     from termchat.ui.widgets.find_bar import FindBar
-    from termchat.ui.widgets.sampling_panel import SamplingPanel
 
 _MOST_COMPLETIONS = 6
 _WELCOME = {
@@ -45,16 +44,16 @@ _WELCOME = {
 class ChatScreen(Screen[None]):
     AUTO_FOCUS = "Composer"
 
-    def __init__(self, chat: Chat, keymap: Keymap, looks: Looks) -> None:
+    def __init__(self, chat: Chat, keymap: Keymap, themes: ThemeManager) -> None:
         super().__init__()
-        self.chat, self.keymap, self.looks = chat, keymap, looks
+        self.chat, self.keymap, self.themes = chat, keymap, themes
         self.writing, self.messages, self.models = Writing(self), Messages(self), Models(self)
         self._handlers = (self.writing, self.messages, self.models, Conversations(self), View(self))
-        self.transcript = Transcript(looks.palette, self._locate)
-        looks.changed = self.transcript.set_palette
+        self.transcript = Transcript(themes.palette, self._locate)
+        themes.changed = self.transcript.set_palette
         self.composer = Composer(self._composer_key, self.writing.paste, self._typed)
         self.attachments = AttachPanel(self._locate)
-        self.completions: Rows[Action] = Rows(_describe_command)
+        self.completions: RowList[Action] = RowList(_describe_command)
         self._title, self._status = TitleBar(), StatusLine()
         self._body, self._entry = Horizontal(id="body"), Horizontal(id="entry")
         # Mounted when first wanted: every widget on this screen slows the launch and each layout.
@@ -69,7 +68,7 @@ class ChatScreen(Screen[None]):
         yield self.completions
         yield self.attachments
         with self._entry:
-            yield Note(("❯ ", "bold $primary"), classes="lead")
+            yield Label(("❯ ", "bold $primary"), classes="lead")
             yield self.composer
         yield self._status
 
@@ -129,7 +128,7 @@ class ChatScreen(Screen[None]):
             self.transcript.set_context_start(self._context_start)
 
     async def toggle_sampling(self) -> None:
-        from termchat.ui.widgets.sampling_panel import SamplingPanel
+        from termchat.ui.sampling_panel import SamplingPanel
 
         if self.sampling is None:
             self.sampling = SamplingPanel(self.chat)
@@ -182,7 +181,7 @@ class ChatScreen(Screen[None]):
     def on_chip_wanted(self, event: Chip.Wanted) -> None:
         self.writing.use_attachment(event.intent, event.index)
 
-    def on_rows_chosen(self) -> None:
+    def on_row_list_chosen(self) -> None:
         self._composer_key("enter")
 
     def on_transcript_branch_clicked(self, event: Transcript.BranchClicked) -> None:
@@ -237,9 +236,9 @@ class ChatScreen(Screen[None]):
             self.completions.display = bool(found)
             self.completions.styles.height = min(len(found), _MOST_COMPLETIONS)
 
-    def _locate(self, attachment: Attachment) -> File | None:
+    def _locate(self, attachment: Attachment) -> Attachment | None:
         return self.chat.dialogue.session.locate(attachment)
 
 
-def _describe_command(action: Action, width: int) -> list[Part]:
+def _describe_command(action: Action, width: int) -> list[Styled]:
     return [fitted(f"{action.slash} {action.argument}", 20), (action.title, "$muted")]

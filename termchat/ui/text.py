@@ -5,11 +5,11 @@ from textual.content import Content
 
 from termchat.core.text import printable
 
-Part = str | tuple[str, str]
+Styled = str | tuple[str, str]
 """Some text, with a style or without."""
 
 
-def styled(*parts: Part) -> Content:
+def styled(*parts: Styled) -> Content:
     pairs = ((part, "") if isinstance(part, str) else part for part in parts)
     return Content.assemble(*((printable(text).expandtabs(4), style) for text, style in pairs))
 
@@ -33,7 +33,7 @@ def bar(fraction: float, width: int) -> str:
     return ("█" * whole + " ▏▎▍▌▋▊▉"[eighths])[:width].ljust(width)
 
 
-def meter(fraction: float, width: int, style: str = "$primary") -> list[Part]:
+def meter(fraction: float, width: int, style: str = "$primary") -> list[Styled]:
     full = round(max(0, min(fraction, 1)) * width)
     return [("━" * full, style), ("─" * (width - full), "$line")]
 
@@ -47,9 +47,9 @@ def token_label(token: str) -> str:
     return token.replace(" ", "·").replace("\n", "↵").replace("\t", "→") or "∅"
 
 
-def hints(*pairs: tuple[str, str], width: int = 1000) -> list[Part]:
+def hints(*pairs: tuple[str, str], width: int = 1000) -> list[Styled]:
     """Keys with what they do: as many as fit in `width`."""
-    parts: list[Part] = []
+    parts: list[Styled] = []
     for key, meaning in pairs:
         width -= len(key) + len(meaning) + (3 if parts else 1)
         if width < 0:

@@ -1,6 +1,6 @@
 import pytest
 
-from termchat.models import places
+from termchat.models import locations
 from tests.chat.rig import Rig
 from tests.support.scripted import install
 
@@ -8,7 +8,7 @@ from tests.support.scripted import install
 @pytest.fixture
 def plain(folders, monkeypatch, tmp_path):
     """The user's only model, which reads text."""
-    monkeypatch.setattr(places, "_OLLAMA_SERVICE", tmp_path / "no-service")
+    monkeypatch.setattr(locations, "_OLLAMA_SERVICE", tmp_path / "no-service")
     return install(folders.models, "plain", metadata={"general.sampling.top_k": 7})
 
 

@@ -274,7 +274,7 @@ def test_a_draft_is_prepared_once_and_only_when_it_has_settled(rig):
     for text in ("a", "ab", "abc", "abc", "abc", "abc"):
         rig.drafting.type(text)
         rig.chat.tick()
-    assert [each.prompt.turns[-1].text for each in rig.engine.of(Prepare)] == ["abc"]
+    assert [each.prompt.messages[-1].text for each in rig.engine.of(Prepare)] == ["abc"]
 
 
 def test_removing_an_image_renumbers_the_tags_of_the_others(rig, tmp_path):

@@ -63,7 +63,7 @@ def test_a_file_still_being_attached_stays_with_the_conversation_that_was_left(r
     rig.dialogue.attach([circle(tmp_path / "red.png", "red")])
     rig.chat.open(None)
     rig.until(lambda: not left.reading)
-    assert not rig.drafting.draft
+    assert rig.drafting.draft.is_blank
     assert len(Rig(path).drafting.draft.attachments) == 1
 
 
@@ -114,7 +114,9 @@ def test_saving_elsewhere_takes_sent_and_unsent_attachments_along(seeing, folder
         rig.send("Two", "B")
     assert (rig.chat.path, rig.dialogue.session.problem) == (target, None)
     assert (rig.saved().title, rig.saved_texts()) == ("Unsaved", ["One", "A", "Two", "B"])
-    files = [file for turn in rig.engine.of(Generate)[-1].prompt.turns for file in turn.files]
+    files = [
+        file for turn in rig.engine.of(Generate)[-1].prompt.messages for file in turn.attachments
+    ]
     assert [file.source.parent.parent for file in files] == [target.parent] * 2
 
 

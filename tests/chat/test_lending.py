@@ -9,7 +9,8 @@ from termchat.chat.link import Link
 from termchat.chat.shelf import Choice
 from termchat.core.errors import TermchatError
 from termchat.core.loading import LocalModel
-from termchat.core.prompt import File, Prompt, Turn
+from termchat.core.message import ImagePart, Message
+from termchat.core.prompt import Prompt
 from termchat.core.protocol import (
     Generate,
     Load,
@@ -33,7 +34,7 @@ class Rig:
         spec = LocalModel(model, Path("/private") / f"{model}.gguf")
         choice = Choice(spec, {"top_k": 1, "top_p": 0.1, "min_p": 0.1}, {"top_k": 2, "top_p": 0.2})
         heard = []
-        order = Order(choice, Prompt((Turn("user", text, files),)), **options)
+        order = Order(choice, Prompt((Message.of("user", text, files),)), **options)
         return self.lender.lend(order, heard.append), heard
 
     def finish(self):
@@ -97,7 +98,7 @@ def test_messages_that_the_model_would_not_see_are_refused(rig):
 
 
 def test_an_image_for_a_text_model_is_refused(rig):
-    _, heard = rig.lend(files=(File("a.png", "image", b"x"),))
+    _, heard = rig.lend(files=(ImagePart("a.png", b"x"),))
     rig.engine.load(vision=False)
     assert "text only" in heard[0].error.message
 
@@ -121,7 +122,7 @@ def test_each_caller_who_stays_gets_its_own_reply_in_turn(actions):
                 loaded[0] = model.name
                 rig.engine.post(ModelLoaded(command.id, ModelInfo(model.name, 1, False, "CPU")))
             case Generate(prompt=prompt):
-                served.append(int(prompt.turns[0].text))
+                served.append(int(prompt.messages[0].text))
                 rig.engine.post(TokenGenerated(command.id, f"{loaded[0]}{served[-1]}"))
                 rig.engine.post(ReplyFinished(command.id, "stop"))
 

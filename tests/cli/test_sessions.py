@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from termchat.cli.sessions import sessions
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
+from termchat.core.message import Message
 from termchat.store.session_file import SessionFile
 
 HOSTILE = "Bonjour \x1b]0;title\x07 [bold] é"
@@ -25,8 +26,8 @@ def ids(*arguments, **options):
 
 def save(folder, name):
     chat = Conversation("In French")
-    chat.add(0, "user", "Say hello")
-    chat.add(1, "assistant", HOSTILE)
+    chat.add(0, Message.of("user", "Say hello"))
+    chat.add(1, Message.of("assistant", HOSTILE))
     SessionFile(folder / f"{name}.toml").write(chat)
 
 

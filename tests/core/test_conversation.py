@@ -1,7 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from termchat.core.conversation import ROOT, Conversation
+from termchat.core.conversation import Conversation
+from termchat.core.message import ROOT, Message
 from termchat.core.text import one_line, printable
 
 
@@ -13,12 +14,12 @@ def paths(conversation):
 def test_a_removal_is_undone_even_after_its_ids_were_taken(parents, victim, added):
     conversation = Conversation()
     for number, parent in enumerate(parents):
-        conversation.add(parent % (number + 1), "user", str(number))
+        conversation.add(parent % (number + 1), Message.of("user", str(number)))
     before = paths(conversation)
     removed = conversation.remove(victim % len(parents) + 1)
     assert conversation.head == ROOT or conversation.head in conversation.messages
     for _ in range(added):
-        conversation.add(ROOT, "user", "new")
+        conversation.add(ROOT, Message.of("user", "new"))
     conversation.restore(removed)
     assert paths(conversation) == sorted(before + [["new"]] * added)
     assert removed[0].text in [message.text for message in conversation.branch()]

@@ -3,14 +3,14 @@ import pytest
 
 from termchat.core import protocol as p
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import File, Turn
+from termchat.core.message import ImagePart, Message
 from termchat.engine import loaded, native
 from termchat.engine.weights import Weights
 from tests.support.driver import chat
 from tests.support.samples import disc, encoded
 from tests.support.tiny import tiny_model, tiny_projector
 
-PICTURE = chat(Turn("user", "look", (File("red.png", "image", encoded(disc("red"))),)))
+PICTURE = chat(Message.of("user", "look", (ImagePart("red.png", encoded(disc("red"))),)))
 
 
 @pytest.fixture
@@ -116,12 +116,12 @@ def test_a_text_model_refuses_a_new_image_and_mentions_an_earlier_one(tiny):
     driver = tiny()
     with pytest.raises(TermchatError, match=r"cannot see red\.png"):
         driver.generate(PICTURE)
-    later = driver.generate(chat(PICTURE.turns[0], "red", "and?"), max_tokens=1)
+    later = driver.generate(chat(PICTURE.messages[0], "red", "and?"), max_tokens=1)
     assert "1 earlier image" in later.of(p.NoticeRaised)[0].message
 
 
 def test_a_file_that_is_no_image_fails_only_its_request(driver, model, tmp_path):
     driver.load(model, tiny_projector(tmp_path / "p.gguf", "gemma3"), threads=1)
     with pytest.raises(TermchatError, match=r"fake\.png"):
-        driver.generate(chat(Turn("user", "look", (File("fake.png", "image", b"words"),))))
+        driver.generate(chat(Message.of("user", "look", (ImagePart("fake.png", b"words"),))))
     assert driver.generate(PICTURE, max_tokens=2).end.reason == "length"

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from termchat.core.errors import ContextOverflowError
-from termchat.core.prompt import Turn
+from termchat.core.message import Message
 from termchat.engine.logits import largest
-from termchat.engine.speculation import Drafter
+from termchat.engine.speculation import Speculator
 from termchat.engine.stops import StopFilter
 from termchat.engine.units import Tile, common_prefix, realign
 from termchat.engine.window import first_turn
@@ -55,7 +55,9 @@ def test_stops_do_not_depend_on_how_the_text_is_split(chunks, stops):
 
 @given(st.lists(st.integers(1, 300), min_size=1, max_size=40), st.sampled_from([-1, 8, 500]))
 def test_the_window_fits_starts_at_a_question_and_only_moves_on(sizes, max_tokens):
-    turns = [Turn(("user", "assistant")[i % 2], "four" * size) for i, size in enumerate(sizes)]
+    turns = [
+        Message.of(("user", "assistant")[i % 2], "four" * size) for i, size in enumerate(sizes)
+    ]
     previous = 0
     for count in range(1, len(turns) + 1, 2):
         start = first_turn(turns[:count], 1024, max_tokens, lambda i, n=count: sum(sizes[i:n]))
@@ -66,20 +68,20 @@ def test_the_window_fits_starts_at_a_question_and_only_moves_on(sizes, max_token
 
 
 def test_a_lone_message_may_use_the_room_for_the_reply_but_not_more():
-    turns = [Turn("user", "x")]
+    turns = [Message.of("user", "x")]
     assert first_turn(turns, 1000, -1, lambda _: 980) == 0
     with pytest.raises(ContextOverflowError):
         first_turn(turns, 1000, -1, lambda _: 990)
 
 
 def test_a_draft_is_what_followed_last_time_and_misses_earn_longer_pauses():
-    drafter = Drafter([*range(40), *range(12)])
-    assert drafter.draft(5) == [12, 13, 14, 15, 16]
-    assert Drafter(range(40)).draft(5) == []
+    speculator = Speculator([*range(40), *range(12)])
+    assert speculator.draft(5) == [12, 13, 14, 15, 16]
+    assert Speculator(range(40)).draft(5) == []
     pauses = []
     for _ in range(3):
-        drafter.judge(5, 0)
-        pauses.append(next(count for count in range(99) if drafter.draft(5)))
+        speculator.judge(5, 0)
+        pauses.append(next(count for count in range(99) if speculator.draft(5)))
     assert pauses == sorted(set(pauses)) and pauses[0] > 0
 
 

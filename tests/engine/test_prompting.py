@@ -4,7 +4,8 @@ import pytest
 
 from termchat.core import protocol as p
 from termchat.core.errors import ContextOverflowError, TermchatError
-from termchat.core.prompt import File, Prompt, Turn
+from termchat.core.message import DocumentPart, ImagePart, Message
+from termchat.core.prompt import Prompt
 from termchat.engine.template import built_in_names, nearest_built_in
 from tests.support.driver import chat
 from tests.support.samples import disc, encoded
@@ -45,7 +46,7 @@ def test_no_bos_is_added_where_the_model_wants_none(smol):
     ids=["rejects system", "drops system", "typed content", "alternating"],
 )
 def test_demanding_templates_get_every_word(tiny, body, expected):
-    prompt = Prompt((Turn("user", "one"), Turn("user", "two")), system="rule")
+    prompt = Prompt((Message.of("user", "one"), Message.of("user", "two")), system="rule")
     assert tiny(template=EACH.replace("BODY", body)).render(prompt) == f"<s>{expected}>"
 
 
@@ -114,8 +115,8 @@ def test_control_spellings_stay_text_wherever_they_come_from(tiny, spelling):
     driver, plain = tiny(), "x" * len(spelling)
 
     def everywhere(text):
-        document = File("notes.txt", "document", text.encode())
-        return chat(Turn("user", text, (document,)), text, text, system=text)
+        document = DocumentPart("notes.txt", text.encode())
+        return chat(Message.of("user", text, (document,)), text, text, system=text)
 
     assert size(driver, everywhere(spelling)) == size(driver, everywhere(plain))
     assert driver.render(everywhere(spelling)) == driver.render(everywhere(plain)).replace(
@@ -129,8 +130,8 @@ def test_a_raw_prompt_is_taken_at_its_word(tiny):
 
 def test_images_go_where_their_tags_are(driver, tmp_path):
     driver.load(tiny_model(tmp_path / "m.gguf", "qwen2vl"), tiny_projector(tmp_path / "p.gguf"))
-    small, large = (File("x.png", "image", encoded(disc("red", (n, n)))) for n in (24, 32))
-    shown = driver.render(chat(Turn("user", "see [img-0] and [img-2]", (small, large))))
+    small, large = (ImagePart("x.png", encoded(disc("red", (n, n)))) for n in (24, 32))
+    shown = driver.render(chat(Message.of("user", "see [img-0] and [img-2]", (small, large))))
     image = "<|vision_start|>[image: {} tokens]<|vision_end|>".format
     assert f"user\n{image(16)}see {image(9)} and [img-2]<" in shown
 
@@ -152,8 +153,10 @@ def test_a_grammar_closes_the_thinking_block(tiny):
 
 def test_a_reply_is_continued_where_it_stopped(tiny):
     driver = tiny(template=THINKING_TEMPLATE)
-    assert driver.render(chat("go", Turn("assistant", "", thinking="hm"))).endswith("<think>\nhm")
-    begun = Turn("assistant", "So", thinking="hm")
+    assert driver.render(chat("go", Message.of("assistant", "", thinking="hm"))).endswith(
+        "<think>\nhm"
+    )
+    begun = Message.of("assistant", "So", thinking="hm")
     assert driver.render(chat("go", begun)).endswith("<think>\nhm\n</think>\n\nSo")
 
 

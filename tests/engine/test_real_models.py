@@ -1,14 +1,14 @@
 import pytest
 
 from termchat.core import protocol as p
-from termchat.core.prompt import File, Turn
+from termchat.core.message import ImagePart, Message
 from termchat.engine.projector import Projector
 from tests.support.driver import Driver, chat
 from tests.support.samples import disc, encoded
 
 
 def about(colour, question="What colour is the circle?", size=(256, 256)):
-    return Turn("user", question, (File(f"{colour}.png", "image", encoded(disc(colour, size))),))
+    return Message.of("user", question, (ImagePart(f"{colour}.png", encoded(disc(colour, size))),))
 
 
 def test_smollm_names_the_capital_of_france(smol):

@@ -9,13 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from termchat.core import protocol as p
-from termchat.core.prompt import File, Turn
+from termchat.core.message import ImagePart, Message
 from termchat.system.cache import Cache
 from tests.support.driver import Driver, chat
 from tests.support.samples import disc, encoded
 from tests.support.tiny import KINDS, TEMPLATE, THINKING_TEMPLATE, tiny_model, tiny_projector
 
-PICTURES = [File(f"{c}.png", "image", encoded(disc(c, (48, 32)))) for c in ("red", "blue")]
+PICTURES = [ImagePart(f"{c}.png", encoded(disc(c, (48, 32)))) for c in ("red", "blue")]
 # Up to several times the sliding window's whole cache, and repetitive enough to invite drafts.
 texts = st.builds(str.__mul__, st.text("abc ", min_size=1, max_size=12), st.integers(1, 30))
 turn = st.integers(0, 5)
@@ -50,8 +50,8 @@ def conversation(turns):
 
 def assert_same(warm, cold):
     for ours, theirs in zip(warm.probabilities, cold.probabilities, strict=False):
-        chances = [[chance for _, chance in each.top] for each in (ours, theirs)]
-        assert chances[0] == pytest.approx(chances[1], rel=0.02)
+        softmax_at = [[chance for _, chance in each.top] for each in (ours, theirs)]
+        assert softmax_at[0] == pytest.approx(softmax_at[1], rel=0.02)
         if ours.token != theirs.token:  # a draw on the very edge; the contexts differ from here
             break
 
@@ -70,23 +70,25 @@ def test_probabilities_match_a_cold_evaluation_after_any_history(files, script):
                 warm = start(files, cache)
                 continue
             if step == "type":
-                draft = conversation([*turns, Turn("user", details[0])])
+                draft = conversation([*turns, Message.of("user", details[0])])
                 warm.run(lambda id_, draft=draft: p.Prepare(id_, draft), until=p.PromptAccepted)
                 continue
             if step in ("retry", "edit"):
                 turns = turns[: 2 * (details[0] % (len(turns) // 2)) + 1]
             if step == "edit":
-                turns[-1] = Turn("user", turns[-1].text[:40] + details[1], turns[-1].files)
+                turns[-1] = Message.of(
+                    "user", turns[-1].text[:40] + details[1], turns[-1].attachments
+                )
             elif step == "send":
-                turns.append(Turn("user", details[0], tuple(details[1]) if files[1] else ()))
+                turns.append(Message.of("user", details[0], tuple(details[1]) if files[1] else ()))
             elif step == "stop":
-                turns.append(Turn("user", details[0]))
+                turns.append(Message.of("user", details[0]))
                 watch = warm.after(2, details[1], p.Cancel)
             asked = {"max_tokens": 24, "n_probs": 20, "seed": number}
             reply = warm.generate(conversation(turns), watch=watch, **asked)
             assert_same(reply, cold.generate(conversation(turns), reuse=False, **asked))
             begun = turns.pop().text if step == "continue" else ""
-            turns.append(Turn("assistant", begun + reply.text or "a"))
+            turns.append(Message.of("assistant", begun + reply.text or "a"))
         warm.engine.close()
 
 
@@ -97,7 +99,7 @@ def computed(outcome):
 def test_every_kind_of_model_computes_little_for_a_follow_up_a_retry_an_edit_or_a_resume(
     files, cache
 ):
-    first = Turn("user", "abc " * 150, tuple(PICTURES) if files[1] else ())
+    first = Message.of("user", "abc " * 150, tuple(PICTURES) if files[1] else ())
     with start(files, cache) as driver:
         turns = [first, driver.generate(conversation([first]), max_tokens=10).text, "And then?"]
         follow_up = driver.generate(conversation(turns), max_tokens=10)

@@ -10,7 +10,7 @@ from termchat.core import protocol as p
 from termchat.core.distribution import reshape
 from termchat.core.errors import TermchatError
 from termchat.core.sampling import SAMPLING, Sampling
-from termchat.engine.speculation import Drafter
+from termchat.engine.speculation import Speculator
 from tests.support.driver import chat
 from tests.support.tiny import LONG_TOKEN
 
@@ -205,8 +205,10 @@ def test_the_ends_of_every_range_are_safe(tiny, mirostat):
 
 
 def test_speculation_changes_nothing_but_the_number_of_passes(tiny, monkeypatch):
-    verdicts, judge = [], Drafter.judge
-    monkeypatch.setattr(Drafter, "judge", lambda *args: (verdicts.append(args[1:]), judge(*args)))
+    verdicts, judge = [], Speculator.judge
+    monkeypatch.setattr(
+        Speculator, "judge", lambda *args: (verdicts.append(args[1:]), judge(*args))
+    )
     asked = {"seed": 5, "max_tokens": 200, "temperature": 3.0, "min_p": 0.0}
     plain = tiny(says="ab", options={"speculate": False}).generate(chat("abba" * 9), **asked)
     assert verdicts == []

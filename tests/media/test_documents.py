@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import File
-from termchat.media import documents, pdf
+from termchat.core.message import DocumentPart
+from termchat.media import pdf, reading
 from termchat.media.documents import decode_text, document_text
 from tests.support import samples
 
@@ -16,7 +16,7 @@ PROSE = "Größe: 3 €\n\t日本語のテキスト 🙂\nlast line\n"
 
 
 def document(source):
-    return File("report", "document", source)
+    return DocumentPart("report", source)
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
@@ -113,9 +113,7 @@ def test_a_pdf_that_never_ends_is_given_up(monkeypatch):
 
 def test_a_file_is_read_again_only_once_it_changes(tmp_path, monkeypatch):
     reads = []
-    monkeypatch.setattr(
-        documents, "read_file", lambda path: reads.append(path) or path.read_bytes()
-    )
+    monkeypatch.setattr(reading, "read_file", lambda path: reads.append(path) or path.read_bytes())
     path = tmp_path / "notes"
     path.write_text("one")
     assert [document_text(document(path)) for _ in range(3)] == ["one"] * 3

@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, JpegImagePlugin
 
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import File
+from termchat.core.message import ImagePart
 from termchat.media.images import MAX_ASPECT, image_size, load_image
 from tests.support import samples
 from tests.support.samples import CORNERS, encoded, quadrants
 
 
 def file(data):
-    return File("photo.txt", "image", data)
+    return ImagePart("photo.txt", data)
 
 
 def load(data, max_pixels=10**6):

@@ -6,7 +6,7 @@ import pypdfium2
 import pytest
 
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import File
+from termchat.core.message import DocumentPart, ImagePart
 from termchat.media import pdf
 from termchat.media.documents import document_text
 from termchat.media.images import load_image
@@ -25,7 +25,7 @@ def refusal(source, name="", **options):
 def test_an_image_is_known_by_its_content(tmp_path, image_format):
     path = tmp_path / "notes.txt"
     path.write_bytes(samples.encoded(samples.quadrants(), image_format))
-    assert take(path) == [File("notes.txt", "image", path.read_bytes())]
+    assert take(path) == [ImagePart("notes.txt", path.read_bytes())]
 
 
 @pytest.mark.parametrize(
@@ -33,12 +33,12 @@ def test_an_image_is_known_by_its_content(tmp_path, image_format):
     [b"hello", b"BMW sold more cars this year", b"GIF89a is a format", b"It starts %PDF-1.4 too"],
 )
 def test_text_is_a_document_whatever_it_resembles(text):
-    assert take(text, "photo.png") == [File("photo.png", "document", text)]
+    assert take(text, "photo.png") == [DocumentPart("photo.png", text)]
 
 
 def test_a_pdf_with_text_is_one_document():
     data = samples.pdf("One", "Two")
-    assert take(data, "paper") == [File("paper", "document", data)]
+    assert take(data, "paper") == [DocumentPart("paper", data)]
 
 
 def test_a_scan_becomes_its_pages():

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from termchat.core.errors import TermchatError
-from termchat.models import header_cache, places
+from termchat.models import header_cache, locations
 from termchat.models.catalog import Catalog
 from termchat.system.cache import Cache
 from tests.models import builders
@@ -180,7 +180,7 @@ def test_any_unknown_name_gets_a_message(catalog, name):
 
 def test_an_own_name_or_a_path_looks_in_no_other_store(catalog, folders, tmp_path, monkeypatch):
     own, away = model(folders.models / "a/b/Q8_0/m.gguf"), model(tmp_path / "m.gguf")
-    monkeypatch.setattr(places, "_hub_cache", lambda _: pytest.fail("scanned another store"))
+    monkeypatch.setattr(locations, "_hub_cache", lambda _: pytest.fail("scanned another store"))
     assert [catalog.find(n).path for n in ("a/b:Q8_0", str(own), str(away))] == [own, own, away]
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from termchat.core.loading import LoadOptions
 from termchat.models import fit
-from termchat.models.fit import Memory
+from termchat.models.fit import FreeMemory
 from termchat.models.header import read_header
 from termchat.models.references import is_repo_reference
 from termchat.models.starters import STARTERS, best_starter
@@ -124,19 +124,19 @@ def test_a_quantised_cache_and_a_projector_change_the_estimate(large, vision_mod
 
 
 def test_the_verdict_counts_ram_and_vram():
-    verdicts = [fit.verdict(size * GB, Memory(6 * GB, 4 * GB)) for size in (8, 9, 11)]
+    verdicts = [fit.verdict(size * GB, FreeMemory(6 * GB, 4 * GB)) for size in (8, 9, 11)]
     assert verdicts == ["fits", "tight", "too big"]
 
 
 @pytest.mark.parametrize(
     ("memory", "context"),
     [
-        (Memory(500 * GB), 32768),
-        (Memory(10 * GB), 16384),
-        (Memory(8 * GB), 8192),
-        (Memory(GB), 4096),
-        (Memory(64 * GB, 9 * GB), 16384),
-        (Memory(64 * GB, 2 * GB), 32768),
+        (FreeMemory(500 * GB), 32768),
+        (FreeMemory(10 * GB), 16384),
+        (FreeMemory(8 * GB), 8192),
+        (FreeMemory(GB), 4096),
+        (FreeMemory(64 * GB, 9 * GB), 16384),
+        (FreeMemory(64 * GB, 2 * GB), 32768),
     ],
 )
 def test_the_default_context_follows_free_memory(large, memory, context):
@@ -144,12 +144,12 @@ def test_the_default_context_follows_free_memory(large, memory, context):
 
 
 def test_the_default_context_yields_to_the_model_and_the_user(text_model):
-    assert fit.default_context(text_model.header, None, OPTIONS, Memory(64 * GB)) == 8192
-    assert fit.default_context(text_model.header, None, LoadOptions(99), Memory(1)) == 99
+    assert fit.default_context(text_model.header, None, OPTIONS, FreeMemory(64 * GB)) == 8192
+    assert fit.default_context(text_model.header, None, LoadOptions(99), FreeMemory(1)) == 99
 
 
 def test_vram_is_not_counted_for_a_model_kept_off_the_gpu(large):
-    memory = Memory(2 * GB, 24 * GB)
+    memory = FreeMemory(2 * GB, 24 * GB)
     assert fit.assess(large, None, OPTIONS, memory)[1] == "fits"
     assert fit.assess(large, None, LoadOptions(gpu_layers=0), memory)[1] == "too big"
 
@@ -157,21 +157,21 @@ def test_vram_is_not_counted_for_a_model_kept_off_the_gpu(large):
 @given(st.integers(0, 12 * GB), st.integers(0, 12 * GB), st.integers(1, 65536))
 def test_gpu_layers_grow_with_vram_and_never_exceed_it(large, vram, more, ctx):
     fewer, layers = (
-        fit.gpu_layers_that_fit(large, None, OPTIONS, ctx, Memory(GB, size))
+        fit.gpu_layers_that_fit(large, None, OPTIONS, ctx, FreeMemory(GB, size))
         for size in (vram, vram + more)
     )
     assert 0 <= fewer <= layers <= 33
     assert fewer * large.layer_sizes[0] <= vram
-    assert fit.gpu_layers_that_fit(large, None, OPTIONS, ctx, Memory(GB, 24 * GB)) == 33
+    assert fit.gpu_layers_that_fit(large, None, OPTIONS, ctx, FreeMemory(GB, 24 * GB)) == 33
 
 
 @pytest.mark.parametrize(
     ("memory", "part"),
     [
-        (Memory(8 * GB, 16 * GB), "9B"),
-        (Memory(64 * GB), "4B"),
-        (Memory(4 * GB), "Qwen3.5-2B"),
-        (Memory(1), "256M"),
+        (FreeMemory(8 * GB, 16 * GB), "9B"),
+        (FreeMemory(64 * GB), "4B"),
+        (FreeMemory(4 * GB), "Qwen3.5-2B"),
+        (FreeMemory(1), "256M"),
     ],
 )
 def test_the_best_starter_suits_the_machine(memory, part):

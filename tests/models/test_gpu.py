@@ -48,7 +48,7 @@ def test_vram_counts_only_if_the_build_can_use_it(tmp_path):
     card = {"vendor": b"0x1002", "mem_info_vram_total": b"9", "mem_info_vram_used": b"2"}
     write_files(tmp_path / "renderD128/device", card)
     write_files(tmp_path, {"lib/libggml-cpu.so": b""})
-    assert memory.free_memory() == memory.Memory(32 * 10**9)
+    assert memory.free_memory() == memory.FreeMemory(32 * 10**9)
     write_files(tmp_path, {"lib/libggml-vulkan.so": b""})
     assert memory.free_memory().vram == 2**30 + 7
 
@@ -57,7 +57,7 @@ def test_unified_memory_is_not_counted_twice(tmp_path, monkeypatch):
     monkeypatch.setattr(platform, "system", lambda: "Darwin")
     monkeypatch.setattr(platform, "machine", lambda: "arm64")
     write_files(tmp_path, {"lib/libggml-metal.dylib": b""})
-    assert memory.free_memory() == memory.Memory(8 * 10**9, 24 * 10**9, unified=True)
+    assert memory.free_memory() == memory.FreeMemory(8 * 10**9, 24 * 10**9, unified=True)
 
 
 def test_a_containers_limit_caps_free_ram(tmp_path):

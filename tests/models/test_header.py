@@ -214,7 +214,7 @@ def test_a_mangled_header_is_either_refused_or_usable(tmp_path, edits):
     path.write_bytes(data)
     with suppress(TermchatError):
         header = read_header(path)
-        needs, _ = fit.assess(header, header, LoadOptions(), fit.Memory(2**33, 2**32))
+        needs, _ = fit.assess(header, header, LoadOptions(), fit.FreeMemory(2**33, 2**32))
         assert needs.total >= header.size == len(data)
         assert header.kind
         assert header.sampling.keys() <= {"temperature"}

@@ -13,7 +13,8 @@ from PIL import Image, ImageDraw
 
 from termchat.core.errors import StoppedError, TermchatError
 from termchat.core.loading import LoadOptions, LocalModel
-from termchat.core.prompt import File, Prompt, Turn
+from termchat.core.message import ImagePart, Message
+from termchat.core.prompt import Prompt
 from termchat.core.protocol import Generate, Load, ReplyFinished, RequestFailed
 from termchat.core.sampling import Sampling
 from termchat.engine.thread import EngineThread
@@ -95,7 +96,7 @@ def test_the_imported_projector_shows_the_model_a_picture(vision_model):
     picture, data = Image.new("RGB", (256, 256), "white"), BytesIO()
     ImageDraw.Draw(picture).ellipse((30, 30, 226, 226), "green")
     picture.save(data, "PNG")
-    turn = Turn("user", "What colour is the circle?", (File("a.png", "image", data.getvalue()),))
+    turn = Message.of("user", "What colour is the circle?", (ImagePart("a.png", data.getvalue()),))
     options, events, text = LoadOptions(512, 1, image_detail="fast"), queue.SimpleQueue(), ""
     with closing(EngineThread(events.put, Cache(None))) as engine:
         engine.submit(Load(1, LocalModel("m", vision_model.path, vision_model.mmproj, options)))

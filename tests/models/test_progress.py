@@ -4,7 +4,7 @@ import pytest
 
 from termchat.core.errors import StoppedError
 from termchat.models import progress
-from termchat.models.progress import Meter, PullProgress
+from termchat.models.progress import ProgressReporter, PullProgress
 
 
 @pytest.mark.parametrize(
@@ -24,16 +24,16 @@ def test_progress_tells_bytes_speed_and_time_left(done, speed, text):
 def test_reports_are_paced_and_a_resumed_part_does_not_count_as_speed(monkeypatch):
     clock, reports = SimpleNamespace(now=0), []
     monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    meter = Meter("m", reports.append, lambda: False)
-    meter.expect(9000)
-    meter.update("verifying", 0)
+    reporter = ProgressReporter("m", reports.append, lambda: False)
+    reporter.expect(9000)
+    reporter.update("verifying", 0)
     for step in range(1001):
         clock.now = step / 1000
-        meter.update("downloading", 8000 + step)
+        reporter.update("downloading", 8000 + step)
     assert len(reports) < 15
     assert (reports[-1].fraction, reports[-1].speed) == (1, pytest.approx(1000))
 
 
 def test_a_pause_can_be_stopped():
     with pytest.raises(StoppedError):
-        Meter("m", lambda _: None, lambda: True).pause("retrying", "why", 10**6)
+        ProgressReporter("m", lambda _: None, lambda: True).pause("retrying", "why", 10**6)

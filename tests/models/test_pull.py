@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from termchat.core.errors import StoppedError, TermchatError
 from termchat.models.catalog import Catalog
-from termchat.models.progress import Meter
+from termchat.models.progress import ProgressReporter
 from termchat.models.pull import pull, variants
 from tests.models import builders
 from tests.support.hub import cut, flipped_bit, serving, status
@@ -36,7 +36,9 @@ def repository(hub):
 def pauses(monkeypatch):
     """Records each wait instead of waiting."""
     waits = []
-    monkeypatch.setattr(Meter, "pause", lambda _, stage, note, seconds: waits.append(seconds))
+    monkeypatch.setattr(
+        ProgressReporter, "pause", lambda _, stage, note, seconds: waits.append(seconds)
+    )
     return waits
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from termchat.core import protocol
 from termchat.core.loading import Remote, RemoteModel
-from termchat.core.prompt import Prompt, Turn
+from termchat.core.message import Message
+from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
 from termchat.remote.engine import RemoteEngine
 from tests.support.serving import PATIENCE_S, Answer
@@ -77,7 +78,7 @@ class Driver:
         return self.do(lambda id_: protocol.Load(id_, spec), **options)
 
     def ask(self, *turns, think=None, on_event=lambda _: None, **sampling):
-        turns = tuple(Turn("user", turn) if isinstance(turn, str) else turn for turn in turns)
+        turns = tuple(Message.of("user", turn) if isinstance(turn, str) else turn for turn in turns)
         prompt = Prompt(turns, think=think)
         return self.do(lambda id_: protocol.Generate(id_, prompt, Sampling(**sampling)), on_event)
 

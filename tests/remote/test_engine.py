@@ -6,8 +6,8 @@ import threading
 import pytest
 from PIL import Image
 
-from termchat.core.conversation import Usage
-from termchat.core.prompt import File, Prompt, Turn
+from termchat.core.message import DocumentPart, ImagePart, Message, Usage
+from termchat.core.prompt import Prompt
 from termchat.core.protocol import (
     NoticeRaised,
     Prepare,
@@ -22,7 +22,7 @@ from tests.remote.driving import DONE, chunk, event, saying
 from tests.support import samples
 from tests.support.serving import Answer
 
-BEGUN = Turn("assistant", "The capital")
+BEGUN = Message.of("assistant", "The capital")
 
 
 @pytest.fixture
@@ -148,14 +148,14 @@ def test_a_continuation_never_repeats_the_begun_text(driver, remote, loaded, fir
 def test_a_server_that_cannot_continue_is_not_asked_to(driver, remote, loaded):
     loaded()
     assert "cannot carry on" in driver.ask("Hi", BEGUN).error
-    assert driver.ask("Hi", Turn("assistant", "")).text == "Hi"
+    assert driver.ask("Hi", Message.of("assistant", "")).text == "Hi"
     assert remote.requests[-1].body["messages"] == [{"role": "user", "content": "Hi"}]
 
 
 def test_an_image_is_sent_upright_in_its_place_without_its_metadata(driver, remote, loaded):
     loaded()
-    photo = File("a.jpg", "image", samples.oriented(samples.quadrants((64, 32)), 6))
-    driver.ask(Turn("user", "See [img-0] here", (photo, File("n.txt", "document", b"notes"))))
+    photo = ImagePart("a.jpg", samples.oriented(samples.quadrants((64, 32)), 6))
+    driver.ask(Message.of("user", "See [img-0] here", (photo, DocumentPart("n.txt", b"notes"))))
     before, image, after = remote.requests[-1].body["messages"][0]["content"]
     assert "notes" in before["text"]
     assert after["text"] == " here"
@@ -166,9 +166,9 @@ def test_an_image_is_sent_upright_in_its_place_without_its_metadata(driver, remo
 
 def test_a_text_model_refuses_a_new_image_and_names_an_earlier_one(driver, remote, loaded):
     loaded("termchat", meta={"vision": False})
-    shown = Turn("user", "See", (File("a.png", "image", samples.encoded(samples.quadrants())),))
+    shown = Message.of("user", "See", (ImagePart("a.png", samples.encoded(samples.quadrants())),))
     assert "cannot see a.png" in driver.ask(shown).error
-    reply = driver.ask(shown, Turn("assistant", "Yes"), "And?")
+    reply = driver.ask(shown, Message.of("assistant", "Yes"), "And?")
     assert "1 earlier image" in reply.of(NoticeRaised)[0].message
     assert remote.requests[-1].body["messages"][0]["content"] == "[image: a.png]\nSee"
 
@@ -177,7 +177,7 @@ def test_old_turns_are_left_out_until_the_server_accepts(driver, remote, loaded)
     loaded()
     full = Answer.whole({"error": {"code": "context_length_exceeded", "message": "Too long"}}, 400)
     remote.replies(full, saying("Fits"), full)
-    turns = ("One", Turn("assistant", "1"), "Two", Turn("assistant", "2"), "Three")
+    turns = ("One", Message.of("assistant", "1"), "Two", Message.of("assistant", "2"), "Three")
     reply = driver.ask(*turns)
     assert (reply.text, reply.events[0].dropped_messages) == ("Fits", 2)
     assert remote.requests[-1].body["messages"][0]["content"] == "Two"
@@ -201,7 +201,7 @@ def test_a_change_in_mid_reply_is_said_to_wait(driver, remote, loaded):
 
 def test_a_draft_is_never_sent_and_local_only_commands_fail(driver, remote, loaded):
     loaded()
-    sent, prompt = len(remote.requests), Prompt((Turn("user", "unsent"),))
+    sent, prompt = len(remote.requests), Prompt((Message.of("user", "unsent"),))
     driver.engine.submit(Prepare(99, prompt))
     assert "--n-probs" in driver.do(lambda id_: Score(id_, prompt, 5)).error
     assert "template" in driver.do(lambda id_: Render(id_, prompt)).error

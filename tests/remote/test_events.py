@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import Turn
+from termchat.core.message import Message
 from termchat.remote.chunks import ChunkReader
 from termchat.remote.events import MAX_EVENT, EventReader
 from termchat.remote.untrusted import Json
@@ -53,7 +53,7 @@ def test_a_chunk_of_any_shape_gives_sound_figures(junk, logprob):
     token = {"token": junk, "logprob": logprob, "top_logprobs": junk}
     choices = [{"delta": junk, "logprobs": {"content": [token]}}]
     usage = {"prompt_tokens": logprob, "completion_tokens": junk}
-    reader = ChunkReader(1, Turn("assistant", ""))
+    reader = ChunkReader(1, Message.of("assistant", ""))
     list(reader.read(Json(junk)))
     (read,) = reader.read(Json({"choices": choices, "usage": usage}))
     assert 0 <= read.probability.p <= 1

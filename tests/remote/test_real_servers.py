@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from termchat.core.prompt import Turn
+from termchat.core.message import Message
 from termchat.core.protocol import PromptAccepted, TokenGenerated
 from tests.support.peers import find_peer, ollama_server
 from tests.support.serving import TERMCHAT, environment, llama_server, termchat_server
@@ -48,7 +48,9 @@ def test_a_reply_comes_with_usage_and_probabilities(driver, info):
 
 
 def test_a_reply_is_continued_without_repeating_it(driver, info):
-    reply = driver.ask(QUESTION, Turn("assistant", "The capital of"), temperature=0, max_tokens=3)
+    reply = driver.ask(
+        QUESTION, Message.of("assistant", "The capital of"), temperature=0, max_tokens=3
+    )
     assert (reply.text, reply.last.reason) == (" France is Paris", "length")
 
 
@@ -65,7 +67,7 @@ def test_a_cancelled_reply_frees_the_server(driver, info):
 
 
 def test_old_turns_give_way_when_the_servers_context_is_full(driver, info):
-    old = ("one two " * 300, Turn("assistant", "Yes."))
+    old = ("one two " * 300, Message.of("assistant", "Yes."))
     reply = driver.ask(*old, QUESTION, temperature=0, max_tokens=2)
     assert (reply.text, reply.of(PromptAccepted)[0].dropped_messages) == ("The capital", 2)
     assert driver.ask(old[0]).last.error.kind == "context"

@@ -1,8 +1,8 @@
 import pytest
 
 from termchat.core.errors import TermchatError
-from termchat.server.access import Access
-from termchat.server.problems import RefusalError
+from termchat.server.access import AccessPolicy
+from termchat.server.errors import RefusalError
 from tests.models import builders
 from tests.support import samples
 from tests.support.serving import client, scripted_remote, server_over
@@ -11,11 +11,11 @@ from tests.support.serving import client, scripted_remote, server_over
 @pytest.mark.parametrize("address", ["0.0.0.0", "::", "192.0.2.1"])
 def test_an_address_beyond_loopback_needs_a_key(address):
     with pytest.raises(TermchatError, match="TERMCHAT_API_KEY"):
-        Access(address, "")
+        AccessPolicy(address, "")
 
 
 def test_a_public_server_answers_to_addresses_and_given_names_only():
-    access = Access("0.0.0.0", "key", ["Box.example"])
+    access = AccessPolicy("0.0.0.0", "key", ["Box.example"])
     for host in ("192.0.2.1:8080", "[2001:db8::1]", "box.example"):
         access.check_source({"host": host})
     with pytest.raises(RefusalError):

@@ -5,8 +5,8 @@ from http.client import HTTPConnection
 
 import pytest
 
-from termchat.core.conversation import Usage
 from termchat.core.errors import TermchatError
+from termchat.core.message import Usage
 from termchat.core.protocol import (
     Cancel,
     Generate,

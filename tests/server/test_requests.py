@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from termchat.core.errors import TermchatError
 from termchat.core.sampling import MAX_SEED, SAMPLING, Sampling
-from termchat.media.parts import turn_parts
+from termchat.media.layout import lay_out
+from termchat.server.errors import refusal_for
 from termchat.server.fields import Fields
 from termchat.server.ollama_requests import read_chat, read_generate
 from termchat.server.openai_requests import read_completion
-from termchat.server.problems import refusal_for
 from tests.support import samples
 
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -95,14 +95,14 @@ def test_images_keep_their_place_among_the_text():
         read_generate(Fields({"prompt": "A[img-0]B", "images": [PNG]})),
     ]
     for ask in asks:
-        before, file, after = turn_parts(ask.prompt.turns[0])
+        before, file, after = lay_out(ask.prompt.messages[0])
         assert (before, file.source, after) == ("A", base64.b64decode(PNG), "B")
 
 
 def test_system_messages_become_the_system_prompt():
     system = [{"role": "system", "content": "One"}, {"role": "developer", "content": "Two"}]
     prompt = completion(messages=system + HELLO, reasoning_effort="none").prompt
-    assert (prompt.system, len(prompt.turns), prompt.think) == ("One\n\nTwo", 1, False)
+    assert (prompt.system, len(prompt.messages), prompt.think) == ("One\n\nTwo", 1, False)
 
 
 @given(st.dictionaries(WORD, JSON, max_size=3), st.dictionaries(WORD, JSON, max_size=2))

@@ -3,10 +3,10 @@ import os
 
 import pytest
 
-from termchat.core.conversation import Attachment, Conversation
+from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import File
-from termchat.store.attachments import copy_attachments, locate, locate_all, store_attachment
+from termchat.core.message import DocumentPart, Message
+from termchat.store.attachments import copy_attachments, locate, located, store_attachment
 
 needs_links = pytest.mark.skipif(os.name == "nt", reason="links need privileges")
 
@@ -19,12 +19,12 @@ def folder(tmp_path):
 
 
 def at(path):
-    return Attachment("name", "document", path)
+    return DocumentPart("name", path=path)
 
 
 def test_a_copy_outlives_its_original(folder, tmp_path):
     original = tmp_path / "private.txt"
-    attachment = store_attachment(folder, File("My Notes.TXT", "document", original))
+    attachment = store_attachment(folder, DocumentPart("My Notes.TXT", original))
     original.unlink()
     assert attachment.path == f"attachments/{hashlib.sha256(b'private').hexdigest()}.txt"
     assert locate(folder, attachment).source.read_text() == "private"
@@ -32,13 +32,13 @@ def test_a_copy_outlives_its_original(folder, tmp_path):
 
 @pytest.mark.parametrize("name", ["Makefile", "../../x", "a.b c", "a." + "x" * 300])
 def test_a_name_has_no_say_in_where_a_file_goes(folder, name):
-    attachment = store_attachment(folder, File(name, "document", b"a"))
+    attachment = store_attachment(folder, DocumentPart(name, b"a"))
     assert attachment.path == f"attachments/{hashlib.sha256(b'a').hexdigest()}.txt"
 
 
 def test_a_missing_file_keeps_its_place_in_the_turn(folder):
     assert locate(folder, at("attachments/gone.txt")) is None
-    assert locate_all(folder, [at("gone.txt")]) == (File("name", "document", b""),)
+    assert located(folder, lost := Message.of("user", "", [at("gone.txt")])) == lost
 
 
 @pytest.mark.parametrize(
@@ -56,21 +56,21 @@ def test_a_link_cannot_leave_the_folder(folder, tmp_path):
     for path in ("link.txt", "attachments/private.txt", "loop", "loop/../link.txt"):
         assert locate(folder, at(path)) is None
     with pytest.raises(TermchatError, match="leads out of"):
-        store_attachment(folder, File("a.txt", "document", b"a"))
+        store_attachment(folder, DocumentPart("a.txt", b"a"))
 
 
 @needs_links
 def test_the_folder_itself_may_be_a_link(folder, tmp_path):
     (tmp_path / "alias").symlink_to(folder)
-    attachment = store_attachment(tmp_path / "alias", File("a.txt", "document", b"a"))
+    attachment = store_attachment(tmp_path / "alias", DocumentPart("a.txt", b"a"))
     assert locate(tmp_path / "alias", attachment).source.read_text() == "a"
 
 
 def test_saving_elsewhere_takes_the_attachments_and_overwrites_nothing(folder, tmp_path):
     (folder / "private.txt").write_text("typed")
-    stored = store_attachment(folder, File("a.txt", "document", b"stored"))
+    stored = store_attachment(folder, DocumentPart("a.txt", b"stored"))
     chat = Conversation()
-    chat.add(0, "user", "", attachments=(stored, at("private.txt"), at("gone.txt")))
+    chat.add(0, Message.of("user", "", attachments=(stored, at("private.txt"), at("gone.txt"))))
     copy_attachments(chat, folder, tmp_path)
     *found, missing = (locate(tmp_path, item) for item in chat.messages[1].attachments)
     assert ([file.source.read_text() for file in found], missing) == (["stored", "typed"], None)

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from termchat.core.conversation import Attachment, Conversation, Draft
+from termchat.core.conversation import Conversation
+from termchat.core.message import ImagePart, Message
 from termchat.store.export import to_json, to_markdown
 from termchat.store.session_file import SessionFile
 from termchat.store.titles import automatic_title
@@ -35,8 +36,8 @@ def test_markdown_holds_the_branch_being_shown(chat):
 
 def test_markdown_closes_code_that_was_cut_short_and_keeps_names_as_text():
     chat = Conversation("*[a]*")
-    chat.add(0, "user", "", attachments=(Attachment("]x", "image", "http://host/a b"),))
-    chat.add(1, "assistant", "````py\n```\nx = 1", finish="length")
+    chat.add(0, Message.of("user", "", attachments=(ImagePart("]x", path="http://host/a b"),)))
+    chat.add(1, Message.of("assistant", "````py\n```\nx = 1", finish="length"))
     text = to_markdown(chat)
     assert text.startswith("# \\*\\[a\\]\\*\n") and "![\\]x](http%3A//host/a%20b)" in text
     assert text.endswith("x = 1\n````\n\n*Ended: length*\n")
@@ -69,4 +70,4 @@ def test_json_holds_every_branch_and_is_strict(chat):
     ids=lambda value: value[:12],
 )
 def test_a_title_comes_from_the_first_message(text, title):
-    assert automatic_title(Draft(text, (Attachment("cat.png", "image", "x"),))) == title
+    assert automatic_title(Message.of("user", text, (ImagePart("cat.png", path="x"),))) == title

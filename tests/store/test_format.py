@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from termchat.core.conversation import Attachment, Conversation, Timings, Usage
+from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
+from termchat.core.message import DocumentPart, ImagePart, Message, Timings, Usage
 from termchat.store.dates import parse_date
 from termchat.store.session_file import SessionFile
 
@@ -57,7 +58,7 @@ def test_every_key_of_format_1_is_read():
     assert chat.created == datetime(2026, 1, 31, 9, 30, tzinfo=UTC)
     assert chat.sampling == {"temperature": 0.3, "top_p": 1.0}
     question, answer, failure, _ = chat.messages.values()
-    assert question.attachments == (Attachment("sign.jpg", "image", "attachments/sign.jpg"),)
+    assert question.attachments == (ImagePart("sign.jpg", path="attachments/sign.jpg"),)
     assert (answer.text, answer.thinking, answer.seed) == ('It says "Open".\n', "Four letters.", 7)
     assert (answer.usage, answer.timings) == (Usage(148, 0, 6), Timings(0.4, 0.12, 81.0))
     assert (answer.finish, answer.system, answer.sampling) == ("stop", None, None)
@@ -73,7 +74,7 @@ def test_a_message_appended_without_an_id_extends_the_head():
 def test_role_and_text_alone_make_a_linear_conversation(path):
     chat = read(path, '[[messages]]\nrole = "user"\ntext = "a"\nattachments = "Cat.JPG"\n' * 3)
     assert (tree(chat), chat.head) == ([(1, 0), (2, 1), (3, 2)], 3)
-    assert chat.messages[1].attachments == (Attachment("Cat.JPG", "image", "Cat.JPG"),)
+    assert chat.messages[1].attachments == (ImagePart("Cat.JPG", path="Cat.JPG"),)
 
 
 def test_a_message_inserted_without_an_id_takes_a_free_one(path):
@@ -95,7 +96,7 @@ def test_unknown_keys_survive_a_save_at_every_level(path):
 def test_a_saved_file_is_pleasant_to_read(path):
     chat = Conversation("Signs", sampling={"temperature": 0.3})
     for role, text in (("user", 'Is it "C:\\x"?'), ("assistant", 'It says "Open".\n')):
-        chat.update(chat.add(chat.head, role, text).id, created=None)
+        chat.update(chat.add(chat.head, Message.of(role, text)).id, created=None, uid="")
     SessionFile(path).write(chat)
     assert path.read_text().split("\n\n") == [
         'format = 1\ntitle = "Signs"\nhead = 2',
@@ -109,15 +110,18 @@ def test_a_saved_file_is_pleasant_to_read(path):
 @given(texts, values)
 def test_any_text_and_any_unknown_value_survive_exactly(path, text, value):
     chat = Conversation(text, system=text, extra={f"custom key {text}": value})
-    attachment = Attachment(text, "document", text)
-    chat.add(0, "user", text, thinking=text, attachments=(attachment,), extra={"custom": value})
+    attachment = DocumentPart(text, path=text)
+    chat.add(
+        0,
+        Message.of("user", text, thinking=text, attachments=(attachment,), extra={"custom": value}),
+    )
     assert saved_and_loaded(path, chat) == chat
     assert tomllib.loads(path.read_bytes().decode())["messages"][0]["text"] == text
 
 
 def test_bytes_that_are_not_unicode_cannot_fail_a_save(path):
     chat = Conversation("caf\udce9")
-    chat.add(0, "user", "a\n\ud83d")
+    chat.add(0, Message.of("user", "a\n\ud83d"))
     loaded = saved_and_loaded(path, chat)
     assert (loaded.title, loaded.messages[1].text) == ("caf\ufffd", "a\n\ufffd")
 

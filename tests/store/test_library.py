@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from termchat.core.conversation import Conversation, Draft
+from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import File
+from termchat.core.message import DocumentPart, Message
 from termchat.store import index, search
 from termchat.store.attachments import locate, store_attachment
 from termchat.store.drafts import Drafts
-from termchat.store.library import Library
+from termchat.store.library import SessionLibrary
 from termchat.store.session_file import SessionFile
 from termchat.store.state import StateFile
 from termchat.system.cache import Cache, owner_of
@@ -20,7 +20,7 @@ from termchat.system.cache import Cache, owner_of
 
 @pytest.fixture
 def library(folders):
-    return Library(folders, Cache(folders.cache))
+    return SessionLibrary(folders, Cache(folders.cache))
 
 
 @pytest.fixture
@@ -28,7 +28,8 @@ def save(library):
     def save_chat(title, day=1, text="Hello", **details):
         chat = Conversation(title, model="smol")
         chat.update(
-            chat.add(0, "user", text, **details).id, created=datetime(2026, 1, day, tzinfo=UTC)
+            chat.add(0, Message.of("user", text, **details)).id,
+            created=datetime(2026, 1, day, tzinfo=UTC),
         )
         file = library.new_file(title)
         file.write(chat)
@@ -92,9 +93,9 @@ def test_a_later_run_parses_only_what_changed(library, folders, save, parsed):
     library.summaries()
     library.rename(changed, " New\nname ")
     parsed.clear()
-    later = Library(folders, Cache(folders.cache)).summaries()
+    later = SessionLibrary(folders, Cache(folders.cache)).summaries()
     assert (titles(later), parsed) == (["Two", "New name"], [changed])
-    assert later == Library(folders, Cache(None)).summaries()
+    assert later == SessionLibrary(folders, Cache(None)).summaries()
 
 
 def test_bad_files_are_listed_and_hide_nothing(library, save):
@@ -128,7 +129,7 @@ def test_a_reference_is_a_path_an_id_or_a_part_of_an_id_or_title(library, save, 
 def test_search_covers_every_branch_and_shows_the_place(library, save):
     file = SessionFile(save("Roads", text="ß" * 100 + " die Große\nStraße " + "y" * 200))
     chat = file.read()
-    chat.add(0, "user", "Other", thinking="GROSSE STRASSE")
+    chat.add(0, Message.of("user", "Other", thinking="GROSSE STRASSE"))
     file.write(chat)
     first, second = library.search("große straße")
     assert (first.message_id, second.message_id) == (1, 2)
@@ -183,12 +184,12 @@ def test_only_the_librarys_own_files_are_deleted(library, tmp_path):
 @pytest.mark.parametrize("trashed", [False, True])
 def test_deleting_for_good_leaves_no_trace(library, folders, save, trashed):
     attachment, unsent = (
-        store_attachment(library.folder, File("a.txt", "document", data))
+        store_attachment(library.folder, DocumentPart("a.txt", data))
         for data in (b"secret file", b"secret unsent")
     )
     path = save("Secret", text="secret words", attachments=(attachment,))
     Cache(folders.cache).write("snapshot", owner_of(path), [b"secret state"])
-    Drafts(folders.state).write(owner_of(path), Draft("secret draft", (unsent,)))
+    Drafts(folders.state).write(owner_of(path), Message.of("user", "secret draft", (unsent,)))
     StateFile(folders.state).update(lambda state: state.prompts.extend(["secret words", "other"]))
     killed_save = library.folder / ".abcd1234.tmp"
     killed_save.write_text("secret words")
@@ -203,10 +204,10 @@ def test_deleting_for_good_leaves_no_trace(library, folders, save, trashed):
 
 
 def test_attachments_that_others_use_stay(library, folders, save):
-    shared = [store_attachment(library.folder, File("a", "document", b"%d" % n)) for n in range(4)]
+    shared = [store_attachment(library.folder, DocumentPart("a", b"%d" % n)) for n in range(4)]
     save("Live", attachments=shared[:1])
     library.trash(save("Trashed", attachments=shared[1:2]))
-    Drafts(folders.state).write("other", Draft("", (shared[2],)))
+    Drafts(folders.state).write("other", Message.of("user", "", (shared[2],)))
     (library.folder / "broken.toml").write_text(f"[[ {shared[3].path}", "utf-16")
     library.purge(save("Doomed", attachments=tuple(shared)))
     assert all(locate(library.folder, attachment) for attachment in shared)

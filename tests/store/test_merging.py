@@ -1,10 +1,12 @@
+import re
 from itertools import count
 
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from termchat.core.conversation import Conversation, Timings
+from termchat.core.conversation import Conversation
+from termchat.core.message import Message, Timings
 from termchat.store.session_file import ChangedOnDiskError, SessionFile
 
 TYPED = '\n[[messages]]\nrole = "{}"\ntext = "{}"\n'
@@ -18,7 +20,7 @@ class Window:
         self.chat = self.file.read()
 
     def say(self, text, role="user", **details):
-        return self.chat.add(self.chat.head, role, text, **details).id
+        return self.chat.add(self.chat.head, Message.of(role, text, **details)).id
 
     def grow(self, message_id, text):
         self.chat.update(message_id, text=self.chat.messages[message_id].text + text)
@@ -45,8 +47,8 @@ class Window:
 
 def start(path):
     chat = Conversation("Title")
-    chat.add(0, "user", "Q")
-    chat.add(1, "assistant", "A", finish="stop")
+    chat.add(0, Message.of("user", "Q"))
+    chat.add(1, Message.of("assistant", "A", finish="stop"))
     path.unlink(missing_ok=True)
     SessionFile(path).write(chat)
     return path
@@ -217,8 +219,10 @@ def test_a_deleted_message_stays_if_the_other_side_built_on_it(one, two):
     assert one.paths()[-1] == ["Q", "A", "follow-up"]
 
 
-def test_an_id_used_again_is_another_message(one, two):
+def test_an_id_used_again_is_another_message(path, one, two):
     one.chat.remove(2)
+    one.save()
+    one = Window(path)  # a window that has seen an id never uses it again
     assert one.say("retry", "assistant") == 2
     two.chat.update(2, text="A, edited")
     settle(two, one)
@@ -321,3 +325,12 @@ def test_deletions_take_only_what_somebody_deleted(path, script):
     names = [text.rstrip("x") for text in windows[0].texts()]
     assert len(names) == len(set(names))
     assert set(expected) <= set(windows[0].texts())
+
+
+def test_a_message_is_known_by_its_uid_though_its_date_and_text_were_edited(path, one):
+    one.say("mine")
+    path.write_text(re.sub(r"created = \d{4}", "created = 2001", path.read_text()))
+    edit(path, 'text = "A"', 'text = "B"')
+    one.save()
+    assert one.shown() == ["Q", "B", "mine"]
+    assert len(one.texts()) == 3

@@ -6,6 +6,7 @@ import pytest
 
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
+from termchat.core.message import Message
 from termchat.store import locking, session_file
 from termchat.store.session_file import ChangedOnDiskError, SessionFile
 
@@ -18,7 +19,7 @@ def file(tmp_path):
 @pytest.fixture
 def chat(file):
     conversation = Conversation("Title")
-    conversation.add(0, "user", "Hello")
+    conversation.add(0, Message.of("user", "Hello"))
     file.write(conversation)
     return conversation
 
@@ -34,7 +35,7 @@ def test_only_changed_messages_are_serialised_again(file, chat, monkeypatch):
         "message_toml",
         lambda m, first: written.append(m.id) or original(m, first=first),
     )
-    chat.add(1, "assistant", "Hi")
+    chat.add(1, Message.of("assistant", "Hi"))
     file.write(chat.copy())
     file.write(chat.copy())
     assert written == [2]
@@ -42,7 +43,7 @@ def test_only_changed_messages_are_serialised_again(file, chat, monkeypatch):
 
 def test_a_second_root_stays_a_root_when_it_stops_being_first(file, chat):
     first = chat.messages[1]
-    chat.add(0, "user", "Again")
+    chat.add(0, Message.of("user", "Again"))
     chat.remove(1)
     file.write(chat)
     chat.messages = {1: first, **chat.messages}
@@ -107,7 +108,7 @@ def test_a_full_disk_leaves_the_old_file_and_a_later_write_works(file, chat, mon
         raise OSError(errno.ENOSPC, "No space left on device")
 
     before = file.path.read_bytes()
-    chat.add(1, "assistant", "Hi")
+    chat.add(1, Message.of("assistant", "Hi"))
     with monkeypatch.context() as patch, pytest.raises(TermchatError, match="No space") as raised:
         patch.setattr(os, "fsync", full)
         file.write(chat)
@@ -134,7 +135,7 @@ def test_writers_that_race_lose_nothing(file, chat):
         own = SessionFile(file.path)
         conversation = own.read()
         for number in range(15):
-            conversation.add(conversation.head, "user", f"{name} {number}")
+            conversation.add(conversation.head, Message.of("user", f"{name} {number}"))
             while True:
                 try:
                     own.write(conversation.copy())

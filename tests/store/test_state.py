@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from termchat.core.conversation import Attachment, Draft
 from termchat.core.errors import TermchatError
+from termchat.core.message import ImagePart, Message
 from termchat.store.drafts import Drafts
 from termchat.store.state import MAX_PROMPTS, State, StateFile
 
@@ -60,16 +60,16 @@ def test_a_bad_disk_stops_a_draft_but_not_the_state(tmp_path):
     StateFile(blocked).update(lambda state: state.said.append("hi"))
     assert StateFile(blocked).read() == State()
     with pytest.raises(TermchatError) as raised:
-        Drafts(blocked).write("a", Draft("words"))
+        Drafts(blocked).write("a", Message.of("user", "words"))
     assert raised.value.kind == "disk"
 
 
 def test_each_owner_has_its_own_draft_until_it_is_emptied(tmp_path):
-    draft = Draft('\n"""\r\n', (Attachment("a.png", "image", "attachments/a.png"),))
+    draft = Message.of("user", '\n"""\r\n', (ImagePart("a.png", path="attachments/a.png"),))
     drafts = Drafts(tmp_path)
     drafts.write("a", draft)
-    assert (drafts.read("a"), drafts.read("b")) == (draft, Draft())
-    drafts.write("a", Draft(" "))
+    assert (drafts.read("a"), drafts.read("b")) == (draft, Message())
+    drafts.write("a", Message.of("user", " "))
     assert list(drafts.folder.iterdir()) == []
 
 
@@ -77,6 +77,6 @@ def test_a_damaged_draft_is_set_aside(tmp_path):
     drafts = Drafts(tmp_path)
     drafts.folder.mkdir()
     (drafts.folder / "a.toml").write_text('text = "half')
-    assert drafts.read("a") == Draft()
-    drafts.write("a", Draft())
+    assert drafts.read("a") == Message()
+    drafts.write("a", Message())
     assert [path.read_text() for path in drafts.folder.iterdir()] == ['text = "half']

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from termchat.core import protocol as p
 from termchat.core.loading import LoadOptions, LocalModel
-from termchat.core.prompt import Prompt, Turn
+from termchat.core.message import Message
+from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
 from termchat.engine.thread import EngineThread
 from termchat.system.cache import Cache
@@ -19,7 +20,7 @@ def chat(*texts, **details):
     roles = itertools.cycle(("user", "assistant"))
     pairs = zip(roles, texts, strict=False)
     return Prompt(
-        tuple(t if isinstance(t, Turn) else Turn(role, t) for role, t in pairs), **details
+        tuple(t if isinstance(t, Message) else Message.of(role, t) for role, t in pairs), **details
     )
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from unittest import mock
 
 from termchat.core import protocol as p
-from termchat.core.conversation import Timings, Usage
 from termchat.core.errors import ContextOverflowError, TermchatError
 from termchat.core.loading import LocalModel
+from termchat.core.message import Timings, Usage
 from tests.models import builders
 
 USUAL_REPLY = "It is a fine day."
@@ -79,7 +79,7 @@ class ScriptedEngine:
     @property
     def asked(self) -> list[str]:
         """The turns of the last request for a reply."""
-        return [turn.text for turn in self.of(p.Generate)[-1].prompt.turns]
+        return [turn.text for turn in self.of(p.Generate)[-1].prompt.messages]
 
     @property
     def loading(self) -> bool:
@@ -160,10 +160,10 @@ class ScriptedEngine:
             self._read(command)
 
     def _read(self, command: p.Command) -> None:
-        turns = command.prompt.turns
+        turns = command.prompt.messages
         size = sum(len(turn.text.split()) for turn in turns)
         if isinstance(command, p.Prepare):
-            self._end(p.PromptAccepted(command.id, size, 0, (64,) * len(turns[-1].files)))
+            self._end(p.PromptAccepted(command.id, size, 0, (64,) * len(turns[-1].attachments)))
         elif isinstance(command, p.Score):
             self._end(p.ReplyScored(command.id, tuple(tokens(turns[-1].text))))
         elif isinstance(command, p.Render):

@@ -18,7 +18,7 @@ import httpx
 
 from termchat.chat.workspace import Flags, Workspace
 from termchat.core.protocol import Cancel, Generate, Load, ModelInfo, ModelLoaded
-from termchat.server.access import Access
+from termchat.server.access import AccessPolicy
 from termchat.server.running import Server, listen, url_of
 from tests.support.peers import find_peer, free_port
 
@@ -113,7 +113,7 @@ class Puppet:
 @contextmanager
 def server_over(puppet: Puppet, *, model: str = "", key: str = "", capacity: int = 8):
     """termchat's server on a thread. Yields its URL."""
-    workspace, access = Workspace(Flags(model=model)), Access("127.0.0.1", key)
+    workspace, access = Workspace(Flags(model=model)), AccessPolicy("127.0.0.1", key)
     server = Server(workspace, access, puppet.start, capacity, print)
     with listen("127.0.0.1", 0) as listener:
         url = url_of(listener)

@@ -2,7 +2,7 @@ import pytest
 from PIL import Image
 
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import File
+from termchat.core.message import ImagePart
 from termchat.ui.halfblocks import half_blocks, thumbnail
 
 
@@ -35,12 +35,12 @@ def test_no_room_gives_no_lines():
 def test_a_thumbnail_is_decoded_once(tmp_path):
     path = tmp_path / "green.png"
     Image.new("RGB", (600, 300), "lime").save(path)
-    first = thumbnail(File("green.png", "image", path), 8, 8)
+    first = thumbnail(ImagePart("green.png", path), 8, 8)
     path.unlink()
-    assert thumbnail(File("green.png", "image", path), 8, 8) is first
+    assert thumbnail(ImagePart("green.png", path), 8, 8) is first
     assert str(first[0][0].style) == "#00ff00 on #00ff00"
 
 
 def test_a_file_that_is_no_image_is_refused():
     with pytest.raises(TermchatError):
-        thumbnail(File("a.png", "image", b"not an image"), 8, 8)
+        thumbnail(ImagePart("a.png", b"not an image"), 8, 8)

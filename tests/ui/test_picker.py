@@ -12,7 +12,7 @@ from tests.support.serving import scripted_remote
 
 @pytest.fixture(autouse=True)
 def laptop(monkeypatch):
-    monkeypatch.setattr(fit, "free_memory", lambda: fit.Memory(12 * 10**9, 0))
+    monkeypatch.setattr(fit, "free_memory", lambda: fit.FreeMemory(12 * 10**9, 0))
 
 
 async def test_on_the_first_run_a_refused_starter_leaves_the_next_one_key_away(launch, hub):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from termchat.core.text import one_line
 from termchat.models.importer import idefics3, llama
-from termchat.models.importer.plan import Json, Plan, read_json
+from termchat.models.importer.plan import ImportPlan, Json, read_json
 from termchat.models.importer.sources import (
     CONFIG,
     QUANTISATION,
@@ -16,14 +16,14 @@ from termchat.models.importer.sources import (
 )
 from termchat.models.importer.tensors import StoredTensor, read_index
 from termchat.models.importer.writer import write_gguf
-from termchat.models.progress import Meter
+from termchat.models.progress import ProgressReporter
 
 _TEXT = "LlamaForCausalLM"
 _VISION = ("Idefics3ForConditionalGeneration", "SmolVLMForConditionalGeneration")
 _REDUNDANT = ("rotary_emb.inv_freq", "lm_head.weight")
 
 
-class Checkpoint:
+class SafetensorsModel:
     """A folder in the Transformers layout. Only `convert` needs the weights to be there."""
 
     def __init__(self, folder: Path, source: str) -> None:
@@ -35,7 +35,7 @@ class Checkpoint:
             self._vision = _is_vision_model(self._config)
             llama.check_config(self._config["text_config"] if self._vision else self._config)
 
-    def plan(self, name: str) -> dict[str, Plan]:
+    def plan(self, name: str) -> dict[str, ImportPlan]:
         """The files to write, by name."""
         config = self._config
         with self._refusing():
@@ -53,19 +53,21 @@ class Checkpoint:
             plan.metadata["general.name"] = name
         return plans
 
-    def convert(self, plans: Mapping[str, Plan], output: Path, meter: Meter) -> None:
+    def convert(
+        self, plans: Mapping[str, ImportPlan], output: Path, reporter: ProgressReporter
+    ) -> None:
         done = 0
 
         def advance(size: int) -> None:
             nonlocal done
             done += size
-            meter.update("importing", done)
+            reporter.update("importing", done)
 
         with self._refusing():
             names = weight_names(path.name for path in self._folder.iterdir())
             stored = read_index(self._folder / name for name in names)
             _check_tensors(plans, stored)
-            meter.expect(sum(plan.size for plan in plans.values()))
+            reporter.expect(sum(plan.size for plan in plans.values()))
             for name, plan in plans.items():
                 write_gguf(output / name, plan, stored, advance)
 
@@ -98,7 +100,7 @@ def _is_vision_model(config: Json) -> bool:
     return vision
 
 
-def _check_tensors(plans: Mapping[str, Plan], stored: Mapping[str, StoredTensor]) -> None:
+def _check_tensors(plans: Mapping[str, ImportPlan], stored: Mapping[str, StoredTensor]) -> None:
     shapes = {tensor.source: tensor.shape for plan in plans.values() for tensor in plan.tensors}
     for name, shape in shapes.items():
         if name not in stored:

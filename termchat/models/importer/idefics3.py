@@ -5,13 +5,13 @@ from pathlib import Path
 
 from gguf import GGMLQuantizationType, LlamaFileType
 
-from termchat.models.importer.plan import Json, Plan, PlannedTensor, Setting, count, read_json
+from termchat.models.importer.plan import ImportPlan, Json, PlannedTensor, Setting, count, read_json
 
 _ENCODER = "model.vision_model."
 _F16, _F32 = GGMLQuantizationType.F16, GGMLQuantizationType.F32
 
 
-def plan_projector(folder: Path, config: Json) -> Plan:
+def plan_projector(folder: Path, config: Json) -> ImportPlan:
     # A configuration leaves out whatever equals the defaults of its class in Transformers.
     vision = config["vision_config"]
     images = read_json(folder, "preprocessor_config.json")
@@ -39,7 +39,7 @@ def plan_projector(folder: Path, config: Json) -> Plan:
     for key in ("image_mean", "image_std"):
         red, green, blue = map(float, images.get(key, [0.5] * 3))
         metadata[f"clip.vision.{key}"] = [red, green, blue]
-    return Plan("clip", metadata, list(_tensors(sizes)))
+    return ImportPlan("clip", metadata, list(_tensors(sizes)))
 
 
 def _tensors(sizes: dict[str, int]) -> Iterator[PlannedTensor]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from gguf import GGMLQuantizationType, LlamaFileType
 
 from termchat.core.text import one_line
-from termchat.models.importer.plan import Json, Plan, PlannedTensor, Setting, count, read_json
+from termchat.models.importer.plan import ImportPlan, Json, PlannedTensor, Setting, count, read_json
 from termchat.models.importer.sources import UnsupportedError
 from termchat.models.importer.vocabulary import vocabulary_metadata
 
@@ -58,7 +58,7 @@ def check_config(config: Json) -> None:
     _Shape.of(config)
 
 
-def plan_text_model(folder: Path, config: Json, prefix: str, tied: bool) -> Plan:
+def plan_text_model(folder: Path, config: Json, prefix: str, tied: bool) -> ImportPlan:
     shape, rope = _Shape.of(config), _rope(config)
     settings: dict[str, Setting] = {
         "context_length": count(config, "max_position_embeddings", 2048),
@@ -83,7 +83,7 @@ def plan_text_model(folder: Path, config: Json, prefix: str, tied: bool) -> Plan
         **{f"llama.{key}": value for key, value in settings.items()},
         **vocabulary_metadata(folder, config, shape.vocabulary),
     }
-    plan = Plan("llama", metadata, list(_tensors(shape, config, prefix, tied)))
+    plan = ImportPlan("llama", metadata, list(_tensors(shape, config, prefix, tied)))
     if rope["rope_type"] == "llama3":
         plan.computed["rope_freqs.weight"] = _llama3_stretch(rope, shape.head_size)
     return plan

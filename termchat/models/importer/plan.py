@@ -31,7 +31,7 @@ class PlannedTensor:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ImportPlan:
     architecture: str
     metadata: dict[str, Setting]
     tensors: list[PlannedTensor]

@@ -9,7 +9,7 @@ import numpy as np
 from gguf import GGUFValueType, GGUFWriter, quantize
 from numpy.typing import NDArray
 
-from termchat.models.importer.plan import Plan, PlannedTensor
+from termchat.models.importer.plan import ImportPlan, PlannedTensor
 from termchat.models.importer.sources import UnsupportedError
 from termchat.models.importer.tensors import StoredTensor
 
@@ -24,7 +24,7 @@ _VALUE_TYPES = {
 
 
 def write_gguf(
-    path: Path, plan: Plan, stored: Mapping[str, StoredTensor], advance: Callable[[int], None]
+    path: Path, plan: ImportPlan, stored: Mapping[str, StoredTensor], advance: Callable[[int], None]
 ) -> None:
     """`advance` is told the number of bytes in each converted block."""
     computed = {name: np.array(values, np.float32) for name, values in plan.computed.items()}

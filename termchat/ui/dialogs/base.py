@@ -9,10 +9,10 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.screen import ModalScreen
 
-from termchat.ui.text import Part, hints, styled
+from termchat.ui.text import Styled, hints, styled
 from termchat.ui.widgets.field import Field
-from termchat.ui.widgets.note import Note
-from termchat.ui.widgets.rows import Rows
+from termchat.ui.widgets.label import Label
+from termchat.ui.widgets.rows import RowList
 
 Result = TypeVar("Result")
 Item = TypeVar("Item")
@@ -27,7 +27,7 @@ class Dialog(ModalScreen[Result | None]):
 
     def __init__(self, title: str) -> None:
         super().__init__()
-        self.box, self.hints = Vertical(id="box"), Note(id="hints")
+        self.box, self.hints = Vertical(id="box"), Label(id="hints")
         self.retitle(title)
 
     def compose(self) -> ComposeResult:
@@ -69,14 +69,14 @@ class Picker(Dialog[Result], Generic[Item, Result]):
     def __init__(self, title: str, placeholder: str, typed: str = "") -> None:
         super().__init__(title)
         self.field = Field(typed, placeholder, self.pressed)
-        self.rows: Rows[Item] = Rows(self.describe, "Nothing matches.")
+        self.rows: RowList[Item] = RowList(self.describe, "Nothing matches.")
         self._filtered_by: str | None = None
 
     def content(self) -> ComposeResult:
         yield self.field
         yield self.rows
 
-    def describe(self, item: Item, width: int) -> Sequence[Part]:
+    def describe(self, item: Item, width: int) -> Sequence[Styled]:
         raise NotImplementedError
 
     def filter(self, typed: str) -> None:
@@ -103,5 +103,5 @@ class Picker(Dialog[Result], Generic[Item, Result]):
     def on_input_changed(self) -> None:
         self.catch_up()
 
-    def on_rows_chosen(self) -> None:
+    def on_row_list_chosen(self) -> None:
         self.pressed("enter")

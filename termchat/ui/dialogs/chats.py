@@ -12,11 +12,11 @@ from termchat.chat.controller import Chat
 from termchat.core.text import counted
 from termchat.store.search import Hit
 from termchat.ui.dialogs.base import Picker
-from termchat.ui.dialogs.prompts import Ask
+from termchat.ui.dialogs.prompts import LineDialog
 from termchat.ui.failures import reporting
-from termchat.ui.text import Part, fitted
+from termchat.ui.text import Styled, fitted
 from termchat.ui.transcript.labels import short_model
-from termchat.ui.widgets.note import Note
+from termchat.ui.widgets.label import Label
 
 _SETTLE_S = 0.03  # for the next key of a burst
 _WHEN_WIDTH = 12
@@ -37,13 +37,13 @@ class ChatList(Picker[Hit, tuple[Hit, str]]):
     def __init__(self, chat: Chat, typed: str = "") -> None:
         super().__init__("Conversations", "Type to search all conversations", typed)
         self._chat, self._archive = chat, chat.archive
-        self._details = Note(id="preview")
+        self._details = Label(id="preview")
 
     def content(self) -> ComposeResult:
         yield from super().content()
         yield self._details
 
-    def describe(self, item: Hit, width: int) -> Sequence[Part]:
+    def describe(self, item: Hit, width: int) -> Sequence[Styled]:
         summary, room = item.summary, width - _WHEN_WIDTH
         style = "$error" if summary.problem else "bold" if summary.path == self._chat.path else ""
         when = (_when(summary.updated).rjust(_WHEN_WIDTH), "$muted")
@@ -68,10 +68,10 @@ class ChatList(Picker[Hit, tuple[Hit, str]]):
         self.catch_up()
         hit = self.rows.current
         if key == "f2" and hit:
-            question = Ask("Rename", hit.summary.title)
+            question = LineDialog("Rename", hit.summary.title)
             self.app.push_screen(question, lambda text: self._rename(hit, text) if text else None)
         elif key == "ctrl+e" and hit:
-            question = Ask("Export to", f"{hit.summary.id}.md", EXPORT_NOTE)
+            question = LineDialog("Export to", f"{hit.summary.id}.md", EXPORT_NOTE)
             self.app.push_screen(question, lambda text: self._export(hit, text) if text else None)
         elif hit and (key == "ctrl+d" or (key == "delete" and not self.field.value)):
             self._trash(hit)
@@ -81,7 +81,7 @@ class ChatList(Picker[Hit, tuple[Hit, str]]):
             return super().pressed(key)
         return True
 
-    def on_rows_moved(self) -> None:
+    def on_row_list_moved(self) -> None:
         if (hit := self.rows.current) is None:
             self._details.say()
         elif hit.summary.problem:

@@ -12,8 +12,8 @@ from termchat.chat.browsing import PARENT, Item, filtered, glimpse, interpret, r
 from termchat.core.errors import TermchatError
 from termchat.media.paths import typed_files
 from termchat.ui.dialogs.base import Picker
-from termchat.ui.text import Part, fitted, tail
-from termchat.ui.widgets.note import Note
+from termchat.ui.text import Styled, fitted, tail
+from termchat.ui.widgets.label import Label
 from termchat.ui.widgets.picture import Picture
 
 _PREVIEW_AFTER_S = 0.08  # so that running through a list decodes nothing
@@ -29,7 +29,7 @@ class FileDialog(Picker[Item, list[Path]]):
         self._items: list[Item] = []
         self._marked: list[Path] = []
         self._hidden = self._choose_when_listed = False
-        self._picture, self._caption = Picture(), Note(id="caption")
+        self._picture, self._caption = Picture(), Label(id="caption")
 
     def content(self) -> ComposeResult:
         yield self.field
@@ -39,7 +39,7 @@ class FileDialog(Picker[Item, list[Path]]):
                 yield self._caption
                 yield self._picture
 
-    def describe(self, item: Item, width: int) -> Sequence[Part]:
+    def describe(self, item: Item, width: int) -> Sequence[Styled]:
         if item.folder:
             return [(fitted(f"{item.name}/", width), "$primary")]
         marked = self._path(item) in self._marked
@@ -86,7 +86,7 @@ class FileDialog(Picker[Item, list[Path]]):
             return super().pressed(key)
         return True
 
-    def on_rows_moved(self) -> None:
+    def on_row_list_moved(self) -> None:
         self._picture.show(None)
         self._caption.say()
         self._preview(self.rows.current)

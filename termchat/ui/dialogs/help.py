@@ -6,8 +6,8 @@ from textual.containers import VerticalScroll
 from termchat.ui.actions import ACTIONS
 from termchat.ui.dialogs.base import Dialog
 from termchat.ui.keymap import Keymap
-from termchat.ui.text import Part, fitted
-from termchat.ui.widgets.note import Note
+from termchat.ui.text import Styled, fitted
+from termchat.ui.widgets.label import Label
 
 _HEADINGS = {
     "composer": "While writing",
@@ -29,7 +29,7 @@ class Help(Dialog[None]):
         self._keymap = keymap
 
     def content(self) -> ComposeResult:
-        parts: list[Part] = []
+        parts: list[Styled] = []
         for scope, heading in _HEADINGS.items():
             parts.append((f"{heading}\n", "bold"))
             for action in (action for action in ACTIONS.values() if action.scope == scope):
@@ -38,5 +38,5 @@ class Help(Dialog[None]):
                 parts += [keys, fitted(action.title, 37), (f"{command.strip()}\n", "$muted")]
             parts.append("\n")
         with VerticalScroll():
-            yield Note(*parts, classes="table")
-            yield Note((_MORE, "$muted"))
+            yield Label(*parts, classes="table")
+            yield Label((_MORE, "$muted"))

@@ -14,10 +14,10 @@ from termchat.chat.inspection import Inspection
 from termchat.core.protocol import TokenProbability
 from termchat.core.text import printable
 from termchat.ui.dialogs.base import Dialog
-from termchat.ui.text import Part, bar, fitted, percent, styled, token_label
+from termchat.ui.text import Styled, bar, fitted, percent, styled, token_label
 from termchat.ui.transcript.labels import short_model
-from termchat.ui.widgets.note import Note
-from termchat.ui.widgets.rows import Rows
+from termchat.ui.widgets.label import Label
+from termchat.ui.widgets.rows import RowList
 
 _SHADES = ((0.8, ""), (0.4, "$success"), (0.1, "$warning"), (0.0, "underline $error"))
 _DOUBTFUL = 0.4
@@ -64,7 +64,7 @@ class TokenText(Widget):
     def render(self) -> Content:
         line = bisect_right(self._starts, self.cursor) - 1
         self._top = max(0, clamp(self._top, line - self.size.height + 1, line))
-        parts: list[Part] = []
+        parts: list[Styled] = []
         for row in range(self._top, min(self._top + self.size.height, len(self._starts) - 1)):
             for index in range(self._starts[row], self._starts[row + 1]):
                 token = self._tokens[index]
@@ -96,8 +96,8 @@ class Inspector(Dialog[tuple[int, int]]):
         super().__init__(f"Tokens, by {short_model(inspection.model)}")
         self._tokens = inspection.tokens
         self._text = TokenText(self._tokens, self._move_to)
-        self._summary = Note(id="legend")
-        self.rows: Rows[tuple[str, float]] = Rows(self._describe)
+        self._summary = Label(id="legend")
+        self.rows: RowList[tuple[str, float]] = RowList(self._describe)
 
     def content(self) -> ComposeResult:
         yield self._text
@@ -116,12 +116,12 @@ class Inspector(Dialog[tuple[int, int]]):
             ahead = range(at + 1, count) if key == "tab" else range(at - 1, -1, -1)
             self._move_to(next((i for i in ahead if self._tokens[i].p < _DOUBTFUL), at))
         elif key == "enter":
-            self.on_rows_chosen()
+            self.on_row_list_chosen()
         else:
             return self.rows.press(key) or super().pressed(key)
         return True
 
-    def on_rows_chosen(self) -> None:
+    def on_row_list_chosen(self) -> None:
         if self.rows.current and "\ufffd" in self.rows.current[0]:
             self.notify("That token is only part of a character. Choose another.")
         elif self.rows.current:
@@ -141,7 +141,7 @@ class Inspector(Dialog[tuple[int, int]]):
             *(part for floor, style in _SHADES for part in ((f"≥{floor:.0%}", style), " ")),
         )
 
-    def _describe(self, item: tuple[str, float], width: int) -> Sequence[Part]:
+    def _describe(self, item: tuple[str, float], width: int) -> Sequence[Styled]:
         text, p = item
         taken = p == self._tokens[self._text.cursor].p
         return [

@@ -16,12 +16,12 @@ from termchat.core.loading import LOADING
 from termchat.core.text import byte_size
 from termchat.ui.dialogs.base import Picker
 from termchat.ui.dialogs.files import FileDialog
-from termchat.ui.dialogs.prompts import Ask
-from termchat.ui.text import Part, fitted, meter
+from termchat.ui.dialogs.prompts import LineDialog
+from termchat.ui.text import Styled, fitted, meter
 from termchat.ui.transcript.labels import short_model
 from termchat.ui.widgets.controls import Control, control_for
 from termchat.ui.widgets.form import Form
-from termchat.ui.widgets.note import Note
+from termchat.ui.widgets.label import Label
 
 _VERDICTS = {"fits": "$success", "tight": "$warning", "too big": "$error"}
 _FACTS_WIDTH = 46
@@ -40,7 +40,7 @@ class ModelPicker(Picker[Offer, str]):
         self._choosing = Choosing(chat, reason, self._show_news, vision=vision)
         self._wanted = ""
         """The name to put the cursor on, once it is listed."""
-        self._notice, self._details = Note(id="notice"), Note(id="details")
+        self._notice, self._details = Label(id="notice"), Label(id="details")
         self._form = Form(map(control_for, LOADING.values()))
 
     def content(self) -> ComposeResult:
@@ -55,7 +55,7 @@ class ModelPicker(Picker[Offer, str]):
         self._choosing.refresh()
         self._show_news()
 
-    def describe(self, item: Offer, width: int) -> Sequence[Part]:
+    def describe(self, item: Offer, width: int) -> Sequence[Styled]:
         name = item.name.removesuffix(f":{item.quantisation}")
         room = max(width - _FACTS_WIDTH, 12)
         if len(name) >= room - 2 and item.kind != "repository":
@@ -119,7 +119,7 @@ class ModelPicker(Picker[Offer, str]):
                 self.field.put("")
             self._choosing.refresh()
 
-    def on_rows_moved(self) -> None:
+    def on_row_list_moved(self) -> None:
         offer = self.rows.current
         self._form.display = bool(offer and offer.entry)
         if offer and offer.entry:
@@ -134,7 +134,7 @@ class ModelPicker(Picker[Offer, str]):
 
     def on_control_opened(self, event: Control.Opened) -> None:
         row = LOADING[event.name]
-        question = Ask(row.label, str(self._form.controls[row.name].value), row.help)
+        question = LineDialog(row.label, str(self._form.controls[row.name].value), row.help)
         self.app.push_screen(
             question, lambda text: None if text is None else self._set_option(row.name, text)
         )
@@ -156,7 +156,9 @@ class ModelPicker(Picker[Offer, str]):
 
     def _show_details(self) -> None:
         offer = self.rows.current
-        parts: list[Part] = [(f"{short_model(offer.name)}\n", "bold"), offer.note] if offer else []
+        parts: list[Styled] = (
+            [(f"{short_model(offer.name)}\n", "bold"), offer.note] if offer else []
+        )
         if offer and (progress := self._chat.downloads.active.get(offer.name)):
             parts[1:] = [
                 progress.describe(),

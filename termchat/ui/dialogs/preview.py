@@ -8,7 +8,7 @@ from typing import Any
 from textual.app import App, ComposeResult, SuspendNotSupported
 from textual.containers import Container
 
-from termchat.core.prompt import File
+from termchat.core.message import Attachment
 from termchat.ui.dialogs.base import Dialog
 from termchat.ui.failures import reporting
 from termchat.ui.graphics import graphics_protocol
@@ -20,7 +20,7 @@ _MAX_PIXELS = 4 * 10**6
 class Preview(Dialog[None]):
     DEFAULT_CLASSES = "full"
 
-    def __init__(self, app: App[Any], file: File) -> None:
+    def __init__(self, app: App[Any], file: Attachment) -> None:
         super().__init__(file.name)
         self._file, self._sharp = file, _has_graphics(app)
         self._frame = Container(id="frame")

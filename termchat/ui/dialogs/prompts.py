@@ -7,13 +7,13 @@ from textual.app import ComposeResult
 
 from termchat.chat.matching import fuzzy
 from termchat.ui.dialogs.base import Dialog, Picker
-from termchat.ui.text import Part, fitted
+from termchat.ui.text import Styled, fitted
 from termchat.ui.widgets.composer import Composer
 from termchat.ui.widgets.field import Field
-from termchat.ui.widgets.note import Note
+from termchat.ui.widgets.label import Label
 
 
-class Ask(Dialog[str]):
+class LineDialog(Dialog[str]):
     """For one line of text."""
 
     DEFAULT_CLASSES = "small"
@@ -25,7 +25,7 @@ class Ask(Dialog[str]):
 
     def content(self) -> ComposeResult:
         if self._note:
-            yield Note(self._note, classes="intro")
+            yield Label(self._note, classes="intro")
         yield self._field
 
     def pressed(self, key: str) -> bool:
@@ -34,7 +34,7 @@ class Ask(Dialog[str]):
         return key == "enter" or super().pressed(key)
 
 
-class Write(Dialog[str]):
+class TextDialog(Dialog[str]):
     """For several lines of text."""
 
     DEFAULT_CLASSES = "small"
@@ -47,7 +47,7 @@ class Write(Dialog[str]):
         self._area.placeholder = ""
 
     def content(self) -> ComposeResult:
-        yield Note((self._note, "$muted"), classes="intro")
+        yield Label((self._note, "$muted"), classes="intro")
         yield self._area
 
     def on_mount(self) -> None:
@@ -63,7 +63,7 @@ class Write(Dialog[str]):
         return True
 
 
-class Confirm(Dialog[bool]):
+class ConfirmDialog(Dialog[bool]):
     DEFAULT_CLASSES = "small"
 
     def __init__(self, title: str, question: str, verb: str) -> None:
@@ -71,8 +71,8 @@ class Confirm(Dialog[bool]):
         self._question, self._verb = question, verb
 
     def content(self) -> ComposeResult:
-        yield Note(self._question, classes="intro")
-        yield Note(("Enter ", "bold $primary"), self._verb, id="confirm")
+        yield Label(self._question, classes="intro")
+        yield Label(("Enter ", "bold $primary"), self._verb, id="confirm")
 
     def pressed(self, key: str) -> bool:
         if key in ("enter", "y"):
@@ -101,7 +101,7 @@ class Menu(Picker[int, int]):
         super().__init__(title, "Type to filter")
         self._entries, self._start, self._preview = entries, start, preview
 
-    def describe(self, item: int, width: int) -> Sequence[Part]:
+    def describe(self, item: int, width: int) -> Sequence[Styled]:
         label, remark = self._entries[item]
         return [fitted(label, width - len(remark)), (remark, "$muted")]
 
@@ -114,6 +114,6 @@ class Menu(Picker[int, int]):
     def choose(self, item: int) -> None:
         self.finish(item)
 
-    def on_rows_moved(self) -> None:
+    def on_row_list_moved(self) -> None:
         if self._preview and self.rows.current is not None and self.is_active:
             self._preview(self.rows.current)

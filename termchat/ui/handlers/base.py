@@ -37,12 +37,12 @@ class Handlers:
         self, given: str, then: Callable[[str], object], title: str, value: str, note: str = ""
     ) -> None:
         """Act on a slash command's argument, or else ask for one."""
-        from termchat.ui.dialogs.prompts import Ask
+        from termchat.ui.dialogs.prompts import LineDialog
 
         if given:
             then(given)
         else:
-            self.ask(Ask(title, value, note), then)
+            self.ask(LineDialog(title, value, note), then)
 
     def copy(self, text: str, what: str) -> None:
         """OSC 52 reaches the user's own machine over SSH; pyperclip serves terminals without it."""

@@ -52,15 +52,17 @@ class Conversations(Handlers):
         self.ask_text(typed, move, "Save elsewhere", suggestion, note)
 
     def do_quit(self) -> None:
-        from termchat.ui.dialogs.prompts import Confirm
+        from termchat.ui.dialogs.prompts import ConfirmDialog
 
         session, app = self.dialogue.session, self.screen.app
         session.flush()
         if not session.problem:
             app.exit()
-        elif not isinstance(app.screen, Confirm):
+        elif not isinstance(app.screen, ConfirmDialog):
             question = f"{session.problem.message} To keep it, close this and use /save-as."
-            self.ask(Confirm("Not saved", question, "quit, and lose it"), lambda _: app.exit())
+            self.ask(
+                ConfirmDialog("Not saved", question, "quit, and lose it"), lambda _: app.exit()
+            )
 
     @property
     def _stem(self) -> str:

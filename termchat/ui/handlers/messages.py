@@ -3,9 +3,8 @@
 from collections.abc import Callable
 
 from termchat.chat.inspection import Inspection
-from termchat.core.conversation import Message
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import File
+from termchat.core.message import Attachment, Message
 from termchat.core.text import counted, one_line
 from termchat.ui.handlers.base import Handlers
 
@@ -88,7 +87,7 @@ class Messages(Handlers):
         if not self.dialogue.undo_delete():
             self.screen.notify("There is no deletion to undo.")
 
-    def preview(self, file: File) -> None:
+    def preview(self, file: Attachment) -> None:
         from termchat.ui.dialogs.preview import Preview
 
         self.screen.app.push_screen(Preview(self.screen.app, file))

@@ -26,7 +26,7 @@ class Models(Handlers):
         self.screen.call_next(self.screen.toggle_sampling)
 
     def do_system(self, text: str = "") -> None:
-        from termchat.ui.dialogs.prompts import Write
+        from termchat.ui.dialogs.prompts import TextDialog
 
         tuning = self.chat.tuning
         if text:
@@ -34,7 +34,7 @@ class Models(Handlers):
             self.screen.notify("The system prompt is set.", timeout=2)
         else:
             note = "Instructions that come before the conversation."
-            self.ask(Write("System prompt", tuning.system, note), tuning.set_system)
+            self.ask(TextDialog("System prompt", tuning.system, note), tuning.set_system)
 
     def pick(self, reason: str = "", *, vision: bool = False) -> None:
         from termchat.ui.dialogs.models import ModelPicker
@@ -43,10 +43,10 @@ class Models(Handlers):
             self.ask(ModelPicker(self.chat, reason, vision=vision), self.chat.use_model)
 
     def offer_larger_context(self, outgrown: ContextOutgrown) -> None:
-        from termchat.ui.dialogs.prompts import Confirm
+        from termchat.ui.dialogs.prompts import ConfirmDialog
 
         problem = outgrown.error.message if outgrown.error else "The reply ran out of room."
-        dialog = Confirm(
+        dialog = ConfirmDialog(
             "The context is full", problem, f"enlarge it to {outgrown.size:,} and go on"
         )
         self.ask(dialog, lambda _: self.chat.enlarge_and_go_on(outgrown))

@@ -36,17 +36,17 @@ class View(Handlers):
     def do_theme(self, name: str = "") -> None:
         from termchat.ui.dialogs.prompts import Menu
 
-        looks, name = self.screen.looks, name.lower()
-        names, before = list(looks.palettes), looks.palette.name
+        themes, name = self.screen.themes, name.lower()
+        names, before = list(themes.palettes), themes.palette.name
         if name and name not in names:
             raise TermchatError("config", f"There is no theme {name}." + did_you_mean(name, names))
         if name:
-            looks.keep(name)
+            themes.keep(name)
             return
-        entries = [(name, "dark" if looks.palettes[name].dark else "light") for name in names]
-        menu = Menu("Themes", entries, names.index(before), lambda index: looks.show(names[index]))
+        entries = [(name, "dark" if themes.palettes[name].dark else "light") for name in names]
+        menu = Menu("Themes", entries, names.index(before), lambda index: themes.show(names[index]))
         self.screen.app.push_screen(
-            menu, lambda index: looks.show(before) if index is None else looks.keep(names[index])
+            menu, lambda index: themes.show(before) if index is None else themes.keep(names[index])
         )
 
     def do_palette(self) -> None:

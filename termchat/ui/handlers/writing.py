@@ -6,7 +6,7 @@ from textual.app import SuspendNotSupported
 
 from termchat.chat.drafting import image_number
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import File
+from termchat.core.message import ImagePart
 from termchat.media.paths import typed_files, typed_path
 from termchat.ui.actions import slash_command
 from termchat.ui.handlers.base import Handlers
@@ -49,7 +49,7 @@ class Writing(Handlers):
 
         def use(content: bytes | list[Path] | str | TermchatError) -> None:
             if isinstance(content, bytes):
-                self.dialogue.attach([File("pasted image.png", "image", content)])
+                self.dialogue.attach([ImagePart("pasted image.png", content)])
             elif isinstance(content, list):
                 self.dialogue.attach(content)
             elif text := (isinstance(content, str) and content) or self.screen.app.clipboard:

@@ -3,15 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from termchat.core.conversation import Attachment
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import File
+from termchat.core.message import Attachment
 from termchat.core.text import one_line
 from termchat.ui.halfblocks import thumbnail
 from termchat.ui.markdown.rows import Column, Row, Span, shorten, width_of
 
-Locate = Callable[[Attachment], File | None]
-Picture = list[list[Span]]
+Locate = Callable[[Attachment], Attachment | None]
+Thumbnail = list[list[Span]]
 
 _TILE_WIDTH = 24
 _TILE_HEIGHT = 6
@@ -20,10 +19,10 @@ _GAP = 2
 
 @dataclass(frozen=True)
 class OpenImage:
-    file: File
+    file: Attachment
 
 
-def load_picture(file: File) -> Picture:
+def load_picture(file: Attachment) -> Thumbnail:
     """Slow for a large photo, so not for the UI thread."""
     try:
         lines = thumbnail(file, _TILE_WIDTH, _TILE_HEIGHT)
@@ -36,7 +35,7 @@ def attachment_rows(
     attachments: Sequence[Attachment],
     column: Column,
     locate: Locate,
-    picture_of: Callable[[File], Picture | None],
+    picture_of: Callable[[Attachment], Thumbnail | None],
 ) -> list[Row]:
     """Takes the same rows before the pictures are loaded, so that nothing moves when they are."""
     images = [attachment for attachment in attachments if attachment.kind == "image"]
@@ -54,7 +53,10 @@ def attachment_rows(
 
 
 def _tile(
-    number: int, image: Attachment, file: File | None, picture_of: Callable[[File], Picture | None]
+    number: int,
+    image: Attachment,
+    file: Attachment | None,
+    picture_of: Callable[[Attachment], Thumbnail | None],
 ) -> list[list[Span]]:
     action = OpenImage(file) if file else None
     picture = (
@@ -62,16 +64,16 @@ def _tile(
     )
     tag = f"[img-{number}] "
     name = shorten(one_line(image.name), _TILE_WIDTH - len(tag))
-    above: Picture = [[]] * (_TILE_HEIGHT - len(picture))
+    above: Thumbnail = [[]] * (_TILE_HEIGHT - len(picture))
     return [*above, *picture, [Span(tag, "accent", action), Span(name, "muted", action)]]
 
 
-def _card(label: str, colour: str, action: OpenImage | None = None) -> Picture:
+def _card(label: str, colour: str, action: OpenImage | None = None) -> Thumbnail:
     texts = [label if y == (_TILE_HEIGHT - 1) // 2 else "" for y in range(_TILE_HEIGHT)]
     return [[Span(text.center(_TILE_WIDTH), f"{colour} on surface", action)] for text in texts]
 
 
-def _chip(document: Attachment, file: File | None, column: Column) -> Row:
+def _chip(document: Attachment, file: Attachment | None, column: Column) -> Row:
     note = "" if file else " missing"
     name = shorten(one_line(document.name), column.width - 4 - len(note))
     return column.decoration(

@@ -1,4 +1,4 @@
-"""The widget that draws a window on the sheet, repainting only the lines that changed."""
+"""The widget that draws a window on the branch, repainting only the lines that changed."""
 
 import asyncio
 import re
@@ -13,15 +13,15 @@ from textual.selection import Selection
 from textual.strip import Strip
 from textual.widget import Widget
 
-from termchat.core.prompt import File
+from termchat.core.message import Attachment
 from termchat.core.text import printable
 from termchat.ui.markdown.rows import Row, Span, width_of
 from termchat.ui.themes import Palette
 from termchat.ui.transcript.attachments import Locate, load_picture
-from termchat.ui.transcript.entry import Entry
+from termchat.ui.transcript.branch_layout import BranchLayout, RowPosition
+from termchat.ui.transcript.message_view import MessageView
 from termchat.ui.transcript.painter import LEFT_MARGIN, RIGHT_MARGIN, Line, Mark, Painter
-from termchat.ui.transcript.passages import Passage, Point, matches, text_of
-from termchat.ui.transcript.sheet import Place, Sheet
+from termchat.ui.transcript.selection import Point, TextRange, matches, text_of
 from termchat.ui.transcript.viewport import Viewport
 
 _TYPICAL_HEIGHT = 24
@@ -42,16 +42,16 @@ class Canvas(Widget):
         super().__init__(id=id)
         self.auto_links = False
         self._palette = palette
-        self._sheet = Sheet(locate, self._request_picture)
-        self._viewport = Viewport(self._sheet, _TYPICAL_HEIGHT)
+        self._branch = BranchLayout(locate, self._request_picture)
+        self._viewport = Viewport(self._branch, _TYPICAL_HEIGHT)
         self._cursor: int | None = None
         self._pattern: re.Pattern[str] | None = None
         self._placeholder = Text()
         self._painter: Painter | None = None
         self._drawn_size = Size(0, 0)
         self._drawn: list[Line] = []
-        self._places: list[Place] = []
-        self._wanted_pictures: list[tuple[Entry, File]] = []
+        self._places: list[RowPosition] = []
+        self._wanted_pictures: list[tuple[MessageView, Attachment]] = []
         self._decoding = asyncio.Lock()
 
     def set_palette(self, palette: Palette) -> None:
@@ -80,7 +80,7 @@ class Canvas(Widget):
     def render_line(self, y: int) -> Strip:
         """Never drawn: the screen reads from it which character is under the mouse."""
         if y >= len(self._places):
-            place, row = Place(len(self._sheet), 0), Row()
+            place, row = RowPosition(len(self._branch), 0), Row()
         else:
             place, row = self._places[y], self._drawn[y].row
         indent = LEFT_MARGIN + width_of(row.lead)
@@ -88,8 +88,8 @@ class Canvas(Widget):
         return Strip([Segment(" " * indent + row.text, Style.from_meta({"offset": (*offset,)}))])
 
     def get_selection(self, selection: Selection) -> tuple[str, str] | None:
-        passage = self._passage(selection)
-        return (text_of(passage, self._sheet), "\n") if passage else None
+        text_range = self._text_range(selection)
+        return (text_of(text_range, self._branch), "\n") if text_range else None
 
     def selection_updated(self, selection: Selection | None) -> None:
         self._redraw()
@@ -97,20 +97,20 @@ class Canvas(Widget):
     def on_resize(self) -> None:
         self._fit()
 
-    def _select(self, passage: Passage | None) -> None:
-        if passage:
-            self.screen.selections = {self: Selection(*map(_offset, passage))}
+    def _select(self, text_range: TextRange | None) -> None:
+        if text_range:
+            self.screen.selections = {self: Selection(*map(_offset, text_range))}
         elif self._drawn and self.text_selection:
             self.screen.clear_selection()
 
-    def _passage(self, selection: Selection | None) -> Passage | None:
+    def _text_range(self, selection: Selection | None) -> TextRange | None:
         """An open end, from a drag that left the widget, stops at the edge of the window."""
         if selection is None or not self._places:
             return None
         top = Point(self._places[0], -1)
         bottom = Point(self._places[-1], sys.maxsize)
         start = top if selection.start is None else _point(selection.start)
-        return Passage(start, bottom if selection.end is None else _point(selection.end))
+        return TextRange(start, bottom if selection.end is None else _point(selection.end))
 
     def _fit(self) -> None:
         size = self.outer_size
@@ -125,13 +125,13 @@ class Canvas(Widget):
     def _rewrap(self, width: int) -> None:
         self._painter = None
         self._select(None)
-        if self._viewport.following or not self._sheet:
-            self._sheet.width = width
+        if self._viewport.following or not self._branch:
+            self._branch.width = width
             return
         index, row = self._viewport.top()
-        share = row / self._sheet.height(index)
-        self._sheet.width = width
-        self._viewport.move_to(Place(index, round(share * self._sheet.height(index))))
+        share = row / self._branch.height(index)
+        self._branch.width = width
+        self._viewport.move_to(RowPosition(index, round(share * self._branch.height(index))))
 
     def _redraw(self) -> None:
         if not self._drawn or not self.is_attached:
@@ -145,8 +145,8 @@ class Canvas(Widget):
 
     def _compose_lines(self) -> list[Line]:
         visible = self._viewport.visible()
-        self._places = [Place(index, row) for index, rows in visible for row in rows]
-        selected = self._passage(self.text_selection)
+        self._places = [RowPosition(index, row) for index, rows in visible for row in rows]
+        selected = self._text_range(self.text_selection)
         lines = [line for part in visible for line in self._message_lines(*part, selected)]
         lines = lines or self._placeholder_lines()
         height = self._drawn_size.height
@@ -155,23 +155,23 @@ class Canvas(Widget):
             lines[y] = lines[y]._replace(thumb=True)
         return lines
 
-    def _message_lines(self, index: int, numbers: range, selected: Passage | None) -> list[Line]:
-        entry = self._sheet.entry(index)
+    def _message_lines(self, index: int, numbers: range, selected: TextRange | None) -> list[Line]:
+        view = self._branch.view(index)
         marks: dict[int, tuple[Mark, ...]] = {}
         if self._pattern:
             # One row beyond each edge, for a match that was wrapped across it.
             first = max(numbers.start - 1, 0)
-            for number, *span in matches(self._pattern, entry.rows[first : numbers.stop + 1]):
+            for number, *span in matches(self._pattern, view.rows[first : numbers.stop + 1]):
                 marks[first + number] = (*marks.get(first + number, ()), Mark("match", *span))
         if selected:
             for number in numbers:
-                if covered := selected.within(Place(index, number), entry.rows[number]):
+                if covered := selected.within(RowPosition(index, number), view.rows[number]):
                     marks[number] = (*marks.get(number, ()), Mark("selection", *covered))
-        cursor = entry.own_rows if index == self._cursor and self.has_focus else ()
-        return [Line(entry.rows[n], n in cursor, marks.get(n, ())) for n in numbers]
+        cursor = view.own_rows if index == self._cursor and self.has_focus else ()
+        return [Line(view.rows[n], n in cursor, marks.get(n, ())) for n in numbers]
 
     def _placeholder_lines(self) -> list[Line]:
-        console, width = self.app.console, self._sheet.width
+        console, width = self.app.console, self._branch.width
         lines = []
         for text in self._placeholder.wrap(console, width, justify="center"):
             spans = [
@@ -185,21 +185,21 @@ class Canvas(Widget):
         height = self._drawn_size.height
         if self._viewport.following or not height:
             return range(0)
-        above = self._sheet.fraction_above(self._places[0])
-        shown = self._sheet.fraction_above(self._places[-1]) - above
+        above = self._branch.fraction_above(self._places[0])
+        shown = self._branch.fraction_above(self._places[-1]) - above
         length = max(round(shown * height), 1)
         start = round((height - length) * above / (1 - shown))
         return range(start, start + length)
 
-    def _request_picture(self, entry: Entry, file: File) -> None:
-        self._wanted_pictures.append((entry, file))
+    def _request_picture(self, view: MessageView, file: Attachment) -> None:
+        self._wanted_pictures.append((view, file))
         self._load_picture()
 
     @work(group="pictures")
     async def _load_picture(self) -> None:
         async with self._decoding:  # one photo at a time bounds the memory
-            entry, file = self._wanted_pictures.pop()  # the newest is likeliest to be in view
-            entry.set_picture(file, await asyncio.to_thread(load_picture, file))
+            view, file = self._wanted_pictures.pop()  # the newest is likeliest to be in view
+            view.set_picture(file, await asyncio.to_thread(load_picture, file))
         self._redraw()
 
 
@@ -208,4 +208,4 @@ def _offset(point: Point) -> Offset:
 
 
 def _point(offset: Offset) -> Point:
-    return Point(Place(*divmod(offset.y, _LINES_PER_MESSAGE)), offset.x)
+    return Point(RowPosition(*divmod(offset.y, _LINES_PER_MESSAGE)), offset.x)

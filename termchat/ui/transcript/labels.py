@@ -2,7 +2,7 @@
 
 import re
 
-from termchat.core.conversation import FinishReason, Message
+from termchat.core.message import FinishReason, Message
 from termchat.core.text import counted, one_line
 from termchat.ui.markdown.rows import Span
 

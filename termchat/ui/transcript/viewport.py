@@ -1,8 +1,8 @@
-"""Which rows of the sheet are in the window."""
+"""Which rows of the branch are in the window."""
 
 from typing import Protocol
 
-from termchat.ui.transcript.sheet import Place
+from termchat.ui.transcript.branch_layout import RowPosition
 
 
 class Heights(Protocol):
@@ -14,28 +14,28 @@ class Heights(Protocol):
 class Viewport:
     """Asks only for the heights of the messages that it shows or passes over."""
 
-    def __init__(self, sheet: Heights, height: int) -> None:
+    def __init__(self, branch: Heights, height: int) -> None:
         self.height = height
-        self._sheet = sheet
-        self._top: Place | None = None
+        self._branch = branch
+        self._top: RowPosition | None = None
 
     @property
     def following(self) -> bool:
-        """Whether the window keeps to the end of the sheet as that grows."""
+        """Whether the window keeps to the end of the branch as that grows."""
         return self._top is None
 
     def follow(self) -> None:
         self._top = None
 
-    def move_to(self, top: Place) -> None:
+    def move_to(self, top: RowPosition) -> None:
         """Stay at a place, or follow if the end can be seen from there."""
         self._top = top
 
-    def top(self) -> Place:
-        end = Place(len(self._sheet), 0)
+    def top(self) -> RowPosition:
+        end = RowPosition(len(self._branch), 0)
         if self._top is not None and self._top < end:
             index, row = self._top
-            self._top = Place(index, min(row, self._sheet.height(index) - 1))
+            self._top = RowPosition(index, min(row, self._branch.height(index) - 1))
             if self.moved(self._top, self.height) < end:
                 return self._top
         self._top = None
@@ -49,28 +49,28 @@ class Viewport:
         index, first = self.top()
         parts = []
         room = self.height
-        while room > 0 and index < len(self._sheet):
-            rows = range(first, min(self._sheet.height(index), first + room))
+        while room > 0 and index < len(self._branch):
+            rows = range(first, min(self._branch.height(index), first + room))
             parts.append((index, rows))
             index, first, room = index + 1, 0, room - len(rows)
         return parts
 
-    def bottom(self) -> Place:
+    def bottom(self) -> RowPosition:
         return self.moved(self.top(), self.height - 1)
 
-    def bring_in(self, first: Place, last: Place) -> None:
+    def bring_in(self, first: RowPosition, last: RowPosition) -> None:
         """Scroll as little as will show a range of rows, or as much of it as fits."""
         top = self.top()
         with_last_at_the_bottom = self.moved(last, 1 - self.height)
         lowest, highest = sorted([first, with_last_at_the_bottom])
         self.move_to(min(max(top, lowest), highest))
 
-    def moved(self, place: Place, rows: int) -> Place:
+    def moved(self, place: RowPosition, rows: int) -> RowPosition:
         """The place some rows further down, going no further than the start or the end."""
         index, row = place.message, place.row + rows
         while row < 0 and index > 0:
             index -= 1
-            row += self._sheet.height(index)
-        while index < len(self._sheet) and row >= (height := self._sheet.height(index)):
+            row += self._branch.height(index)
+        while index < len(self._branch) and row >= (height := self._branch.height(index)):
             index, row = index + 1, row - height
-        return Place(index, max(row, 0) if index < len(self._sheet) else 0)
+        return RowPosition(index, max(row, 0) if index < len(self._branch) else 0)

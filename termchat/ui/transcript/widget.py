@@ -10,17 +10,16 @@ from textual.binding import Binding, BindingType
 from textual.geometry import Offset, clamp
 from textual.message import Message as Event
 
-from termchat.core.conversation import Message
-from termchat.core.prompt import File
+from termchat.core.message import Attachment, Message
 from termchat.core.text import printable
 from termchat.ui.markdown.inline import Link
 from termchat.ui.markdown.rows import Row, width_of
 from termchat.ui.transcript.attachments import OpenImage
+from termchat.ui.transcript.branch_layout import RowPosition
 from termchat.ui.transcript.canvas import Canvas
-from termchat.ui.transcript.entry import SwitchBranch, ToggleThinking
+from termchat.ui.transcript.message_view import SwitchBranch, ToggleThinking
 from termchat.ui.transcript.painter import LEFT_MARGIN
-from termchat.ui.transcript.passages import Point, character_at, line_at, matches, word_at
-from termchat.ui.transcript.sheet import Place
+from termchat.ui.transcript.selection import Point, character_at, line_at, matches, word_at
 
 _WHEEL_ROWS = 3
 _PAGE_OVERLAP = 2
@@ -45,7 +44,7 @@ class Transcript(Canvas, can_focus=True):
 
     @dataclass
     class ImageClicked(Event):
-        file: File
+        file: Attachment
 
     @dataclass
     class LinkClicked(Event):
@@ -55,7 +54,7 @@ class Transcript(Canvas, can_focus=True):
 
     @property
     def streaming_id(self) -> int | None:
-        return self._sheet.streaming_id
+        return self._branch.streaming_id
 
     @property
     def following(self) -> bool:
@@ -64,7 +63,7 @@ class Transcript(Canvas, can_focus=True):
     @property
     def cursor(self) -> Message | None:
         """None unless the transcript has the focus, or a message was revealed."""
-        return None if self._cursor is None else self._sheet.messages[self._cursor]
+        return None if self._cursor is None else self._branch.messages[self._cursor]
 
     def show(
         self,
@@ -74,15 +73,15 @@ class Transcript(Canvas, can_focus=True):
         fresh: bool = False,
     ) -> None:
         """Show a branch. `branches` has the position and count of each message with siblings."""
-        pairs = enumerate(zip(self._sheet.messages, messages, strict=False))
+        pairs = enumerate(zip(self._branch.messages, messages, strict=False))
         fork = None if fresh else next((i for i, (old, new) in pairs if old.id != new.id), None)
         if fork is not None:
             # Siblings are compared from their first row, however long they are.
-            self._viewport.move_to(min(self._viewport.top(), Place(fork, 0)))
+            self._viewport.move_to(min(self._viewport.top(), RowPosition(fork, 0)))
         if fresh or fork is not None:
             self._select(None)
-        self._sheet.replace(list(messages), fresh=fresh)
-        self._sheet.branches = branches
+        self._branch.replace(list(messages), fresh=fresh)
+        self._branch.branches = branches
         if self._cursor is not None or self.has_focus:
             self._set_cursor(len(messages) if self._cursor is None else self._cursor)
         if fresh:
@@ -92,24 +91,24 @@ class Transcript(Canvas, can_focus=True):
 
     def stream(self, message: Message) -> None:
         """The last message has grown. Does nothing if another branch is being shown."""
-        messages = self._sheet.messages
+        messages = self._branch.messages
         if messages and messages[-1].id == message.id:
             messages[-1] = message
             self._redraw()
 
     def set_streaming(self, message_id: int | None) -> None:
-        self._sheet.streaming_id = message_id
+        self._branch.streaming_id = message_id
         self._redraw()
 
     def set_context_start(self, message_id: int | None) -> None:
         """Draw a rule above the first message that the model sees."""
-        self._sheet.context_start = message_id
+        self._branch.context_start = message_id
         self._redraw()
 
     def follow(self) -> None:
         """Jump to the end, and keep to it until the user scrolls up."""
         self._viewport.follow()
-        self._set_cursor(len(self._sheet) if self.has_focus else None)
+        self._set_cursor(len(self._branch) if self.has_focus else None)
         self._redraw()
 
     def scroll_rows(self, rows: int) -> None:
@@ -120,7 +119,7 @@ class Transcript(Canvas, can_focus=True):
         self.scroll_rows(pages * max(self._viewport.height - _PAGE_OVERLAP, 1))
 
     def move_cursor(self, delta: int) -> None:
-        self._set_cursor(len(self._sheet) if self._cursor is None else self._cursor + delta)
+        self._set_cursor(len(self._branch) if self._cursor is None else self._cursor + delta)
         if self._cursor is not None:
             self._viewport.bring_in(*self._extent(self._cursor))
         self._redraw()
@@ -132,7 +131,7 @@ class Transcript(Canvas, can_focus=True):
 
     def reveal(self, message_id: int) -> None:
         """Put the cursor on a message, and scroll to it or to the first highlight within it."""
-        index = self._sheet.index_of(message_id)
+        index = self._branch.index_of(message_id)
         if index is None:
             return
         self._cursor = index
@@ -145,11 +144,11 @@ class Transcript(Canvas, can_focus=True):
         self._redraw()
 
     def toggle_thinking(self, message_id: int) -> None:
-        index = self._sheet.index_of(message_id)
-        if index is None or not self._sheet.messages[index].thinking:
+        index = self._branch.index_of(message_id)
+        if index is None or not self._branch.messages[index].thinking:
             return
-        self._viewport.move_to(min(self._viewport.top(), Place(index, 0)))
-        self._sheet.unfolded ^= {message_id}
+        self._viewport.move_to(min(self._viewport.top(), RowPosition(index, 0)))
+        self._branch.unfolded ^= {message_id}
         self._select(None)
         self._redraw()
 
@@ -169,7 +168,7 @@ class Transcript(Canvas, can_focus=True):
 
     def action_first(self) -> None:
         self._set_cursor(0)
-        self._viewport.move_to(Place(0, 0))
+        self._viewport.move_to(RowPosition(0, 0))
         self._redraw()
 
     def action_last(self) -> None:
@@ -208,7 +207,7 @@ class Transcript(Canvas, can_focus=True):
         if dragged or event.button != 1 or event.y >= len(self._places):
             return
         if event.x == self.size.width - 1 and not self.following:
-            self._viewport.move_to(self._sheet.place_at(event.y / max(self.size.height - 1, 1)))
+            self._viewport.move_to(self._branch.place_at(event.y / max(self.size.height - 1, 1)))
             self._after_scrolling()
             return
         place, row = self._places[event.y], self._drawn[event.y].row
@@ -219,7 +218,7 @@ class Transcript(Canvas, can_focus=True):
         if not self._act(_action_at(row, cell), repeated=event.chain > 1) and event.chain > 1:
             point = Point(place, character_at(row, cell - width_of(row.lead)))
             unit_at = word_at if event.chain == 2 else line_at
-            self._select(unit_at(point, self._sheet.entry(place.message).rows))
+            self._select(unit_at(point, self._branch.view(place.message).rows))
 
     def _act(self, action: Hashable, *, repeated: bool) -> bool:
         match action:
@@ -236,10 +235,10 @@ class Transcript(Canvas, can_focus=True):
         return True
 
     def _set_cursor(self, index: int | None) -> None:
-        if index is None or not self._sheet:
+        if index is None or not self._branch:
             self._cursor = None
         else:
-            self._cursor = clamp(index, 0, len(self._sheet) - 1)
+            self._cursor = clamp(index, 0, len(self._branch) - 1)
 
     def _after_scrolling(self) -> None:
         """The cursor comes along, so that no key acts on a message out of sight."""
@@ -252,21 +251,21 @@ class Transcript(Canvas, can_focus=True):
         return [
             index
             for index, rows in self._viewport.visible()
-            if rows.start < (own := self._sheet.entry(index).own_rows).stop
+            if rows.start < (own := self._branch.view(index).own_rows).stop
             and own.start < rows.stop
         ]
 
-    def _extent(self, index: int) -> tuple[Place, Place]:
-        return Place(index, 0), Place(index, self._sheet.height(index) - 1)
+    def _extent(self, index: int) -> tuple[RowPosition, RowPosition]:
+        return RowPosition(index, 0), RowPosition(index, self._branch.height(index) - 1)
 
-    def _first_match(self, index: int) -> Place | None:
+    def _first_match(self, index: int) -> RowPosition | None:
         if self._pattern is None:
             return None
-        message = self._sheet.messages[index]
+        message = self._branch.messages[index]
         if self._pattern.search(message.thinking):
-            self._sheet.unfolded.add(message.id)
-        found = next(matches(self._pattern, self._sheet.entry(index).rows), None)
-        return Place(index, found[0]) if found else None
+            self._branch.unfolded.add(message.id)
+        found = next(matches(self._pattern, self._branch.view(index).rows), None)
+        return RowPosition(index, found[0]) if found else None
 
 
 def _action_at(row: Row, cell: int) -> Hashable:

@@ -7,14 +7,13 @@ from typing import Literal
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal, HorizontalScroll
-from textual.message import Message
+from textual.message import Message as Event
 
 from termchat.chat.drafting import image_number, measure
-from termchat.core.conversation import Attachment, Draft
-from termchat.core.prompt import File
+from termchat.core.message import Attachment, Message
 from termchat.core.text import counted
 from termchat.ui.text import fitted
-from termchat.ui.widgets.note import Note
+from termchat.ui.widgets.label import Label
 from termchat.ui.widgets.picture import Picture
 
 Intent = Literal["remove", "place", "view"]
@@ -29,22 +28,22 @@ _NAME_WIDTH = 24
 
 class Chip(Horizontal, can_focus=True):
     @dataclass
-    class Wanted(Message):
+    class Wanted(Event):
         intent: Intent
         index: int
 
-    def __init__(self, draft: Draft, index: int, file: File | None) -> None:
+    def __init__(self, draft: Message, index: int, file: Attachment | None) -> None:
         super().__init__()
         self._index, self._file = index, file
         self._attachment, self._number = draft.attachments[index], image_number(draft, index)
         self._size_text = measure(file)
-        self._label = Note(classes="label")
+        self._label = Label(classes="label")
 
     def compose(self) -> ComposeResult:
         if self._number is not None:
             yield Picture(self._file)
         yield self._label
-        yield Note(("✕", "$muted"), classes="remove")
+        yield Label(("✕", "$muted"), classes="remove")
 
     def show_cost(self, tokens: int | None) -> None:
         self._label.say(
@@ -70,14 +69,14 @@ class Chip(Horizontal, can_focus=True):
 
 
 class AttachPanel(HorizontalScroll, can_focus=False, inherit_bindings=False):
-    def __init__(self, locate: Callable[[Attachment], File | None]) -> None:
+    def __init__(self, locate: Callable[[Attachment], Attachment | None]) -> None:
         super().__init__()
         self._locate = locate
         self._shown: tuple[Attachment, ...] = ()
         self.chips: list[Chip] = []
         self.display = False
 
-    def show(self, draft: Draft, costs: dict[str, int]) -> None:
+    def show(self, draft: Message, costs: dict[str, int]) -> None:
         """`costs` has the tokens of those that the engine has measured, by path."""
         if draft.attachments != self._shown:
             self._shown, self.display = draft.attachments, bool(draft.attachments)

@@ -7,9 +7,9 @@ from rich.cells import cell_len
 from termchat.chat.controller import Chat
 from termchat.core.text import counted
 from termchat.ui.keymap import Keymap
-from termchat.ui.text import Part, fitted, hints, meter
+from termchat.ui.text import Styled, fitted, hints, meter
 from termchat.ui.transcript.labels import short_model
-from termchat.ui.widgets.note import Note
+from termchat.ui.widgets.label import Label
 
 _METER = 8
 _NEARLY_FULL = 0.75
@@ -32,7 +32,7 @@ _HINTS = {
 _CHIP_HINTS = (("Enter", "place in text"), ("v", "view"), ("Del", "remove"))
 
 
-class TitleBar(Note):
+class TitleBar(Label):
     def show(self, chat: Chat) -> None:
         model, entry = chat.model, chat.model.choice and chat.model.choice.entry
         quantisation = entry.header.quantisation if entry else ""
@@ -46,7 +46,7 @@ class TitleBar(Note):
         )
 
 
-class StatusLine(Note):
+class StatusLine(Label):
     def show(self, chat: Chat, keymap: Keymap, focus: str) -> None:
         """`focus` is `composer`, `message`, `chip` or `panel`."""
         dialogue = chat.dialogue
@@ -66,7 +66,7 @@ class StatusLine(Note):
         self.say(*left, " " * max(room - _width(right), 0), *right)
 
 
-def _state(chat: Chat) -> list[Part]:
+def _state(chat: Chat) -> list[Styled]:
     dialogue = chat.dialogue
     waiting = len(dialogue.drafting.waiting)
     parts = _work(chat) or _gauge(chat)
@@ -79,7 +79,7 @@ def _state(chat: Chat) -> list[Part]:
     return parts
 
 
-def _work(chat: Chat) -> list[Part]:
+def _work(chat: Chat) -> list[Styled]:
     progress = chat.dialogue.exchange.gauge.progress
     if chat.model.progress is not None:
         label, fraction = "loading", chat.model.progress
@@ -95,7 +95,7 @@ def _work(chat: Chat) -> list[Part]:
     return [(f"{label} ", "$muted"), *meter(fraction, _METER), (f" {fraction:.0%}", "$muted")]
 
 
-def _gauge(chat: Chat) -> list[Part]:
+def _gauge(chat: Chat) -> list[Styled]:
     info, used = chat.model.info, chat.dialogue.exchange.gauge.used
     if info is None:
         return [("not loaded" if chat.model.choice else "no model", "$muted")]
@@ -106,5 +106,5 @@ def _gauge(chat: Chat) -> list[Part]:
     return [*meter(share, _METER, style), (f" {used:,}/{info.context:,} · {info.device}", "$muted")]
 
 
-def _width(parts: list[Part]) -> int:
+def _width(parts: list[Styled]) -> int:
     return sum(cell_len(part if isinstance(part, str) else part[0]) for part in parts)

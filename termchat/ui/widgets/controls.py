@@ -9,7 +9,7 @@ from textual.message import Message
 from textual.widget import Widget
 
 from termchat.core.parameters import Parameter, Value
-from termchat.ui.text import Part, fitted, styled, tail
+from termchat.ui.text import Styled, fitted, styled, tail
 
 LABEL_WIDTH = 13
 _VALUE_WIDTH = 7
@@ -52,7 +52,7 @@ class Control(Widget, can_focus=True):
             parts = [(part if isinstance(part, str) else part[0], "dim $muted") for part in parts]
         return styled(*parts)
 
-    def body(self, width: int) -> list[Part]:
+    def body(self, width: int) -> list[Styled]:
         text = self.row.show(self.value)
         return [fitted(text, width) if text else ("none", "$muted")]
 
@@ -102,7 +102,7 @@ class Choice(Control):
         super().__init__(row)
         self.choices = row.choices or ("off", "on")
 
-    def body(self, width: int) -> list[Part]:
+    def body(self, width: int) -> list[Styled]:
         shown = fitted(self.row.show(self.value), width - 4).rstrip()
         return [("‹ ", "$muted"), shown, (" ›", "$muted")]
 
@@ -131,7 +131,7 @@ class Slider(Control):
         self._low, self._high = row.slider or row.limits
         self._typed: str | None = None
 
-    def body(self, width: int) -> list[Part]:
+    def body(self, width: int) -> list[Styled]:
         track = self._track
         share = (self._number - self._low) / (self._high - self._low)
         knob = round(clamp(share, 0, 1) * (track - 1))

@@ -7,7 +7,7 @@ from textual.containers import Horizontal
 
 from termchat.ui.transcript.widget import Transcript
 from termchat.ui.widgets.field import Field
-from termchat.ui.widgets.note import Note
+from termchat.ui.widgets.label import Label
 
 _STEPS = {"enter": -1, "up": -1, "down": 1}
 
@@ -17,12 +17,12 @@ class FindBar(Horizontal):
         super().__init__()
         self._transcript, self._find = transcript, find
         self._field = Field(placeholder="Find in this conversation", pressed=self._pressed)
-        self._count = Note(id="found")
+        self._count = Label(id="found")
         self._found: list[int] = []
         self._index = 0
 
     def compose(self) -> ComposeResult:
-        yield Note(("Find ", "$primary"), classes="lead")
+        yield Label(("Find ", "$primary"), classes="lead")
         yield self._field
         yield self._count
 

@@ -8,19 +8,19 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from termchat.core.errors import TermchatError
-from termchat.core.prompt import File
+from termchat.core.message import Attachment
 from termchat.ui.halfblocks import thumbnail
 
 
 class Picture(Widget):
     ALLOW_SELECT = False
 
-    def __init__(self, file: File | None = None) -> None:
+    def __init__(self, file: Attachment | None = None) -> None:
         super().__init__()
         self._file = file
         self._rows: list[list[Segment]] = []
 
-    def show(self, file: File | None) -> None:
+    def show(self, file: Attachment | None) -> None:
         self._file, self._rows = file, []
         self.refresh()
         self._decode()

@@ -10,12 +10,12 @@ from textual.strip import Strip
 from textual.visual import Visual
 from textual.widget import Widget
 
-from termchat.ui.text import Part, styled
+from termchat.ui.text import Styled, styled
 
 T = TypeVar("T")
 
 
-class Rows(Widget, Generic[T]):
+class RowList(Widget, Generic[T]):
     """It never has the focus: its owner passes keys on, so that typing goes on filtering."""
 
     ALLOW_SELECT = False
@@ -27,7 +27,7 @@ class Rows(Widget, Generic[T]):
     class Chosen(Message):
         pass
 
-    def __init__(self, describe: Callable[[T, int], Sequence[Part]], empty: str = "") -> None:
+    def __init__(self, describe: Callable[[T, int], Sequence[Styled]], empty: str = "") -> None:
         """`describe` gives an item's row at a width."""
         super().__init__()
         self._describe, self.empty = describe, empty
@@ -60,7 +60,7 @@ class Rows(Widget, Generic[T]):
         self._top = clamp(self._top, self.index - height + 1, self.index)
         self._top = max(0, min(self._top, len(self.items) - height))
         index, style = self._top + y, self.visual_style
-        parts: Sequence[Part] = [(f"  {self.empty}", "$muted")] if index == 0 else []
+        parts: Sequence[Styled] = [(f"  {self.empty}", "$muted")] if index == 0 else []
         if index < len(self.items):
             current = index == self.index
             style = self.get_visual_style("rows--current") if current else style
@@ -84,7 +84,7 @@ class Rows(Widget, Generic[T]):
     def on_mouse_scroll_up(self) -> None:
         self.move_to(self.index - 1)
 
-    def _thumb(self, y: int) -> Part:
+    def _thumb(self, y: int) -> Styled:
         height, count = self.size.height, len(self.items)
         if count <= height:
             return " "

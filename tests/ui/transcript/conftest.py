@@ -1,11 +1,11 @@
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import pytest
 from textual.app import App
 from textual.geometry import Region
 from textual.widgets import Input
 
-from termchat.core.prompt import File
 from termchat.ui.themes import load_themes, textual_theme
 from termchat.ui.transcript.widget import Transcript
 
@@ -24,7 +24,7 @@ class Stage(App):
 
         def locate(attachment):
             path = folder / attachment.path
-            return File(attachment.name, attachment.kind, path) if path.exists() else None
+            return replace(attachment, source=path) if path.exists() else None
 
         self.transcript = Transcript(themes[theme], locate)
 

@@ -7,23 +7,25 @@ import pytest
 from textual import events
 from textual.screen import ModalScreen
 
-from termchat.core.conversation import Attachment, Message
-from termchat.ui.transcript.entry import Entry
+from termchat.core.message import DocumentPart, ImagePart, Message
+from termchat.ui.transcript.message_view import MessageView
 
 
 def chat(count):
     roles = ("assistant", "user")
-    return [Message(n, n - 1, roles[n % 2], f"message {n}") for n in range(1, count + 1)]
+    return [
+        Message.of(roles[n % 2], f"message {n}", id=n, parent=n - 1) for n in range(1, count + 1)
+    ]
 
 
 def numbered(message, count):
-    return replace(message, text="\n".join(f"line {n}." for n in range(count)))
+    return message.revised(text="\n".join(f"line {n}." for n in range(count)))
 
 
 async def test_only_visible_messages_are_laid_out(stage, monkeypatch):
     seen = set()
-    update = Entry.update
-    monkeypatch.setattr(Entry, "update", lambda *args: seen.add(args[1].id) or update(*args))
+    update = MessageView.update
+    monkeypatch.setattr(MessageView, "update", lambda *args: seen.add(args[1].id) or update(*args))
     async with stage(chat(10_000)) as app:
         assert "message 10000" in app.text()
         app.transcript.reveal(5000)
@@ -36,7 +38,7 @@ async def test_streaming_repaints_only_the_changed_row_and_never_lays_out(stage,
     async with stage([question, reply]) as app:
         calls = []
         monkeypatch.setattr(app.transcript, "refresh", lambda *args, **kw: calls.append((args, kw)))
-        app.transcript.stream(replace(reply, text="message 2 grows"))
+        app.transcript.stream(reply.revised(text="message 2 grows"))
         [([region], options)] = calls
         assert (region.y, region.height, options) == (app.at("grows")[1], 1, {})
 
@@ -59,12 +61,12 @@ async def test_it_follows_until_scrolled_up_and_again_from_the_bottom(stage):
 
 async def test_a_stream_for_another_branch_is_ignored(stage):
     async with stage(chat(2)) as app:
-        app.transcript.stream(Message(9, 1, "assistant", "elsewhere"))
+        app.transcript.stream(Message.of("assistant", "elsewhere", id=9, parent=1))
         assert "elsewhere" not in app.text()
 
 
 async def test_resizing_keeps_the_same_text_at_the_top(stage):
-    messages = [replace(m, text=f"{m.text} " + "word " * 30) for m in chat(40)]
+    messages = [m.revised(text=f"{m.text} " + "word " * 30) for m in chat(40)]
     async with stage(messages) as app:
         app.transcript.reveal(20)
         await app.pilot.resize_terminal(100, 30)
@@ -167,7 +169,7 @@ async def test_the_cursor_survives_the_deletion_of_its_message(stage):
 
 async def test_matches_are_marked_in_any_case_and_across_a_wrap(stage):
     text = "A Red Fox (a.b) " + "x" * 26 + " red fox"
-    async with stage([Message(1, 0, "user", text)]) as app:
+    async with stage([Message.of("user", text, id=1, parent=0)]) as app:
         for query, marked in [("RED FOX", ["Red Fox", "red", "fox"]), (".", ["."]), ("", [])]:
             app.transcript.highlight(query)
             assert app.styled(lambda style: style.reverse) == marked
@@ -176,7 +178,7 @@ async def test_matches_are_marked_in_any_case_and_across_a_wrap(stage):
 @pytest.mark.parametrize("field", ["text", "thinking"])
 async def test_reveal_scrolls_to_the_match_even_in_folded_thinking(stage, field):
     messages = chat(30)
-    messages[9] = replace(messages[9], **{field: numbered(messages[9], 100).text})
+    messages[9] = messages[9].revised(**{field: numbered(messages[9], 100).text})
     async with stage(messages) as app:
         app.transcript.highlight("LINE 70")
         app.transcript.reveal(10)
@@ -184,7 +186,7 @@ async def test_reveal_scrolls_to_the_match_even_in_folded_thinking(stage, field)
 
 
 async def test_clicks_report_branches_and_links_and_leave_the_focus_alone(stage):
-    reply = Message(1, 0, "assistant", "語 [web](https://a.example) [disk](file:///a)")
+    reply = Message.of("assistant", "語 [web](https://a.example) [disk](file:///a)", id=1, parent=0)
     async with stage([reply], {1: (2, 3)}) as app:
         for label in ("‹", "›", "web", "disk", "語"):
             await app.pilot.click(offset=app.at(label))
@@ -194,7 +196,7 @@ async def test_clicks_report_branches_and_links_and_leave_the_focus_alone(stage)
 
 
 async def test_a_drag_that_ends_on_a_link_does_not_open_it(stage):
-    async with stage([Message(1, 0, "assistant", "see https://a.example")]) as app:
+    async with stage([Message.of("assistant", "see https://a.example", id=1, parent=0)]) as app:
         for kind, label in [(events.MouseDown, "see"), (events.MouseUp, "example")]:
             await app.on_event(kind(None, *app.at(label), 0, 0, 1, False, False, False))
         await app.pilot.pause()
@@ -202,7 +204,7 @@ async def test_a_drag_that_ends_on_a_link_does_not_open_it(stage):
 
 
 async def test_a_click_unfolds_thinking_from_its_start(stage):
-    reply = Message(1, 0, "assistant", "Yes", thinking=numbered(chat(1)[0], 50).text)
+    reply = Message.of("assistant", "Yes", id=1, parent=0, thinking=numbered(chat(1)[0], 50).text)
     async with stage([reply]) as app:
         await app.pilot.click(offset=app.at("Thought"))
         assert app.lines()[2] == "│ line 0."
@@ -212,8 +214,12 @@ async def test_a_click_unfolds_thinking_from_its_start(stage):
 
 async def test_a_selection_across_messages_is_their_text_alone(stage):
     long = "word " * 12 + "end"
-    reply = Message(2, 1, "assistant", "> quoted\n\n1. 語 one\n   - two\n\n```py\nif a:\n  b\n```")
-    async with stage([Message(1, 0, "user", f"skip {long}"), reply], size=(50, 20)) as app:
+    reply = Message.of(
+        "assistant", "> quoted\n\n1. 語 one\n   - two\n\n```py\nif a:\n  b\n```", id=2, parent=1
+    )
+    async with stage(
+        [Message.of("user", f"skip {long}", id=1, parent=0), reply], size=(50, 20)
+    ) as app:
         await app.drag(app.at("word"), app.at("b "))
         expected = f"{long}\n\nquoted\n\n1. 語 one\n   - two\n\nif a:\n  b"
         assert app.screen.get_selected_text() == expected
@@ -242,7 +248,9 @@ async def test_a_drag_out_of_the_transcript_stops_at_what_is_in_view(stage):
     ("times", "selected"), [(2, "it's"), (3, "語語 it's " + "long " * 12 + "x")]
 )
 async def test_double_and_triple_clicks_select_a_word_and_a_line(stage, times, selected):
-    async with stage([Message(1, 0, "user", "a\n語語 it's " + "long " * 12 + "x\nb")]) as app:
+    async with stage(
+        [Message.of("user", "a\n語語 it's " + "long " * 12 + "x\nb", id=1, parent=0)]
+    ) as app:
         await app.pilot.click(app.transcript, offset=app.at("it's"), times=times)
         assert app.screen.get_selected_text() == selected
 
@@ -250,7 +258,7 @@ async def test_double_and_triple_clicks_select_a_word_and_a_line(stage, times, s
 @pytest.mark.parametrize("theme", ["dark", "terminal"])
 async def test_cursor_selection_and_matches_show_without_colour(stage, monkeypatch, theme):
     monkeypatch.setenv("NO_COLOR", "1")
-    async with stage([Message(1, 0, "user", "one two")], theme=theme) as app:
+    async with stage([Message.of("user", "one two", id=1, parent=0)], theme=theme) as app:
         await app.pilot.press("shift+tab")
         await app.pilot.click(app.transcript, offset=app.at("one"), times=2)
         app.transcript.highlight("two")
@@ -262,8 +270,8 @@ async def test_cursor_selection_and_matches_show_without_colour(stage, monkeypat
 
 async def test_any_sequence_of_actions_is_safe_at_any_size(stage):
     markdown = "# 語\n\n1. > ```py\n   > x\n\n|a|b|\n|-|-|\n|語語|two words|\n\n---\n"
-    files = (Attachment("a", "image", "none"), Attachment("b", "document", "none"))
-    messages = [replace(m, text=markdown, thinking="a", attachments=files) for m in chat(6)]
+    files = (ImagePart("a", path="none"), DocumentPart("b", path="none"))
+    messages = [m.revised(text=markdown, thinking="a", attachments=files) for m in chat(6)]
     chance = random.Random(0)
     async with stage(messages) as app:
         transcript = app.transcript

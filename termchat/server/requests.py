@@ -3,15 +3,16 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from termchat.core.message import Message
 from termchat.core.parameters import Overrides, Value
-from termchat.core.prompt import Prompt, Turn
+from termchat.core.prompt import Prompt
 from termchat.core.text import one_line
+from termchat.server.errors import RefusalError, unsupported
 from termchat.server.fields import Fields
-from termchat.server.problems import RefusalError, unsupported
 
 
 @dataclass(frozen=True)
-class Ask:
+class GenerationRequest:
     model: str
     prompt: Prompt | None
     """None only loads the model."""
@@ -23,7 +24,7 @@ class Ask:
 
 
 def read_messages(
-    messages: Iterable[Fields], read: Callable[[Fields], Turn], think: bool | None
+    messages: Iterable[Fields], read: Callable[[Fields], Message], think: bool | None
 ) -> Prompt:
     """`read` gives a message's content. System messages are gathered at the start."""
     system, turns = [], []
@@ -32,13 +33,13 @@ def read_messages(
         said = read(message)
         match role := message.text("role"):
             case "system" | "developer":
-                if said.files:
+                if said.attachments:
                     raise unsupported("an image in a system message")
                 system.append(said.text)
             case "user":
-                turns.append(Turn("user", said.text, said.files))
+                turns.append(Message.of("user", said.text, said.attachments))
             case "assistant":
-                turns.append(Turn("assistant", said.text, said.files, said.thinking))
+                turns.append(Message.of("assistant", said.text, said.attachments, said.thinking))
             case "tool" | "function":
                 raise unsupported(f"a message with the role {role}")
             case _:

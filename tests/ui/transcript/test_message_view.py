@@ -5,12 +5,12 @@ import pytest
 from PIL import Image
 from rich.text import Text
 
-from termchat.core.conversation import Attachment, Message, Timings, Usage
+from termchat.core.message import DocumentPart, ImagePart, Message, Timings, Usage
 from termchat.ui.transcript import canvas
 from termchat.ui.transcript.labels import footer, short_model
 
-QUESTION = Message(1, 0, "user", "Is **this** bold?")
-REPLY = Message(2, 1, "assistant", "**No.**", model="org/Smol:Q8_0", finish="stop")
+QUESTION = Message.of("user", "Is **this** bold?", id=1, parent=0)
+REPLY = Message.of("assistant", "**No.**", id=2, parent=1, model="org/Smol:Q8_0", finish="stop")
 COUNTED = replace(REPLY, usage=Usage(200, 148, 6), timings=Timings(tokens_per_s=81.4))
 
 
@@ -41,14 +41,14 @@ async def test_a_reply_is_markdown_with_its_figures_and_a_question_is_as_typed(s
 
 
 async def test_a_reply_in_progress_thinks_aloud_then_folds_then_gets_its_footer(stage):
-    reply = replace(COUNTED, text="")
+    reply = COUNTED.revised(text="")
     async with stage([reply]) as app:
         app.transcript.set_streaming(2)
         assert app.lines()[1:3] == ["…", ""]
-        reply = replace(reply, thinking="one\ntwo\nthree\nfour")
+        reply = reply.revised(thinking="one\ntwo\nthree\nfour")
         app.transcript.stream(reply)
         assert app.lines()[1:5] == ["▸ Thinking…", "│ two", "│ three", "│ four"]
-        app.transcript.stream(replace(reply, text="Yes"))
+        app.transcript.stream(reply.revised(text="Yes"))
         assert app.lines()[1:4] == ["▸ Thought for 4 words", "Yes", ""]
         app.transcript.set_streaming(None)
         assert app.lines()[3].startswith("6 tokens")
@@ -72,10 +72,10 @@ async def test_the_placeholder_is_centred_until_there_is_a_message(stage):
 
 async def test_foreign_text_is_never_markup_or_an_escape_sequence(stage):
     text = "[/mnt/data] [bold]\x1b]8;;x\x07\x9b2J"
-    files = (Attachment(text, "image", "none"), Attachment(text, "document", "none"))
+    files = (ImagePart(text, path="none"), DocumentPart(text, path="none"))
     messages = [
-        replace(QUESTION, text=text, attachments=files),
-        replace(REPLY, text=f"{text}\n```{text}\n{text}\n```\n<https://a.example>", thinking=text),
+        QUESTION.revised(text=text, attachments=files),
+        REPLY.revised(text=f"{text}\n```{text}\n{text}\n```\n<https://a.example>", thinking=text),
         replace(REPLY, id=3, model="[bold]\x1b[0m", finish="error", error=text),
     ]
     async with stage(messages, size=(60, 40)) as app:
@@ -90,7 +90,7 @@ async def test_a_thumbnail_fills_rows_that_were_reserved_for_it(stage, tmp_path,
     may_decode = threading.Event()
     load = canvas.load_picture
     monkeypatch.setattr(canvas, "load_picture", lambda file: may_decode.wait(60) and load(file))
-    question = replace(QUESTION, attachments=(Attachment("sign.png", "image", "a.png"),))
+    question = QUESTION.revised(attachments=(ImagePart("sign.png", path="a.png"),))
     async with stage([question]) as app:
         caption = app.at("[img-0] sign.png")
         assert "▀" not in app.text()
@@ -105,12 +105,12 @@ async def test_a_thumbnail_fills_rows_that_were_reserved_for_it(stage, tmp_path,
 async def test_missing_and_unreadable_attachments_say_so(stage, tmp_path):
     (tmp_path / "text").write_text("not an image")
     files = (
-        Attachment("notes.txt", "document", "text"),
-        Attachment("gone.png", "image", "gone"),
-        Attachment("bad.png", "image", "text"),
-        Attachment("gone.pdf", "document", "gone"),
+        DocumentPart("notes.txt", path="text"),
+        ImagePart("gone.png", path="gone"),
+        ImagePart("bad.png", path="text"),
+        DocumentPart("gone.pdf", path="gone"),
     )
-    async with stage([replace(QUESTION, attachments=files)], size=(60, 20)) as app:
+    async with stage([QUESTION.revised(attachments=files)], size=(60, 20)) as app:
         await app.workers.wait_for_complete()
         assert app.lines()[3].split() == ["missing", "cannot", "be", "read"]
         assert app.lines()[7].split() == ["[img-0]", "gone.png", "[img-1]", "bad.png"]
@@ -118,7 +118,7 @@ async def test_missing_and_unreadable_attachments_say_so(stage, tmp_path):
 
 
 async def test_code_colours_follow_the_theme(stage):
-    async with stage([replace(REPLY, text="```python\nreturn x\n```")]) as app:
+    async with stage([REPLY.revised(text="```python\nreturn x\n```")]) as app:
         light = app.themes["light"]
         app.transcript.set_palette(light)
         assert app.styled(lambda style: style.color.name == light.code_keyword).count("return") == 1

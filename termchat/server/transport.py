@@ -13,8 +13,8 @@ from starlette.types import Receive, Scope, Send
 
 from termchat.core.errors import TermchatError
 from termchat.core.text import byte_size
+from termchat.server.errors import RefusalError, refusal_for
 from termchat.server.fields import Fields
-from termchat.server.problems import RefusalError, refusal_for
 
 MAX_BODY = 32 * 10**6
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
@@ -55,7 +55,7 @@ def error_response(scope: Scope, error: TermchatError) -> Response:
     return json_response(_framing(scope).error(refusal), refusal.status)
 
 
-class Outlet:
+class Responder:
     """The answer to one request: a whole object, or a stream that starts with its first."""
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -83,38 +83,38 @@ class Outlet:
             await error_response(self._scope, error)(self._scope, self._receive, self._send)
 
 
-class Posted:
+class JsonEndpoint:
     """An ASGI app for a handler of JSON, which is cancelled when the client goes away."""
 
-    def __init__(self, handler: Callable[[Fields, Outlet], Awaitable[None]]) -> None:
+    def __init__(self, handler: Callable[[Fields, Responder], Awaitable[None]]) -> None:
         self._handler = handler
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        outlet = Outlet(scope, receive, send)
+        responder = Responder(scope, receive, send)
         try:
             body = Fields.parse(await _read(Request(scope, receive)))
         except ClientDisconnect:
             return
         except TermchatError as error:
-            await outlet.fail(error)
+            await responder.fail(error)
             return
         async with asyncio.TaskGroup() as tasks:
-            answering = tasks.create_task(self._answer(body, outlet))
+            answering = tasks.create_task(self._answer(body, responder))
             # Once the body is read, the only message left to come is the disconnect.
             leaving = asyncio.ensure_future(receive())
             await asyncio.wait([answering, leaving], return_when=asyncio.FIRST_COMPLETED)
             answering.cancel()
             leaving.cancel()
 
-    async def _answer(self, body: Fields, outlet: Outlet) -> None:
+    async def _answer(self, body: Fields, responder: Responder) -> None:
         try:
-            await self._handler(body, outlet)
+            await self._handler(body, responder)
         except TermchatError as error:
-            await outlet.fail(error)
+            await responder.fail(error)
         except Exception:
             log.exception("A request failed")
             problem = "The server failed unexpectedly. Its log file has the details."
-            await outlet.fail(TermchatError("engine", problem))
+            await responder.fail(TermchatError("engine", problem))
 
 
 async def _read(request: Request) -> bytes:

@@ -4,22 +4,22 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Mapping
 from os.path import commonprefix
 
-from termchat.core.conversation import ROOT, Message
+from termchat.core.message import ROOT, Message
 
 Messages = Mapping[int, Message]
 _MAX_RIVALS = 16
 
 
 def match_by_birth(old: Messages, new: Messages) -> dict[int, int]:
-    """The old id for each new one, by role and time of creation, which no writer changes."""
+    """The old id for each new one, by what no writer changes: a uid, or a role and a date."""
     pairs: dict[int, int] = {}
 
     def in_context(message: Message, version: Messages) -> Hashable:
         parent = version.get(message.parent)
-        return message.role, message.created, message.text, parent and parent.text
+        return _birth(message), message.text, parent and parent.text
 
     _pair(old, new, pairs, in_context)
-    _pair(old, new, pairs, lambda message, _: (message.role, message.created, message.text))
+    _pair(old, new, pairs, lambda message, _: (_birth(message), message.text))
     _pair_grown(old, new, pairs)
     return pairs
 
@@ -39,6 +39,10 @@ def match_edited(old: Messages, new: Messages) -> dict[int, int]:
         if message.created is None and (waiting := places.get((parent, message.role))):
             pairs[message.id] = waiting.popleft()
     return pairs
+
+
+def _birth(message: Message) -> Hashable:
+    return message.uid or (message.role, message.created)
 
 
 def _unpaired(version: Messages, paired: set[int]) -> list[Message]:
@@ -66,8 +70,8 @@ def _pair_grown(old: Messages, new: Messages, pairs: dict[int, int]) -> None:
     groups: dict[Hashable, tuple[list[Message], list[Message]]] = defaultdict(lambda: ([], []))
     for side, left in enumerate((_unpaired(old, set(pairs.values())), _unpaired(new, set(pairs)))):
         for message in left:
-            if message.created:
-                groups[message.role, message.created][side].append(message)
+            if message.uid or message.created:
+                groups[_birth(message)][side].append(message)
     for olds, news in groups.values():
         if len(olds) + len(news) > _MAX_RIVALS:  # a typed file that gives every message one date
             couples = list(zip(olds, news, strict=False))

@@ -28,7 +28,7 @@ class Checkpoint(NamedTuple):
     state: memoryview
 
 
-class Memory:
+class SequenceCache:
     def __init__(
         self,
         weights: Weights,

@@ -15,7 +15,7 @@ from termchat.core.protocol import (
 from termchat.core.sampling import Sampling
 from termchat.engine import snapshots
 from termchat.engine.loaded import LoadedModel
-from termchat.engine.reply import TokenReader
+from termchat.engine.output_parser import Detokenizer
 from termchat.engine.units import Tile, Unit, cells, common_prefix
 
 _SCORED_AT_ONCE = 32  # each needs a row of logits as long as the vocabulary
@@ -39,7 +39,7 @@ def turn_to(model: LoadedModel, prompt: Prompt, units: list[Unit], within_s: flo
 
 def refuse_unseen_images(model: LoadedModel, prompt: Prompt) -> None:
     """Earlier images may reach a text-only model by name alone; one just attached may not."""
-    for file in prompt.turns[-1].files if prompt.turns else ():
+    for file in prompt.messages[-1].attachments if prompt.messages else ():
         if file.kind == "image" and not model.info.vision:
             raise TermchatError(
                 "attachment",
@@ -50,15 +50,15 @@ def refuse_unseen_images(model: LoadedModel, prompt: Prompt) -> None:
 
 def prepare(model: LoadedModel, job: Job, command: Prepare) -> None:
     """Measure the draft, then compute all of the prompt that more typing will leave as it is."""
-    prompt, draft = command.prompt, command.prompt.turns[-1]
-    costs = tuple(map(model.prompts.cost, draft.files))
+    prompt, draft = command.prompt, command.prompt.messages[-1]
+    costs = tuple(map(model.prompts.cost, draft.attachments))
     try:
         built = model.prompts.build(prompt, command.sampling)
     except ContextOverflowError as error:
-        job.post(PromptAccepted(job.id, error.needed, len(prompt.turns) - 1, costs))
+        job.post(PromptAccepted(job.id, error.needed, len(prompt.messages) - 1, costs))
         return
     job.post(PromptAccepted(job.id, cells(built.units), built.dropped, costs))
-    longer = replace(prompt, turns=(*prompt.turns[:-1], replace(draft, text=draft.text + "x")))
+    longer = replace(prompt, messages=(*prompt.messages[:-1], draft.revised(text=draft.text + "x")))
     probe = model.prompts.build_from(longer, built.dropped, command.sampling.constrained)
     job.check()
     settled = built.units[: common_prefix(built.units, probe.units)]
@@ -73,14 +73,14 @@ def score(model: LoadedModel, job: Job, command: Score) -> tuple[TokenProbabilit
     built = model.prompts.build(prompt, Sampling(max_tokens=1))
     units = turn_to(model, prompt, built.units, snapshots.BEFORE_A_REQUEST_S)
     tokens: list[int] = []
-    unspelt = len(prompt.turns[-1].text.encode())
+    unspelt = len(prompt.messages[-1].text.encode())
     while unspelt > 0 and len(units) > 1 and isinstance(last := units[-1], int):
         tokens.insert(0, last)
         unspelt -= len(model.vocabulary.piece(last))
         units.pop()
     read(model, job, prompt, units)
 
-    reader = TokenReader(model.vocabulary)
+    reader = Detokenizer(model.vocabulary)
 
     def scored(token: int, row: int) -> TokenProbability:
         return reader.probability(token, reader.text(token), model.context.logits(row), command.top)

@@ -12,7 +12,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.text import byte_size
 from termchat.models import filenames
 from termchat.models.header import read_header
-from termchat.models.progress import Meter
+from termchat.models.progress import ProgressReporter
 from termchat.models.references import PART
 
 ORIGIN = "origin"
@@ -22,7 +22,7 @@ _SPARE_BYTES = 50 * 10**6
 _LOCK_POLL_S = 0.25
 
 
-class Slot:
+class InstallTarget:
     """The place of one pulled model, with a hidden workspace on the same disk."""
 
     def __init__(self, models: Path, repo: str, label: str) -> None:
@@ -33,7 +33,7 @@ class Slot:
         self._models = models
 
     @classmethod
-    def holding(cls, models: Path, file: Path) -> "Slot | None":
+    def holding(cls, models: Path, file: Path) -> "InstallTarget | None":
         """The slot that a model's file lies in, if it lies in one."""
         parts = file.parent.relative_to(models).parts if file.is_relative_to(models) else ()
         if len(parts) != 3 or not all(re.fullmatch(PART, part) for part in parts):
@@ -55,7 +55,7 @@ class Slot:
         return any(filenames.may_be_model(path.name) for path in files)
 
     @contextmanager
-    def locked(self, meter: Meter) -> Iterator[None]:
+    def locked(self, reporter: ProgressReporter) -> Iterator[None]:
         """Wait for any other pull of this model, in this process or another."""
         from filelock import FileLock, Timeout
 
@@ -66,7 +66,7 @@ class Slot:
                 lock.acquire(blocking=False)
                 break
             except Timeout:
-                meter.pause("waiting", "another pull is fetching this model", _LOCK_POLL_S)
+                reporter.pause("waiting", "another pull is fetching this model", _LOCK_POLL_S)
         try:
             yield
         finally:

@@ -16,7 +16,7 @@ _BY_TEMPLATE = {on: {"chat_template_kwargs": {"enable_thinking": on}} for on in 
 
 
 @dataclass(frozen=True)
-class Flavour:
+class ServerKind:
     names: Mapping[str, str]
     """The field for each further sampling parameter that it honours."""
     think: Mapping[bool, Mapping[str, object]] = field(default_factory=dict)
@@ -56,19 +56,19 @@ class Flavour:
         return body
 
 
-GENERIC = Flavour(_STANDARD)
+GENERIC = ServerKind(_STANDARD)
 # Whether Ollama continues a message depends on the model's template, and it does not say.
-OLLAMA = Flavour(
+OLLAMA = ServerKind(
     _STANDARD, {True: {"reasoning_effort": "medium"}, False: {"reasoning_effort": "none"}}
 )
-VLLM = Flavour(
+VLLM = ServerKind(
     _STANDARD
     | {name: name for name in ("top_k", "min_p", "ignore_eos")}
     | {"repeat_penalty": "repetition_penalty"},
     _BY_TEMPLATE,
     {"continue_final_message": True, "add_generation_prompt": False},
 )
-TERMCHAT = Flavour(_EVERYTHING, _BY_TEMPLATE, {}, int(SAMPLING["n_probs"].limits[1]))
+TERMCHAT = ServerKind(_EVERYTHING, _BY_TEMPLATE, {}, int(SAMPLING["n_probs"].limits[1]))
 LLAMA_SERVER = replace(TERMCHAT, names={n: k for n, k in _EVERYTHING.items() if n != "tail_free_z"})
 
 

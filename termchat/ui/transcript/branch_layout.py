@@ -1,4 +1,4 @@
-"""The shown branch as one long sheet of rows, laid out only where somebody looks."""
+"""The shown branch as one long column of rows, laid out only where somebody looks."""
 
 from bisect import bisect_right
 from collections import OrderedDict
@@ -6,25 +6,26 @@ from collections.abc import Callable, Mapping
 from itertools import accumulate
 from typing import NamedTuple
 
-from termchat.core.conversation import Message
-from termchat.core.prompt import File
+from termchat.core.message import Attachment, Message
 from termchat.ui.transcript.attachments import Locate
-from termchat.ui.transcript.entry import Entry, Look
+from termchat.ui.transcript.message_view import MessageView, ViewOptions
 
-_KEPT_ENTRIES = 256
+_KEPT_VIEWS = 256
 _TYPICAL_WIDTH = 80
 
 
-class Place(NamedTuple):
-    """A row of the sheet. It stays valid when other messages change their height."""
+class RowPosition(NamedTuple):
+    """A row of the branch. It stays valid when other messages change their height."""
 
     message: int
     """The index in the branch."""
     row: int
 
 
-class Sheet:
-    def __init__(self, locate: Locate, request_picture: Callable[[Entry, File], None]) -> None:
+class BranchLayout:
+    def __init__(
+        self, locate: Locate, request_picture: Callable[[MessageView, Attachment], None]
+    ) -> None:
         self.width = _TYPICAL_WIDTH
         self.messages: list[Message] = []
         self.branches: Mapping[int, tuple[int, int]] = {}
@@ -33,7 +34,7 @@ class Sheet:
         self.unfolded: set[int] = set()
         self._locate = locate
         self._request_picture = request_picture
-        self._entries: OrderedDict[int, Entry] = OrderedDict()
+        self._views: OrderedDict[int, MessageView] = OrderedDict()
         self._rows_above: list[int] = []
 
     def __len__(self) -> int:
@@ -43,45 +44,45 @@ class Sheet:
         self.messages = messages
         self._rows_above = []
         if fresh:
-            self._entries.clear()
+            self._views.clear()
             self.unfolded.clear()
 
     def index_of(self, message_id: int) -> int | None:
         indices = reversed(range(len(self)))
         return next((index for index in indices if self.messages[index].id == message_id), None)
 
-    def entry(self, index: int) -> Entry:
+    def view(self, index: int) -> MessageView:
         message = self.messages[index]
-        entry = self._entries.pop(message.id, None) or Entry(self._locate, self._request_picture)
-        self._entries[message.id] = entry
-        if len(self._entries) > _KEPT_ENTRIES:
-            self._entries.popitem(last=False)
-        look = Look(
+        view = self._views.pop(message.id, None) or MessageView(self._locate, self._request_picture)
+        self._views[message.id] = view
+        if len(self._views) > _KEPT_VIEWS:
+            self._views.popitem(last=False)
+        options = ViewOptions(
             self.width,
             self.branches.get(message.id),
             streaming=message.id == self.streaming_id,
             unfolded=message.id in self.unfolded,
             starts_context=message.id == self.context_start,
         )
-        entry.update(message, look)
-        return entry
+        view.update(message, options)
+        return view
 
     def height(self, index: int) -> int:
-        return len(self.entry(index).rows)
+        return len(self.view(index).rows)
 
-    def fraction_above(self, place: Place) -> float:
-        """Roughly how much of the sheet lies above a place, from 0 to 1."""
+    def fraction_above(self, place: RowPosition) -> float:
+        """Roughly how much of the branch lies above a place, from 0 to 1."""
         above = self._estimates()
         start, end = above[place.message : place.message + 2]
         return (start + (end - start) * place.row / self.height(place.message)) / above[-1]
 
-    def place_at(self, fraction: float) -> Place:
+    def place_at(self, fraction: float) -> RowPosition:
         """The inverse of `fraction_above`."""
         above = self._estimates()
         target = fraction * above[-1]
         index = min(bisect_right(above, target), len(self)) - 1
         start, end = above[index : index + 2]
-        return Place(index, int(self.height(index) * (target - start) / (end - start)))
+        return RowPosition(index, int(self.height(index) * (target - start) / (end - start)))
 
     def _estimates(self) -> list[int]:
         if not self._rows_above:

@@ -2,17 +2,17 @@
 
 from textual.widgets import Static
 
-from termchat.ui.text import Part, styled
+from termchat.ui.text import Styled, styled
 
 
-class Note(Static):
+class Label(Static):
     ALLOW_SELECT = False
 
-    def __init__(self, *parts: Part, id: str | None = None, classes: str = "") -> None:  # noqa: A002
+    def __init__(self, *parts: Styled, id: str | None = None, classes: str = "") -> None:  # noqa: A002
         super().__init__(styled(*parts), id=id, classes=classes, markup=False)
         self._parts = parts
 
-    def say(self, *parts: Part) -> None:
+    def say(self, *parts: Styled) -> None:
         """Redraws only on a change, and lays the screen out again only if its size can follow."""
         if parts != self._parts:
             self._parts = parts

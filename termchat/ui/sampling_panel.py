@@ -9,12 +9,12 @@ from termchat.chat.inspection import telling_moment
 from termchat.core.distribution import reshape
 from termchat.core.parameters import Overrides, Parameter, parse_truth
 from termchat.core.sampling import SAMPLING
-from termchat.ui.dialogs.prompts import Ask, Write
+from termchat.ui.dialogs.prompts import LineDialog, TextDialog
 from termchat.ui.failures import reporting
-from termchat.ui.text import Part, bar, fitted, percent, tail, token_label
+from termchat.ui.text import Styled, bar, fitted, percent, tail, token_label
 from termchat.ui.widgets.controls import Choice, Control, control_for
 from termchat.ui.widgets.form import Form
-from termchat.ui.widgets.note import Note
+from termchat.ui.widgets.label import Label
 
 _PRESET = Parameter("", "Preset", "A set of values at once.", name="preset", group="Common")
 _SYSTEM = Parameter(
@@ -48,7 +48,7 @@ class SamplingPanel(Vertical):
         self._presets: dict[str, Overrides] = {}
         self._preset = _PresetChoice(_PRESET)
         self.form = Form([self._preset, *map(control_for, [*SAMPLING.values(), _SYSTEM, _THINK])])
-        self._chart, self._help = Note(id="chart"), Note(id="control-help")
+        self._chart, self._help = Label(id="chart"), Label(id="control-help")
 
     def compose(self) -> ComposeResult:
         yield self.form
@@ -92,14 +92,18 @@ class SamplingPanel(Vertical):
     def on_control_opened(self, event: Control.Opened) -> None:
         name, value = event.name, self.form.controls[event.name].value
         if name == "preset":
-            self.app.push_screen(Ask("Save these values as a preset named"), self._save_preset)
+            self.app.push_screen(
+                LineDialog("Save these values as a preset named"), self._save_preset
+            )
             return
         row = self.form.controls[name].row
         if isinstance(value, tuple):
             text = "\n".join(stop.replace("\\", "\\\\").replace("\n", "\\n") for stop in value)
-            editor = Write(row.label, text, "One sequence a line; \\n stands for a line break.")
+            editor = TextDialog(
+                row.label, text, "One sequence a line; \\n stands for a line break."
+            )
         else:
-            editor = Write(row.label, str(value), row.help)
+            editor = TextDialog(row.label, str(value), row.help)
 
         def edited(text: str | None) -> None:
             if text is not None:
@@ -127,14 +131,14 @@ class SamplingPanel(Vertical):
                 self._tuning.save_preset(name)
                 self._preset.show(name.strip())
 
-    def _bars(self) -> list[Part]:
+    def _bars(self) -> list[Styled]:
         moment = telling_moment(self._chat.dialogue.exchange.latest_tokens)
         if moment is None:
             return [("After a reply, a chart here shows what these settings do.", "$muted")]
         before, token = moment
         width, height = self._chart.size
         context = tail(before.replace("\n", " ").strip(), width - 7)
-        parts: list[Part] = [(f"After {context}" if context else "First token", "$muted")]
+        parts: list[Styled] = [(f"After {context}" if context else "First token", "$muted")]
         chances = reshape([p for _, p in token.top], self._tuning.sampling)
         for (text, _), chance in list(zip(token.top, chances, strict=True))[: height - 1]:
             parts += [

@@ -8,10 +8,10 @@ from termchat.chat.workspace import Workspace
 from termchat.core.errors import TermchatError
 from termchat.core.text import did_you_mean, one_line
 from termchat.models.catalog import ModelEntry
-from termchat.server.problems import RefusalError
+from termchat.server.errors import RefusalError
 
 
-class Offers:
+class ServedModels:
     """Names from requests are only ever compared with this list; none reaches the file system."""
 
     def __init__(self, workspace: Workspace) -> None:

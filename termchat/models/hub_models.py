@@ -18,7 +18,7 @@ _UNSAFE = re.compile(r'(?:^|/)\.{0,2}(?:/|$)|[\x00-\x1f\x7f\\:*?"<>|\ud800-\udff
 
 
 @dataclass(frozen=True)
-class Offer:
+class HubModel:
     """One quantisation of a ready-made model."""
 
     label: str
@@ -34,7 +34,7 @@ class Offer:
         return sum(file.size for file in self.files)
 
 
-def gguf_offers(files: Sequence["RemoteFile"]) -> list[Offer]:
+def gguf_models(files: Sequence["RemoteFile"]) -> list[HubModel]:
     """The GGUF models among `files`, smallest first."""
     groups: dict[str, list[RemoteFile]] = {}
     for file in sorted(files, key=lambda file: file.path):
@@ -43,48 +43,50 @@ def gguf_offers(files: Sequence["RemoteFile"]) -> list[Offer]:
     projectors = [file for file in files if filenames.is_projector(file.name)]
     labels = _labels(list(groups))
     offers = [
-        Offer(labels[stem], tuple(shards), _projector(shards[0], projectors))
+        HubModel(labels[stem], tuple(shards), _projector(shards[0], projectors))
         for stem, shards in groups.items()
     ]
-    return sorted(offers, key=lambda offer: offer.size)
+    return sorted(offers, key=lambda hub_model: hub_model.size)
 
 
-def choose(offers: Sequence[Offer], reference: Reference) -> Offer:
+def choose(offers: Sequence[HubModel], reference: Reference) -> HubModel:
     """The offer that was asked for, or else the one nearest the default."""
     wanted = reference.wanted.lower()
-    matching = [offer for offer in offers if offer.label.lower() == wanted] or [
-        offer for offer in offers if not wanted or wanted in _aliases(offer)
+    matching = [hub_model for hub_model in offers if hub_model.label.lower() == wanted] or [
+        hub_model for hub_model in offers if not wanted or wanted in _aliases(hub_model)
     ]
     if not matching:
-        labels = ", ".join(offer.label for offer in offers)
+        labels = ", ".join(hub_model.label for hub_model in offers)
         raise TermchatError(
             "download",
             f"{reference.repo} has no {one_line(reference.wanted, 80)}. "
             f"Choose one of {one_line(labels, 600)}.",
         )
-    offer = min(matching, key=lambda offer: quantisations.distance_from_default(offer.label))
-    _check(offer, reference.repo)
-    return offer
+    hub_model = min(
+        matching, key=lambda hub_model: quantisations.distance_from_default(hub_model.label)
+    )
+    _check(hub_model, reference.repo)
+    return hub_model
 
 
-def _aliases(offer: Offer) -> set[str]:
-    quantisation = quantisations.named_in(offer.label)
+def _aliases(hub_model: HubModel) -> set[str]:
+    quantisation = quantisations.named_in(hub_model.label)
     names = {quantisation, quantisation.removeprefix("UD-")}
-    for file in offer.files:
+    for file in hub_model.files:
         names |= {file.path, file.name, file.path.rpartition("/")[0]}
     return {name.lower() for name in names}
 
 
-def _check(offer: Offer, repo: str) -> None:
-    for file in offer.files:
+def _check(hub_model: HubModel, repo: str) -> None:
+    for file in hub_model.files:
         if _UNSAFE.search(file.path):
             raise TermchatError(
                 "download",
                 f"{repo} lists a file with the unsafe name {one_line(file.path)}, so nothing was "
                 "downloaded. Choose another repository.",
             )
-    listed = {file.name for file in offer.shards}
-    for name in filenames.shard_names(offer.shards[0].name):
+    listed = {file.name for file in hub_model.shards}
+    for name in filenames.shard_names(hub_model.shards[0].name):
         if name not in listed:
             raise TermchatError(
                 "download",

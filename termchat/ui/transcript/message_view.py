@@ -4,13 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from termchat.core.conversation import Message
-from termchat.core.prompt import File
+from termchat.core.message import Attachment, Message
 from termchat.core.text import counted, one_line
 from termchat.ui.markdown.plain import PlainRenderer
 from termchat.ui.markdown.renderer import Renderer
 from termchat.ui.markdown.rows import Column, Row, Span, shorten, width_of, wrap
-from termchat.ui.transcript.attachments import Locate, Picture, attachment_rows
+from termchat.ui.transcript.attachments import Locate, Thumbnail, attachment_rows
 from termchat.ui.transcript.labels import footer, speaker
 
 _CONTEXT_LABEL = " The model sees the conversation from here "
@@ -30,7 +29,7 @@ class ToggleThinking:
     message_id: int
 
 
-class Look(NamedTuple):
+class ViewOptions(NamedTuple):
     """All that a message's rows depend on, besides the message."""
 
     width: int
@@ -40,56 +39,60 @@ class Look(NamedTuple):
     starts_context: bool
 
 
-class Entry:
+class MessageView:
     """Keeps its rows until the message or its look changes."""
 
-    def __init__(self, locate: Locate, request_picture: Callable[["Entry", File], None]) -> None:
+    def __init__(
+        self, locate: Locate, request_picture: Callable[["MessageView", Attachment], None]
+    ) -> None:
         self.rows: list[Row] = []
         self.own_rows = range(0)
         """Without the rule above the message and the gap below it."""
         self._locate = locate
         self._request_picture = request_picture
-        self._pictures: dict[File, Picture | None] = {}
+        self._pictures: dict[Attachment, Thumbnail | None] = {}
         self._message: Message | None = None
-        self._look: Look | None = None
+        self._options: ViewOptions | None = None
         self._answer = self._thinking = Renderer(Column(0))
 
-    def update(self, message: Message, look: Look) -> None:
-        if message is self._message and look == self._look:
+    def update(self, message: Message, options: ViewOptions) -> None:
+        if message is self._message and options == self._options:
             return
-        column = Column(look.width)
-        if self._look is None or look.width != self._look.width:
+        column = Column(options.width)
+        if self._options is None or options.width != self._options.width:
             self._answer = Renderer(column)
-            self._thinking = Renderer(Column(look.width, style="muted").indented(_THINKING_BAR))
-        self._message, self._look = message, look
-        above = [_context_rule(column), column.decoration()] if look.starts_context else []
+            self._thinking = Renderer(Column(options.width, style="muted").indented(_THINKING_BAR))
+        self._message, self._options = message, options
+        above = [_context_rule(column), column.decoration()] if options.starts_context else []
         self.rows = [
             *above,
-            _header(message, look.branch, column),
+            _header(message, options.branch, column),
             *attachment_rows(message.attachments, column, self._locate, self._picture),
-            *self._body(message, look, column),
+            *self._body(message, options, column),
             Row(),
         ]
         self.own_rows = range(len(above), len(self.rows) - 1)
 
-    def set_picture(self, file: File, picture: Picture) -> None:
+    def set_picture(self, file: Attachment, picture: Thumbnail) -> None:
         self._pictures[file] = picture
         self._message = None
 
-    def _picture(self, file: File) -> Picture | None:
+    def _picture(self, file: Attachment) -> Thumbnail | None:
         if file not in self._pictures:
             self._pictures[file] = None
             self._request_picture(self, file)
         return self._pictures[file]
 
-    def _body(self, message: Message, look: Look, column: Column) -> list[Row]:
+    def _body(self, message: Message, options: ViewOptions, column: Column) -> list[Row]:
         if message.role == "user":
             text = message.text.rstrip().lstrip("\r\n")
             gap = [column.decoration()] if message.attachments else []
             return gap + PlainRenderer(column).render(text) if text else []
         answer = self._answer.render(message.text)
-        rows = self._thoughts(message, look, column, live=look.streaming and not answer) + answer
-        if look.streaming:
+        rows = (
+            self._thoughts(message, options, column, live=options.streaming and not answer) + answer
+        )
+        if options.streaming:
             return rows or [column.decoration(Span("…", "muted"))]
         if spans := footer(message):
             rows += [column.decoration(*row.spans) for row in wrap(spans, column)]
@@ -97,13 +100,17 @@ class Entry:
             rows += wrap([Span(one_line(message.error, _LONGEST_ERROR), "error")], column)
         return rows
 
-    def _thoughts(self, message: Message, look: Look, column: Column, *, live: bool) -> list[Row]:
+    def _thoughts(
+        self, message: Message, options: ViewOptions, column: Column, *, live: bool
+    ) -> list[Row]:
         if not message.thinking.strip():
             return []
         words = "" if live else counted(len(message.thinking.split()), "word")
-        label = f"{'▾' if look.unfolded else '▸'} {'Thinking…' if live else f'Thought for {words}'}"
+        label = (
+            f"{'▾' if options.unfolded else '▸'} {'Thinking…' if live else f'Thought for {words}'}"
+        )
         line = column.decoration(Span(label, "muted", ToggleThinking(message.id)))
-        if look.unfolded:
+        if options.unfolded:
             gap = [Row()] if message.text.strip() else []
             return [line, *self._thinking.render(message.thinking), *gap]
         if live:

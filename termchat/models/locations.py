@@ -12,7 +12,7 @@ from typing import Any
 import platformdirs
 
 from termchat.models import filenames, quantisations
-from termchat.models.shelf import Slot
+from termchat.models.installation import InstallTarget
 
 OWN = "termchat"
 _OLLAMA_SERVICE = Path("/usr/share/ollama/.ollama/models")
@@ -21,7 +21,7 @@ _MAX_SETTINGS_BYTES = 2**20
 
 
 @dataclass(frozen=True)
-class Candidate:
+class ModelFile:
     """A file that may be a model. For a sharded model, its first shard."""
 
     name: str
@@ -36,16 +36,16 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Place:
+class Location:
     source: str
     root: Path
-    layout: Callable[["Place"], Iterator[Candidate]]
+    layout: Callable[["Location"], Iterator[ModelFile]]
 
-    def candidates(self) -> Iterator[Candidate]:
+    def candidates(self) -> Iterator[ModelFile]:
         return self.layout(self)
 
 
-def places(own: Path, extra: Sequence[Path]) -> list[Place]:
+def locations(own: Path, extra: Sequence[Path]) -> list[Location]:
     """In order of precedence, for a model that is in several."""
     home = Path(os.path.expanduser("~"))  # noqa: PTH111 (Path.home raises if there is none)
     cache = _setting("XDG_CACHE_HOME") or home / ".cache"
@@ -54,22 +54,22 @@ def places(own: Path, extra: Sequence[Path]) -> list[Place]:
     moved = _setting("OLLAMA_MODELS")
     ollama = [moved] if moved else [home / ".ollama/models", _OLLAMA_SERVICE]
     return [
-        Place(OWN, own, _own),
-        *(Place("folder", folder.absolute(), _plain) for folder in extra),
-        Place("Hugging Face", hub, _hub_cache),
-        Place("llama.cpp", llama, _llama_cache),
-        *(Place("LM Studio", root, _lm_studio) for root in _lm_studio_roots(home)),
-        *(Place("Ollama", root, _ollama) for root in ollama),
+        Location(OWN, own, _own),
+        *(Location("folder", folder.absolute(), _plain) for folder in extra),
+        Location("Hugging Face", hub, _hub_cache),
+        Location("llama.cpp", llama, _llama_cache),
+        *(Location("LM Studio", root, _lm_studio) for root in _lm_studio_roots(home)),
+        *(Location("Ollama", root, _ollama) for root in ollama),
     ]
 
 
-def loose_file(path: Path) -> Candidate:
+def loose_file(path: Path) -> ModelFile:
     """A file named by the user, with the projectors beside it."""
     names = _listing(path.parent)[1]
     families = {filenames.family(name) for name in names if filenames.may_be_model(name)}
     projectors = tuple(path.parent / name for name in names if filenames.is_projector(name))
     alone = families <= {filenames.family(path.name)}
-    return Candidate(str(path), path, "file", projectors, alone)
+    return ModelFile(str(path), path, "file", projectors, alone)
 
 
 def _setting(variable: str) -> Path | None:
@@ -104,7 +104,7 @@ def _walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
                 pending += [(folder / name, depth + 1) for name in reversed(folders)]
 
 
-def _tree(root: Path, source: str, repo_of: Callable[[Path], str]) -> Iterator[Candidate]:
+def _tree(root: Path, source: str, repo_of: Callable[[Path], str]) -> Iterator[ModelFile]:
     """`repo_of` names the repository that a file came from, if the layout tells."""
     projectors: dict[Path, tuple[Path, ...]] = {}
     for folder, names in _walk(root):
@@ -119,47 +119,47 @@ def _tree(root: Path, source: str, repo_of: Callable[[Path], str]) -> Iterator[C
             repo = repo_of(path)
             label = quantisations.named_in(stem) or stem
             title = f"{repo}:{label}" if repo else stem
-            yield Candidate(title, path, source, here or above, alone, bundled=bool(repo) and alone)
+            yield ModelFile(title, path, source, here or above, alone, bundled=bool(repo) and alone)
 
 
-def _plain(place: Place) -> Iterator[Candidate]:
-    return _tree(place.root, place.source, lambda _: "")
+def _plain(location: Location) -> Iterator[ModelFile]:
+    return _tree(location.root, location.source, lambda _: "")
 
 
-def _own(place: Place) -> Iterator[Candidate]:
-    for found in _plain(place):
-        slot = Slot.holding(place.root, found.path)
-        if slot:
-            yield Candidate(slot.name, found.path, OWN, found.projectors, bundled=True)
+def _own(location: Location) -> Iterator[ModelFile]:
+    for found in _plain(location):
+        target = InstallTarget.holding(location.root, found.path)
+        if target:
+            yield ModelFile(target.name, found.path, OWN, found.projectors, bundled=True)
         else:
             yield found
 
 
-def _hub_cache(place: Place) -> Iterator[Candidate]:
-    for name in _listing(place.root)[0]:
+def _hub_cache(location: Location) -> Iterator[ModelFile]:
+    for name in _listing(location.root)[0]:
         if name.startswith("models--"):
-            yield from _hub_repository(place.root / name, place.source)
+            yield from _hub_repository(location.root / name, location.source)
 
 
-def _hub_repository(folder: Path, source: str) -> Iterator[Candidate]:
+def _hub_repository(folder: Path, source: str) -> Iterator[ModelFile]:
     repo = folder.name.removeprefix("models--").replace("--", "/", 1)
     current = _small_file(folder / "refs/main").strip()
     for commit in sorted(_listing(folder / "snapshots")[0], key=lambda commit: commit != current):
         yield from _tree(folder / "snapshots" / commit, source, lambda _: repo)
 
 
-def _llama_cache(place: Place) -> Iterator[Candidate]:
+def _llama_cache(location: Location) -> Iterator[ModelFile]:
     # Newer versions lay it out like the hub's cache; older ones keep flat files.
-    yield from _hub_cache(place)
-    yield from _plain(place)
+    yield from _hub_cache(location)
+    yield from _plain(location)
 
 
-def _lm_studio(place: Place) -> Iterator[Candidate]:
+def _lm_studio(location: Location) -> Iterator[ModelFile]:
     def repo_of(path: Path) -> str:
-        parts = path.relative_to(place.root).parts
+        parts = path.relative_to(location.root).parts
         return "/".join(parts[:2]) if len(parts) > 2 else ""
 
-    return _tree(place.root, place.source, repo_of)
+    return _tree(location.root, location.source, repo_of)
 
 
 def _lm_studio_roots(home: Path) -> list[Path]:
@@ -172,16 +172,16 @@ def _lm_studio_roots(home: Path) -> list[Path]:
     return [path for path in dict.fromkeys(paths) if path.is_absolute()]
 
 
-def _ollama(place: Place) -> Iterator[Candidate]:
-    manifests = place.root / "manifests"
+def _ollama(location: Location) -> Iterator[ModelFile]:
+    manifests = location.root / "manifests"
     for folder, tags in _walk(manifests):
         parts = folder.relative_to(manifests).parts
         model = "/".join(parts).removeprefix("registry.ollama.ai/").removeprefix("library/")
         for tag in tags if len(parts) == 3 else ():
             layers = _json(folder / tag).get("layers")
-            projectors = _blobs(place.root, layers, "projector")
-            for path in _blobs(place.root, layers, "model")[:1]:
-                yield Candidate(f"{model}:{tag}", path, place.source, projectors, bundled=True)
+            projectors = _blobs(location.root, layers, "projector")
+            for path in _blobs(location.root, layers, "model")[:1]:
+                yield ModelFile(f"{model}:{tag}", path, location.source, projectors, bundled=True)
 
 
 def _blobs(root: Path, layers: object, kind: str) -> tuple[Path, ...]:

@@ -12,7 +12,7 @@ from termchat.ui.themes import Palette, load_themes, textual_theme
 _DEFAULT = "dark"
 
 
-class Looks:
+class ThemeManager:
     """A theme chosen in the app outranks the config's."""
 
     def __init__(self, app: App[Any], workspace: Workspace) -> None:

@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 
 from termchat.core.errors import TermchatError
 from termchat.models.hub import RemoteFile
-from termchat.models.offers import choose, gguf_offers
+from termchat.models.hub_models import choose, gguf_models
 from termchat.models.references import PART, Reference, is_repo_reference, parse_reference
 
 
 def chosen(names, wanted=""):
-    offers = gguf_offers([RemoteFile(f"{name}.gguf", 1, "") for name in names.split()])
+    offers = gguf_models([RemoteFile(f"{name}.gguf", 1, "") for name in names.split()])
     return choose(offers, Reference("a/b", wanted))
 
 
@@ -43,13 +43,16 @@ def test_a_shard_that_the_repository_lacks_is_named():
 
 
 def test_each_model_of_a_repository_gets_its_own_projector():
-    offer = chosen("a-Q4_0 b-Q8_0 mmproj-a-F16 mmproj-b-F32", "Q8_0")
-    assert offer.projector.name == "mmproj-b-F32.gguf"
+    hub_model = chosen("a-Q4_0 b-Q8_0 mmproj-a-F16 mmproj-b-F32", "Q8_0")
+    assert hub_model.projector.name == "mmproj-b-F32.gguf"
 
 
 @given(st.lists(st.text("aAqQ48_0-./\\é ", max_size=8), unique=True))
 def test_labels_are_distinct_safe_folder_names(stems):
-    labels = [offer.label for offer in gguf_offers([RemoteFile(f"{s}.gguf", 1, "") for s in stems])]
+    labels = [
+        hub_model.label
+        for hub_model in gguf_models([RemoteFile(f"{s}.gguf", 1, "") for s in stems])
+    ]
     assert all(re.fullmatch(PART, label) for label in labels)
     assert len({label.lower() for label in labels}) == len(labels)
 

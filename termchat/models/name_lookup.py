@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from termchat.core.errors import TermchatError
 from termchat.core.text import one_line
 from termchat.models import filenames, quantisations
-from termchat.models.places import OWN, Candidate
+from termchat.models.locations import OWN, ModelFile
 from termchat.models.references import is_repo_reference
 
 _SUGGESTIONS = 3
@@ -13,8 +13,8 @@ _SHOWN_MATCHES = 8
 
 
 def best_match(
-    name: str, candidates: Sequence[Candidate], usable: Callable[[Candidate], bool]
-) -> Candidate | None:
+    name: str, candidates: Sequence[ModelFile], usable: Callable[[ModelFile], bool]
+) -> ModelFile | None:
     """Try `name` as a whole name, a repository, then a part. Raises if it is ambiguous."""
     wanted = name.strip().casefold()
     if not wanted:
@@ -49,7 +49,7 @@ def not_found(name: str, names: Sequence[str]) -> TermchatError:
     return TermchatError("model", f"{problem}{hint} {way_out}")
 
 
-def _preference(candidate: Candidate) -> tuple[bool, bool, tuple[float, int]]:
+def _preference(candidate: ModelFile) -> tuple[bool, bool, tuple[float, int]]:
     """Among one repository's quantisations: termchat's own, then what a pull would take."""
     label = candidate.name.rpartition(":")[2]
     return candidate.source != OWN, label != "latest", quantisations.distance_from_default(label)

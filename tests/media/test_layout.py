@@ -1,14 +1,14 @@
 import subprocess
 import sys
 
-from termchat.core.prompt import File, Turn
-from termchat.media.parts import turn_parts
+from termchat.core.message import DocumentPart, ImagePart, Message
+from termchat.media.layout import lay_out
 
-CAT, DOG = File("cat.png", "image", b"cat"), File("dog.png", "image", b"dog")
+CAT, DOG = ImagePart("cat.png", b"cat"), ImagePart("dog.png", b"dog")
 
 
 def parts(text, *files):
-    return turn_parts(Turn("user", text, files))
+    return lay_out(Message.of("user", text, files))
 
 
 def test_text_alone_is_untouched():
@@ -28,17 +28,17 @@ def test_a_tag_without_an_image_stays_text():
 
 
 def test_a_document_goes_under_its_name_and_its_tags_stay_text():
-    notes = File("notes.md", "document", b"See [img-0]\r\n")
+    notes = DocumentPart("notes.md", b"See [img-0]\r\n")
     assert parts("Sum up", notes, CAT) == [CAT, "notes.md:\n```\nSee [img-0]\n```\n\nSum up"]
 
 
 def test_a_document_cannot_close_its_own_fence():
-    readme = File("a.md", "document", b"```\ncode\n```")
+    readme = DocumentPart("a.md", b"```\ncode\n```")
     assert parts("", readme) == ["a.md:\n````\n```\ncode\n```\n````"]
 
 
 def test_a_missing_file_becomes_a_note_and_the_rest_keep_their_numbers(tmp_path):
-    lost = File("lost.png", "image", tmp_path / "lost.png"), File("gone.txt", "document", b"")
+    lost = ImagePart("lost.png", tmp_path / "lost.png"), DocumentPart("gone.txt", b"")
     assert parts("[img-0] or [img-1]", *lost, DOG) == [
         "[The attached document gone.txt is missing.]\n\n"
         "[The attached image lost.png is missing.] or ",
@@ -48,7 +48,7 @@ def test_a_missing_file_becomes_a_note_and_the_rest_keep_their_numbers(tmp_path)
 
 def test_no_heavy_library_is_imported_early():
     code = (
-        "import sys, termchat.media.parts, termchat.media.intake, termchat.media.clipboard,"
+        "import sys, termchat.media.layout, termchat.media.intake, termchat.media.clipboard,"
         "termchat.store.library, termchat.store.config; print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -7,14 +7,14 @@ import numpy as np
 from termchat.core.protocol import TokenGenerated, TokenProbability
 from termchat.core.sampling import Sampling
 from termchat.core.thinking import MARKERS, ThinkingSplitter
-from termchat.engine.logits import Logits, chances, largest
+from termchat.engine.logits import Logits, largest, softmax_at
 from termchat.engine.stops import StopFilter
 from termchat.engine.vocabulary import Vocabulary
 
 _MARKER_TEXT = "\n".join(MARKERS)
 
 
-class TokenReader:
+class Detokenizer:
     """Reads tokens as text. A character that is split across tokens comes with the last of them."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
@@ -30,17 +30,17 @@ class TokenReader:
 
     def probability(self, token: int, text: str, logits: Logits, top: int) -> TokenProbability:
         best = largest(logits, top).tolist()
-        *others, own = chances(logits, [*best, token], self._scratch)
+        *others, own = softmax_at(logits, [*best, token], self._scratch)
         named = zip(map(self._vocabulary.text, best), others, strict=True)
         return TokenProbability(text, own, tuple(named))
 
 
-class ReplyWriter:
+class OutputParser:
     """Splits off the thinking, and watches the answer for stop sequences."""
 
     def __init__(self, request: int, vocabulary: Vocabulary, splitter: ThinkingSplitter) -> None:
         self._request = request
-        self._reader = TokenReader(vocabulary)
+        self._reader = Detokenizer(vocabulary)
         self._splitter = splitter
         self._stops = StopFilter()
 

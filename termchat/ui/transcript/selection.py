@@ -8,22 +8,22 @@ from typing import NamedTuple
 from rich.cells import cell_len
 
 from termchat.ui.markdown.rows import Row
-from termchat.ui.transcript.sheet import Place, Sheet
+from termchat.ui.transcript.branch_layout import BranchLayout, RowPosition
 
 _WORD = re.compile(r"\w+(?:['’.-]\w+)*|\S")
 
 
 class Point(NamedTuple):
-    place: Place
+    place: RowPosition
     character: int
     """Counted in the row's text; negative in the decoration before it."""
 
 
-class Passage(NamedTuple):
+class TextRange(NamedTuple):
     start: Point
     end: Point
 
-    def within(self, place: Place, row: Row) -> tuple[int, int] | None:
+    def within(self, place: RowPosition, row: Row) -> tuple[int, int] | None:
         """The range of characters that it covers on a row."""
         if not self.start.place <= place <= self.end.place:
             return None
@@ -32,17 +32,17 @@ class Passage(NamedTuple):
         return start, max(end, start)
 
 
-def text_of(passage: Passage, sheet: Sheet) -> str:
+def text_of(text_range: TextRange, branch: BranchLayout) -> str:
     """The text as it was before wrapping, without decorations."""
-    first, last = passage.start.place, passage.end.place
+    first, last = text_range.start.place, text_range.end.place
     parts: list[str] = []
-    for index in range(first.message, min(last.message + 1, len(sheet))):
-        for number, row in enumerate(sheet.entry(index).rows):
-            place = Place(index, number)
-            if covered := passage.within(place, row):
+    for index in range(first.message, min(last.message + 1, len(branch))):
+        for number, row in enumerate(branch.view(index).rows):
+            place = RowPosition(index, number)
+            if covered := text_range.within(place, row):
                 if place != first:
                     parts.append("\n" if row.joint is None else row.joint)
-                if place != first or passage.start.character < 0:
+                if place != first or text_range.start.character < 0:
                     parts.append(row.marker)
                 parts.append(row.text[slice(*covered)])
     return "".join(parts).strip("\n")
@@ -68,14 +68,14 @@ def character_at(row: Row, cell: int) -> int:
     return bisect_right(range(1, len(text) + 1), cell, key=lambda end: cell_len(text[:end]))
 
 
-def word_at(point: Point, rows: Sequence[Row]) -> Passage | None:
+def word_at(point: Point, rows: Sequence[Row]) -> TextRange | None:
     for word in _WORD.finditer(rows[point.place.row].text):
         if word.start() <= point.character < word.end():
-            return Passage(Point(point.place, word.start()), Point(point.place, word.end()))
+            return TextRange(Point(point.place, word.start()), Point(point.place, word.end()))
     return None
 
 
-def line_at(point: Point, rows: Sequence[Row]) -> Passage | None:
+def line_at(point: Point, rows: Sequence[Row]) -> TextRange | None:
     """The whole line, over as many rows as it was wrapped to."""
     index, first = point.place
     if not rows[first].spans:
@@ -85,4 +85,6 @@ def line_at(point: Point, rows: Sequence[Row]) -> Passage | None:
         first -= 1
     while rows[last + 1].joint is not None and rows[last + 1].spans:
         last += 1
-    return Passage(Point(Place(index, first), 0), Point(Place(index, last), len(rows[last].text)))
+    return TextRange(
+        Point(RowPosition(index, first), 0), Point(RowPosition(index, last), len(rows[last].text))
+    )

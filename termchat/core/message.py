@@ -1,0 +1,140 @@
+"""A message and its parts: the one shape that it has from the composer to the template."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+from termchat.core.parameters import Overrides
+
+Role = Literal["user", "assistant"]
+FinishReason = Literal["stop", "length", "context", "cancelled", "interrupted", "error"]
+AttachmentKind = Literal["image", "document"]
+ROOT = 0
+"""The parent of a message that starts a conversation."""
+
+
+@dataclass(frozen=True, slots=True)
+class TextPart:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ThinkingPart:
+    """What a reasoning model wrote before its answer."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """A file in a message."""
+
+    kind: ClassVar[AttachmentKind]
+    name: str
+    source: Path | bytes = b""
+    """Its content. Empty for a stored file that has not been located, or is missing."""
+    path: str = ""
+    """Where its copy is stored, relative to the folder of the session file."""
+    extra: Mapping[str, Any] = field(default_factory=dict, compare=False)
+
+
+@dataclass(frozen=True)
+class ImagePart(Attachment):
+    kind = "image"
+
+
+@dataclass(frozen=True)
+class DocumentPart(Attachment):
+    kind = "document"
+
+
+Part = TextPart | ThinkingPart | Attachment
+"""A new kind of content joins this union, `media/layout.py` and the session file's format."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    prompt_tokens: int = 0
+    """Including the cached ones."""
+    cached_tokens: int = 0
+    completion_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Timings:
+    load_s: float = 0.0
+    first_token_s: float = 0.0
+    tokens_per_s: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """A draft, a question or a reply. Immutable, so what is derived from one can be cached."""
+
+    role: Role = "user"
+    parts: tuple[Part, ...] = ()
+    id: int = 0
+    """Its number in its conversation; 0 outside one. A merge may give it another in the file."""
+    parent: int = ROOT
+    uid: str = ""
+    """Names it for good, in every copy of the file. Empty in a typed message."""
+    created: datetime | None = None
+    finish: FinishReason | None = None
+    error: str = ""
+    model: str = ""
+    seed: int | None = None
+    usage: Usage | None = None
+    timings: Timings | None = None
+    system: str | None = None
+    """The system prompt behind this reply; None where it is the conversation's."""
+    sampling: Overrides | None = None
+    """The sampling behind this reply; None where it is the conversation's."""
+    extra: Mapping[str, Any] = field(default_factory=dict)
+    """Keys that this version does not know, kept for the next save."""
+
+    @classmethod
+    def of(
+        cls,
+        role: Role,
+        text: str = "",
+        attachments: Iterable[Attachment] = (),
+        thinking: str = "",
+        **details: Any,
+    ) -> Self:
+        return cls(role, _parts(text, attachments, thinking), **details)
+
+    @property
+    def text(self) -> str:
+        return "".join([part.text for part in self.parts if type(part) is TextPart])
+
+    @property
+    def thinking(self) -> str:
+        return "".join([part.text for part in self.parts if type(part) is ThinkingPart])
+
+    @property
+    def attachments(self) -> tuple[Attachment, ...]:
+        return tuple([part for part in self.parts if isinstance(part, Attachment)])
+
+    @property
+    def images(self) -> list[ImagePart]:
+        return [part for part in self.parts if isinstance(part, ImagePart)]
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether there is nothing in it to send."""
+        return not (self.text.strip() or self.attachments)
+
+    def revised(self, **changes: Any) -> Self:
+        """Like `dataclasses.replace`, but it also takes `text`, `attachments` and `thinking`."""
+        content = {
+            name: changes.pop(name) if name in changes else getattr(self, name)
+            for name in ("text", "attachments", "thinking")
+        }
+        return replace(self, parts=_parts(**content), **changes)
+
+
+def _parts(text: str, attachments: Iterable[Attachment], thinking: str) -> tuple[Part, ...]:
+    before = (ThinkingPart(thinking),) if thinking else ()
+    return (*before, *attachments, TextPart(text)) if text else (*before, *attachments)
