@@ -1,109 +1,91 @@
-"""Reads the fields of a request's JSON, refusing any of the wrong type."""
+"""Turns a request's JSON into typed values, or into a refusal that names the field."""
 
 import base64
 import json
-from collections.abc import Mapping
+import re
 from typing import Any, TypeVar
+
+import msgspec
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment
 from termchat.core.parameters import Value
 from termchat.core.sampling import MAX_SEED, SAMPLING
-from termchat.core.text import valid_unicode
 from termchat.media.intake import is_image, take
 from termchat.server.errors import RefusalError, unsupported
 
+Body = dict[str, Any]
+"""A JSON object. Clients write null for what they leave unset, so every field allows it."""
 ANY_OBJECT = '{"type": "object"}'
 _T = TypeVar("_T")
+_MISMATCH = re.compile(r"Expected `(.+?)`.* - at `\$\.(.+)`")
+_TYPES = {"str": "a string", "bool": "true or false", "array": "a list", "object": "a JSON object"}
 
 
-class Fields:
-    """A JSON object. Null counts as absent, as clients write it for what they leave unset."""
-
-    def __init__(self, raw: object, where: str = "") -> None:
-        if not isinstance(raw, dict):
-            raise RefusalError(400, f"{where.rstrip('.') or 'The body'} must be a JSON object.")
-        self.raw: Mapping[str, Any] = raw
-        self.where = where
-
-    @classmethod
-    def parse(cls, body: bytes) -> "Fields":
-        try:
-            return cls(json.loads(body))
-        except (ValueError, RecursionError) as error:
-            problem = f"The body is not valid JSON: {error}."
-            raise RefusalError(400, problem, "invalid_json") from error
-
-    def text(self, key: str) -> str:
-        return valid_unicode(self._typed(key, str, "a string") or "")
-
-    def flag(self, key: str) -> bool | None:
-        return self._typed(key, bool, "true or false")
-
-    def child(self, key: str) -> "Fields":
-        return Fields(self._typed(key, dict, "an object") or {}, f"{self.where}{key}.")
-
-    def children(self, key: str) -> list["Fields"]:
-        items = self._typed(key, list, "a list") or []
-        return [Fields(item, f"{self.where}{key}[{n}].") for n, item in enumerate(items)]
-
-    def images(self, key: str) -> tuple[Attachment, ...]:
-        items = self._typed(key, list, "a list") or []
-        return tuple(decode_image(item, f"{self.where}{key}[{n}]") for n, item in enumerate(items))
-
-    def refuse(self, *keys: str) -> None:
-        """Fields that would change the reply, and so must not be ignored."""
-        for key in keys:
-            if self.raw.get(key):
-                raise unsupported(self.where + key)
-
-    def sampling(self, **aliases: str) -> dict[str, Value]:
-        """The sampling table's parameters, under either of their names or an alias."""
-        names = {key: row.name for row in SAMPLING.values() for key in (row.name, row.http) if key}
-        return {
-            name: self.parameter(key, name)
-            for key, name in (names | aliases).items()
-            if self.raw.get(key) is not None
-        }
-
-    def parameter(self, key: str, name: str) -> Value:
-        row = SAMPLING[name]
-        try:
-            return row.parse(_as_in_the_table(name, self.raw.get(key)))
-        except TermchatError as error:
-            raise RefusalError(400, error.message.replace(name, self.where + key, 1)) from error
-
-    def _typed(self, key: str, kind: type[_T], expected: str) -> _T | None:
-        value = self.raw.get(key)
-        if value is None or isinstance(value, kind):
-            return value
-        raise RefusalError(400, f"{self.where}{key} must be {expected}.")
+def parse_body(data: bytes) -> Body:
+    try:  # msgspec's own parser refuses a BOM, and the half of an emoji that a cut text ends in
+        body = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise RefusalError(400, f"The body is not valid JSON: {error}.", "invalid_json") from error
+    if not isinstance(body, dict):
+        raise RefusalError(400, "The body must be a JSON object.")
+    return body
 
 
-def decode_image(encoded: object, name: str) -> Attachment:
-    """From base64, bare or in a data URL. No other kind of address is ever followed."""
-    text = encoded if isinstance(encoded, str) else "?"
-    if text[:5].lower() == "data:":
-        text = text.partition(";base64,")[2]
+def validate(body: Body, shape: type[_T]) -> _T:
     try:
-        text = "".join(text.split())
-        data = base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+        return msgspec.convert(body, shape)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        if not (found := _MISMATCH.fullmatch(str(error))):
+            raise RefusalError(400, f"The body cannot be read: {error}.") from error
+        types = [_TYPES.get(name, name) for name in found[1].split(" | ") if name != "null"]
+        raise RefusalError(400, f"{found[2]} must be {' or '.join(types)}.") from error
+
+
+def refuse(body: Body, *keys: str) -> None:
+    """For fields that would change the reply, and so must not be ignored."""
+    for key in keys:
+        if body.get(key):
+            raise unsupported(key)
+
+
+def read_sampling(body: Body, where: str = "", **aliases: str) -> dict[str, Value]:
+    """The sampling table's parameters, under either of their names or an alias."""
+    names = {key: row.name for row in SAMPLING.values() for key in (row.name, row.http) if key}
+    return {
+        name: read_parameter(name, body[key], where + key)
+        for key, name in (names | aliases).items()
+        if body.get(key) is not None
+    }
+
+
+def read_parameter(name: str, value: object, field: str) -> Value:
+    """A value for the parameter `name`, which the client sent as `field`."""
+    match name, value:
+        case "mirostat", bool(on):
+            value = int(on)
+        case "schema", dict():
+            value = json.dumps(value)
+        case "max_tokens", -2:  # "until the context is full"
+            value = -1
+        case "seed", int(seed) if not -1 <= seed <= MAX_SEED:  # clients send 64 bits
+            value = -1 if seed == MAX_SEED + 1 else seed % (MAX_SEED + 1)
+    try:
+        return SAMPLING[name].parse(value)
+    except TermchatError as error:
+        raise RefusalError(400, error.message.replace(name, field, 1)) from error
+
+
+def decode_image(encoded: str, name: str) -> Attachment:
+    """From base64, bare or in a data URL. No other kind of address is ever followed."""
+    if encoded[:5].lower() == "data:":
+        encoded = encoded.partition(";base64,")[2]
+    try:
+        encoded = "".join(encoded.split())
+        data = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
     except ValueError:
         problem = f"{name} is not valid base64. Send the image itself: no URL or path is read."
         raise TermchatError("attachment", problem) from None
     if not is_image(data):
         raise TermchatError("attachment", f"{name} is not an image. Send one, in base64.")
     return take(data, name)[0]
-
-
-def _as_in_the_table(name: str, value: object) -> object:
-    match name, value:
-        case "mirostat", bool(on):
-            return int(on)
-        case "schema", dict():
-            return json.dumps(value)
-        case "max_tokens", -2:  # "until the context is full"
-            return -1
-        case "seed", int(seed) if not -1 <= seed <= MAX_SEED:  # clients send 64 bits
-            return -1 if seed == MAX_SEED + 1 else seed % (MAX_SEED + 1)
-    return value

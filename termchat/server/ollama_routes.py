@@ -19,8 +19,8 @@ from termchat.core.text import one_line
 from termchat.models.catalog import ModelEntry
 from termchat.models.pull import PullProgress, is_repo_reference, pull
 from termchat.server.errors import RefusalError
-from termchat.server.fields import Fields
-from termchat.server.ollama_requests import read_chat, read_generate
+from termchat.server.fields import Body
+from termchat.server.ollama_requests import read_chat, read_generate, read_pull
 from termchat.server.replies import CompletionService, ReplyStream, finish_reason
 from termchat.server.requests import GenerationRequest
 from termchat.server.served_models import modified
@@ -42,17 +42,17 @@ class OllamaRoutes:
             Route("/api/tags", self._tags),
         ]
 
-    async def _generate(self, body: Fields, responder: Responder) -> None:
+    async def _generate(self, body: Body, responder: Responder) -> None:
         await self._answer(body, responder, read_generate, chat=False)
 
-    async def _chat(self, body: Fields, responder: Responder) -> None:
+    async def _chat(self, body: Body, responder: Responder) -> None:
         await self._answer(body, responder, read_chat, chat=True)
 
     async def _answer(
         self,
-        body: Fields,
+        body: Body,
         responder: Responder,
-        read: Callable[[Fields], GenerationRequest],
+        read: Callable[[Body], GenerationRequest],
         *,
         chat: bool,
     ) -> None:
@@ -66,9 +66,8 @@ class OllamaRoutes:
             last["done_reason"] = finish_reason(result) if reply.ask.prompt else "load"
             await (responder.stream(last, last=True) if reply.ask.stream else responder.whole(last))
 
-    async def _pull(self, body: Fields, responder: Responder) -> None:
-        reference = body.text("model") or body.text("name")
-        stream = body.flag("stream") is not False
+    async def _pull(self, body: Body, responder: Responder) -> None:
+        reference, stream = read_pull(body)
         if not is_repo_reference(reference):
             problem = f"{one_line(reference, 80) or 'An empty name'} names no repository."
             raise RefusalError(400, f"{problem} Give ORG/REPO or ORG/REPO:QUANT.")

@@ -1,61 +1,105 @@
 """Reads a chat completion request, as OpenAI and llama-server define it."""
 
-from termchat.core.message import Attachment, Message
+from typing import Any
+
+from msgspec import Struct
+
+from termchat.core.message import Attachment
 from termchat.core.parameters import Value
 from termchat.core.text import one_line
+from termchat.server import fields
 from termchat.server.errors import RefusalError, unsupported
-from termchat.server.fields import ANY_OBJECT, Fields, decode_image
-from termchat.server.requests import GenerationRequest, read_alternatives, read_messages
+from termchat.server.requests import GenerationRequest, RequestBody, RequestMessage, read_messages
 
 
-def read_completion(body: Fields) -> GenerationRequest:
-    body.refuse("tools", "functions", "logit_bias", "audio", "web_search_options", "lora")
-    if body.raw.get("tool_choice") not in (None, "none", "auto"):
-        raise unsupported("tool_choice")
-    if body.raw.get("n") not in (None, 1):
-        raise unsupported("an n other than 1")
-    sampling = body.sampling(max_completion_tokens="max_tokens")
-    sampling |= _format(body.child("response_format"))
-    alternatives = read_alternatives(body, sampling)
-    prompt = read_messages(body.children("messages"), _content, _think(body))
-    stream, cached = bool(body.flag("stream")), body.flag("cache_prompt") is not False
-    return GenerationRequest(body.text("model"), prompt, sampling, stream, alternatives, cached)
+class _ImageUrl(Struct):
+    url: str
 
 
-def _content(message: Fields) -> Message:
-    thinking = message.text("reasoning_content")
-    if not isinstance(message.raw.get("content"), list):
-        return Message.of("user", message.text("content"), thinking=thinking)
-    text, after_text = "", False
-    images: list[Attachment] = []
-    for part in message.children("content"):
-        match kind := part.text("type"):
-            case "text":
-                text += "\n" * after_text + part.text("text")
-            case "image_url":
-                url = part.raw.get("image_url")
+class _ContentPart(Struct):
+    type: str | None = None
+    text: str | None = None
+    image_url: _ImageUrl | str | None = None
+
+
+class _OpenAiMessage(RequestMessage):
+    content: str | list[_ContentPart] | None = None
+    reasoning_content: str | None = None
+
+    def read(self, where: str) -> tuple[str | None, list[Attachment], str | None]:
+        if not isinstance(self.content, list):
+            return self.content, [], self.reasoning_content
+        text, after_text = "", False
+        images: list[Attachment] = []
+        for index, part in enumerate(self.content):
+            if part.type == "text":
+                text += "\n" * after_text + (part.text or "")
+            elif part.type == "image_url":
+                url = (
+                    part.image_url.url if isinstance(part.image_url, _ImageUrl) else part.image_url
+                )
                 text += f"[img-{len(images)}]"
-                encoded = url.get("url") if isinstance(url, dict) else url
-                images.append(decode_image(encoded, f"{part.where}image_url"))
-            case _:
-                raise unsupported(f"content of the type {one_line(kind, 40)!r}")
-        after_text = kind == "text"
-    return Message.of("user", text, tuple(images), thinking)
+                images.append(fields.decode_image(url or "", f"{where}content[{index}].image_url"))
+            else:
+                raise unsupported(f"content of the type {one_line(part.type or '', 40)!r}")
+            after_text = part.type == "text"
+        return text, images, self.reasoning_content
 
 
-def _format(wanted: Fields) -> dict[str, Value]:
-    kind = wanted.text("type")
-    if kind in ("", "text"):
-        return {}
-    if kind not in ("json_object", "json_schema"):
-        raise RefusalError(400, "response_format.type must be text, json_object or json_schema.")
-    for holder in (wanted.child("json_schema"), wanted):
-        if holder.raw.get("schema"):
-            return {"schema": holder.parameter("schema", "schema")}
-    return {"schema": ANY_OBJECT}
+class _ResponseFormat(Struct):
+    type: str | None = None
+    json_schema: fields.Body | None = None
+    schema: Any = None
+
+    def constraint(self) -> dict[str, Value]:
+        if self.type in (None, "", "text"):
+            return {}
+        if self.type not in ("json_object", "json_schema"):
+            problem = "response_format.type must be text, json_object or json_schema."
+            raise RefusalError(400, problem)
+        inner = (self.json_schema or {}).get("schema")
+        field = "response_format.json_schema.schema" if inner else "response_format.schema"
+        schema = inner or self.schema or fields.ANY_OBJECT
+        return {"schema": fields.read_parameter("schema", schema, field)}
 
 
-def _think(body: Fields) -> bool | None:
-    if effort := body.text("reasoning_effort"):
-        return effort != "none"
-    return body.child("chat_template_kwargs").flag("enable_thinking")
+class _TemplateOptions(Struct):
+    enable_thinking: bool | None = None
+
+
+class _Completion(RequestBody):
+    messages: list[_OpenAiMessage] | None = None
+    response_format: _ResponseFormat | None = None
+    reasoning_effort: str | None = None
+    chat_template_kwargs: _TemplateOptions | None = None
+    cache_prompt: bool | None = None
+
+
+class _StreamOptions(Struct):
+    include_usage: bool | None = None
+
+
+class _Streaming(Struct):
+    stream_options: _StreamOptions | None = None
+
+
+def read_completion(body: fields.Body) -> GenerationRequest:
+    fields.refuse(body, "tools", "functions", "logit_bias", "audio", "web_search_options", "lora")
+    if body.get("tool_choice") not in (None, "none", "auto"):
+        raise unsupported("tool_choice")
+    if body.get("n") not in (None, 1):
+        raise unsupported("an n other than 1")
+    asked = fields.validate(body, _Completion)
+    sampling = fields.read_sampling(body, max_completion_tokens="max_tokens")
+    sampling |= (asked.response_format or _ResponseFormat()).constraint()
+    think = (asked.chat_template_kwargs or _TemplateOptions()).enable_thinking
+    if asked.reasoning_effort:
+        think = asked.reasoning_effort != "none"
+    prompt = read_messages(asked.messages or (), think)
+    return asked.request(prompt, sampling, bool(asked.stream), asked.cache_prompt is not False)
+
+
+def wants_usage_chunk(body: fields.Body) -> bool:
+    """Whether a stream is to end with a chunk of its own for the usage."""
+    options = fields.validate(body, _Streaming).stream_options
+    return bool(options and options.include_usage)

@@ -12,8 +12,8 @@ from starlette.routing import Route
 from termchat.core.protocol import ReplyFinished, TokenGenerated
 from termchat.models.catalog import ModelEntry
 from termchat.server.errors import RefusalError
-from termchat.server.fields import Fields
-from termchat.server.openai_requests import read_completion
+from termchat.server.fields import Body
+from termchat.server.openai_requests import read_completion, wants_usage_chunk
 from termchat.server.replies import CompletionService, ReplyStream, finish_reason
 from termchat.server.served_models import modified
 from termchat.server.transport import JsonEndpoint, Responder, json_response
@@ -28,8 +28,8 @@ class OpenAiRoutes:
             Route("/health", self._health),
         ]
 
-    async def _complete(self, body: Fields, responder: Responder) -> None:
-        usage_apart = bool(body.child("stream_options").flag("include_usage"))
+    async def _complete(self, body: Body, responder: Responder) -> None:
+        usage_apart = wants_usage_chunk(body)
         async with self._service.reply(body, read_completion) as reply:
             head = {
                 "id": f"chatcmpl-{secrets.token_hex(12)}",

@@ -15,7 +15,7 @@ from termchat.core.protocol import (
     RequestFailed,
     TokenGenerated,
 )
-from termchat.server.fields import Fields
+from termchat.server.fields import Body
 from termchat.server.requests import GenerationRequest
 from termchat.server.served_models import ServedModels
 
@@ -98,7 +98,7 @@ class CompletionService:
 
     @asynccontextmanager
     async def reply(
-        self, body: Fields, read: Callable[[Fields], GenerationRequest]
+        self, body: Body, read: Callable[[Body], GenerationRequest]
     ) -> AsyncIterator[ReplyStream]:
         """An accepted request, which is cancelled if the block is left before it ends."""
 

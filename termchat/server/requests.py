@@ -1,18 +1,23 @@
 """What a request asks for, whichever protocol it came in."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
-from termchat.core.message import Message
+from msgspec import Struct
+
+from termchat.core.message import Attachment, Message
 from termchat.core.parameters import Overrides, Value
 from termchat.core.prompt import Prompt
-from termchat.core.text import one_line
+from termchat.core.text import one_line, valid_unicode
 from termchat.server.errors import RefusalError, unsupported
-from termchat.server.fields import Fields
+from termchat.server.fields import read_parameter
 
 
 @dataclass(frozen=True)
 class GenerationRequest:
+    """A client's request for one reply, validated and free of its protocol."""
+
     model: str
     prompt: Prompt | None
     """None only loads the model."""
@@ -23,38 +28,61 @@ class GenerationRequest:
     cached: bool = True
 
 
-def read_messages(
-    messages: Iterable[Fields], read: Callable[[Fields], Message], think: bool | None
-) -> Prompt:
-    """`read` gives a message's content. System messages are gathered at the start."""
+class RequestBody(Struct):
+    """The fields that a request for a reply has in both protocols."""
+
+    model: str | None = None
+    stream: bool | None = None
+    logprobs: bool | None = None
+    top_logprobs: Any = None
+
+    def request(
+        self, prompt: Prompt | None, sampling: dict[str, Value], stream: bool, cached: bool = True
+    ) -> GenerationRequest:
+        count = sampling.get("n_probs", 0)
+        if self.top_logprobs is not None:
+            count = read_parameter("n_probs", self.top_logprobs, "top_logprobs")
+        alternatives = int(str(count)) if count or self.logprobs else None
+        sampling = sampling | {"n_probs": 0 if alternatives is None else max(alternatives, 1)}
+        model = valid_unicode(self.model or "")
+        return GenerationRequest(model, prompt, sampling, stream, alternatives, cached)
+
+
+class RequestMessage(Struct):
+    """An item of `messages`. Each protocol adds its own fields for the content."""
+
+    role: str | None = None
+    tool_calls: Any = None
+    function_call: Any = None
+
+    def read(self, where: str) -> tuple[str | None, list[Attachment], str | None]:
+        """Its text, images and thinking. `where` starts the name of each of its fields."""
+        raise NotImplementedError
+
+
+def read_messages(messages: Iterable[RequestMessage], think: bool | None) -> Prompt:
+    """System messages are gathered at the start."""
     system, turns = [], []
-    for message in messages:
-        message.refuse("tool_calls", "function_call")
-        said = read(message)
-        match role := message.text("role"):
+    for index, message in enumerate(messages):
+        where = f"messages[{index}]."
+        if message.tool_calls or message.function_call:
+            raise unsupported(where + ("tool_calls" if message.tool_calls else "function_call"))
+        text, images, thinking = message.read(where)
+        text, thinking = valid_unicode(text or ""), valid_unicode(thinking or "")
+        match role := message.role or "":
             case "system" | "developer":
-                if said.attachments:
+                if images:
                     raise unsupported("an image in a system message")
-                system.append(said.text)
+                system.append(text)
             case "user":
-                turns.append(Message.of("user", said.text, said.attachments))
+                turns.append(Message.of("user", text, images))
             case "assistant":
-                turns.append(Message.of("assistant", said.text, said.attachments, said.thinking))
+                turns.append(Message.of("assistant", text, images, thinking))
             case "tool" | "function":
                 raise unsupported(f"a message with the role {role}")
             case _:
                 problem = f"must be system, user or assistant, not {one_line(role, 40)!r}."
-                raise RefusalError(400, f"{message.where}role {problem}")
+                raise RefusalError(400, f"{where}role {problem}")
     if not any(turn.role == "user" for turn in turns):
         raise RefusalError(400, "messages must hold at least one message from the user.")
     return Prompt(tuple(turns), "\n\n".join(filter(None, system)), think)
-
-
-def read_alternatives(body: Fields, sampling: dict[str, Value]) -> int | None:
-    """Also sets `n_probs` in `sampling`, so that the engine measures them."""
-    count = int(str(sampling.get("n_probs", 0)))
-    if body.raw.get("top_logprobs") is not None:
-        count = int(str(body.parameter("top_logprobs", "n_probs")))
-    wanted = bool(count or body.flag("logprobs"))
-    sampling["n_probs"] = max(count, 1) if wanted else 0
-    return count if wanted else None

@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 from termchat.core.errors import TermchatError
 from termchat.core.text import byte_size
 from termchat.server.errors import RefusalError, refusal_for
-from termchat.server.fields import Fields
+from termchat.server.fields import Body, parse_body
 
 MAX_BODY = 32 * 10**6
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
@@ -86,13 +86,13 @@ class Responder:
 class JsonEndpoint:
     """An ASGI app for a handler of JSON, which is cancelled when the client goes away."""
 
-    def __init__(self, handler: Callable[[Fields, Responder], Awaitable[None]]) -> None:
+    def __init__(self, handler: Callable[[Body, Responder], Awaitable[None]]) -> None:
         self._handler = handler
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         responder = Responder(scope, receive, send)
         try:
-            body = Fields.parse(await _read(Request(scope, receive)))
+            body = parse_body(await _read(Request(scope, receive)))
         except ClientDisconnect:
             return
         except TermchatError as error:
@@ -106,7 +106,7 @@ class JsonEndpoint:
             answering.cancel()
             leaving.cancel()
 
-    async def _answer(self, body: Fields, responder: Responder) -> None:
+    async def _answer(self, body: Body, responder: Responder) -> None:
         try:
             await self._handler(body, responder)
         except TermchatError as error:

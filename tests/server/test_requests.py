@@ -9,7 +9,6 @@ from termchat.core.errors import TermchatError
 from termchat.core.sampling import MAX_SEED, SAMPLING, Sampling
 from termchat.media.layout import lay_out
 from termchat.server.errors import refusal_for
-from termchat.server.fields import Fields
 from termchat.server.ollama_requests import read_chat, read_generate
 from termchat.server.openai_requests import read_completion
 from tests.support import samples
@@ -27,7 +26,7 @@ JSON = st.recursive(
 
 
 def completion(**fields):
-    return read_completion(Fields({"messages": HELLO} | fields))
+    return read_completion({"messages": HELLO} | fields)
 
 
 @pytest.mark.parametrize("row", SAMPLING.values(), ids=list(SAMPLING))
@@ -38,7 +37,7 @@ def test_every_parameter_is_taken_under_llama_servers_name(row):
     given_ = {row.http or row.name: value}
     assert completion(**given_).sampling[row.name] == row.parse(value)
     if row.name != "n_probs":
-        assert read_generate(Fields({"options": given_})).sampling[row.name] == row.parse(value)
+        assert read_generate({"options": given_}).sampling[row.name] == row.parse(value)
 
 
 def test_what_older_clients_send_is_accepted():
@@ -82,7 +81,7 @@ def test_each_way_to_ask_for_json_gives_a_schema():
         completion(json_schema=schema),
         completion(response_format={"type": "json_schema", "json_schema": {"schema": schema}}),
         completion(response_format={"type": "json_object", "schema": schema}),
-        read_chat(Fields({"format": schema})),
+        read_chat({"format": schema}),
     ]
     assert [json.loads(ask.sampling["schema"]) for ask in asks] == [schema] * 4
 
@@ -92,7 +91,7 @@ def test_images_keep_their_place_among_the_text():
     content = [{"type": "text", "text": "A"}, image, {"type": "text", "text": "B"}]
     asks = [
         completion(messages=[{"role": "user", "content": content}]),
-        read_generate(Fields({"prompt": "A[img-0]B", "images": [PNG]})),
+        read_generate({"prompt": "A[img-0]B", "images": [PNG]}),
     ]
     for ask in asks:
         before, file, after = lay_out(ask.prompt.messages[0])
@@ -107,7 +106,7 @@ def test_system_messages_become_the_system_prompt():
 
 @given(st.dictionaries(WORD, JSON, max_size=3), st.dictionaries(WORD, JSON, max_size=2))
 def test_any_json_is_understood_or_refused_as_the_clients_fault(fields, message):
-    body = Fields({"messages": [HELLO[0] | message]} | fields)
+    body = {"messages": [HELLO[0] | message]} | fields
     for read in (read_completion, read_chat, read_generate):
         try:
             ask = read(body)
@@ -115,3 +114,36 @@ def test_any_json_is_understood_or_refused_as_the_clients_fault(fields, message)
             assert refusal_for(error).status == 400
         else:
             assert SAMPLING.parse(ask.sampling) == ask.sampling
+
+
+@pytest.mark.parametrize(
+    ("fields", "problem"),
+    [
+        ({"stream": "yes"}, "stream must be true or false."),
+        ({"messages": [*HELLO, 3]}, "messages[1] must be a JSON object."),
+        ({"messages": [{"content": 3}]}, "messages[0].content must be a string or a list."),
+        (
+            {"messages": [{"content": [{"text": 3}]}]},
+            "messages[0].content[0].text must be a string.",
+        ),
+    ],
+)
+def test_a_field_of_the_wrong_type_is_named_by_its_path(fields, problem):
+    with pytest.raises(TermchatError) as refusal:
+        completion(**fields)
+    assert refusal.value.message == problem
+
+
+@pytest.mark.parametrize("read", [read_completion, read_chat, read_generate])
+def test_null_counts_as_absent(read):
+    nulls = dict.fromkeys(WORDS.split())
+    body = {"messages": HELLO, "prompt": "Hello"}
+    assert read(nulls | body | {"messages": [nulls | HELLO[0]]}) == read(body)
+
+
+def test_half_an_emoji_becomes_the_replacement_character():
+    asks = [
+        completion(messages=[{"role": "user", "content": "a\ud83d"}]),
+        read_generate({"prompt": "a\ud83d"}),
+    ]
+    assert [ask.prompt.messages[0].text for ask in asks] == ["a\ufffd"] * 2
