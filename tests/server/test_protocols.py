@@ -16,7 +16,7 @@ from termchat.core.protocol import (
     TokenGenerated,
     TokenProbability,
 )
-from termchat.server import wire
+from termchat.server import transport
 from tests.support.serving import client, server_over
 
 OPENAI, CHAT, GENERATE = "/v1/chat/completions", "/api/chat", "/api/generate"
@@ -98,7 +98,7 @@ def test_each_bad_request_gets_its_status_and_the_next_one_works(
         content = {"content": parts} if route == OPENAI else {"images": [image]}
         return json.dumps({"messages": [{"role": "user", **content}]})
 
-    monkeypatch.setattr(wire, "MAX_BODY", 10**5)
+    monkeypatch.setattr(transport, "MAX_BODY", 10**5)
     for body, status, said in [
         ("{broken", 400, "not valid JSON"),
         (b"\xff\xff\xff", 400, "not valid JSON"),
