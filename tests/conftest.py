@@ -6,7 +6,7 @@ from termchat.models import locations
 from termchat.system.folders import Folders
 from tests.support.hub import serving
 
-pytest_plugins = ["tests.support.real_models"]
+pytest_plugins = ["tests.support.real_models", "tests.support.suite"]
 
 settings.register_profile(
     "seeded",

@@ -45,7 +45,6 @@ def test_ctrl_c_ends_a_pull_quietly_and_the_next_one_resumes(hub):
     with subprocess.Popen(
         [sys.executable, "-m", "termchat", "pull", "org/m"],
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         process.stderr.readline()
         process.send_signal(signal.SIGINT)

@@ -132,6 +132,7 @@ def test_wrong_usage_exits_with_2(arguments):
 @pytest.mark.parametrize("how", ["interrupt", "closed pipe"])
 def test_a_reply_that_is_cut_off_is_kept(text_model, folders, how):
     command = [TERMCHAT, "run", "Go on.", "-m", text_model.path, "--save", "--ignore-eos"]
+    command += ["--top-k", "1"]  # a drawn reply might have a character astride its fifth byte
     pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, **pipes) as process:
         begun = process.stdout.read(5).decode()

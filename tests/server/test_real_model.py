@@ -86,8 +86,10 @@ def test_stop_limit_and_logprobs_are_honoured(complete):
 
 def test_a_seed_repeats_a_reply_that_is_computed_afresh(complete):
     def reply(seed):
-        options = {"temperature": 2, "max_tokens": 6, "extra_body": {"cache_prompt": False}}
-        whole = complete(seed=seed, **options)
+        # Hot and unfiltered, each draw is among thousands of tokens: no two seeds agree by luck.
+        story = [{"role": "user", "content": "Invent a story."}]
+        extra = {"cache_prompt": False, "top_k": 0, "min_p": 0, "ignore_eos": True}
+        whole = complete(story, seed=seed, temperature=2, top_p=1, max_tokens=16, extra_body=extra)
         assert whole.usage.prompt_tokens_details.cached_tokens == 0
         return whole.choices[0].message.content
 

@@ -1,0 +1,81 @@
+"""A pytest plugin that divides the suite into a quick part and a slow one, and sets up its process.
+
+A test is slow if it uses a real model or a real terminal. Nobody marks one by hand.
+"""
+
+import gc
+import inspect
+import os
+import signal
+from functools import cache
+
+import pytest
+
+from tests.support import real_models
+from tests.support.terminal import Terminal
+
+_MODEL_FIXTURES = {"text_model", "vision_model"}
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: uses a real model or terminal (set automatically)")
+    # A shell starts a background job with SIGINT ignored, and every program that a test starts
+    # would inherit that. A handler that does nothing is not inherited.
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, lambda *_: None)
+    # Else each of those programs would compile termchat afresh.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+def pytest_itemcollected(item):
+    if _MODEL_FIXTURES.intersection(item.fixturenames) or _opens_terminal(item.function):
+        item.add_marker(pytest.mark.slow)
+        item.add_marker(pytest.mark.xdist_group("slow"))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """The slow tests come last, so that one worker runs them with every core to itself."""
+    items.sort(key=_is_slow)
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector from walking over every imported module again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.fixture(autouse=True)
+def _quick_tests_stay_quick(request, monkeypatch):
+    """Fails a test that reaches a model or a terminal in a way that the marking cannot see."""
+
+    def refuse(*_, **__):
+        pytest.fail("Use a real model through its fixture, and Terminal in the test's function.")
+
+    if not _is_slow(request.node):
+        monkeypatch.setattr(Terminal, "__init__", refuse)
+        monkeypatch.setattr(real_models, "pull", refuse)
+
+
+def _is_slow(item):
+    return item.get_closest_marker("slow") is not None
+
+
+@cache
+def _opens_terminal(function):
+    """Whether a function names `Terminal`, itself or through the tests' other functions."""
+    found = [inspect.unwrap(function)]
+    for each in found:
+        for value in map(each.__globals__.get, _global_names(each.__code__)):
+            if value is Terminal:
+                return True
+            ours = inspect.isfunction(value) and value.__module__.startswith("tests.")
+            if ours and inspect.unwrap(value) not in found:
+                found.append(inspect.unwrap(value))
+    return False
+
+
+def _global_names(code):
+    yield from code.co_names
+    for inner in filter(inspect.iscode, code.co_consts):
+        yield from _global_names(inner)
