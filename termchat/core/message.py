@@ -48,6 +48,8 @@ class ImagePart(Attachment):
 @dataclass(frozen=True)
 class DocumentPart(Attachment):
     kind = "document"
+    encoding: str = field(default="", compare=False)
+    """The code page that its text was guessed to be in. Empty for Unicode and for a PDF."""
 
 
 Part = TextPart | ThinkingPart | Attachment

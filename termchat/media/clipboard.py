@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from termchat.core.message import ImagePart
 from termchat.core.text import unix_newlines, valid_unicode
-from termchat.media.encoding import decode
+from termchat.media.decoding import decode
 from termchat.media.paths import pasted_paths
 from termchat.media.reading import is_file
 
@@ -120,7 +120,7 @@ def _unix_content(list_types: tuple[str, ...], read: tuple[str, ...]) -> bytes |
     if paths := pasted_paths(os.fsdecode(uris)):
         return paths
     text_type = next((name for name in _TEXT_TYPES if name in offered), None)
-    return unix_newlines(decode(_output(*read, text_type))) if text_type else ""
+    return unix_newlines(decode(_output(*read, text_type)).text) if text_type else ""
 
 
 def _as_png(data: bytes) -> bytes:

@@ -8,7 +8,7 @@ from pathlib import Path
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment
 from termchat.core.text import unix_newlines
-from termchat.media.encoding import decode
+from termchat.media.decoding import Decoded, decode
 from termchat.media.pdf import is_pdf, no_text_error, read_pdf
 from termchat.media.reading import content
 
@@ -30,16 +30,21 @@ def document_text(file: Attachment) -> str:
 
 
 def decode_text(data: bytes, name: str) -> str:
+    return decode_document(data, name).text
+
+
+def decode_document(data: bytes, name: str) -> Decoded:
     """Text in any usual encoding, with Unix line ends. Binary data is refused."""
     if data.startswith(_OFFICE_MARKS):
         problem = f"{name} is a binary file (an archive or an office document)."
         raise TermchatError("attachment", f"{problem} Unpack it, or export it as PDF or text.")
-    start = decode(data[:_SAMPLE])
+    text, code_page = decode(data)
+    start = text[:_SAMPLE]
     # A stray control character, as a crash leaves in a log, does not make text binary.
     if len(_BINARY_CONTROLS.findall(start)) > min(len(start) / 20, 1 + len(start) / 100):
         problem = f"{name} is a binary file."
         raise TermchatError("attachment", f"{problem} Attach text, a PDF or an image instead.")
-    return unix_newlines(decode(data)).removesuffix(_DOS_END)
+    return Decoded(unix_newlines(text).removesuffix(_DOS_END), code_page)
 
 
 @lru_cache(maxsize=64)

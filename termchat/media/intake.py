@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, DocumentPart, ImagePart
 from termchat.core.text import valid_unicode
-from termchat.media.documents import decode_text
+from termchat.media.documents import decode_document
 from termchat.media.pdf import is_pdf, no_text_error, read_pdf
 from termchat.media.reading import check_size, read_file, read_stream
 
@@ -41,9 +41,10 @@ def take(source: Path | bytes, name: str = "", *, vision: bool = True) -> Sequen
         return [image]
     if is_pdf(data):
         return _take_pdf(data, name, vision)
-    if not decode_text(data, name).strip():
+    text, code_page = decode_document(data, name)
+    if not text.strip():
         raise TermchatError("attachment", f"{name} is empty. Check that it was saved.")
-    return [DocumentPart(name, data)]
+    return [DocumentPart(name, data, encoding=code_page)]
 
 
 def _take_pdf(data: bytes, name: str, vision: bool) -> Sequence[Attachment]:

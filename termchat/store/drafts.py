@@ -9,9 +9,8 @@ from termchat.core.errors import TermchatError
 from termchat.core.message import Message
 from termchat.media.reading import is_file
 from termchat.store.session_reader import parse_attachments
-from termchat.store.session_writer import attachment_table
+from termchat.store.session_writer import attachment_table, to_toml
 from termchat.store.toml_file import read_entry
-from termchat.store.toml_writer import toml_lines
 from termchat.system.files import disk_error, write_atomically
 
 log = logging.getLogger(__name__)
@@ -42,8 +41,7 @@ class Drafts:
         path = self._path(owner)
         if not draft.is_blank:
             attachments = [attachment_table(item) for item in draft.attachments] or None
-            text = toml_lines({"text": draft.text, "attachments": attachments})
-            write_atomically(path, text.encode())
+            write_atomically(path, to_toml({"text": draft.text, "attachments": attachments}))
         elif is_file(path):
             try:
                 path.unlink(missing_ok=True)

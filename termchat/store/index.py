@@ -18,7 +18,7 @@ from termchat.store.summary import Summary, summarise
 from termchat.system.cache import Cache, digest, owner_of
 
 _CREATED = re.compile(rb"""created["']?[ \t]*=[ \t]*([^\r\n]*)""")
-_AS_WRITTEN = re.compile(rb"(?:\d{4}-\d\d-\d\dt\d\d:\d\d:\d\d(?:\.\d{6})?z\n)+")
+_AS_WRITTEN = re.compile(rb"(?:\d{4}-\d\d-\d\dt\d\d:\d\d:\d\d(?:\.\d{6})?(?:z|\+00:00)\n)+")
 _UNKNOWN = float("inf")
 
 
@@ -117,7 +117,8 @@ class Index:
 def _latest_possible(path: Path) -> float:
     """No earlier than the file's `updated`. Text that looks like a date can only make it later."""
     with suppress(TermchatError, ValueError):
-        dates = _CREATED.findall(read_session_bytes(path).lower())
+        found = _CREATED.findall(read_session_bytes(path).lower())
+        dates = [date.replace(b" ", b"t") for date in found]
         if _AS_WRITTEN.fullmatch(b"\n".join([*dates, b""])):
             return datetime.fromisoformat(max(dates)[:19].decode() + "Z").timestamp() + 1
     return _UNKNOWN

@@ -7,7 +7,7 @@ from pathlib import Path
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message
-from termchat.media.encoding import decode
+from termchat.media.decoding import decode
 from termchat.media.reading import is_file
 from termchat.store import attachments
 from termchat.store.drafts import Drafts
@@ -43,7 +43,7 @@ def purge(path: Path, draft_owner: str | None, folders: Folders) -> None:
 
 def _mentioned(path: Path) -> set[str]:
     """Found in the file's text, so that one which does not parse still protects its own."""
-    return set(attachments.STORED_NAME.findall(decode(read_session_bytes(path))))
+    return set(attachments.STORED_NAME.findall(decode(read_session_bytes(path)).text))
 
 
 def _unused(names: set[str], folders: list[Path]) -> set[str]:
@@ -51,7 +51,7 @@ def _unused(names: set[str], folders: list[Path]) -> set[str]:
     try:
         for path in (path for folder in folders for path in session_paths(folder)):
             if unused and is_file(path):
-                text = decode(read_session_bytes(path))
+                text = decode(read_session_bytes(path)).text
                 unused = {name for name in unused if name not in text}
     except TermchatError:
         return set()  # what cannot be read may use any of them

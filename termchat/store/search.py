@@ -11,7 +11,6 @@ from pathlib import Path
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.text import one_line
-from termchat.media.encoding import decode
 from termchat.store.session_file import read_session_bytes
 from termchat.store.session_reader import parse_session
 from termchat.store.summary import Summary, summarise
@@ -40,9 +39,10 @@ def search(paths: Iterable[Path], text: str) -> Iterator[Hit]:
     for path in paths:
         try:
             data = read_session_bytes(path)
-            raw = _folded(decode(data))
-            # Parsing costs far more than this look at the file's own text.
-            if not (all(word in raw for word in unescaped) or _HIDING_ESCAPE.search(raw)):
+            # Decoding and parsing cost far more than this look at the file's own text.
+            raw = _folded(data.decode(errors="replace"))
+            hidden = "\ufffd" in raw or "\0" in raw or _HIDING_ESCAPE.search(raw)  # or not UTF-8
+            if not (hidden or all(word in raw for word in unescaped)):
                 continue
             conversation = parse_session(data, path)
             modified = datetime.fromtimestamp(path.stat().st_mtime, UTC)

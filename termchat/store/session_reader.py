@@ -76,13 +76,16 @@ def parse_attachments(entry: Entry) -> tuple[Attachment, ...]:
     attachments = []
     for number, raw in enumerate(_listed(entry.get("attachments")), 1):
         item = entry.child({"path": raw} if isinstance(raw, str) else raw, f"attachment {number}")
-        extra = item.unknown(("name", "kind", "path"))
+        extra = item.unknown(("name", "kind", "path", "encoding"))
         item.require("path")
         path = PurePosixPath(item.text("path").replace("\\", "/"))
         pictured = _IMAGE_SUFFIX.fullmatch(path.suffix)
         kind = item.choice("kind", _KINDS) or ("image" if pictured else "document")
-        part = ImagePart if kind == "image" else DocumentPart
-        attachments.append(part(item.text("name", path.name), b"", item.text("path"), extra))
+        shared = item.text("name", path.name), b"", item.text("path"), extra
+        encoding = item.text("encoding")
+        attachments.append(
+            ImagePart(*shared) if kind == "image" else DocumentPart(*shared, encoding)
+        )
     return tuple(attachments)
 
 

@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+import tomli_w
+
 from termchat.core.conversation import Conversation
-from termchat.core.message import ROOT, Attachment, Message, Timings
-from termchat.store.toml_writer import toml_lines
+from termchat.core.message import ROOT, Attachment, DocumentPart, Message, Timings
+from termchat.core.text import valid_unicode
 
 FORMAT = 1
 _TIMING_DIGITS = 3
@@ -50,6 +52,8 @@ def message_table(message: Message) -> dict[str, Any]:
 
 def attachment_table(attachment: Attachment) -> dict[str, Any]:
     table = {"name": attachment.name, "kind": attachment.kind, "path": attachment.path}
+    if isinstance(attachment, DocumentPart) and attachment.encoding:
+        table["encoding"] = attachment.encoding
     return _with_extra(table, attachment.extra)
 
 
@@ -59,18 +63,24 @@ def rounded(timings: Timings) -> Timings:
 
 
 def header_toml(conversation: Conversation) -> bytes:
-    table = header_table(conversation)
-    sampling = table.pop("sampling")
-    return (
-        toml_lines(table) + (f"\n[sampling]\n{toml_lines(sampling)}" if sampling else "")
-    ).encode()
+    return to_toml(header_table(conversation))
 
 
 def message_toml(message: Message, *, first: bool) -> bytes:
     table = message_table(message)
     if first and message.parent == ROOT:
         del table["parent"]
-    return f"\n[[messages]]\n{toml_lines(table)}".encode()
+    # Given a list, tomli-w would write a short message as an inline table.
+    return b"\n[[messages]]" + to_toml(table, "messages").removeprefix(b"[messages]")
+
+
+def to_toml(table: Mapping[str, Any], name: str = "") -> bytes:
+    """The keys whose value is not None, under the header `name` if there is one."""
+    table = {key: value for key, value in table.items() if value is not None}
+    # tomli-w drops the CR of a CRLF in multi-line text, and keeps it in text on one line.
+    multiline = r"\r\n" not in repr(table).replace("\\\\", "")
+    text = tomli_w.dumps({name: table} if name else table, multiline_strings=multiline)
+    return valid_unicode(text).encode()
 
 
 def _with_extra(table: dict[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:

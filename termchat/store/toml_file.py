@@ -8,7 +8,7 @@ import tomli
 
 from termchat.core.errors import ErrorKind, TermchatError
 from termchat.core.text import one_line, unix_newlines
-from termchat.media.encoding import decode
+from termchat.media.decoding import decode
 from termchat.media.reading import read_file
 from termchat.store.entry import Entry
 
@@ -40,7 +40,7 @@ def read_entry(path: Path, kind: ErrorKind) -> Entry:
 
 
 def parse_toml(data: bytes, path: Path, kind: ErrorKind) -> dict[str, Any]:
-    text = unix_newlines(decode(data))  # a carriage return that is meant is written as \r
+    text = unix_newlines(decode(data).text)  # a carriage return that is meant is written as \r
     try:
         table = tomli.loads(text)
         _check_limits(table)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
+import tomli
 from rich.color import ANSI_COLOR_NAMES, ColorParseError, ColorType
 from rich.color import Color as RichColor
 from textual.color import Color
@@ -137,7 +138,8 @@ def _theme_files(folder: Path) -> list[Path]:
 
 
 def _built_in(path: Path) -> Palette:
-    entry = read_entry(path, "config")
+    """Known to be UTF-8, so a launch need not load the detector of encodings."""
+    entry = Entry(tomli.loads(path.read_text("utf-8")), "config", str(path))
     return Palette(path.stem, bool(entry.truth("dark")), **_colours(entry))
 
 

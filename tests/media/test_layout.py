@@ -52,5 +52,5 @@ def test_no_heavy_library_is_imported_early():
         "termchat.store.library, termchat.store.config; print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    heavy = {"PIL", "numpy", "pypdfium2", "charset_normalizer", "filelock", "psutil", "rapidfuzz"}
+    heavy = {"PIL", "numpy", "pypdfium2", "chardet", "filelock", "psutil", "rapidfuzz"}
     assert not heavy.intersection(loaded)

@@ -9,12 +9,28 @@ from hypothesis import strategies as st
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, ImagePart, Message, Timings, Usage
+from termchat.media.intake import take
+from termchat.store.attachments import store_attachment
 from termchat.store.dates import parse_date
+from termchat.store.drafts import Drafts
 from termchat.store.session_file import SessionFile
 
 TYPED = Path(__file__).with_name("typed.toml")
 TEXT = TYPED.read_text("utf-8")
-AWKWARD = ['"', '"""', "'", "'''", "\\", "\r", "\n", "\0", "\ufeff", " ", "\n[[messages]]\n"]
+AWKWARD = [
+    '"',
+    '"""',
+    "'",
+    "'''",
+    "\\",
+    "\r",
+    "\n",
+    "\r\n",
+    "\0",
+    "\ufeff",
+    " ",
+    "\n[[messages]]\n",
+]
 texts = st.lists(st.sampled_from(AWKWARD) | st.text(max_size=3), max_size=8).map("".join)
 values = st.recursive(
     texts
@@ -101,8 +117,9 @@ def test_a_saved_file_is_pleasant_to_read(path):
     assert path.read_text().split("\n\n") == [
         'format = 1\ntitle = "Signs"\nhead = 2',
         "[sampling]\ntemperature = 0.3",
-        '[[messages]]\nid = 1\nrole = "user"\ntext = \'Is it "C:\\x"?\'',
-        '[[messages]]\nid = 2\nparent = 1\nrole = "assistant"\ntext = """\nIt says "Open".\n"""\n',
+        '[[messages]]\nid = 1\nrole = "user"\ntext = "Is it \\"C:\\\\x\\"?"',
+        '[[messages]]\nid = 2\nparent = 1\nrole = "assistant"\n'
+        'text = """\nIt says \\"Open\\".\n"""\n',
     ]
 
 
@@ -117,6 +134,16 @@ def test_any_text_and_any_unknown_value_survive_exactly(path, text, value):
     )
     assert saved_and_loaded(path, chat) == chat
     assert tomllib.loads(path.read_bytes().decode())["messages"][0]["text"] == text
+
+
+def test_a_documents_guessed_encoding_is_kept_in_a_session_and_a_draft(path):
+    (document,) = take("Привет, как дела?".encode("cp1251"), "note.txt")
+    message = Message.of("user", "Read it", [store_attachment(path.parent, document)])
+    chat, drafts = Conversation(), Drafts(path.parent)
+    chat.add(0, message)
+    drafts.write("a", message)
+    for loaded in (saved_and_loaded(path, chat).messages[1], drafts.read("a")):
+        assert loaded.attachments[0].encoding == "cp1251"
 
 
 def test_bytes_that_are_not_unicode_cannot_fail_a_save(path):

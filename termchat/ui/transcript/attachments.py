@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from termchat.core.errors import TermchatError
-from termchat.core.message import Attachment
+from termchat.core.message import Attachment, DocumentPart
 from termchat.core.text import one_line
 from termchat.ui.halfblocks import thumbnail
 from termchat.ui.markdown.rows import Column, Row, Span, shorten, width_of
@@ -75,6 +75,8 @@ def _card(label: str, colour: str, action: OpenImage | None = None) -> Thumbnail
 
 def _chip(document: Attachment, file: Attachment | None, column: Column) -> Row:
     note = "" if file else " missing"
+    if file and isinstance(document, DocumentPart) and document.encoding:
+        note = f" read as {one_line(document.encoding, 12)}"
     name = shorten(one_line(document.name), column.width - 4 - len(note))
     return column.decoration(
         Span(" ≡ ", "accent on surface"), Span(f"{name} ", "on surface"), Span(note, "warning")

@@ -117,6 +117,13 @@ async def test_missing_and_unreadable_attachments_say_so(stage, tmp_path):
         assert app.lines()[8:10] == [" ≡ notes.txt", " ≡ gone.pdf  missing"]
 
 
+async def test_a_document_that_was_not_unicode_names_its_code_page(stage, tmp_path):
+    (tmp_path / "text").write_bytes("みかん".encode("cp932"))
+    files = (DocumentPart("fruit.csv", path="text", encoding="cp932"),)
+    async with stage([QUESTION.revised(attachments=files)], size=(60, 20)) as app:
+        assert " ≡ fruit.csv  read as cp932" in app.lines()
+
+
 async def test_code_colours_follow_the_theme(stage):
     async with stage([REPLY.revised(text="```python\nreturn x\n```")]) as app:
         light = app.themes["light"]

@@ -1,0 +1,32 @@
+"""Turns bytes that declare no encoding into text."""
+
+import re
+from typing import NamedTuple
+
+# Not all that chardet knows: it would take some valid UTF-8 for UTF-7, HZ or ISO-2022.
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_CODE_PAGES = (*(f"cp{n}" for n in (*range(1250, 1258), 874, 932, 949)), "gb18030", "big5hkscs")
+# chardet tells code pages apart by the first 16 kB alone, where these would say nothing.
+_LEADING_ASCII_LINES = re.compile(rb"\A[\t\n\r -~]*\n(?=[\t\r -~]*(?:[\x80-\xff]|\Z))")
+
+
+class Decoded(NamedTuple):
+    text: str
+    code_page: str
+    """The encoding that was guessed. Empty for Unicode, which needs no guess."""
+
+
+def decode(data: bytes) -> Decoded:
+    """Text from UTF-8, UTF-16, UTF-32 or a Windows code page. Invalid bytes become U+FFFD."""
+    import chardet
+
+    sample = _LEADING_ASCII_LINES.sub(b"", data, count=1)
+    found = chardet.detect(
+        sample,
+        max_bytes=len(sample) + 1,
+        include_encodings=_UNICODE + _CODE_PAGES,
+        compat_names=False,
+    )
+    encoding = found["encoding"] or "utf-8"  # it names none for binary data
+    guessed = encoding in _CODE_PAGES and not data.isascii()
+    return Decoded(data.decode(encoding, "replace").lstrip("\ufeff"), encoding if guessed else "")
