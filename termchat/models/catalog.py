@@ -24,6 +24,8 @@ from termchat.system.cache import Cache
 
 @dataclass(frozen=True)
 class ModelEntry:
+    """A usable chat model on this machine, with its projector if it has one."""
+
     name: str
     path: Path
     mmproj: Path | None
@@ -39,13 +41,15 @@ class ModelEntry:
 
 @dataclass(frozen=True)
 class Scan:
+    """The result of looking through every models folder."""
+
     entries: list[ModelEntry]
     problems: list[str]
     """Why each file that looks like a chat model or projector cannot be used."""
 
 
 class Catalog:
-    """Holds no state, so it may be used from any thread."""
+    """Lists, finds and removes local models. It holds no state, so any thread may use it."""
 
     def __init__(
         self, models: Path, extra: Sequence[Path] = (), cache: Cache | None = None
@@ -96,7 +100,7 @@ class Catalog:
             with suppress(OSError):
                 beside = [path for path in model.path.parent.iterdir() if path not in files]
                 if not any(filenames.may_be_model(path.name) for path in beside):
-                    files += filter(InstallTarget.put_there, beside)
+                    files += filter(InstallTarget.is_companion, beside)
         return files
 
     def remove(self, model: ModelEntry | ModelFile) -> None:

@@ -55,6 +55,8 @@ def _size(path: Path) -> int:
 
 
 class _Transfer:
+    """Downloads one file, resuming a partial copy and checking its digest."""
+
     def __init__(
         self, hub: Hub, file: RemoteFile, folder: Path, reporter: ProgressReporter, before: int
     ) -> None:
@@ -62,7 +64,7 @@ class _Transfer:
         self._file = file
         self._target = folder / file.name
         self._partial = _partial(file, folder)
-        self._meter = reporter
+        self._reporter = reporter
         self._before = before
         self._forget()
 
@@ -131,4 +133,4 @@ class _Transfer:
     def _count(self, stage: str, chunk: bytes) -> None:
         self._hash.update(chunk)
         self._have += len(chunk)
-        self._meter.update(stage, self._before + self._have)
+        self._reporter.update(stage, self._before + self._have)

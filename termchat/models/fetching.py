@@ -47,12 +47,12 @@ def pull_repository(reference: Reference, models: Path, reporter: ProgressReport
             return _pull_listed(hub, reference, models, reporter)
 
 
-def sizes_on_offer(reference: Reference, reporter: ProgressReporter) -> dict[str, int]:
+def variant_sizes(reference: Reference, reporter: ProgressReporter) -> dict[str, int]:
     """The size of each quantisation once pulled."""
     with closing(Hub(reference, reporter)) as hub, _explaining_mismatch(hub):
         files = hub.files()
-        if offers := gguf_models(files):
-            return {hub_model.label: hub_model.size for hub_model in offers}
+        if available := gguf_models(files):
+            return {hub_model.label: hub_model.size for hub_model in available}
         descriptions, _ = _checkpoint_files(hub.repo, files)
         with tempfile.TemporaryDirectory() as folder:
             _, plans = _describe(hub, descriptions, Path(folder), reporter)
@@ -85,10 +85,10 @@ def import_folder(folder: Path, models: Path, reporter: ProgressReporter) -> str
         target = InstallTarget(models, next(repos), QUANTISATION)
         with _filling(target, reporter) as needed:
             if needed:
-                _empty(target.draft)
+                _empty(target.staging)
                 target.require_space(_size(plans))
-                checkpoint.convert(plans, target.draft, reporter)
-                (target.draft / ORIGIN).write_text(origin)
+                checkpoint.convert(plans, target.staging, reporter)
+                (target.staging / ORIGIN).write_text(origin)
         mark = target.folder / ORIGIN
         if mark.is_file() and mark.read_bytes() == origin.encode():
             return target.name
@@ -103,12 +103,12 @@ def _title(folder: Path) -> str:
 
 def _pull_listed(hub: Hub, reference: Reference, models: Path, reporter: ProgressReporter) -> str:
     files = hub.files()
-    if offers := gguf_models(files):
-        hub_model = choose(offers, reference)
+    if available := gguf_models(files):
+        hub_model = choose(available, reference)
         target = InstallTarget(models, hub.repo, hub_model.label)
         with _filling(target, reporter) as needed:
             if needed:
-                _download_offer(hub, hub_model, target, reporter)
+                _download_model(hub, hub_model, target, reporter)
         return target.name
     descriptions, weights = _checkpoint_files(hub.repo, files)
     if reference.wanted.upper() not in ("", QUANTISATION, *(f.path.upper() for f in files)):
@@ -142,18 +142,18 @@ def _filling(target: InstallTarget, reporter: ProgressReporter) -> Iterator[bool
         target.publish()
 
 
-def _download_offer(
+def _download_model(
     hub: Hub, hub_model: HubModel, target: InstallTarget, reporter: ProgressReporter
 ) -> None:
     target.reopen(file.name for file in hub_model.files)
-    discard_others(hub_model.files, target.draft)
-    target.require_space(missing_bytes(hub_model.files, target.draft))
+    discard_others(hub_model.files, target.staging)
+    target.require_space(missing_bytes(hub_model.files, target.staging))
     reporter.expect(hub_model.size)
-    download(hub, hub_model.files, target.draft, reporter, done=0)
+    download(hub, hub_model.files, target.staging, reporter, done=0)
     try:
-        check_model(target.draft / hub_model.shards[0].name, None)
+        check_model(target.staging / hub_model.shards[0].name, None)
     except TermchatError as error:
-        message = error.message.replace(str(target.draft), hub.repo)
+        message = error.message.replace(str(target.staging), hub.repo)
         raise TermchatError("model", message) from None
 
 
@@ -166,13 +166,13 @@ def _import_download(
 ) -> None:
     source = target.workspace / "source"
     source.mkdir(parents=True, exist_ok=True)
-    _empty(target.draft)
+    _empty(target.staging)
     discard_others(descriptions + weights, source)
     reporter.expect(sum(file.size for file in descriptions + weights))
     checkpoint, plans = _describe(hub, descriptions, source, reporter)
     target.require_space(missing_bytes(weights, source) + _size(plans))
     download(hub, weights, source, reporter, done=sum(file.size for file in descriptions))
-    checkpoint.convert(plans, target.draft, reporter)
+    checkpoint.convert(plans, target.staging, reporter)
 
 
 def _checkpoint_files(

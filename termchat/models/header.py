@@ -28,7 +28,7 @@ _OLD_PROJECTORS = frozenset({"mlp", "mlp_norm", "ldp", "ldpv2", "resampler", "ad
 
 @dataclass(frozen=True)
 class Header:
-    """One model, over all its shards."""
+    """A model's metadata and sizes, summed over all its shards."""
 
     metadata: Mapping[str, Field]
     """Scalars and short arrays."""

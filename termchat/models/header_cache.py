@@ -16,7 +16,7 @@ _KEY = digest("headers", VERSION, [field.name for field in fields(Header)])
 
 
 class HeaderCache:
-    """For one scan. Each has its own, so that scans on different threads share nothing."""
+    """Reads headers through the disk cache. Each scan has its own, so threads share nothing."""
 
     def __init__(self, cache: Cache) -> None:
         self._cache = cache

@@ -33,6 +33,8 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True)
 class RemoteFile:
+    """One file in a repository's listing."""
+
     path: str
     size: int
     digest: str
@@ -44,7 +46,7 @@ class RemoteFile:
 
 
 class TransientError(Exception):
-    """A failure that another attempt may not meet."""
+    """A network failure that is worth retrying."""
 
     def __init__(self, reason: str, retry_after: float = 0) -> None:
         super().__init__(reason)
@@ -52,12 +54,12 @@ class TransientError(Exception):
 
 
 class Hub:
-    """One repository, on the hub that `HF_ENDPOINT` names."""
+    """An HTTP client for one repository, on the hub that `HF_ENDPOINT` names."""
 
     def __init__(self, reference: Reference, reporter: ProgressReporter) -> None:
         self.repo = reference.repo
         self._revision = quote(reference.revision, safe="")
-        self._meter = reporter
+        self._reporter = reporter
         self._token = _token()
         try:
             self._root = httpx.URL(endpoint())
@@ -103,7 +105,7 @@ class Hub:
         """Repeat with back-off. An attempt that gets further than any before resets the count."""
         failures, furthest = 0, reached()
         while True:
-            self._meter.check()
+            self._reporter.check()
             try:
                 return attempt()
             except TransientError as error:
@@ -120,7 +122,7 @@ class Hub:
                         "then try again: what has arrived is kept."
                     ) from None
                 delay = min(FIRST_DELAY_S * 2 ** (failures - 1), _MAX_DELAY_S)
-                self._meter.pause("retrying", str(error), max(delay, error.retry_after))
+                self._reporter.pause("retrying", str(error), max(delay, error.retry_after))
 
     def _page(self, url: httpx.URL) -> tuple[list[RemoteFile], httpx.URL | None]:
         with self._get(url, {}, self.repo) as response:

@@ -42,21 +42,21 @@ def gguf_models(files: Sequence["RemoteFile"]) -> list[HubModel]:
             groups.setdefault(filenames.stem(file.path), []).append(file)
     projectors = [file for file in files if filenames.is_projector(file.name)]
     labels = _labels(list(groups))
-    offers = [
+    models = [
         HubModel(labels[stem], tuple(shards), _projector(shards[0], projectors))
         for stem, shards in groups.items()
     ]
-    return sorted(offers, key=lambda hub_model: hub_model.size)
+    return sorted(models, key=lambda hub_model: hub_model.size)
 
 
-def choose(offers: Sequence[HubModel], reference: Reference) -> HubModel:
-    """The offer that was asked for, or else the one nearest the default."""
+def choose(models: Sequence[HubModel], reference: Reference) -> HubModel:
+    """The model that was asked for, or else the one nearest the default."""
     wanted = reference.wanted.lower()
-    matching = [hub_model for hub_model in offers if hub_model.label.lower() == wanted] or [
-        hub_model for hub_model in offers if not wanted or wanted in _aliases(hub_model)
+    matching = [hub_model for hub_model in models if hub_model.label.lower() == wanted] or [
+        hub_model for hub_model in models if not wanted or wanted in _aliases(hub_model)
     ]
     if not matching:
-        labels = ", ".join(hub_model.label for hub_model in offers)
+        labels = ", ".join(hub_model.label for hub_model in models)
         raise TermchatError(
             "download",
             f"{reference.repo} has no {one_line(reference.wanted, 80)}. "

@@ -23,25 +23,25 @@ _LOCK_POLL_S = 0.25
 
 
 class InstallTarget:
-    """The place of one pulled model, with a hidden workspace on the same disk."""
+    """One pulled model's folder, and the hidden one in which its files are staged until whole."""
 
     def __init__(self, models: Path, repo: str, label: str) -> None:
         self.name = f"{repo}:{label}"
         self.folder = models / repo / label
         self.workspace = models / _UNFINISHED / f"{repo.replace('/', '+')}+{label}"
-        self.draft = self.workspace / "model"
+        self.staging = self.workspace / "model"
         self._models = models
 
     @classmethod
     def holding(cls, models: Path, file: Path) -> "InstallTarget | None":
-        """The slot that a model's file lies in, if it lies in one."""
+        """The target that a model's file lies in, if it lies in one."""
         parts = file.parent.relative_to(models).parts if file.is_relative_to(models) else ()
         if len(parts) != 3 or not all(re.fullmatch(PART, part) for part in parts):
             return None
         return cls(models, "/".join(parts[:2]), parts[2])
 
     @staticmethod
-    def put_there(file: Path) -> bool:
+    def is_companion(file: Path) -> bool:
         """Whether a file beside a model is one that a pull leaves there."""
         return filenames.is_projector(file.name) or file.name == ORIGIN
 
@@ -73,11 +73,11 @@ class InstallTarget:
             lock.release()
 
     def reopen(self, names: Iterable[str]) -> None:
-        """Make the draft, from the damaged model if there is one, since most of it may be good."""
-        self.draft.mkdir(parents=True, exist_ok=True)
+        """Start staging, from the damaged model if there is one, since most of it may be good."""
+        self.staging.mkdir(parents=True, exist_ok=True)
         for name in names:
             with suppress(FileNotFoundError):
-                (self.folder / name).replace(self.draft / name)
+                (self.folder / name).replace(self.staging / name)
 
     def require_space(self, needed: int) -> None:
         free = shutil.disk_usage(self.workspace.parent).free
@@ -93,10 +93,10 @@ class InstallTarget:
         if self.folder.exists():
             # Whatever else the user has put there stays.
             for path in self.folder.iterdir():
-                if not (self.draft / path.name).exists():
-                    path.replace(self.draft / path.name)
+                if not (self.staging / path.name).exists():
+                    path.replace(self.staging / path.name)
             shutil.rmtree(self.folder)
-        self.draft.replace(self.folder)
+        self.staging.replace(self.folder)
         self.discard_workspace()
 
     def discard_workspace(self) -> None:

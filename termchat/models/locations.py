@@ -37,6 +37,8 @@ class ModelFile:
 
 @dataclass(frozen=True)
 class Location:
+    """A folder of models, with the function that knows how its owner arranges them."""
+
     source: str
     root: Path
     layout: Callable[["Location"], Iterator[ModelFile]]

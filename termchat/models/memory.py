@@ -12,7 +12,7 @@ _METAL_SHARE = 2 / 3
 
 @dataclass(frozen=True)
 class FreeMemory:
-    """Free bytes."""
+    """The bytes of RAM and of GPU memory that are free."""
 
     ram: int
     vram: int = 0

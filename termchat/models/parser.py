@@ -33,6 +33,8 @@ _MAX_HEADER_BYTES = 2**28
 
 
 class Tensor(NamedTuple):
+    """One entry in a GGUF file's list of tensors."""
+
     name: str
     shape: tuple[int, ...]
     """Innermost dimension first."""
@@ -52,6 +54,8 @@ class Tensor(NamedTuple):
 
 @dataclass(frozen=True)
 class GgufFile:
+    """The parsed header of one GGUF file."""
+
     metadata: dict[str, Field]
     """Without long arrays, such as the vocabulary."""
     lengths: dict[str, int]
@@ -99,6 +103,8 @@ def _refusal(path: Path, rest: str) -> TermchatError:
 
 
 class _Parser:
+    """Reads a header field by field, checking each length before it trusts it."""
+
     def __init__(self, file: BinaryIO, size: int) -> None:
         self._file = file
         self._size = size

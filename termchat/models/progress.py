@@ -14,6 +14,8 @@ _SPEED_WINDOW_S = 5.0
 
 @dataclass(frozen=True)
 class PullProgress:
+    """One report on a running download or import."""
+
     stage: str
     """`waiting`, `verifying`, `downloading`, `retrying` or `importing`."""
     name: str

@@ -17,6 +17,8 @@ __all__ = ["PullProgress", "Variant", "is_repo_reference", "pull", "variants"]
 
 @dataclass(frozen=True)
 class Variant:
+    """One quantisation that can be pulled from a repository."""
+
     reference: str
     """What to give `pull` for it."""
     quantisation: str
@@ -55,7 +57,7 @@ def variants(reference: str, stopped: Callable[[], bool] = lambda: False) -> lis
     from termchat.models import fetching, quantisations
 
     parsed = parse_reference(reference)
-    sizes = fetching.sizes_on_offer(parsed, ProgressReporter(reference, lambda _: None, stopped))
+    sizes = fetching.variant_sizes(parsed, ProgressReporter(reference, lambda _: None, stopped))
     default = min(sizes, key=quantisations.distance_from_default)
     return [
         Variant(parsed.choosing(label), label, size, label == default)

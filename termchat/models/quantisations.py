@@ -10,6 +10,8 @@ DEFAULT = "Q4_K_M"
 
 
 class TensorType(NamedTuple):
+    """A number format, which packs `block_values` numbers into `block_bytes`."""
+
     name: str
     block_values: int
     block_bytes: int

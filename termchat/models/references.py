@@ -18,6 +18,8 @@ _PAGE = re.compile(rf"({PART}/{PART})/(?:(?:tree|blob|resolve)/([^/]+)/?(.*)|dis
 
 @dataclass(frozen=True)
 class Reference:
+    """A repository on the hub, and what to take from it."""
+
     repo: str
     wanted: str = ""
     """A quantisation, or the path of a file or folder in the repository."""

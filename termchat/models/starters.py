@@ -10,6 +10,8 @@ _LARGEST_FOR_CPU = 4 * _GB
 
 @dataclass(frozen=True)
 class Starter:
+    """A model that the picker suggests downloading."""
+
     reference: str
     description: str
     size: int

@@ -31,7 +31,7 @@ def owner_of(session: Path) -> str:
 
 
 class Cache:
-    """Entries are files named `<key>.<owner>`. Without a folder, nothing is read or written."""
+    """A disk cache of files named `<key>.<owner>`. Without a folder, it keeps nothing."""
 
     def __init__(self, folder: Path | None, limit: int = DEFAULT_LIMIT) -> None:
         self._folder = folder / "entries" if folder else None

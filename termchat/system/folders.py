@@ -9,7 +9,7 @@ import platformdirs
 
 @dataclass(frozen=True)
 class Folders:
-    """None of these need exist: whoever writes to one creates it."""
+    """termchat's folders. None need exist: whoever writes to one creates it."""
 
     config: Path
     """Holds `config.toml`, which termchat never writes."""

@@ -25,6 +25,8 @@ _RECOMMENDATIONS: dict[str, tuple[str, type[int | float]]] = {
 
 @dataclass(frozen=True)
 class _Shape:
+    """A Llama model's dimensions, from its config.json."""
+
     layers: int
     width: int
     hidden: int

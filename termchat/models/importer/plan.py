@@ -16,6 +16,8 @@ Setting = bool | int | float | str | list[int] | list[float] | list[str]
 
 @dataclass(frozen=True)
 class PlannedTensor:
+    """A tensor to be written, and where in the checkpoint it comes from."""
+
     name: str
     source: str
     """Its name in the checkpoint."""
@@ -32,6 +34,8 @@ class PlannedTensor:
 
 @dataclass(frozen=True)
 class ImportPlan:
+    """The metadata and tensors of one GGUF file to be written."""
+
     architecture: str
     metadata: dict[str, Setting]
     tensors: list[PlannedTensor]

@@ -28,6 +28,8 @@ _MAX_INDEX_BYTES = 10**8
 
 @dataclass(frozen=True)
 class StoredTensor:
+    """Where a tensor's bytes lie in a safetensors file."""
+
     path: Path
     start: int
     type: str

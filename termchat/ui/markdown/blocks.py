@@ -15,6 +15,8 @@ DEEPEST = 20
 
 
 class Block(NamedTuple):
+    """A paragraph, list, quote or other block, with the blocks inside it."""
+
     token: "Token"
     children: list["Block"]
 

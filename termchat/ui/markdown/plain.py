@@ -11,7 +11,7 @@ _CUT = Span("The rest is too long to show. Copy the message to get all of it.", 
 
 
 class PlainRenderer:
-    """Keeps the rows of the finished lines, for a text that grows."""
+    """Wraps a growing text into rows, without wrapping its finished lines again."""
 
     def __init__(self, column: Column) -> None:
         self._column = column

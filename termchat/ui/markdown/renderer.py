@@ -17,7 +17,7 @@ _TABLE_RULE = re.compile(r"\|[ \t]*:?-[-|: \t]*")
 
 
 class Renderer:
-    """The rows depend on the text alone, never on the steps in which it arrived."""
+    """Turns streamed Markdown into rows, which are the same however the text was split."""
 
     def __init__(self, column: Column) -> None:
         self._column = column

@@ -12,6 +12,8 @@ _NARROWEST = 8
 
 
 class Span(NamedTuple):
+    """A run of text in one style."""
+
     text: str
     style: str = ""
     """Words of a Rich style, among which the name of a palette entry stands for its colour."""
@@ -20,6 +22,8 @@ class Span(NamedTuple):
 
 
 class Row(NamedTuple):
+    """One line on the screen, after wrapping."""
+
     lead: tuple[Span, ...] = ()
     """Decoration, drawn first. It is neither searched nor selected."""
     spans: tuple[Span, ...] = ()
@@ -36,7 +40,7 @@ class Row(NamedTuple):
 
 
 class Column(NamedTuple):
-    """The room that text is laid out in."""
+    """The width, indentation and style with which text is laid out."""
 
     width: int
     lead: tuple[Span, ...] = ()

@@ -23,6 +23,8 @@ class RowPosition(NamedTuple):
 
 
 class BranchLayout:
+    """Lays out a branch's messages on demand, and keeps the latest views."""
+
     def __init__(
         self, locate: Locate, request_picture: Callable[[MessageView, Attachment], None]
     ) -> None:
@@ -76,7 +78,7 @@ class BranchLayout:
         start, end = above[place.message : place.message + 2]
         return (start + (end - start) * place.row / self.height(place.message)) / above[-1]
 
-    def place_at(self, fraction: float) -> RowPosition:
+    def position_at(self, fraction: float) -> RowPosition:
         """The inverse of `fraction_above`."""
         above = self._estimates()
         target = fraction * above[-1]

@@ -20,12 +20,16 @@ _THINKING_BAR = Span("│ ", "border")
 
 @dataclass(frozen=True)
 class SwitchBranch:
+    """What a click on a message's branch arrow asks for."""
+
     message_id: int
     delta: int
 
 
 @dataclass(frozen=True)
 class ToggleThinking:
+    """What a click on a reply's thinking asks for."""
+
     message_id: int
 
 
@@ -40,7 +44,7 @@ class ViewOptions(NamedTuple):
 
 
 class MessageView:
-    """Keeps its rows until the message or its look changes."""
+    """Lays out one message as rows, and keeps them until it or its options change."""
 
     def __init__(
         self, locate: Locate, request_picture: Callable[["MessageView", Attachment], None]

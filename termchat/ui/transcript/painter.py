@@ -15,6 +15,8 @@ RIGHT_MARGIN = 2
 
 
 class Mark(NamedTuple):
+    """A highlighted range of characters on one row."""
+
     kind: Literal["match", "selection"]
     start: int
     end: int
@@ -30,7 +32,7 @@ class Line(NamedTuple):
 
 
 class Painter:
-    """Gives the same strip for the same line, so a line that only moved is not rendered again."""
+    """Turns lines into strips, and caches them so that scrolling renders nothing twice."""
 
     def __init__(self, palette: Palette, width: int, *, no_colour: bool) -> None:
         self._colours = palette.colours()

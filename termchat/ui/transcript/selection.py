@@ -14,12 +14,16 @@ _WORD = re.compile(r"\w+(?:['’.-]\w+)*|\S")
 
 
 class Point(NamedTuple):
+    """The position of one character in the transcript."""
+
     place: RowPosition
     character: int
     """Counted in the row's text; negative in the decoration before it."""
 
 
 class TextRange(NamedTuple):
+    """The text between two points, such as a selection."""
+
     start: Point
     end: Point
 

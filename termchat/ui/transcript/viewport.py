@@ -6,13 +6,15 @@ from termchat.ui.transcript.branch_layout import RowPosition
 
 
 class Heights(Protocol):
+    """What the viewport needs of a branch: how many messages, and how many rows each has."""
+
     def __len__(self) -> int: ...
 
     def height(self, index: int) -> int: ...
 
 
 class Viewport:
-    """Asks only for the heights of the messages that it shows or passes over."""
+    """The scroll position. It measures only the messages that it shows or passes over."""
 
     def __init__(self, branch: Heights, height: int) -> None:
         self.height = height

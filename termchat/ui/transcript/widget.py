@@ -26,6 +26,8 @@ _PAGE_OVERLAP = 2
 
 
 class Transcript(Canvas, can_focus=True):
+    """The conversation widget: adds keys, the mouse and a message cursor to the canvas."""
+
     # Selecting text or opening a link should not take the keyboard from the composer.
     FOCUS_ON_CLICK = False
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -207,7 +209,7 @@ class Transcript(Canvas, can_focus=True):
         if dragged or event.button != 1 or event.y >= len(self._places):
             return
         if event.x == self.size.width - 1 and not self.following:
-            self._viewport.move_to(self._branch.place_at(event.y / max(self.size.height - 1, 1)))
+            self._viewport.move_to(self._branch.position_at(event.y / max(self.size.height - 1, 1)))
             self._after_scrolling()
             return
         place, row = self._places[event.y], self._drawn[event.y].row
