@@ -1,8 +1,11 @@
 """Shows a pull's progress on stderr."""
 
-import shutil
 import time
 from typing import Self, TextIO
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+from rich.table import Column
 
 from termchat.core.text import one_line
 from termchat.models.progress import PullProgress
@@ -16,25 +19,38 @@ class ProgressPrinter:
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self._redraws = stream.isatty()
         self._shown: PullProgress | None = None
         self._shown_at = 0.0
-        self._width = 0
+        self._bar = Progress(
+            TextColumn("{task.description}"),
+            BarColumn(_BAR_CELLS),
+            TextColumn(
+                "{task.fields[figures]}", markup=False, table_column=Column(ratio=1, no_wrap=True)
+            ),
+            console=Console(file=stream),
+            transient=True,
+            expand=True,
+            disable=not stream.isatty(),
+        )
+        self._task = self._bar.add_task("", figures="")
 
     def __enter__(self) -> Self:
+        self._bar.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._width:
-            self._write("\r" + " " * self._width + "\r")
+        self._bar.stop()
 
     def __call__(self, progress: PullProgress) -> None:
-        if self._redraws:
-            self._redraw(progress)
+        stage, figures = progress.stage.capitalize(), one_line(progress.describe(), 400)
+        if self._stream.isatty():
+            done = 100 * progress.fraction
+            self._bar.update(
+                self._task, description=stage, completed=done, figures=figures, refresh=True
+            )
         elif self._is_news(progress):
             self._shown, self._shown_at = progress, time.monotonic()
-            line = f"{progress.stage.capitalize()} {progress.name}: {progress.describe()}"
-            self._write(one_line(line, 400) + "\n")
+            print(f"{stage} {one_line(progress.name)}: {figures}", file=self._stream, flush=True)
 
     def _is_news(self, progress: PullProgress) -> bool:
         shown = self._shown
@@ -42,16 +58,3 @@ class ProgressPrinter:
             return True
         finished = shown.done < progress.done == progress.total
         return finished or time.monotonic() - self._shown_at >= _LINE_EVERY_S
-
-    def _redraw(self, progress: PullProgress) -> None:
-        filled = int(progress.fraction * _BAR_CELLS)
-        bar = "▰" * filled + "▱" * (_BAR_CELLS - filled)
-        # A line that reached the last column would wrap, and could not be drawn over.
-        columns = max(shutil.get_terminal_size().columns - 1, 2)
-        line = one_line(f"{progress.stage.capitalize()} {bar} {progress.describe()}", columns)
-        self._write("\r" + line.ljust(min(self._width, columns)))
-        self._width = len(line)
-
-    def _write(self, text: str) -> None:
-        self._stream.write(text)
-        self._stream.flush()

@@ -11,6 +11,8 @@ _LEADING_ASCII_LINES = re.compile(rb"\A[\t\n\r -~]*\n(?=[\t\r -~]*(?:[\x80-\xff]
 
 
 class Decoded(NamedTuple):
+    """Text, with the code page that it was read in."""
+
     text: str
     code_page: str
     """The encoding that was guessed. Empty for Unicode, which needs no guess."""

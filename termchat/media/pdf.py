@@ -33,6 +33,8 @@ _PROBLEMS = {
 
 @dataclass(frozen=True)
 class Pdf:
+    """What was read from a PDF: its text, or the images of its scanned pages."""
+
     text: str
     """Empty for a scan."""
     pages: tuple[bytes, ...]

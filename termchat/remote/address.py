@@ -15,6 +15,8 @@ _SHORTEST_SECRET = 4  # hiding anything shorter would only garble the message ar
 
 @dataclass(frozen=True)
 class Address:
+    """A remote's URL and key, split into the parts that a request needs."""
+
     api: str
     """What precedes `/chat/completions`. It holds no secret."""
     loopback: bool

@@ -11,6 +11,8 @@ from termchat.remote.untrusted import Json
 
 
 class ChunkReader:
+    """Reads one streamed reply, giving token events and then its usage and timings."""
+
     def __init__(self, request: int, begun: Message) -> None:
         """`begun` is what the reply carries on from."""
         self._request = request

@@ -36,6 +36,8 @@ def list_models(remote: Remote) -> list[str]:
 
 
 class RemoteClient:
+    """Lists models and streams completions from one OpenAI-compatible server."""
+
     def __init__(self, remote: Remote) -> None:
         self._remote = remote
         self._address = Address.of(remote)

@@ -1,4 +1,7 @@
-"""Reads server-sent events from bytes that may be split anywhere."""
+"""Reads server-sent events from bytes that may be split anywhere.
+
+Not httpx-sse: that drops llama-server's `error:` field, and buffers an endless line without limit.
+"""
 
 import codecs
 import re
@@ -11,6 +14,8 @@ _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
 class EventReader:
+    """Collects the pieces of a response, and gives the data of each event once it is whole."""
+
     def __init__(self) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8-sig")(errors="replace")
         self._line = ""

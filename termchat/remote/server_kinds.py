@@ -17,6 +17,8 @@ _BY_TEMPLATE = {on: {"chat_template_kwargs": {"enable_thinking": on}} for on in 
 
 @dataclass(frozen=True)
 class ServerKind:
+    """The request fields that one kind of server, such as Ollama or vLLM, understands."""
+
     names: Mapping[str, str]
     """The field for each further sampling parameter that it honours."""
     think: Mapping[bool, Mapping[str, object]] = field(default_factory=dict)

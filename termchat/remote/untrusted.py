@@ -7,7 +7,10 @@ from termchat.core.text import valid_unicode
 
 
 class Json:
-    """A value that reads as empty wherever it is not what was expected."""
+    """A JSON value that reads as empty wherever it is not what was expected.
+
+    A msgspec struct would refuse a whole chunk, with its text, for one odd figure in it.
+    """
 
     def __init__(self, value: object = None) -> None:
         self.value = value

@@ -1,27 +1,29 @@
 """Reads `config.toml`, which belongs to the user and is never written."""
+# ruff: noqa: RUF012  # msgspec copies an empty default for each struct
 
 import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from termchat.core.loading import LOADING, Remote
 from termchat.core.parameters import Overrides
 from termchat.core.sampling import SAMPLING
-from termchat.core.text import normal_key
+from termchat.core.text import one_line
 from termchat.media.paths import typed_path
-from termchat.store.entry import Entry
+from termchat.store.entry import Entry, Shape, listed
 from termchat.store.toml_file import read_entry
 from termchat.system.cache import DEFAULT_LIMIT
-
-_KEYS = ("model", "system", "think", "theme", "model_folders", "cache_gb")
-_TABLES = ("sampling", "loading", "models", "keys", "remotes")
-_MAX_CACHE_GB = 10**6
 
 
 @dataclass(frozen=True)
 class ModelConfig:
+    """The settings under `[models."NAME"]`, for that model alone."""
+
     sampling: Overrides = field(default_factory=dict)
     loading: Overrides = field(default_factory=dict)
     system: str | None = None
@@ -29,6 +31,8 @@ class ModelConfig:
 
 @dataclass(frozen=True)
 class Config:
+    """All of `config.toml`, validated."""
+
     model: str = ""
     system: str = ""
     think: bool | None = None
@@ -44,57 +48,86 @@ class Config:
     remotes: Mapping[str, Remote] = field(default_factory=dict)
 
 
+class _ModelKeys(Shape):
+    sampling: Any = {}
+    loading: Any = {}
+    system: str | None = None
+
+
+class _ConfigKeys(Shape):
+    model: str = ""
+    system: str = ""
+    think: bool | None = None
+    theme: str = ""
+    model_folders: list[str] = []
+    cache_gb: Annotated[float, Meta(ge=0, le=10**6)] = DEFAULT_LIMIT / 10**9
+    sampling: Any = {}
+    loading: Any = {}
+    models: dict[str, Any] = {}
+    keys: Any = {}
+    remotes: dict[str, Any] = {}
+
+
+class _RemoteKeys(Shape):
+    url: str
+    key_env: str = Remote.key_env
+
+
 def load_config(path: Path) -> Config:
     """The user's settings; the defaults if there is no file."""
     if not os.path.lexists(path):
         return Config()
     top = read_entry(path, "config")
-    _check_keys(top, (*_KEYS, *_TABLES), "")
-    cache_gb = top.number("cache_gb", high=_MAX_CACHE_GB)
+    _refuse_misplaced(top, "")
+    keys = top.read(_ConfigKeys)
     return Config(
-        model=top.text("model").strip(),
-        system=top.text("system"),
-        think=top.truth("think"),
-        theme=top.text("theme").strip(),
-        model_folders=tuple(typed_path(text, path.parent) for text in top.texts("model_folders")),
-        cache_limit=DEFAULT_LIMIT if cache_gb is None else round(cache_gb * 10**9),
-        sampling=top.table("sampling").settings(SAMPLING),
-        loading=top.table("loading").settings(LOADING),
-        models={name: _model(entry) for name, entry in top.tables("models").items()},
-        keys=_bindings(top.table("keys")),
-        remotes={name: _remote(name, entry) for name, entry in top.tables("remotes").items()},
+        model=keys.model.strip(),
+        system=keys.system,
+        think=keys.think,
+        theme=keys.theme.strip(),
+        model_folders=tuple(typed_path(text, path.parent) for text in keys.model_folders),
+        cache_limit=round(keys.cache_gb * 10**9),
+        sampling=top.child(keys.sampling, "sampling").settings(SAMPLING),
+        loading=top.child(keys.loading, "loading").settings(LOADING),
+        models={name: _model(top, name, raw) for name, raw in keys.models.items()},
+        keys=_bindings(top.child(keys.keys, "keys")),
+        remotes={name: _remote(top, name, raw) for name, raw in keys.remotes.items()},
     )
 
 
-def _check_keys(entry: Entry, known: tuple[str, ...], prefix: str) -> None:
+def _refuse_misplaced(entry: Entry, prefix: str) -> None:
+    present = entry.normalised()
     for name, table in (("sampling", SAMPLING), ("loading", LOADING)):
-        if misplaced := next((key for key in table if key in entry), None):
+        if misplaced := next((key for key in table if key in present), None):
             raise entry.error(f"{misplaced} belongs under [{prefix}{name}]. Move it there.")
-    entry.only(known)
 
 
-def _model(entry: Entry) -> ModelConfig:
-    _check_keys(entry, ("sampling", "loading", "system"), 'models."NAME".')
+def _model(top: Entry, name: str, raw: object) -> ModelConfig:
+    entry = top.child(raw, f"models.{one_line(name, 60)}")
+    _refuse_misplaced(entry, 'models."NAME".')
+    keys = entry.read(_ModelKeys)
     return ModelConfig(
-        entry.table("sampling").settings(SAMPLING),
-        entry.table("loading").settings(LOADING),
-        entry.optional_text("system"),
+        entry.child(keys.sampling, "sampling").settings(SAMPLING),
+        entry.child(keys.loading, "loading").settings(LOADING),
+        keys.system,
     )
 
 
 def _bindings(entry: Entry) -> dict[str, str]:
-    ids = [normal_key(key) for key in entry.raw]
-    entry.only(ids)  # refuses an id that is there in two spellings
-    return {name: ",".join(entry.texts(name)) for name in ids}
+    bindings = entry.normalised()
+    entry.unknown(bindings)  # refuses an id that is there in two spellings
+    for name, keys in bindings.items():
+        if not all(isinstance(key, str) for key in listed(keys)):
+            raise entry.wrong(name, keys, "text in quotes, or a list of such")
+    return {name: ",".join(listed(keys)) for name, keys in bindings.items()}
 
 
-def _remote(name: str, entry: Entry) -> Remote:
-    entry.only(("url", "key_env"))
-    entry.require("url")
-    url = entry.text("url").strip()
+def _remote(top: Entry, name: str, raw: object) -> Remote:
+    entry = top.child(raw, f"remotes.{one_line(name, 60)}")
+    keys = entry.read(_RemoteKeys)
+    url, key_env = keys.url.strip(), keys.key_env.strip()
     if not re.fullmatch(r"(?i)https?://[^\s/]+\S*", url):
-        raise entry.wrong("url", "an address that starts with http:// or https://")
-    key_env = entry.text("key_env", Remote.key_env).strip()
+        raise entry.wrong("url", url, "an address that starts with http:// or https://")
     if not re.fullmatch(r"[A-Za-z_]\w*", key_env):
         # The value is not repeated: it may be the secret.
         raise entry.error("key_env must name an environment variable, not hold the key itself.")

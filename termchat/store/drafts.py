@@ -4,10 +4,12 @@ import logging
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message
 from termchat.media.reading import is_file
+from termchat.store.entry import Shape
 from termchat.store.session_reader import parse_attachments
 from termchat.store.session_writer import attachment_table, to_toml
 from termchat.store.toml_file import read_entry
@@ -16,8 +18,13 @@ from termchat.system.files import disk_error, write_atomically
 log = logging.getLogger(__name__)
 
 
+class _DraftKeys(Shape):
+    text: str = ""
+    attachments: Any = None
+
+
 class Drafts:
-    """A file for each owner (see `owner_of`), under `drafts/` in the state folder."""
+    """Saves each conversation's unsent message in its own file, named by `owner_of`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder / "drafts"
@@ -29,7 +36,8 @@ class Drafts:
             return Message()
         try:
             entry = read_entry(path, "session")
-            return Message.of("user", entry.text("text"), parse_attachments(entry))
+            keys = entry.read(_DraftKeys, {})
+            return Message.of("user", keys.text, parse_attachments(entry, keys.attachments))
         except TermchatError as error:
             log.warning("%s", error)
             with suppress(OSError):

@@ -1,146 +1,85 @@
-"""Reads typed values from a TOML table, in any spelling whose meaning is clear."""
+"""Reads a TOML table into a msgspec struct, in any spelling whose meaning is clear."""
 
-import math
-from collections.abc import Collection, Iterable, Mapping
-from datetime import datetime
-from functools import lru_cache
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect as types
 
 from termchat.core.errors import ErrorKind, TermchatError
 from termchat.core.parameters import Table, Value, parse_truth
 from termchat.core.text import did_you_mean, normal_key, one_line
-from termchat.store.dates import parse_date
-
-_Choice = TypeVar("_Choice", bound=str)
-_MAX_INTEGER = 2**63 - 1
-_normal = lru_cache(maxsize=1024)(normal_key)
 
 
+class Shape(msgspec.Struct, forbid_unknown_fields=True):
+    """The keys of a table in their normal form (`top_p`), with their types and defaults."""
+
+
+_Shape = TypeVar("_Shape", bound=Shape)
+
+
+@dataclass(slots=True)
 class Entry:
-    """One table. Ask for keys in their normal form (`top_p`); an absent key gives None or ""."""
+    """A table as it was typed, with the place in its file that its errors name."""
 
-    __slots__ = ("_kind", "_values", "raw", "where")
-
-    def __init__(self, raw: Mapping[str, Any], kind: ErrorKind, where: str) -> None:
-        self.raw = raw
-        """The table with its keys as typed."""
-        self.where = where
-        self._kind: ErrorKind = kind
-        self._values = dict(zip(map(_normal, raw), raw.values(), strict=True))
-
-    def __contains__(self, key: str) -> bool:
-        return key in self._values
-
-    def get(self, key: str) -> Any:
-        return self._values.get(key)
+    raw: Mapping[str, Any]
+    kind: ErrorKind
+    where: str
 
     def error(self, problem: str) -> TermchatError:
-        return TermchatError(self._kind, f"{self.where}: {problem}")
+        return TermchatError(self.kind, f"{self.where}: {problem}")
 
-    def wrong(self, key: str, expected: str) -> TermchatError:
-        shown = one_line(repr(self._values[key]), 40)
+    def wrong(self, key: str, value: object, expected: str) -> TermchatError:
+        shown = one_line(repr(value), 40)
         return self.error(f"{one_line(key, 40)} must be {expected}, not {shown}.")
-
-    def only(self, known: Collection[str]) -> None:
-        """Refuse every key but the known ones."""
-        for key in self.unknown(known):
-            hint = did_you_mean(_normal(key), known) or f" The keys are: {', '.join(known)}."
-            raise self.error(f"there is no key named {one_line(key, 40)}.{hint}")
-
-    def unknown(self, known: Collection[str]) -> dict[str, Any]:
-        """The other keys, as typed. One that is nearly a known key is refused as misspelt."""
-        if len(self._values) < len(self.raw):
-            names = [name for name in map(_normal, self.raw) if name in known]
-            if twice := next((name for name in known if names.count(name) > 1), None):
-                raise self.error(f"{twice} is set twice. Remove one of the two.")
-        if not self._values.keys() - known:
-            return {}
-        others = {key: value for key, value in self.raw.items() if _normal(key) not in known}
-        for key in others:
-            if meant := _meant(_normal(key), tuple(known)):
-                raise self.error(f"{one_line(key, 40)} looks misspelt. Did you mean {meant}?")
-        return others
-
-    def require(self, *keys: str) -> None:
-        for key in keys:
-            if key not in self._values:
-                raise self.error(f"{key} is missing. Add it.")
-
-    def text(self, key: str, default: str = "") -> str:
-        value = self._values.get(key, default)
-        if type(value) is str:
-            return value
-        if type(value) is int:
-            return str(value)
-        raise self.wrong(key, "text in quotes")
-
-    def optional_text(self, key: str) -> str | None:
-        return self.text(key) if key in self._values else None
-
-    def texts(self, key: str) -> list[str]:
-        """A list of strings, or one string alone."""
-        value = self._values.get(key, [])
-        items = value if isinstance(value, list) else [value]
-        if not all(isinstance(item, str) for item in items):
-            raise self.wrong(key, "text in quotes, or a list of such")
-        return items
-
-    def choice(self, key: str, choices: Collection[_Choice]) -> _Choice | None:
-        if key not in self._values:
-            return None
-        word = _normal(self.text(key))
-        for choice in choices:
-            if choice == word:
-                return choice
-        raise self.wrong(key, "one of " + ", ".join(choices))
-
-    def truth(self, key: str) -> bool | None:
-        if key not in self._values:
-            return None
-        if (value := parse_truth(self._values[key])) is None:
-            raise self.wrong(key, "true or false")
-        return value
-
-    def number(self, key: str, low: float = 0, high: float = math.inf) -> float | None:
-        if key not in self._values:
-            return None
-        if not low <= (value := _float(self._values[key])) <= high:
-            span = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
-            raise self.wrong(key, f"a number {span}")
-        return value
-
-    def whole(self, key: str, low: int = 0) -> int | None:
-        value = self._values.get(key)
-        if value is None:
-            return None
-        if type(value) is not int and (number := _float(value)).is_integer():
-            value = int(number)
-        if type(value) is not int or not low <= value <= _MAX_INTEGER:
-            raise self.wrong(key, f"a whole number of at least {low}")
-        return value
-
-    def date(self, key: str) -> datetime | None:
-        if key not in self._values:
-            return None
-        if (value := parse_date(self._values[key])) is None:
-            raise self.wrong(key, "a date with its year first, such as 2026-01-31T09:30:00Z")
-        return value
-
-    def table(self, key: str) -> "Entry":
-        """A table within this one; empty if absent."""
-        return self.child(self._values.get(key, {}), key)
-
-    def tables(self, key: str) -> dict[str, "Entry"]:
-        """The tables under `key`, by their names as typed."""
-        items = self.table(key).raw.items()
-        return {name: self.child(raw, f"{key}.{one_line(name, 60)}") for name, raw in items}
 
     def child(self, raw: object, name: str) -> "Entry":
         if not isinstance(raw, dict):
             raise self.error(f"{name} must be a table of keys and values.")
-        return Entry(raw, self._kind, f"{self.where}, {name}")
+        return Entry(raw, self.kind, f"{self.where}, {name}")
 
-    def settings(self, table: Table, without: Iterable[str] = ()) -> dict[str, Value]:
+    def normalised(self) -> dict[str, Any]:
+        return {normal_key(key): value for key, value in self.raw.items()}
+
+    def read(self, shape: type[_Shape], extra: dict[str, Any] | None = None) -> _Shape:
+        """Unknown keys go into `extra`. Without it, they are refused."""
+        with suppress(msgspec.ValidationError):  # as termchat writes it
+            return msgspec.convert(self.raw, shape)
+        fields, values = _fields(shape), self.normalised()
+        for key, value in self.unknown(fields).items():
+            if extra is None:
+                hint = did_you_mean(key, fields) or f" The keys are: {', '.join(fields)}."
+                raise self.error(f"there is no key named {one_line(key, 40)}.{hint}")
+            extra[key] = value
+        for key, (field, kind) in fields.items():
+            if key in values:
+                respelt, expected = _respelt(values[key], kind)
+                try:
+                    values[key] = msgspec.convert(respelt, field.type, strict=False)
+                except msgspec.ValidationError:
+                    raise self.wrong(key, values[key], expected) from None
+            elif field.required:
+                raise self.error(f"{key} is missing. Add it.")
+        return shape(**{key: values[key] for key in fields if key in values})
+
+    def unknown(self, known: Collection[str]) -> dict[str, Any]:
+        """The other keys, as typed. One that is nearly a known key is refused as misspelt."""
+        others, seen = {}, set()
+        for key, value in self.raw.items():
+            if (name := key if key in known else normal_key(key)) in seen:
+                raise self.error(f"{name} is set twice. Remove one of the two.")
+            if name in known:
+                seen.add(name)
+            elif meant := _meant(name, tuple(known)):
+                raise self.error(f"{one_line(key, 40)} looks misspelt. Did you mean {meant}?")
+            else:
+                others[key] = value
+        return others
+
+    def settings(self, table: Table, without: Collection[str] = ()) -> dict[str, Value]:
         """This entry as values for a table of parameters."""
         try:
             return table.parse({key: v for key, v in self.raw.items() if key not in without})
@@ -148,13 +87,40 @@ class Entry:
             raise self.error(error.message) from None
 
 
-def _float(value: object) -> float:
-    if isinstance(value, int | float | str) and not isinstance(value, bool):
-        try:
-            return float(value)
-        except (ValueError, OverflowError):
-            pass
-    return math.nan
+def listed(value: object) -> list[Any]:
+    """Where a list is expected, one item alone will do."""
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+@cache
+def _fields(shape: type[Shape]) -> dict[str, tuple[msgspec.structs.FieldInfo, types.Type]]:
+    return {row.name: (row, types.type_info(row.type)) for row in msgspec.structs.fields(shape)}
+
+
+def _respelt(value: Any, kind: types.Type) -> tuple[object, str]:
+    """The value as msgspec takes it for `kind`, and what `kind` is in words."""
+    number = value
+    with suppress(ValueError):  # msgspec alone would refuse " 1" and ".5"
+        number = float(value) if isinstance(value, str) else value
+    match kind:
+        case types.UnionType(types=(first, *_)):  # with None, for a key that may be absent
+            return _respelt(value, first)
+        case types.StrType():
+            return str(value) if type(value) is int else value, "text in quotes"
+        case types.ListType():
+            return listed(value), "text in quotes, or a list of such"
+        case types.LiteralType(values=choices):
+            return normal_key(str(value)), "one of " + ", ".join(map(str, choices))
+        case types.BoolType():
+            return value if (truth := parse_truth(value)) is None else truth, "true or false"
+        case types.IntType(ge=low):
+            return number, f"a whole number of at least {low}"
+        case types.FloatType(ge=low, le=high):
+            return (
+                number,
+                f"a number from {low} to {high}" if high else f"a number of at least {low}",
+            )
+    return value, "a table of keys and values"
 
 
 @lru_cache(maxsize=256)

@@ -45,7 +45,7 @@ def read_summary(path: Path) -> Summary:
 
 
 class Index:
-    """Summaries are kept in memory and in one cache entry, for as long as their files stay."""
+    """Lists the summaries of a folder of sessions, and caches each until its file changes."""
 
     def __init__(self, folder: Path, cache: Cache) -> None:
         self._folder, self._cache = folder, cache

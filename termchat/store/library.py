@@ -32,7 +32,10 @@ _TRASH_NUMBER = re.compile(r"~\d+$")
 
 
 class SessionLibrary:
-    """A reference is a path, an id, or an unambiguous part of an id or a title."""
+    """The saved conversations: lists, searches, renames, trashes and restores them.
+
+    A reference to one is a path, an id, or an unambiguous part of an id or a title.
+    """
 
     def __init__(self, folders: Folders, cache: Cache) -> None:
         self.folder = folders.sessions

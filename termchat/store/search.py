@@ -24,6 +24,8 @@ _HIDING_ESCAPE = re.compile(
 
 @dataclass(frozen=True)
 class Hit:
+    """A message that matches a search, with the text around the match."""
+
     summary: Summary
     message_id: int
     """The head, for a match in the title alone."""

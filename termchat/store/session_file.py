@@ -21,7 +21,7 @@ Signature = tuple[int, int, int, int]
 
 
 class ChangedOnDiskError(TermchatError):
-    """Nothing was written. Call `merge`, then write a fresh copy."""
+    """Another program changed the file, so nothing was written. `merge`, then write again."""
 
     def __init__(self, path: Path) -> None:
         super().__init__("session", f"{path} was changed by another program. Try again.")
@@ -41,7 +41,10 @@ def read_session_bytes(path: Path) -> bytes:
 
 
 class SessionFile:
-    """`write` may run in a background thread, on a copy, while another thread calls the rest."""
+    """Reads and saves one conversation, and merges in what other programs have saved.
+
+    `write` may run in a background thread, on a copy, while another thread calls the rest.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -1,11 +1,15 @@
 """Turns a file of format 1, written by termchat or typed by a person, into a conversation."""
 
 import re
-from dataclasses import fields
+from datetime import datetime
 from pathlib import Path, PurePosixPath
-from typing import Any, get_args
+from typing import Annotated, Any
+
+from msgspec import Meta
+from msgspec.structs import astuple
 
 from termchat.core.conversation import Conversation
+from termchat.core.errors import TermchatError
 from termchat.core.message import (
     ROOT,
     Attachment,
@@ -21,86 +25,120 @@ from termchat.core.message import (
 from termchat.core.parameters import Value
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import normal_key, one_line
-from termchat.store.entry import Entry
-from termchat.store.session_writer import FORMAT, message_table
+from termchat.store.dates import parse_date
+from termchat.store.entry import Entry, Shape, listed
+from termchat.store.session_writer import FORMAT
 from termchat.store.toml_file import parse_toml
 
-_TOP_KEYS = (
-    "format",
-    "title",
-    "created",
-    "model",
-    "system",
-    "think",
-    "head",
-    "sampling",
-    "messages",
-)
-_MESSAGE_KEYS = tuple(message_table(Message()))
-_USAGE_KEYS = tuple(row.name for row in fields(Usage))
-_TIMING_KEYS = tuple(row.name for row in fields(Timings))
-_ROLES: tuple[Role, ...] = get_args(Role)
-_FINISHES: tuple[FinishReason, ...] = get_args(FinishReason)
-_KINDS: tuple[AttachmentKind, ...] = get_args(AttachmentKind)
 _IMAGE_SUFFIX = re.compile(r"(?i)\.(jpe?g|png|webp|gif|bmp|tiff?|hei[cf]|avif)")
+_MAX_INTEGER = 2**63 - 1
+_Count = Annotated[int, Meta(ge=0, le=_MAX_INTEGER)]
+_Number = Annotated[int, Meta(ge=1, le=_MAX_INTEGER)]
+_Amount = Annotated[float, Meta(ge=0)]
+
+
+class _VersionKeys(Shape):
+    format: _Number = FORMAT
+
+
+class _TopKeys(_VersionKeys):
+    title: str = ""
+    created: Any = None
+    model: str = ""
+    system: str | None = None
+    think: bool | None = None
+    head: _Count | None = None
+    sampling: Any = None
+    messages: Any = None
+
+
+class _MessageKeys(Shape):
+    role: Role
+    text: str
+    id: _Number | None = None
+    parent: _Count | None = None
+    uid: str = ""
+    created: Any = None
+    thinking: str = ""
+    attachments: Any = None
+    finish: FinishReason | None = None
+    error: str = ""
+    model: str = ""
+    seed: Annotated[int, Meta(ge=-1, le=_MAX_INTEGER)] | None = None
+    usage: Any = None
+    timings: Any = None
+    system: str | None = None
+    sampling: Any = None
+
+
+class _AttachmentKeys(Shape):
+    path: str
+    name: str | None = None
+    kind: AttachmentKind | None = None
+    encoding: str = ""
+
+
+class _UsageKeys(Shape):
+    prompt_tokens: _Count = 0
+    cached_tokens: _Count = 0
+    completion_tokens: _Count = 0
+
+
+class _TimingKeys(Shape):
+    load_s: _Amount = 0.0
+    first_token_s: _Amount = 0.0
+    tokens_per_s: _Amount = 0.0
 
 
 def parse_session(data: bytes, path: Path) -> Conversation:
     top = Entry(parse_toml(data, path, "session"), "session", str(path))
-    if (version := top.whole("format", 1) or FORMAT) > FORMAT:
-        problem = f"this is format {version}, and this termchat reads format {FORMAT}."
+    present = top.normalised()
+    version = Entry({"format": present.get("format", FORMAT)}, top.kind, top.where)
+    if (number := version.read(_VersionKeys).format) > FORMAT:
+        problem = f"this is format {number}, and this termchat reads format {FORMAT}."
         raise top.error(f"{problem} Upgrade termchat to open it.")
-    extra = top.unknown(_TOP_KEYS)
+    extra: dict[str, Any] = {}
+    keys = top.read(_TopKeys, extra)
     if misplaced := next((key for key in extra if normal_key(key) in SAMPLING), None):
         raise top.error(f"{one_line(misplaced)} belongs under [sampling]. Move it there.")
-    if "role" in top and "text" in top:
+    if "role" in present and "text" in present:
         raise top.error("a message needs the line [[messages]] above it. Add that.")
-    if extra and not any(key in top for key in ("format", "messages", "title")):
+    if extra and not present.keys() & {"format", "messages", "title"}:
         raise top.error("this is not a conversation: it has no [[messages]]. Choose another file.")
-    messages, head = _tree(top)
+    messages, head = _tree(top, listed(keys.messages), keys.head)
     return Conversation(
-        title=top.text("title"),
-        created=top.date("created"),
-        model=top.text("model"),
-        system=top.optional_text("system"),
-        think=top.truth("think"),
-        sampling=_sampling(top, extra) or {},
+        title=keys.title,
+        created=_date(top, keys.created),
+        model=keys.model,
+        system=keys.system,
+        think=keys.think,
+        sampling=_sampling(top, keys.sampling, extra) or {},
         head=head,
         messages=messages,
         extra=extra,
     )
 
 
-def parse_attachments(entry: Entry) -> tuple[Attachment, ...]:
+def parse_attachments(entry: Entry, value: object) -> list[Attachment]:
     """The attachments of a message or a draft. A path alone will do for one."""
-    attachments = []
-    for number, raw in enumerate(_listed(entry.get("attachments")), 1):
+    attachments: list[Attachment] = []
+    for number, raw in enumerate(listed(value), 1):
         item = entry.child({"path": raw} if isinstance(raw, str) else raw, f"attachment {number}")
-        extra = item.unknown(("name", "kind", "path", "encoding"))
-        item.require("path")
-        path = PurePosixPath(item.text("path").replace("\\", "/"))
-        pictured = _IMAGE_SUFFIX.fullmatch(path.suffix)
-        kind = item.choice("kind", _KINDS) or ("image" if pictured else "document")
-        shared = item.text("name", path.name), b"", item.text("path"), extra
-        encoding = item.text("encoding")
-        attachments.append(
-            ImagePart(*shared) if kind == "image" else DocumentPart(*shared, encoding)
-        )
-    return tuple(attachments)
+        extra: dict[str, Any] = {}
+        keys = item.read(_AttachmentKeys, extra)
+        path = PurePosixPath(keys.path.replace("\\", "/"))
+        name = path.name if keys.name is None else keys.name
+        if keys.kind == "image" or (not keys.kind and _IMAGE_SUFFIX.fullmatch(path.suffix)):
+            attachments.append(ImagePart(name, b"", keys.path, extra))
+        else:
+            attachments.append(DocumentPart(name, b"", keys.path, extra, keys.encoding))
+    return attachments
 
 
-def _listed(value: object) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
-
-
-def _tree(top: Entry) -> tuple[dict[int, Message], int]:
-    items = [
-        top.child(raw, f"message {number}")
-        for number, raw in enumerate(_listed(top.get("messages")), 1)
-    ]
-    given = [item.whole("id", 1) for item in items]
+def _tree(top: Entry, tables: list[Any], head: int | None) -> tuple[dict[int, Message], int]:
+    items = [_message_keys(top.child(raw, f"message {n}")) for n, raw in enumerate(tables, 1)]
+    given = [keys.id for _, keys, _ in items]
     ids = _ids(given, top)
-    head = top.whole("head")
     numbered = max((number for number, message_id in enumerate(given, 1) if message_id), default=0)
     appended = numbered < len(ids) and head in ids[:numbered]
     messages: dict[int, Message] = {}
@@ -108,7 +146,7 @@ def _tree(top: Entry) -> tuple[dict[int, Message], int]:
     for index, (item, message_id) in enumerate(zip(items, ids, strict=True)):
         if appended and index == numbered and head:
             above = head
-        messages[message_id] = _message(item, message_id, above)
+        messages[message_id] = _message(*item, message_id, above)
         above = message_id
     _check_parents(messages, top)
     if head is None or appended:
@@ -149,60 +187,59 @@ def _check_parents(messages: dict[int, Message], top: Entry) -> None:
         rooted |= trail
 
 
-def _message(entry: Entry, message_id: int, above: int) -> Message:
-    extra = entry.unknown(_MESSAGE_KEYS)
-    entry.require("role", "text")
-    if entry.text("role").lower() == "system":
-        raise entry.error('role cannot be system. Put system = "..." at the top of the file.')
-    parent = entry.whole("parent")
+def _message_keys(entry: Entry) -> tuple[Entry, _MessageKeys, dict[str, Any]]:
+    extra: dict[str, Any] = {}
+    try:
+        return entry, entry.read(_MessageKeys, extra), extra
+    except TermchatError:
+        if str(entry.normalised().get("role")).lower() != "system":
+            raise
+    raise entry.error('role cannot be system. Put system = "..." at the top of the file.')
+
+
+def _message(
+    entry: Entry, keys: _MessageKeys, extra: dict[str, Any], message_id: int, above: int
+) -> Message:
+    def figures(name: str, raw: object, shape: type[Shape]) -> tuple[Any, ...]:
+        unknown: dict[str, Any] = {}
+        values = astuple(entry.child(raw, name).read(shape, unknown))
+        extra.update({name: unknown} if unknown else {})
+        return values
+
+    usage, timings = keys.usage, keys.timings
     return Message.of(
-        entry.choice("role", _ROLES) or "user",
-        entry.text("text"),
+        keys.role,
+        keys.text,
+        parse_attachments(entry, keys.attachments),
+        keys.thinking,
         id=message_id,
-        parent=above if parent is None else parent,
-        uid=entry.text("uid"),
-        created=entry.date("created"),
-        attachments=parse_attachments(entry) if "attachments" in entry else (),
-        thinking=entry.text("thinking"),
-        finish=entry.choice("finish", _FINISHES),
-        error=entry.text("error"),
-        model=entry.text("model"),
-        seed=entry.whole("seed", -1),
-        usage=_usage(entry, extra),
-        timings=_timings(entry, extra),
-        system=entry.optional_text("system"),
-        sampling=_sampling(entry, extra),
+        parent=above if keys.parent is None else keys.parent,
+        uid=keys.uid,
+        created=_date(entry, keys.created),
+        finish=keys.finish,
+        error=keys.error,
+        model=keys.model,
+        seed=keys.seed,
+        usage=None if usage is None else Usage(*figures("usage", usage, _UsageKeys)),
+        timings=None if timings is None else Timings(*figures("timings", timings, _TimingKeys)),
+        system=keys.system,
+        sampling=_sampling(entry, keys.sampling, extra),
         extra=extra,
     )
 
 
-def _inner(entry: Entry, key: str, known: tuple[str, ...], extra: dict[str, Any]) -> Entry:
-    """A table within `entry`, whose unknown keys go into `extra` under its name."""
-    table = entry.table(key)
-    if unknown := table.unknown(known):
-        extra[key] = unknown
-    return table
+def _date(entry: Entry, raw: object) -> datetime | None:
+    if (date := parse_date(raw)) or raw is None:
+        return date
+    raise entry.wrong("created", raw, "a date with its year first, such as 2026-01-31T09:30:00Z")
 
 
-def _usage(entry: Entry, extra: dict[str, Any]) -> Usage | None:
-    if "usage" not in entry:
+def _sampling(entry: Entry, raw: object, extra: dict[str, Any]) -> dict[str, Value] | None:
+    if raw is None:
         return None
-    table = _inner(entry, "usage", _USAGE_KEYS, extra)
-    return Usage(*[table.whole(key) or 0 for key in _USAGE_KEYS])
-
-
-def _timings(entry: Entry, extra: dict[str, Any]) -> Timings | None:
-    if "timings" not in entry:
-        return None
-    table = _inner(entry, "timings", _TIMING_KEYS, extra)
-    return Timings(*[table.number(key) or 0.0 for key in _TIMING_KEYS])
-
-
-def _sampling(entry: Entry, extra: dict[str, Any]) -> dict[str, Value] | None:
-    if "sampling" not in entry:
-        return None
-    table = _inner(entry, "sampling", tuple(SAMPLING), extra)
-    unknown = extra.get("sampling", {})
+    table = entry.child(raw, "sampling")
+    if unknown := table.unknown(SAMPLING):
+        extra["sampling"] = unknown
     for key in unknown:
         # `temp` is a setting that would silently do nothing, not a later version's key.
         if meant := next((name for name in SAMPLING if name.startswith(normal_key(key))), None):

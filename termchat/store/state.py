@@ -4,30 +4,34 @@ import json
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from termchat.core.errors import TermchatError
 from termchat.core.loading import LOADING
-from termchat.core.parameters import Table, Value
 from termchat.core.sampling import SAMPLING
 from termchat.store.locking import locked
 from termchat.system.files import write_atomically
 
 MAX_PROMPTS = 500
 MAX_PROMPT_LENGTH = 20_000
+_DAMAGE = (ValueError, RecursionError, msgspec.ValidationError, TermchatError)
 log = logging.getLogger(__name__)
 
 
 @dataclass
 class State:
+    """The content of `state.json`."""
+
     theme: str = ""
     attach_folder: str = ""
     recent_models: list[str] = field(default_factory=list)
-    loading: dict[str, dict[str, Value]] = field(default_factory=dict)
+    loading: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Load options chosen in the picker, by model name."""
-    presets: dict[str, dict[str, Value]] = field(default_factory=dict)
+    presets: dict[str, dict[str, Any]] = field(default_factory=dict)
     prompts: list[str] = field(default_factory=list)
     """Oldest first. Only the last `MAX_PROMPTS` are kept, and no very long one."""
     said: list[str] = field(default_factory=list)
@@ -35,7 +39,7 @@ class State:
 
 
 class StateFile:
-    """None of this is worth stopping for, so a failure is only logged."""
+    """Reads and updates `state.json`. A failure is only logged: none is worth stopping for."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / "state.json"
@@ -43,7 +47,7 @@ class StateFile:
     def read(self) -> State:
         try:
             return _parse(self._load())
-        except (OSError, ValueError) as error:
+        except (OSError, *_DAMAGE) as error:
             log.warning("%s was not read: %r", self.path, error)
             return State()
 
@@ -54,7 +58,7 @@ class StateFile:
                 try:
                     raw = self._load()
                     state = _parse(raw)
-                except ValueError:
+                except _DAMAGE:
                     self.path.rename(self.path.with_suffix(f".damaged-{time.time_ns()}"))
                     raw, state = {}, State()
                 change(state)
@@ -64,38 +68,17 @@ class StateFile:
         except TermchatError as error:
             log.warning("%s", error)
 
-    def _load(self) -> dict[str, Any]:
+    def _load(self) -> Any:
         try:
-            raw = json.loads(self.path.read_bytes())
+            return json.loads(self.path.read_bytes())
         except FileNotFoundError:
             return {}
-        except RecursionError:
-            raise ValueError("nested too deeply") from None
-        if not isinstance(raw, dict):
-            raise ValueError("not an object")
-        return raw
 
 
-def _parse(raw: dict[str, Any]) -> State:
-    state = State()
-    for name in (row.name for row in fields(State) if row.name in raw):
-        value = raw[name]
-        if type(value) is not type(getattr(state, name)):
-            raise ValueError(f"{name} has the wrong type")
-        if isinstance(value, list) and not all(isinstance(item, str) for item in value):
-            raise ValueError(f"{name} holds more than text")
-        if isinstance(value, dict):
-            table = LOADING if name == "loading" else SAMPLING
-            value = {key: _settings(table, values) for key, values in value.items()}
-        setattr(state, name, value)
+def _parse(raw: object) -> State:
+    state = msgspec.convert(raw, State)
+    for table, saved in ((LOADING, state.loading), (SAMPLING, state.presets)):
+        for name, values in saved.items():
+            # Another version may know parameters that this one does not.
+            saved[name] = table.parse({key: value for key, value in values.items() if key in table})
     return state
-
-
-def _settings(table: Table, raw: object) -> dict[str, Value]:
-    if not isinstance(raw, dict):
-        raise ValueError("settings are not an object")
-    try:
-        # Another version may know parameters that this one does not.
-        return table.parse({name: value for name, value in raw.items() if name in table})
-    except TermchatError as error:
-        raise ValueError(error.message) from None

@@ -12,6 +12,8 @@ from termchat.store.titles import automatic_title
 
 @dataclass(frozen=True)
 class Summary:
+    """What the list of conversations shows about one session file."""
+
     id: str
     path: Path
     title: str

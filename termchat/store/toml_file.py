@@ -12,8 +12,6 @@ from termchat.media.decoding import decode
 from termchat.media.reading import read_file
 from termchat.store.entry import Entry
 
-__all__ = ["MAX_SESSION_BYTES", "Entry", "parse_toml", "read_entry", "read_toml"]
-
 MAX_SESSION_BYTES = 200 * 10**6
 MAX_SETTINGS_BYTES = 10 * 10**6
 MAX_DEPTH = 32
@@ -35,7 +33,7 @@ def read_toml(path: Path, kind: ErrorKind) -> dict[str, Any]:
 
 
 def read_entry(path: Path, kind: ErrorKind) -> Entry:
-    """A file's top table, to be read key by key."""
+    """A file's top table."""
     return Entry(read_toml(path, kind), kind, str(path))
 
 

@@ -21,6 +21,7 @@ def edit(text: str) -> bytes:
             path = Path(folder, "message.md")
             path.write_text(text, encoding="utf-8")
             words = shlex.split(command.replace("\\", "\\\\") if _WINDOWS else command)
+            # Not click.edit, whose child inherits descriptor 2: in the app, that is the log.
             subprocess.run([*words, path], stderr=sys.__stderr__, check=True)
             return path.read_bytes()
     except (OSError, ValueError, subprocess.CalledProcessError) as error:

@@ -4,7 +4,9 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Any
 
+import msgspec
 import tomli
 from rich.color import ANSI_COLOR_NAMES, ColorParseError, ColorType
 from rich.color import Color as RichColor
@@ -13,7 +15,8 @@ from textual.theme import Theme
 
 from termchat.core.errors import TermchatError
 from termchat.core.text import normal_key, printable
-from termchat.store.toml_file import Entry, read_entry
+from termchat.store.entry import Entry, Shape
+from termchat.store.toml_file import read_entry
 
 _PACKAGE = Path(__file__).parents[1]
 _TERMINAL_COLOURS = {number: name for name, number in ANSI_COLOR_NAMES.items() if number < 16}
@@ -52,6 +55,10 @@ class Palette:
 
 
 COLOUR_KEYS = tuple(field.name for field in fields(Palette) if field.name not in ("name", "dark"))
+_KEY_TYPES = {"base": str | None, "dark": bool | None} | dict.fromkeys(COLOUR_KEYS, str | None)
+_ThemeKeys: Any = msgspec.defstruct(
+    "ThemeKeys", [(key, kind, None) for key, kind in _KEY_TYPES.items()], bases=(Shape,)
+)
 
 
 def load_themes(user_folder: Path) -> tuple[dict[str, Palette], list[str]]:
@@ -140,33 +147,36 @@ def _theme_files(folder: Path) -> list[Path]:
 def _built_in(path: Path) -> Palette:
     """Known to be UTF-8, so a launch need not load the detector of encodings."""
     entry = Entry(tomli.loads(path.read_text("utf-8")), "config", str(path))
-    return Palette(path.stem, bool(entry.truth("dark")), **_colours(entry))
+    keys = entry.read(_ThemeKeys)
+    return Palette(path.stem, keys.dark, **_colours(entry, keys))
 
 
 def _user_theme(path: Path, built_in: dict[str, Palette]) -> Palette:
     """Takes what it leaves out from its `base`, from its namesake, or else from dark or light."""
     entry = read_entry(path, "config")
-    entry.only(("base", "dark", *COLOUR_KEYS))
-    colours = _colours(entry)
+    keys = entry.read(_ThemeKeys)
+    colours, dark = _colours(entry, keys), keys.dark
     # Textual makes a CSS class of the name.
     name = re.sub(r"[^a-z0-9_]+", "-", path.stem.lower()).strip("-")
     if not name:
         raise entry.error("a theme's name needs a Latin letter or a digit. Rename the file.")
-    dark = entry.truth("dark")
     if dark is None and colours.get("background", "").startswith("#"):
         dark = Color.parse(colours["background"]).brightness < 0.5
     bases = {normal_key(key): palette for key, palette in built_in.items()}
     usual = bases.get(normal_key(name)) or bases["light" if dark is False else "dark"]
-    base = bases.get(entry.choice("base", bases) or "", usual)
+    base = usual if keys.base is None else bases.get(normal_key(keys.base))
+    if base is None:
+        raise entry.wrong("base", keys.base, "one of " + ", ".join(bases))
     return replace(base, name=name, dark=base.dark if dark is None else dark, **colours)
 
 
-def _colours(entry: Entry) -> dict[str, str]:
-    return {key: _colour(entry, key) for key in COLOUR_KEYS if key in entry}
+def _colours(entry: Entry, keys: Shape) -> dict[str, str]:
+    typed = {key: getattr(keys, key) for key in COLOUR_KEYS}
+    return {key: _colour(entry, key, text) for key, text in typed.items() if text is not None}
 
 
-def _colour(entry: Entry, key: str) -> str:
-    word = normal_key(entry.text(key)).removeprefix("ansi_")
+def _colour(entry: Entry, key: str, text: str) -> str:
+    word = normal_key(text).removeprefix("ansi_")
     if match := re.fullmatch(r"#?([0-9a-f]{6})|#([0-9a-f]{3})", word):
         return "#" + (match[1] or "".join(digit * 2 for digit in match[2]))
     with suppress(ColorParseError, ValueError):
@@ -176,4 +186,4 @@ def _colour(entry: Entry, key: str) -> str:
         if colour.number in _TERMINAL_COLOURS:
             return _TERMINAL_COLOURS[colour.number]
         return colour.get_truecolor().hex
-    raise entry.wrong(key, 'a colour such as "#82aefc", "bright_blue" or "default"')
+    raise entry.wrong(key, text, 'a colour such as "#82aefc", "bright_blue" or "default"')

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 
+import pyte
 import pytest
 from click.testing import CliRunner
 
@@ -57,16 +58,22 @@ def test_ctrl_c_ends_a_pull_quietly_and_the_next_one_resumes(hub):
 
 def test_on_a_terminal_one_line_is_redrawn_and_then_cleared(monkeypatch):
     monkeypatch.setenv("COLUMNS", "50")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("NO_COLOR", "1")
     terminal = io.StringIO()
     terminal.isatty = lambda: True
     with ProgressPrinter(terminal) as show:
         show(PullProgress("downloading", "m", 10**9, 2 * 10**9, 1e7))
         show(PullProgress("retrying", "m", 0, 0, note="\x1b[2J"))
-    _, first, second, blank, _ = terminal.getvalue().split("\r")
-    assert "▰" * 8 + "▱" * 8 in first
-    assert len(second) == len(first) < 50
-    assert "\x1b" not in second
-    assert blank.isspace()
+    assert "\x1b[2J" not in terminal.getvalue()
+    screen = pyte.Screen(50, 4)
+    first, _, rest = terminal.getvalue().partition("Retrying")
+    feed = pyte.Stream(screen).feed
+    feed(first.rpartition("\r")[0])
+    assert screen.display[0].startswith("Downloading " + "━" * 8 + " " * 9 + "1.0 GB of 2.0 GB")
+    assert not "".join(screen.display[1:]).strip()
+    feed("\r" + first.rpartition("\r")[2] + "Retrying" + rest)
+    assert not "".join(screen.display).strip()
 
 
 def test_the_list_includes_configured_folders_and_explains_what_it_leaves_out(own, folders):

@@ -66,12 +66,12 @@ def test_no_cache_writes_nothing_to_the_cache(model, folders):
     assert not folders.cache.exists()
 
 
-@pytest.mark.parametrize(
-    "piped", ["café au lait, s'il vous plaît".encode(e) for e in ("utf-8", "utf-16", "cp1252")]
-)
-def test_piped_text_follows_the_prompt(model, piped):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_piped_text_follows_the_prompt(model, encoding):
+    text = "Un café au lait et une crème brûlée, s'il vous plaît"
+    piped = text.encode(encoding)
     shown = run("Translate:", "-m", model, "--show-prompt", stdin=piped).stdout.decode()
-    assert "Translate:\n\ncafé au lait, s'il vous plaît<|stop|>" in shown
+    assert f"Translate:\n\n{text}<|stop|>" in shown
 
 
 def test_documents_reach_the_prompt_and_showing_it_saves_nothing(model, tmp_path, folders):
