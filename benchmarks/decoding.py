@@ -1,4 +1,4 @@
-"""Measures decoding, on the path that `termchat run` takes."""
+"""Measures decoding, through the runtime that every front uses."""
 
 import os
 import tempfile
@@ -11,10 +11,11 @@ from benchmarks.material import CONTEXT, STORY
 from benchmarks.measure import Result, alternate, column, isolated
 from benchmarks.relay import Pace, relay
 from benchmarks.servers import SERVERS, Start
-from termchat.chat.controller import Chat
-from termchat.chat.workspace import Flags, Workspace
+from termchat import Model
 from termchat.core.protocol import Engine, Event, Listener, TokenGenerated
 from termchat.engine.thread import EngineThread
+from termchat.runtime.runtime import Runtime
+from termchat.runtime.workspace import Flags, Workspace
 from termchat.system.cache import Cache
 from tests.support.real_models import TEXT, real_model
 
@@ -63,16 +64,9 @@ def _ours(path: Path, count: int, pace: Pace | None = None) -> float:
     flags = Flags(
         model=str(path),
         loading={"ctx": CONTEXT, "speculate": False},
-        sampling={"max_tokens": count, "ignore_eos": True, "seed": 1},
     )
     with tempfile.TemporaryDirectory() as home:
         os.environ["TERMCHAT_HOME"] = home
-        chat = Chat(
-            Workspace(flags), interactive=False, scratch=Path(home), start_engine=start_engine
-        )
-        chat.start()
-        chat.dialogue.drafting.type(STORY)
-        chat.send()
-        chat.wait_until(lambda: chat.dialogue.exchange.reply is None)
-        chat.close()
+        with Model(Runtime(Workspace(flags), start_engine)) as model:
+            model.chat().send(STORY, max_tokens=count, ignore_eos=True, seed=1).answer()
     return pace.tokens_per_s

@@ -112,7 +112,7 @@ def _fill_context(model: LocalModel) -> None:
     sampling = Sampling(temperature=0, max_tokens=16, ignore_eos=True)
     commands: list[Command] = [
         Load(1, model),
-        Generate(2, Prompt((Message.of("user", text, files),)), sampling),
+        Generate(2, model, Prompt((Message.of("user", text, files),)), sampling),
     ]
     events: queue.SimpleQueue[Event] = queue.SimpleQueue()
     with closing(EngineThread(events.put, Cache(None))) as engine:

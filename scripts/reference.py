@@ -45,7 +45,7 @@ def _keys() -> str:
     rows = (
         (
             action.title,
-            keymap.labels(action.id),
+            keymap.labels(action),
             places[action.scope],
             ""
             if action.scope == "composer"

@@ -6,9 +6,9 @@ import re
 import tempfile
 from pathlib import Path
 
-from termchat.chat.controller import Chat
-from termchat.chat.workspace import Flags, Workspace
+from termchat.runtime.workspace import Flags, Workspace
 from termchat.ui.app import TermchatApp
+from termchat.ui.state.app import AppState
 from tests.support.real_models import LARGER_TEXT, MODELS_FOLDER, real_model
 
 TARGET = Path(__file__).parents[1] / "docs" / "screenshot.svg"
@@ -19,17 +19,17 @@ async def capture(home: Path) -> str:
     os.environ["TERMCHAT_HOME"] = str(home)
     name = real_model(LARGER_TEXT).name
     (home / "models").symlink_to(MODELS_FOLDER)
-    chat = Chat(Workspace(Flags(model=name, sampling={"seed": 1})))
-    app = TermchatApp(chat)
+    state = AppState(Workspace(Flags(model=name, sampling={"seed": 1})))
+    app = TermchatApp(state)
     async with app.run_test(size=(110, 33)) as pilot:
         app.main.composer.add(_QUESTION)
         await pilot.press("enter")
-        while chat.dialogue.exchange.reply:
+        while state.chat.turn:
             await asyncio.sleep(0.5)
         await pilot.press("ctrl+s")
         await pilot.pause(2)
         picture = app.export_screenshot(title="termchat", simplify=True)
-    chat.close()
+    state.close()
     return re.sub(r"\s*@font-face \{.*?\}", "", picture, flags=re.DOTALL)  # they load from a CDN
 
 

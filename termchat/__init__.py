@@ -3,10 +3,11 @@
 The names in `__all__` are the public Python API. Every submodule is internal.
 """
 
-from termchat.api import ask
+from termchat.api.chat import Chat, Reply
+from termchat.api.model import Model, ask, load
 from termchat.core.answer import Answer
 from termchat.core.errors import TermchatError
 from termchat.core.version import VERSION
 
 __version__ = VERSION
-__all__ = ["Answer", "TermchatError", "__version__", "ask"]
+__all__ = ["Answer", "Chat", "Model", "Reply", "TermchatError", "__version__", "ask", "load"]

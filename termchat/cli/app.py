@@ -7,12 +7,12 @@ from typing import Any
 
 import click
 
-from termchat.chat.controller import Chat
-from termchat.chat.recovery import Recovery
-from termchat.chat.workspace import Workspace
 from termchat.cli.flags import flags_from, session_from
 from termchat.core.errors import TermchatError
+from termchat.runtime.recovery import CrashRecovery
+from termchat.runtime.workspace import Workspace
 from termchat.system.terminal import protected_terminal
+from termchat.ui.state.app import AppState
 
 
 def open_app(params: dict[str, Any]) -> int:
@@ -24,16 +24,16 @@ def open_app(params: dict[str, Any]) -> int:
     from termchat.ui.app import TermchatApp
 
     workspace = Workspace(flags_from(params))
-    interrupted = Recovery(workspace.folders.state).interrupted_session()
+    interrupted = CrashRecovery(workspace.folders.state).interrupted_session()
     try:
-        chat, problems = Chat(workspace, session_from(params, workspace) or interrupted), []
+        state, problems = AppState(workspace, session_from(params, workspace) or interrupted), []
     except TermchatError as error:
-        chat, problems = Chat(workspace), [error.message]
+        state, problems = AppState(workspace), [error.message]
     with protected_terminal(workspace.folders.logs):
-        app = TermchatApp(chat, params["attach"], problems)
+        app = TermchatApp(state, params["attach"], problems)
         try:
             app.run()
         finally:
             if not app.interrupted:
-                chat.close(interrupted=app.return_code != 0)
+                state.close(interrupted=app.return_code != 0)
     return app.return_code or 0

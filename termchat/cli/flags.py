@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 
 import click
 
-from termchat.chat.workspace import Flags, Workspace
 from termchat.core.errors import TermchatError
 from termchat.core.loading import LOADING
 from termchat.core.message import DocumentPart
 from termchat.core.parameters import Parameter, Table, Value
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import valid_unicode
+from termchat.runtime.workspace import Flags, Workspace
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _Decorator = Callable[[Any], Any]

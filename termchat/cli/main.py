@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import click
 from click.core import ParameterSource
 
+from termchat.cli.exit_status import FAILED, INTERRUPTED
 from termchat.cli.flags import SectionedCommand, chat_flags
 from termchat.core.errors import TermchatError
 from termchat.core.text import printable
@@ -18,7 +19,6 @@ from termchat.engine.thread import THREAD_NAME
 from termchat.system.folders import Folders
 from termchat.system.logs import start_logging
 
-FAILED, INTERRUPTED = 1, 130
 _COMMANDS = {
     "run": "run",
     "pull": "models",

@@ -8,14 +8,13 @@ from typing import Any
 import click
 
 from termchat.cli.progress import ProgressPrinter
-from termchat.core.loading import LoadOptions
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import byte_size, counted, one_line, valid_unicode
 from termchat.models import fit
-from termchat.models.catalog import Catalog, ModelEntry
+from termchat.models.catalog import ModelEntry
 from termchat.models.pull import pull as pull_model
-from termchat.store.config import load_config
-from termchat.system.cache import Cache
+from termchat.runtime.model_resolver import ModelResolver
+from termchat.runtime.workspace import Flags, Workspace
 from termchat.system.folders import Folders
 
 _LONGEST_LINE = 2000
@@ -42,9 +41,9 @@ def models(context: click.Context, as_json: bool) -> None:
     """List the models on this machine, including other programs'."""
     if context.invoked_subcommand:
         return
-    library = _Library()
-    scan = library.catalog.scan()
-    facts = [library.facts(entry) for entry in scan.entries]
+    workspace, memory = Workspace(Flags()), fit.free_memory()
+    resolver, scan = ModelResolver(workspace), workspace.catalog.scan()
+    facts = [_facts(entry, resolver, memory) for entry in scan.entries]
     if as_json:
         click.echo(json.dumps(facts, indent=2))
     elif facts:
@@ -62,9 +61,9 @@ def models(context: click.Context, as_json: bool) -> None:
 @click.pass_context
 def show(context: click.Context, model: str, as_json: bool) -> None:
     """Describe a model, and the memory it needs."""
-    library = _Library()
-    entry = library.catalog.find(model)
-    facts = library.facts(entry)
+    workspace, memory = Workspace(Flags()), fit.free_memory()
+    entry = workspace.catalog.find(model)
+    facts = _facts(entry, ModelResolver(workspace), memory)
     if as_json or (context.parent and context.parent.params["as_json"]):
         click.echo(json.dumps(facts | {"template": entry.header.template}, indent=2))
         return
@@ -86,7 +85,7 @@ def show(context: click.Context, model: str, as_json: bool) -> None:
             ("Chat template", "its own" if entry.header.template else "none"),
             ("Sampling", ", ".join(sampling) or "no recommendation"),
             ("Memory", f"{total} for {counted(facts['default_context'], 'token')} ({parts})"),
-            ("Fit", f"{facts['fit']}; {byte_size(library.memory.total)} is free"),
+            ("Fit", f"{facts['fit']}; {byte_size(memory.total)} is free"),
         ]
     )
 
@@ -96,7 +95,7 @@ def show(context: click.Context, model: str, as_json: bool) -> None:
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 def remove(model: str, yes: bool) -> None:
     """Delete a model from termchat's own folder."""
-    catalog = _Library().catalog
+    catalog = Workspace(Flags()).catalog
     found = catalog.locate(model)
     size = sum(path.stat().st_size for path in catalog.files_to_remove(found) if path.exists())
     what = f"{one_line(found.name)} ({byte_size(size)})"
@@ -107,39 +106,29 @@ def remove(model: str, yes: bool) -> None:
         raise click.exceptions.Exit(1)
 
 
-class _Library:
-    """The catalog, seen with the user's configuration and the memory that is free now."""
-
-    def __init__(self) -> None:
-        folders = Folders.locate()
-        config = load_config(folders.config_file)
-        cache = Cache(folders.cache, config.cache_limit)
-        self.catalog = Catalog(folders.models, config.model_folders, cache)
-        self.memory = fit.free_memory()
-
-    def facts(self, entry: ModelEntry) -> dict[str, Any]:
-        header = entry.header
-        needs, verdict = fit.assess(header, entry.projector, LoadOptions(), self.memory)
-        return {
-            "name": valid_unicode(entry.name),
-            "path": str(entry.path),
-            "mmproj": str(entry.mmproj) if entry.mmproj else None,
-            "source": entry.source,
-            "size": entry.size,
-            "architecture": header.architecture,
-            "parameters": header.parameters,
-            "quantisation": header.quantisation,
-            "context": header.context,
-            "sampling": dict(header.sampling),
-            "default_context": needs.context,
-            "memory": {
-                "weights": needs.weights,
-                "context": needs.state,
-                "compute": needs.compute,
-                "projector": needs.projector,
-            },
-            "fit": verdict,
-        }
+def _facts(entry: ModelEntry, resolver: ModelResolver, memory: fit.FreeMemory) -> dict[str, Any]:
+    header = entry.header
+    needs, verdict = resolver.assess(entry, memory)
+    return {
+        "name": valid_unicode(entry.name),
+        "path": str(entry.path),
+        "mmproj": str(entry.mmproj) if entry.mmproj else None,
+        "source": entry.source,
+        "size": entry.size,
+        "architecture": header.architecture,
+        "parameters": header.parameters,
+        "quantisation": header.quantisation,
+        "context": header.context,
+        "sampling": dict(header.sampling),
+        "default_context": needs.context,
+        "memory": {
+            "weights": needs.weights,
+            "context": needs.state,
+            "compute": needs.compute,
+            "projector": needs.projector,
+        },
+        "fit": verdict,
+    }
 
 
 def _row(facts: dict[str, Any]) -> tuple[str, ...]:

@@ -3,21 +3,26 @@
 import json
 import signal
 import sys
+from contextlib import closing, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from termchat.chat.question import Question
-from termchat.chat.updates import Noticed, ReplyGrew, Update
-from termchat.chat.workspace import Workspace
+from termchat.cli.exit_status import FAILED, INTERRUPTED
 from termchat.cli.flags import SectionedCommand, chat_flags, flags_from, session_from
-from termchat.cli.main import FAILED, INTERRUPTED
 from termchat.core.answer import Answer
 from termchat.core.errors import TermchatError
-from termchat.core.message import Attachment
+from termchat.core.message import Attachment, DocumentPart, Message
 from termchat.core.text import counted, printable
+from termchat.runtime import questions
+from termchat.runtime.events import ModelEvent, Noticed, ReplyGrew, SessionEvent, TurnEvent
+from termchat.runtime.recorder import TurnRequest
+from termchat.runtime.runtime import Runtime
+from termchat.runtime.session import Session
+from termchat.runtime.settings import Overlay
+from termchat.runtime.workspace import Workspace
 
 _STDIN = "standard input"
 
@@ -42,21 +47,45 @@ def run(prompt: str, save: bool, as_json: bool, show_prompt: bool, **params: Any
     printer = _Printer(quiet=as_json)
     try:
         workspace = Workspace(flags_from(params))
-        session = session_from(params, workspace)
+        path = session_from(params, workspace)
         text, files = _with_stdin(prompt, list(params["attach"]))
         if not text.strip() and not files:
             raise click.UsageError("Give a prompt, pipe some text in, or attach a file.")
-        keep = save and not show_prompt
-        with Question(workspace, text, files, session=session, save=keep, observer=printer) as q:
+        session = Session(workspace, Overlay.of(workspace.flags), path, keep=save)
+        with closing(Runtime(workspace)) as runtime:
+            runtime.observer = session.observer = printer
+            model = questions.required_model(runtime, session.conversation.model)
+            session.use(model)
+            model.load()
+            folder = None if show_prompt else session.saver.folder
+            question = questions.compose(text, files, model, folder)
             if show_prompt:
-                printer.write(q.render())
+                head = session.conversation.head
+                printer.write(questions.render(model, session.prompt(head, question)))
                 return 0
-            answer = q.ask()
+            answer = _ask(runtime, session, question, printer)
             printer.finish(answer)
     except TermchatError as error:
         answer = Answer(error=error)
         printer.finish(answer)
     return FAILED if answer.error else INTERRUPTED if answer.finish_reason == "cancelled" else 0
+
+
+def _ask(runtime: Runtime, session: Session, question: Message, printer: "_Printer") -> Answer:
+    """Ctrl+C ends the reply as `cancelled`."""
+    for file in question.attachments:
+        if isinstance(file, DocumentPart) and file.encoding:
+            _say(f"{file.name} is not Unicode, and was read as {file.encoding}.")
+    turn = session.start(TurnRequest(session.conversation.head, question), printer)
+    runtime.pump.on_tick = session.saver.tick
+    try:
+        with suppress(KeyboardInterrupt):
+            runtime.pump.run_until(lambda: turn.ended)
+    finally:  # the pipe may have been closed, too
+        turn.observers.clear()
+        questions.interrupt(turn)
+        session.saver.flush()
+    return questions.answer_of(turn, session.saver.path, session.saver.problem)
 
 
 def _with_stdin(prompt: str, files: list[Path | Attachment]) -> tuple[str, list[Path | Attachment]]:
@@ -73,20 +102,22 @@ def _with_stdin(prompt: str, files: list[Path | Attachment]) -> tuple[str, list[
 
 
 class _Printer:
+    """Writes the reply to stdout as it comes, and all else to stderr."""
+
     def __init__(self, *, quiet: bool) -> None:
         self._quiet = quiet
         self._line_open = self._thinking = False
 
-    def __call__(self, update: Update) -> None:
-        if isinstance(update, Noticed):
-            _say(update.message)
-        elif isinstance(update, ReplyGrew) and not self._quiet:
-            if update.thinking:
-                click.secho(printable(update.thinking), err=True, nl=False, dim=True)
+    def __call__(self, event: TurnEvent | SessionEvent | ModelEvent) -> None:
+        if isinstance(event, Noticed):
+            _say(event.message)
+        elif isinstance(event, ReplyGrew) and not self._quiet:
+            if thinking := "".join(token.thinking for token in event.tokens):
+                click.secho(printable(thinking), err=True, nl=False, dim=True)
                 self._thinking = True
-            if update.text:
+            if text := "".join(token.text for token in event.tokens):
                 self._end_thinking()
-                self.write(update.text)
+                self.write(text)
 
     def write(self, text: str) -> None:
         """Exact into a pipe, harmless on a terminal."""

@@ -5,12 +5,13 @@ from typing import Any
 
 import click
 
-from termchat.chat.lending import QUEUE_LENGTH
-from termchat.chat.workspace import Workspace
 from termchat.cli.flags import SectionedCommand, engine_flags, flags_from
 from termchat.core.errors import TermchatError
 from termchat.core.text import printable
-from termchat.engine.thread import EngineThread
+from termchat.runtime.events import ModelEvent, Noticed
+from termchat.runtime.request_queue import QUEUE_LENGTH
+from termchat.runtime.runtime import Runtime
+from termchat.runtime.workspace import Workspace
 from termchat.server.access import KEY_VARIABLE, AccessPolicy
 
 
@@ -40,7 +41,7 @@ from termchat.server.access import KEY_VARIABLE, AccessPolicy
 def serve(
     host: str, port: int, api_key: str, allow_host: tuple[str, ...], queue: int, **params: Any
 ) -> None:
-    """Lend models to other programs, over OpenAI's and Ollama's protocols."""
+    """Serve models to other programs, over OpenAI's and Ollama's protocols."""
     if not (find_spec("starlette") and find_spec("uvicorn")):
         problem = "serve needs Starlette and uvicorn."
         way_out = "Install termchat again with its extra: pip install '.[serve]' in its folder."
@@ -52,14 +53,14 @@ def serve(
         raise click.UsageError("--mmproj needs -m, to say which model it belongs to.")
     address = resolve(host)
     access = AccessPolicy(address, api_key.strip(), (host, *allow_host))
-    workspace = Workspace(flags)
+    runtime = Runtime(Workspace(flags), habits=False)
+    runtime.observer = _mention
     with listen(address, port) as listener:
-        server = Server(
-            workspace,
-            access,
-            lambda events: EngineThread(events, workspace.cache),
-            queue,
-            lambda notice: click.echo(printable(notice), err=True),
-        )
+        server = Server(runtime, access, queue)
         click.echo(f"Serving on {url_of(listener)}")
         server.run([listener])
+
+
+def _mention(event: ModelEvent) -> None:
+    if isinstance(event, Noticed):
+        click.echo(printable(event.message), err=True)

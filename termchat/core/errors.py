@@ -27,7 +27,7 @@ class TermchatError(Exception):
 
 
 class ContextOverflowError(TermchatError):
-    """The prompt does not fit, even without the turns that may be left out."""
+    """The prompt does not fit, even without the messages that may be left out."""
 
     def __init__(self, needed: int, available: int) -> None:
         super().__init__(
@@ -36,6 +36,19 @@ class ContextOverflowError(TermchatError):
             "Shorten it, or enlarge the context (--ctx).",
         )
         self.needed = needed
+
+
+class TextOnlyError(TermchatError):
+    """An image was given to a model that cannot see."""
+
+    def __init__(self, model: str, image: str) -> None:
+        self.reason = f"{model} reads text only, so it cannot see {image}."
+        way_out = "Choose a vision model with -m, or name a projector with --mmproj."
+        super().__init__("attachment", f"{self.reason} {way_out}")
+
+
+class UnavailableError(TermchatError):
+    """Nothing is wrong with the request, which may be sent again later."""
 
 
 class StoppedError(Exception):

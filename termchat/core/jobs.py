@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Job:
+    """A command that an engine has yet to finish, with the way to report on it."""
+
     command: Command
     post: Listener
     cancelled: bool = False

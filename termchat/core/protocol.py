@@ -1,4 +1,4 @@
-"""The protocol between the controller and any engine: commands in, events out.
+"""The protocol between the runtime and any engine: commands in, events out.
 
 Commands run in the order given, except `Cancel` and `Retune`, which act at once. Each `Load`,
 `Generate`, `Score` and `Render` ends with exactly one event: its result or `RequestFailed`.
@@ -17,7 +17,10 @@ from termchat.core.sampling import Sampling
 
 @dataclass(frozen=True)
 class Load:
-    """Replace the loaded model. Ends in `ModelLoaded`, or `ModelUnloaded` if cancelled."""
+    """Ends in `ModelLoaded`, or in `ModelUnloaded` if cancelled.
+
+    If the model is later freed, as for another's sake, `ModelUnloaded` follows under the same id.
+    """
 
     id: int
     model: ModelSpec
@@ -26,6 +29,7 @@ class Load:
 @dataclass(frozen=True)
 class Unload:
     id: int
+    model: ModelSpec
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Generate:
     """Yields `PromptAccepted`, progress and tokens. Ends in `ReplyFinished`, even if cancelled."""
 
     id: int
+    model: ModelSpec
     prompt: Prompt
     sampling: Sampling = field(default_factory=Sampling)
     replay: bool = False
@@ -43,18 +48,20 @@ class Generate:
 
 @dataclass(frozen=True)
 class Prepare:
-    """Get ready for a prompt whose last turn is still being typed. Yields to any other command."""
+    """Get ready for a prompt whose last message is being typed. Yields to any other command."""
 
     id: int
+    model: ModelSpec
     prompt: Prompt
     sampling: Sampling = field(default_factory=Sampling)
 
 
 @dataclass(frozen=True)
 class Score:
-    """Find the probability of each token of the last turn. Ends in `ReplyScored`."""
+    """Find the probability of each token of the last message. Ends in `ReplyScored`."""
 
     id: int
+    model: ModelSpec
     prompt: Prompt
     top: int
 
@@ -64,6 +71,7 @@ class Render:
     """Ends in `PromptRendered`."""
 
     id: int
+    model: ModelSpec
     prompt: Prompt
 
 
@@ -136,9 +144,9 @@ class PromptAccepted:
     id: int
     prompt_tokens: int = 0
     dropped_messages: int = 0
-    """How many of the oldest turns the model does not see."""
+    """How many of the oldest messages the model does not see."""
     file_tokens: tuple[int, ...] = ()
-    """For `Prepare`, the cost of each file of the last turn."""
+    """For `Prepare`, the cost of each file of the last message."""
 
 
 @dataclass(frozen=True)

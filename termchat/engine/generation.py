@@ -11,13 +11,11 @@ from termchat.core.jobs import Job
 from termchat.core.message import FinishReason, Timings, Usage
 from termchat.core.protocol import (
     Generate,
-    NoticeRaised,
     PromptAccepted,
     ReplyFinished,
     TokenGenerated,
 )
 from termchat.core.sampling import MAX_SEED
-from termchat.core.text import counted
 from termchat.core.thinking import ThinkingSplitter
 from termchat.engine import prefill, replay, snapshots
 from termchat.engine.loaded import LoadedModel
@@ -30,6 +28,8 @@ from termchat.system.cache import digest
 
 
 class Generation:
+    """Reads a prompt, then samples tokens and posts their text until the reply ends."""
+
     def __init__(self, model: LoadedModel, job: Job, command: Generate, load_s: float) -> None:
         self._model, self._job, self._command, self._load_s = model, job, command, load_s
         self._started = self._first_at = self._last_at = time.perf_counter()
@@ -38,8 +38,7 @@ class Generation:
         self._seed = seed if seed >= 0 else secrets.randbelow(MAX_SEED + 1)
         self._events: list[TokenGenerated] = []
         self._count = 0
-        prefill.refuse_unseen_images(model, command.prompt)
-        self._built = model.prompts.build(command.prompt, command.sampling)
+        self._built = model.prompts.build(command.prompt, command.sampling, job.check)
         self._usage = Usage(prompt_tokens=cells(self._built.units))
 
     def run(self) -> ReplyFinished:
@@ -64,9 +63,6 @@ class Generation:
     def _accept(self) -> None:
         job, built = self._job, self._built
         job.post(PromptAccepted(job.id, self._usage.prompt_tokens, built.dropped))
-        if built.unseen:
-            images = counted(built.unseen, "earlier image")
-            job.post(NoticeRaised(job.id, f"This model reads text only: it cannot see {images}."))
 
     def _replay(self, recording: replay.Recording) -> ReplyFinished:
         self._accept()

@@ -37,6 +37,8 @@ _WHOLE_IMAGE_BATCH = 1280  # some models attend both ways within an image, so ne
 
 
 class LoadedModel:
+    """A model in memory: its weights, vocabulary, template, projector and context."""
+
     def __init__(
         self,
         spec: LocalModel,
@@ -46,6 +48,7 @@ class LoadedModel:
         writer: SnapshotWriter,
         job: Job,
     ) -> None:
+        self.spec = spec
         header, projector_header = headers
         options, gpu = spec.options, gpu_layers != 0
         threads = options.threads or default_threads()

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from termchat.core.errors import ContextOverflowError, TermchatError
+from termchat.core.errors import ContextOverflowError
 from termchat.core.jobs import Job
 from termchat.core.prompt import Prompt
 from termchat.core.protocol import (
@@ -37,23 +37,12 @@ def turn_to(model: LoadedModel, prompt: Prompt, units: list[Unit], within_s: flo
     return model.memory.aligned(units)
 
 
-def refuse_unseen_images(model: LoadedModel, prompt: Prompt) -> None:
-    """Earlier images may reach a text-only model by name alone; one just attached may not."""
-    for file in prompt.messages[-1].attachments if prompt.messages else ():
-        if file.kind == "image" and not model.info.vision:
-            raise TermchatError(
-                "attachment",
-                f"{model.info.name} reads text only, so it cannot see {file.name}. "
-                "Choose a vision model, or name this one's projector with --mmproj.",
-            )
-
-
 def prepare(model: LoadedModel, job: Job, command: Prepare) -> None:
     """Measure the draft, then compute all of the prompt that more typing will leave as it is."""
     prompt, draft = command.prompt, command.prompt.messages[-1]
-    costs = tuple(map(model.prompts.cost, draft.attachments))
+    costs = tuple(model.prompts.cost(file, job.check) for file in draft.attachments)
     try:
-        built = model.prompts.build(prompt, command.sampling)
+        built = model.prompts.build(prompt, command.sampling, job.check)
     except ContextOverflowError as error:
         job.post(PromptAccepted(job.id, error.needed, len(prompt.messages) - 1, costs))
         return
@@ -70,7 +59,7 @@ def prepare(model: LoadedModel, job: Job, command: Prepare) -> None:
 
 def score(model: LoadedModel, job: Job, command: Score) -> tuple[TokenProbability, ...]:
     prompt = command.prompt
-    built = model.prompts.build(prompt, Sampling(max_tokens=1))
+    built = model.prompts.build(prompt, Sampling(max_tokens=1), job.check)
     units = turn_to(model, prompt, built.units, snapshots.BEFORE_A_REQUEST_S)
     tokens: list[int] = []
     unspelt = len(prompt.messages[-1].text.encode())

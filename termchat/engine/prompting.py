@@ -3,13 +3,13 @@
 import functools
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from termchat.core.errors import TermchatError
-from termchat.core.message import Attachment, Message
+from termchat.core.message import Attachment, ImagePart, Message
 from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
 from termchat.core.thinking import dialect_of
@@ -17,13 +17,14 @@ from termchat.engine import window
 from termchat.engine.projector import Projector
 from termchat.engine.shield import ControlTokenShield
 from termchat.engine.template import NoTemplate, Template, TemplateMessage
+from termchat.engine.token_count import count_tokens
 from termchat.engine.units import Tile, Unit, cells
 from termchat.engine.vocabulary import Vocabulary
 from termchat.media.layout import lay_out
 
 _IMAGE = f"\ufdd2{secrets.token_hex(8)}:{{}}\ufdd2"
 _IMAGES = re.compile(_IMAGE.format(r"(\d+)"))
-_MOST_CHARACTERS_PER_TOKEN = 64
+_USUAL_MOST_CHARACTERS_PER_TOKEN = 8
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,11 @@ class TokenizedPrompt:
     """The reply starts inside a thinking block."""
     answering: bool = False
     """The reply carries on from text that is already there."""
-    unseen: int = 0
-    """Images of earlier turns that a text-only model gets by name alone."""
 
 
 class PromptBuilder:
+    """Applies the template, and tokenizes. Its `check` arguments raise to stop long work."""
+
     def __init__(
         self, vocabulary: Vocabulary, template: Template, projector: Projector | None, context: int
     ) -> None:
@@ -49,28 +50,30 @@ class PromptBuilder:
         self._shield = ControlTokenShield(vocabulary, template.source)
         self._dialect = dialect_of(template.source)
 
-    def build(self, prompt: Prompt, sampling: Sampling) -> TokenizedPrompt:
-        """The newest turns that fit, with room for the reply."""
+    def build(
+        self, prompt: Prompt, sampling: Sampling, check: Callable[[], None]
+    ) -> TokenizedPrompt:
+        """The newest messages that fit, with room for the reply."""
         if not prompt.messages:
             raise TermchatError("setting", "The prompt is empty. Type a message, or attach a file.")
         build = functools.cache(lambda start: self.build_from(prompt, start, sampling.constrained))
-        start = window.first_turn(
-            prompt.messages[:1] if prompt.whole else prompt.messages,
-            self._context,
-            sampling.max_tokens,
-            lambda i: cells(build(i).units),
-        )
-        return build(start)
+
+        def measure(start: int) -> int:
+            check()
+            return self._size_if_too_large(prompt, start, check) or cells(build(start).units)
+
+        candidates = prompt.messages[:1] if prompt.whole else prompt.messages
+        return build(window.first_message(candidates, self._context, sampling.max_tokens, measure))
 
     def build_from(self, prompt: Prompt, start: int, constrained: bool = False) -> TokenizedPrompt:
-        turns = prompt.messages[start:]
-        images: list[Attachment] = []
-        begun = turns[-1] if turns[-1].role == "assistant" else Message.of("assistant", "")
-        said = self._messages(prompt, turns[:-1] if begun is turns[-1] else turns, images)
+        messages, begun = prompt.messages[start:], prompt.begun
+        images: list[ImagePart] = []
+        earlier = messages[:-1] if begun is messages[-1] else messages
+        entries = self._template_messages(prompt, earlier, images)
         template = NoTemplate() if prompt.raw else self._template
         # A grammar binds every token, so it leaves no room for thinking.
         think = False if constrained else prompt.think
-        text = template.render(said, think, (prompt.date or datetime.now()).astimezone())
+        text = template.render(entries, think, (prompt.date or datetime.now()).astimezone())
         plain = isinstance(template, NoTemplate)
         thinking = not begun.text and (bool(begun.thinking) or self._dialect.is_open(text))
         if begun.text or begun.thinking:
@@ -79,20 +82,14 @@ class PromptBuilder:
         elif constrained:
             text += self._dialect.close() if thinking else self._dialect.direct
             thinking = False
-        unseen = 0 if self._projector else len(images)
         answering = plain or bool(begun.text)
-        return TokenizedPrompt(
-            self._units(text, images), start, thinking and not plain, answering, unseen
-        )
+        return TokenizedPrompt(self._units(text, images), start, thinking and not plain, answering)
 
-    def cost(self, file: Attachment) -> int:
+    def cost(self, file: Attachment, check: Callable[[], None]) -> int:
         """The tokens that a file adds to a message."""
-        parts = lay_out(Message.of("user", "", (file,)))
         return sum(
-            cells(self._image_units(part))
-            if isinstance(part, Attachment)
-            else len(self._tokenize(self._shield.protect(part)))
-            for part in parts
+            self._count(part, check) if isinstance(part, str) else cells(self._image_units(part))
+            for part in self._lay_out(Message(parts=(file,)))
         )
 
     def show(self, units: Sequence[Unit]) -> str:
@@ -103,55 +100,56 @@ class PromptBuilder:
             for unit in units
         ).decode(errors="replace")
 
-    def _messages(
-        self, prompt: Prompt, turns: Sequence[Message], images: list[Attachment]
+    def _size_if_too_large(self, prompt: Prompt, start: int, check: Callable[[], None]) -> int:
+        """The tokens in text that cannot fit, counted without the template's work. Otherwise 0."""
+        parts = (part for message in prompt.messages[start:] for part in self._lay_out(message))
+        texts = [prompt.system, prompt.begun.thinking, *(p for p in parts if isinstance(p, str))]
+        if sum(map(len, texts)) <= self._context * _USUAL_MOST_CHARACTERS_PER_TOKEN:
+            return 0
+        size = self._count("".join(texts), check, raw=prompt.raw)
+        return size if size > self._context else 0
+
+    def _count(self, text: str, check: Callable[[], None], *, raw: bool = False) -> int:
+        def tokenize(piece: str) -> list[int]:
+            check()
+            return self._shield.tokenize(piece if raw else self._shield.protect(piece))
+
+        return count_tokens(text, tokenize)
+
+    def _template_messages(
+        self, prompt: Prompt, messages: Sequence[Message], images: list[ImagePart]
     ) -> list[TemplateMessage]:
-        def content(turn: Message) -> str:
+        def content(message: Message) -> str:
             text = ""
-            for part in lay_out(turn):
-                if isinstance(part, Attachment):
+            for part in self._lay_out(message):
+                if isinstance(part, ImagePart):
                     text += _IMAGE.format(len(images))
                     images.append(part)
                 else:
                     text += part if prompt.raw else self._shield.protect(part)
             return text
 
-        said = (
-            [TemplateMessage("system", self._shield.protect(prompt.system))]
-            if prompt.system
-            else []
-        )
+        system = self._shield.protect(prompt.system)
+        entries = [TemplateMessage("system", system)] if system else []
         # Many templates demand alternating roles, and none minds them.
-        for role, run in groupby(turns, key=lambda turn: turn.role):
-            said.append(TemplateMessage(role, "\n\n".join(map(content, run))))
-        return said
+        for role, run in groupby(messages, key=lambda message: message.role):
+            entries.append(TemplateMessage(role, "\n\n".join(map(content, run))))
+        return entries
 
-    def _units(self, text: str, images: list[Attachment]) -> list[Unit]:
+    def _units(self, text: str, images: list[ImagePart]) -> list[Unit]:
         units: list[Unit] = []
+        tokenize, bos = self._shield.tokenize, self._vocabulary.bos
         for index, part in enumerate(_IMAGES.split(text)):
-            units += self._image_units(images[int(part)]) if index % 2 else self._tokenize(part)
-        bos = self._vocabulary.bos
-        while units[:2] == [bos, bos]:
-            del units[0]
-        if self._vocabulary.wants_bos and units[:1] != [bos]:
-            units.insert(0, bos)
+            units += self._image_units(images[int(part)]) if index % 2 else tokenize(part)
+        leading = len(list(takewhile(lambda unit: unit == bos, units)))
+        units[:leading] = [bos] if leading or self._vocabulary.wants_bos else []
         if not units or isinstance(units[-1], Tile):  # only a text token yields logits
-            units += self._tokenize("\n")
+            units += tokenize("\n")
         return units
 
-    def _tokenize(self, text: str) -> list[int]:
-        # Of a text that cannot possibly fit, only the size is wanted: estimate that from its start.
-        limit = self._context * _MOST_CHARACTERS_PER_TOKEN
-        tokens = self._shield.tokenize(text[:limit])
-        return (
-            tokens if len(text) <= limit else _stretched(tokens, len(text) / limit, self._context)
-        )
+    def _lay_out(self, message: Message) -> list[str | ImagePart]:
+        return lay_out(message, vision=self._projector is not None)
 
-    def _image_units(self, image: Attachment) -> Sequence[Unit]:
-        if self._projector:
-            return self._projector.layout(image)
-        return self._tokenize(self._shield.protect(f"[image: {image.name}]\n"))
-
-
-def _stretched(tokens: list[int], factor: float, context: int) -> list[int]:
-    return tokens[:1] * max(round(len(tokens) * factor), context + 1)
+    def _image_units(self, image: ImagePart) -> Sequence[Unit]:
+        assert self._projector, "without one, images are laid out by name"
+        return self._projector.layout(image)

@@ -1,4 +1,4 @@
-"""Chooses which turns fit in the context."""
+"""Chooses which messages fit in the context."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,22 +9,22 @@ _LEAST_REPLY = 16
 _MOST_RESERVED = 4096
 _STEPS_PER_CONTEXT = 3
 _CHARACTERS_PER_TOKEN = 4
-_TOKENS_PER_TURN = 6
+_TOKENS_PER_MESSAGE = 6
 _TOKENS_PER_FILE = 256
 
 
-def first_turn(
-    turns: Sequence[Message], context: int, max_tokens: int, measure: Callable[[int], int]
+def first_message(
+    messages: Sequence[Message], context: int, max_tokens: int, measure: Callable[[int], int]
 ) -> int:
-    """The index of the oldest turn to keep. `measure` gives the prompt's size from a turn on.
+    """The index of the oldest message to keep. `measure` gives the prompt's size from there on.
 
     The start moves between marks about a third of a context apart, and a mark depends only on the
-    turns before it. So the prefix stays the same for many turns, and after a restart too.
+    messages before it. So the prefix stays the same for many turns, and after a restart too.
     """
     reserved = max(_LEAST_REPLY, min(context // 4, _MOST_RESERVED))
     budget = context - (reserved if max_tokens < 0 else min(max_tokens + 1, reserved))
-    starts = [i for i, turn in enumerate(turns) if i == 0 or turn.role == "user"]
-    marks = _marks(turns, set(starts), context // _STEPS_PER_CONTEXT)
+    starts = [i for i, message in enumerate(messages) if i == 0 or message.role == "user"]
+    marks = _marks(messages, set(starts), context // _STEPS_PER_CONTEXT)
     # Newest first, so that a very long conversation is never tokenized whole.
     chosen = _oldest_that_fits(marks, budget, measure)
     if chosen is None:
@@ -39,14 +39,14 @@ def first_turn(
     return starts[-1]
 
 
-def _marks(turns: Sequence[Message], starts: set[int], step: int) -> list[int]:
+def _marks(messages: Sequence[Message], starts: set[int], step: int) -> list[int]:
     marks, since = [0], 0
-    for index, turn in enumerate(turns):
+    for index, message in enumerate(messages):
         if since >= step and index in starts:
             marks.append(index)
             since = 0
-        since += len(turn.text) // _CHARACTERS_PER_TOKEN + _TOKENS_PER_TURN
-        since += len(turn.attachments) * _TOKENS_PER_FILE
+        since += len(message.text) // _CHARACTERS_PER_TOKEN + _TOKENS_PER_MESSAGE
+        since += len(message.attachments) * _TOKENS_PER_FILE
     return marks
 
 

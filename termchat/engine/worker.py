@@ -4,7 +4,7 @@ import time
 
 from termchat.core.errors import TermchatError
 from termchat.core.jobs import Job
-from termchat.core.loading import LocalModel
+from termchat.core.loading import LocalModel, ModelSpec
 from termchat.core.protocol import (
     Generate,
     Load,
@@ -30,6 +30,7 @@ class Worker:
     def __init__(self, cache: Cache) -> None:
         self._writer = snapshots.SnapshotWriter(cache)
         self._loaded: LoadedModel | None = None
+        self._load: Job | None = None
         self._load_s = 0.0
 
     def perform(self, job: Job) -> None:
@@ -39,21 +40,26 @@ class Worker:
                 job.check()
                 started = time.perf_counter()
                 self._loaded = load(spec, self._writer, job)
-                self._load_s = time.perf_counter() - started
+                self._load, self._load_s = job, time.perf_counter() - started
                 job.post(ModelLoaded(job.id, self._loaded.info))
             case Unload():
-                self._unload(snapshots.BEFORE_PREPARING_S)
+                if self._loaded and self._loaded.spec == command.model:
+                    self._unload(snapshots.BEFORE_PREPARING_S)
                 job.post(ModelUnloaded(job.id))
             case Generate():
                 load_s, self._load_s = self._load_s, 0.0
-                job.post(Generation(self._model(job), job, command, load_s).run())
+                job.post(Generation(self._model(job, command.model), job, command, load_s).run())
             case Prepare():
-                prefill.prepare(self._model(job), job, command)
+                prefill.prepare(self._model(job, command.model), job, command)
             case Score():
-                job.post(ReplyScored(job.id, prefill.score(self._model(job), job, command)))
+                job.post(
+                    ReplyScored(
+                        job.id, prefill.score(self._model(job, command.model), job, command)
+                    )
+                )
             case Render():
-                prompts = self._model(job).prompts
-                text = prompts.show(prompts.build(command.prompt, Sampling()).units)
+                prompts = self._model(job, command.model).prompts
+                text = prompts.show(prompts.build(command.prompt, Sampling(), job.check).units)
                 job.post(PromptRendered(job.id, text))
 
     def idle_delay(self) -> float | None:
@@ -68,9 +74,9 @@ class Worker:
         self._unload(min(snapshots.BEFORE_EXIT_S, deadline - time.monotonic()))
         self._writer.finish(deadline)
 
-    def _model(self, job: Job) -> LoadedModel:
+    def _model(self, job: Job, spec: ModelSpec) -> LoadedModel:
         job.check()
-        if self._loaded is None:
+        if self._loaded is None or self._loaded.spec != spec:
             raise TermchatError("model", "No model is loaded. Choose one first.")
         if self._loaded.projector:
             self._loaded.projector.forget_files()
@@ -83,3 +89,5 @@ class Worker:
                 model.snapshots.save(within_s)
             finally:
                 model.close()
+            if self._load:
+                self._load.post(ModelUnloaded(self._load.id))

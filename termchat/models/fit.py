@@ -18,6 +18,7 @@ __all__ = [
     "free_memory",
     "free_ram",
     "gpu_layers_that_fit",
+    "larger_context",
     "rough_estimate",
     "verdict",
 ]
@@ -29,6 +30,7 @@ GPU_BATCH = 512
 _CONTEXTS = (32768, 16384, 8192, 4096)
 _ROOMY_CONTEXT = 16384
 _COMFORTABLE_SHARE = 0.85
+_ROOM_FOR_A_REPLY = 512
 _FLOAT = 4
 _PROCESS_BYTES = 60 * 10**6
 """Python, numpy and llama.cpp themselves."""
@@ -98,6 +100,20 @@ def default_context(
         if verdict(needed, memory) == "fits":
             return size
     return sizes[-1]
+
+
+def larger_context(
+    header: Header, projector: Header | None, options: LoadOptions, current: int, needed: int
+) -> int | None:
+    """The next doubling that holds `needed` tokens, within the model's training and the memory."""
+    size = 2 * current
+    while size < needed + _ROOM_FOR_A_REPLY:
+        size *= 2
+    size = min(size, header.context or size)
+    if size <= max(current, needed):
+        return None
+    now, then = (estimate(header, projector, options, ctx) for ctx in (current, size))
+    return size if verdict(then - now, free_memory()) == "fits" else None
 
 
 def gpu_layers_that_fit(

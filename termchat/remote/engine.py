@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from termchat.core.errors import StoppedError, TermchatError
 from termchat.core.jobs import Job, JobQueue
-from termchat.core.loading import RemoteModel
+from termchat.core.loading import ModelSpec, RemoteModel
 from termchat.core.protocol import (
     Command,
     Generate,
@@ -36,7 +36,7 @@ class RemoteEngine:
 
     def __init__(self, listener: Listener) -> None:
         self._jobs = JobQueue(listener)
-        self._endpoint: Endpoint | None = None
+        self._endpoints: dict[ModelSpec, Endpoint] = {}
         self._thread = threading.Thread(target=self._run, name="remote", daemon=True)
         self._thread.start()
 
@@ -55,18 +55,18 @@ class RemoteEngine:
     async def _perform(self, job: Job) -> None:
         match command := job.command:
             case Load(model=RemoteModel() as spec):
-                self._endpoint = None
-                self._endpoint = await _unless_cancelled(job, lambda: discover(spec))
-                job.post(ModelLoaded(job.id, self._endpoint.info))
+                self._endpoints.pop(spec, None)
+                self._endpoints[spec] = await _unless_cancelled(job, lambda: discover(spec))
+                job.post(ModelLoaded(job.id, self._endpoints[spec].info))
             case Load():
                 raise TermchatError("model", "A model on this machine needs the local engine.")
             case Unload():
-                self._endpoint = None
+                self._endpoints.pop(command.model, None)
                 job.post(ModelUnloaded(job.id))
             case Generate():
-                if self._endpoint is None:
+                if command.model not in self._endpoints:
                     raise TermchatError("model", "No model is loaded. Choose one first.")
-                generation = RemoteGeneration(self._endpoint, job, command)
+                generation = RemoteGeneration(self._endpoints[command.model], job, command)
                 with suppress(StoppedError):
                     await _unless_cancelled(job, generation.run)
                 job.post(generation.finished())

@@ -10,7 +10,6 @@ from termchat.core.errors import TermchatError
 from termchat.core.jobs import Job
 from termchat.core.message import Message
 from termchat.core.protocol import Generate, NoticeRaised, PromptAccepted, ReplyFinished
-from termchat.core.text import counted
 from termchat.remote.chunks import ChunkReader
 from termchat.remote.discovery import Endpoint
 from termchat.remote.messages import messages_for
@@ -18,14 +17,16 @@ from termchat.remote.server_kinds import GENERIC, TERMCHAT
 
 
 class RemoteGeneration:
+    """Streams a chat completion, and posts it as the events of a `Generate`."""
+
     def __init__(self, endpoint: Endpoint, job: Job, command: Generate) -> None:
         self._endpoint, self._job, self._prompt = endpoint, job, command.prompt
-        turns = command.prompt.messages
-        continuing = bool(turns) and turns[-1].role == "assistant"
-        self._begun = turns[-1] if continuing else Message.of("assistant", "")
-        if continuing and not (self._begun.text or self._begun.thinking):
-            turns = turns[:-1]
-        self._turns = turns
+        messages = command.prompt.messages
+        if not any(message.role == "user" or message.text for message in messages):
+            raise TermchatError("setting", "The prompt is empty. Type a message, or attach a file.")
+        self._begun = command.prompt.begun
+        empty = messages[-1] is self._begun and not (self._begun.text or self._begun.thinking)
+        self._messages = messages[:-1] if empty else messages
         self._check()
         self._sampling = command.sampling
         if command.sampling.seed < 0 and endpoint.kind is not GENERIC:
@@ -36,7 +37,7 @@ class RemoteGeneration:
 
     async def run(self) -> None:
         """Only the server can count its tokens, so old turns are left out until it accepts."""
-        *earlier, last = _starts(self._turns)
+        *earlier, last = _starts(self._messages)
         for start in earlier:
             try:
                 return await self._stream(start)
@@ -70,49 +71,39 @@ class RemoteGeneration:
         kind, info, think = self._endpoint.kind, self._endpoint.info, self._prompt.think
         body = {
             "model": self._endpoint.model,
-            "messages": messages_for(self._prompt.system, self._turns[start:], vision=info.vision),
+            "messages": messages_for(
+                self._prompt.system, self._messages[start:], vision=info.vision
+            ),
             "stream": True,
             "stream_options": {"include_usage": True},
             **kind.fields(self._sampling, info.context),
         }
         if think is not None:
             body |= kind.think.get(think, {})
-        if self._turns[-1] is self._begun:
+        if self._messages[-1] is self._begun:
             body |= kind.continuing or {}
         return body
 
     def _accept(self, start: int) -> None:
         self._accepted = True
         self._job.post(PromptAccepted(self._job.id, dropped_messages=start))
-        unseen = sum(
-            file.kind == "image" for turn in self._turns[start:] for file in turn.attachments
-        )
-        if unseen and not self._endpoint.info.vision:
-            images = counted(unseen, "earlier image")
-            self._say(f"This model reads text only: it cannot see {images}.")
 
     def _say(self, message: str) -> None:
         self._job.post(NoticeRaised(self._job.id, message))
 
     def _check(self) -> None:
         kind, info = self._endpoint.kind, self._endpoint.info
-        if not self._turns:
-            raise TermchatError("setting", "The prompt is empty. Type a message, or attach a file.")
         if self._prompt.raw:
             raise TermchatError("remote", "A remote applies its own template. Use a local model.")
         can_continue = kind.continuing is not None if self._begun.text else kind is TERMCHAT
-        if self._turns[-1] is self._begun and not can_continue:
+        if self._messages[-1] is self._begun and not can_continue:
             problem = f"{info.name} cannot carry on with a reply that has begun."
             raise TermchatError("remote", f"{problem} Retry it, or ask for the rest in a message.")
-        for file in self._turns[-1].attachments:
-            if file.kind == "image" and not info.vision:
-                problem = f"{info.name} reads text only, so it cannot see {file.name}."
-                raise TermchatError("attachment", f"{problem} Choose a vision model.")
 
 
-def _starts(turns: Sequence[Message]) -> Iterator[int]:
+def _starts(messages: Sequence[Message]) -> Iterator[int]:
     """Where a prompt may start. Later turns move none but the last, so the server's cache holds."""
-    starts = [i for i, turn in enumerate(turns) if i == 0 or turn.role == "user"]
+    starts = [i for i, message in enumerate(messages) if i == 0 or message.role == "user"]
     skipped = 0
     while skipped < len(starts) - 1:
         yield starts[skipped]

@@ -15,7 +15,7 @@ from termchat.server.access import AccessPolicy
 from termchat.server.errors import RefusalError
 from termchat.server.ollama_routes import OllamaRoutes
 from termchat.server.openai_routes import OpenAiRoutes
-from termchat.server.replies import CompletionService
+from termchat.server.service import CompletionService
 from termchat.server.transport import error_response
 
 

@@ -1,7 +1,7 @@
 """Gives each error its HTTP status."""
 
-from termchat.chat.lending import UnavailableError
-from termchat.core.errors import ErrorKind, TermchatError
+from termchat.core.errors import ErrorKind, TermchatError, TextOnlyError, UnavailableError
+from termchat.core.loading import LocalModel, ModelSpec
 
 _BY_KIND: dict[ErrorKind, tuple[int, str]] = {
     "attachment": (400, "invalid_image"),
@@ -14,6 +14,8 @@ _BY_KIND: dict[ErrorKind, tuple[int, str]] = {
 
 
 class RefusalError(TermchatError):
+    """An error with its HTTP status, and its code in OpenAI's protocol."""
+
     def __init__(self, status: int, message: str, code: str = "invalid_value") -> None:
         super().__init__("setting", message)
         self.status, self.code = status, code
@@ -24,8 +26,19 @@ def refusal_for(error: TermchatError) -> RefusalError:
         return error
     if isinstance(error, UnavailableError):
         return RefusalError(503, error.message, "unavailable")
+    if isinstance(error, TextOnlyError):
+        way_out = "Name a vision model, or leave out the images."
+        return RefusalError(400, f"{error.reason} {way_out}", "invalid_image")
     status, code = _BY_KIND.get(error.kind, (500, "internal_error"))
     return RefusalError(status, error.message, code)
+
+
+def without_paths(error: TermchatError, spec: ModelSpec) -> TermchatError:
+    """Where a model's files are is none of a client's business."""
+    message = error.message
+    for path in filter(None, (spec.path, spec.mmproj) if isinstance(spec, LocalModel) else ()):
+        message = message.replace(str(path), path.name)
+    return error if message == error.message else TermchatError(error.kind, message)
 
 
 def unsupported(feature: str) -> RefusalError:

@@ -11,9 +11,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from termchat.chat.lending import UnavailableError
 from termchat.core.conversation import now
-from termchat.core.errors import StoppedError
+from termchat.core.errors import StoppedError, UnavailableError
 from termchat.core.protocol import ReplyFinished, TokenGenerated
 from termchat.core.text import one_line
 from termchat.models.catalog import ModelEntry
@@ -21,9 +20,10 @@ from termchat.models.pull import PullProgress, is_repo_reference, pull
 from termchat.server.errors import RefusalError
 from termchat.server.fields import Body
 from termchat.server.ollama_requests import read_chat, read_generate, read_pull
-from termchat.server.replies import CompletionService, ReplyStream, finish_reason
+from termchat.server.replies import ReplyStream, finish_reason
 from termchat.server.requests import GenerationRequest
 from termchat.server.served_models import modified
+from termchat.server.service import CompletionService
 from termchat.server.transport import JsonEndpoint, Responder, json_response
 from termchat.system.cache import digest
 
@@ -58,13 +58,15 @@ class OllamaRoutes:
     ) -> None:
         started = time.perf_counter()
         async with self._service.reply(body, read) as reply:
-            if reply.ask.stream:
+            if reply.request.stream:
                 async for batch in reply.batches():
                     await responder.stream(*(_line(reply, [token], chat=chat) for token in batch))
             rest, result = await reply.whole(), await reply.finished()
             last = _line(reply, rest, chat=chat) | _figures(result, time.perf_counter() - started)
-            last["done_reason"] = finish_reason(result) if reply.ask.prompt else "load"
-            await (responder.stream(last, last=True) if reply.ask.stream else responder.whole(last))
+            last["done_reason"] = finish_reason(result) if reply.request.prompt else "load"
+            await (
+                responder.stream(last, last=True) if reply.request.stream else responder.whole(last)
+            )
 
     async def _pull(self, body: Body, responder: Responder) -> None:
         reference, stream = read_pull(body)
@@ -100,7 +102,7 @@ class OllamaRoutes:
         await (responder.stream(success, last=True) if stream else responder.whole(success))
 
     def _tags(self, _: Request) -> Response:
-        listed = self._service.offers.listed()
+        listed = self._service.models.listed()
         return json_response({"models": [_tag(name, entry) for name, entry in listed.items()]})
 
 

@@ -14,8 +14,9 @@ from termchat.models.catalog import ModelEntry
 from termchat.server.errors import RefusalError
 from termchat.server.fields import Body
 from termchat.server.openai_requests import read_completion, wants_usage_chunk
-from termchat.server.replies import CompletionService, ReplyStream, finish_reason
+from termchat.server.replies import ReplyStream, finish_reason
 from termchat.server.served_models import modified
+from termchat.server.service import CompletionService
 from termchat.server.transport import JsonEndpoint, Responder, json_response
 
 
@@ -33,11 +34,11 @@ class OpenAiRoutes:
         async with self._service.reply(body, read_completion) as reply:
             head = {
                 "id": f"chatcmpl-{secrets.token_hex(12)}",
-                "object": "chat.completion.chunk" if reply.ask.stream else "chat.completion",
+                "object": "chat.completion.chunk" if reply.request.stream else "chat.completion",
                 "created": int(time.time()),
                 "model": reply.model,
             }
-            if reply.ask.stream:
+            if reply.request.stream:
                 await _stream(reply, head, responder, usage_apart=usage_apart)
                 return
             tokens, result = await reply.whole(), await reply.finished()
@@ -46,20 +47,21 @@ class OpenAiRoutes:
             await responder.whole(head | choice | _figures(result))
 
     def _models(self, _: Request) -> Response:
-        data = [self._model(name, entry) for name, entry in self._service.offers.listed().items()]
+        data = [self._model(name, entry) for name, entry in self._service.models.listed().items()]
         return json_response({"object": "list", "data": data})
 
     def _model(self, name: str, entry: ModelEntry) -> dict[str, Any]:
-        info = self._service.lender.info
+        handles = self._service.runtime.models.values()
+        info = next((each.info for each in handles if each.info and each.name == entry.name), None)
         meta: dict[str, Any] = {"vision": entry.mmproj is not None}
-        if info and info.name == entry.name:
+        if info:
             meta = {"vision": info.vision, "n_ctx": info.context}
         created = int(modified(entry).timestamp())
         head = {"id": name, "object": "model", "created": created, "owned_by": "termchat"}
         return head | {"meta": meta}
 
     async def _health(self, _: Request) -> Response:
-        if self._service.lender.loading:
+        if any(model.progress is not None for model in self._service.runtime.models.values()):
             raise RefusalError(503, "The model is loading. Try again shortly.", "loading")
         return json_response({"status": "ok"})
 

@@ -3,20 +3,16 @@
 import asyncio
 import os
 import socket
-from collections.abc import Callable
 
 import uvicorn
 
-from termchat.chat.lending import Lender, Order, UnavailableError
-from termchat.chat.link import Link
-from termchat.chat.workspace import Workspace
 from termchat.core.errors import TermchatError
-from termchat.core.protocol import Engine, Event, Listener, NoticeRaised, RequestFailed
 from termchat.core.text import one_line
+from termchat.runtime.request_queue import RequestQueue
+from termchat.runtime.runtime import Runtime
 from termchat.server.access import AccessPolicy
 from termchat.server.app import application
-from termchat.server.replies import CompletionService
-from termchat.server.served_models import ServedModels
+from termchat.server.service import CompletionService
 
 _GRACE_S = 2
 
@@ -49,21 +45,13 @@ def url_of(listener: socket.socket) -> str:
 
 
 class Server(uvicorn.Server):
-    def __init__(
-        self,
-        workspace: Workspace,
-        access: AccessPolicy,
-        start_engine: Callable[[Listener], Engine],
-        capacity: int,
-        notify: Callable[[str], None],
-    ) -> None:
-        self._offers, self._notify = ServedModels(workspace), notify
-        self._link = Link(start_engine)
-        self._lender = Lender(self._link, capacity)
+    """uvicorn with the runtime's pump on its event loop."""
+
+    def __init__(self, runtime: Runtime, access: AccessPolicy, capacity: int) -> None:
+        self._runtime, self._queue = runtime, RequestQueue(capacity)
+        self._service = CompletionService(runtime, self._queue)
         self._failure: TermchatError | None = None
-        app = application(
-            CompletionService(self._offers, self._lender), access, workspace.folders.models
-        )
+        app = application(self._service, access, runtime.workspace.folders.models)
         config = uvicorn.Config(
             app,
             interface="asgi3",
@@ -83,26 +71,17 @@ class Server(uvicorn.Server):
             raise self._failure
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        loop = asyncio.get_running_loop()
-        self._link.wake = lambda: loop.call_soon_threadsafe(self._woken)
-        if self._offers.default:
-            self._lender.lend(Order(self._offers.default), self._on_first_load)
+        self._pumping = asyncio.create_task(self._runtime.pump.run())
+        if default := self._service.models.default:
+            self._runtime.model(default).load(self._after_first_load)
         await super().startup(sockets)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._link.wake = lambda: None
-        self._lender.close()  # first, so that each open request ends with a reason
+        self._queue.close()  # first, so that each open request ends with a reason
+        self._runtime.close()
         await super().shutdown(sockets)
+        self._pumping.cancel()
 
-    def _woken(self) -> None:
-        if delay := self._link.rest_s:
-            asyncio.get_running_loop().call_later(delay, self._link.pump)
-        else:  # not through a timer, which a later request could overtake
-            self._link.pump()
-
-    def _on_first_load(self, event: Event) -> None:
-        match event:
-            case NoticeRaised(message=message):
-                self._notify(message)
-            case RequestFailed(error=error) if not isinstance(error, UnavailableError):
-                self._failure, self.should_exit = error, True
+    def _after_first_load(self, error: TermchatError | None) -> None:
+        if error and not self.should_exit:
+            self._failure, self.should_exit = error, True

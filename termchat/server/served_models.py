@@ -3,25 +3,25 @@
 from datetime import UTC, datetime
 from pathlib import PurePath
 
-from termchat.chat.shelf import Choice, Shelf
-from termchat.chat.workspace import Workspace
 from termchat.core.errors import TermchatError
 from termchat.core.text import did_you_mean, one_line
 from termchat.models.catalog import ModelEntry
+from termchat.runtime.model_resolver import ModelResolver, ResolvedModel
+from termchat.runtime.workspace import Workspace
 from termchat.server.errors import RefusalError
 
 
 class ServedModels:
     """Names from requests are only ever compared with this list; none reaches the file system."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, resolver: ModelResolver) -> None:
         self._catalog = workspace.catalog
-        self._shelf = Shelf(workspace)
-        self._chosen: dict[str, Choice] = {}
-        self.default: Choice | None = None
+        self._resolver = resolver
+        self._chosen: dict[str, ResolvedModel] = {}
+        self.default: ResolvedModel | None = None
         """The model given with `-m`."""
         if workspace.flags.model:
-            self.default = self._shelf.choose(workspace.flags.model)
+            self.default = self._resolver.resolve(workspace.flags.model)
             if self.default.entry is None:
                 problem = "serve lends the models on this machine, not a remote's."
                 raise TermchatError("model", f"{problem} Point the client at that remote.")
@@ -35,14 +35,14 @@ class ServedModels:
             listed.setdefault(_public(entry), entry)
         return listed
 
-    def choose(self, asked: str) -> tuple[str, Choice]:
+    def choose(self, asked: str) -> tuple[str, ResolvedModel]:
         """The listed name that `asked` means, and what to load for it."""
         if asked in self._chosen:  # spares each request a scan of the disk
             return asked, self._chosen[asked]
         listed = self.listed()
         name = self._match(asked, list(listed))
         if name not in self._chosen:
-            self._chosen[name] = self._shelf.choose(str(listed[name].path))
+            self._chosen[name] = self._resolver.resolve(str(listed[name].path))
         return name, self._chosen[name]
 
     def _match(self, asked: str, names: list[str]) -> str:

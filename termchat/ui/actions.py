@@ -1,71 +1,62 @@
 """The one registry of actions, from which keys, slash commands, the palette and help all come."""
 
 import re
-from dataclasses import dataclass
+from enum import Enum
 from typing import Literal
 
 Scope = Literal["anywhere", "composer", "message"]
 """Where an action's keys work. Without the cursor, a `message` action takes the last that suits."""
 
 
-@dataclass(frozen=True)
-class Action:
-    id: str
-    """Names its handler, its entry under `[keys]`, and with dashes its slash command."""
-    title: str
-    keys: str = ""
-    scope: Scope = "anywhere"
-    argument: str = ""
-    """What may follow its slash command."""
+class Action(Enum):
+    """Each has a title, its usual keys, their scope, and what may follow its slash command."""
 
-    @property
-    def slash(self) -> str:
-        return "/" + self.id.replace("_", "-")
+    SEND = "Send the message", "enter", "composer"
+    NEWLINE = "Start a new line", "ctrl+j,shift+enter", "composer"
+    EDITOR = "Write in $EDITOR", "ctrl+g"
+    PASTE = "Paste text or an image", "ctrl+v", "composer"
+    ATTACH = "Attach images or documents", "ctrl+o", "anywhere", "FILE"
+    STOP = "Stop the reply; else leave a panel", "escape"
+    COPY_SELECTION = "Copy the selection; else stop", "ctrl+c"
+    MODEL = "Choose or download a model", "ctrl+l", "anywhere", "NAME"
+    UNLOAD = "Unload the model and free its memory"
+    ENLARGE = "Enlarge the model's context"
+    SAMPLING = "Sampling panel", "ctrl+s"
+    SYSTEM = "Set the system prompt", "", "anywhere", "TEXT"
+    NEW = "New conversation", "ctrl+n"
+    CHATS = "Saved conversations, and search", "ctrl+r", "anywhere", "TEXT"
+    FIND = "Find in this conversation", "ctrl+f", "anywhere", "TEXT"
+    RENAME = "Rename this conversation", "", "anywhere", "TITLE"
+    EXPORT = "Export to Markdown or JSON", "", "anywhere", "FILE"
+    SAVE_AS = "Save this conversation elsewhere", "", "anywhere", "FILE"
+    CURSOR = "Move the cursor into the transcript", "shift+tab", "composer"
+    PAGE_UP = "Scroll up", "pageup", "composer"
+    PAGE_DOWN = "Scroll down", "pagedown", "composer"
+    THEME = "Choose a theme", "", "anywhere", "NAME"
+    PALETTE = "All commands", "ctrl+p"
+    HELP = "Help", "f1"
+    QUIT = "Quit", "ctrl+q"
+    COPY = "Copy a message", "c", "message"
+    COPY_CODE = "Copy a code block", "b", "message"
+    EDIT = "Edit a message, as a new branch", "e", "message"
+    RETRY = "Retry a reply, as a new branch", "r", "message"
+    CONTINUE = "Continue a reply", "n", "message"
+    INSPECT = "Inspect a reply's tokens", "i", "message"
+    PREVIOUS_BRANCH = "Show the previous branch", "left", "message"
+    NEXT_BRANCH = "Show the next branch", "right", "message"
+    THINKING = "Fold or unfold the thinking", "t", "message"
+    VIEW = "View an image at full size", "v", "message"
+    DELETE = "Delete a message and what follows", "d,delete", "message"
+    UNDO = "Undo the last deletion", "u", "message"
+
+    def __init__(self, title: str, keys: str = "", scope: Scope = "anywhere", argument: str = ""):
+        self.title, self.keys, self.scope, self.argument = title, keys, scope, argument
+        self.id = self.name.lower()
+        """Its entry under `[keys]`."""
+        self.slash = "/" + self.id.replace("_", "-")
 
 
-ACTIONS = {
-    action.id: action
-    for action in (
-        Action("send", "Send the message", "enter", "composer"),
-        Action("newline", "Start a new line", "ctrl+j,shift+enter", "composer"),
-        Action("editor", "Write in $EDITOR", "ctrl+g"),
-        Action("paste", "Paste text or an image", "ctrl+v", "composer"),
-        Action("attach", "Attach images or documents", "ctrl+o", argument="FILE"),
-        Action("stop", "Stop the reply; else leave a panel", "escape"),
-        Action("copy_selection", "Copy the selection; else stop", "ctrl+c"),
-        Action("model", "Choose or download a model", "ctrl+l", argument="NAME"),
-        Action("unload", "Unload the model and free its memory"),
-        Action("enlarge", "Enlarge the model's context"),
-        Action("sampling", "Sampling panel", "ctrl+s"),
-        Action("system", "Set the system prompt", argument="TEXT"),
-        Action("new", "New conversation", "ctrl+n"),
-        Action("chats", "Saved conversations, and search", "ctrl+r", argument="TEXT"),
-        Action("find", "Find in this conversation", "ctrl+f", argument="TEXT"),
-        Action("rename", "Rename this conversation", argument="TITLE"),
-        Action("export", "Export to Markdown or JSON", argument="FILE"),
-        Action("save_as", "Save this conversation elsewhere", argument="FILE"),
-        Action("cursor", "Move the cursor into the transcript", "shift+tab", "composer"),
-        Action("page_up", "Scroll up", "pageup", "composer"),
-        Action("page_down", "Scroll down", "pagedown", "composer"),
-        Action("theme", "Choose a theme", argument="NAME"),
-        Action("palette", "All commands", "ctrl+p"),
-        Action("help", "Help", "f1"),
-        Action("quit", "Quit", "ctrl+q"),
-        Action("copy", "Copy a message", "c", "message"),
-        Action("copy_code", "Copy a code block", "b", "message"),
-        Action("edit", "Edit a message, as a new branch", "e", "message"),
-        Action("retry", "Retry a reply, as a new branch", "r", "message"),
-        Action("continue", "Continue a reply", "n", "message"),
-        Action("inspect", "Inspect a reply's tokens", "i", "message"),
-        Action("previous_branch", "Show the previous branch", "left", "message"),
-        Action("next_branch", "Show the next branch", "right", "message"),
-        Action("thinking", "Fold or unfold the thinking", "t", "message"),
-        Action("view", "View an image at full size", "v", "message"),
-        Action("delete", "Delete a message and what follows", "d,delete", "message"),
-        Action("undo", "Undo the last deletion", "u", "message"),
-    )
-}
-
+ACTIONS = {action.id: action for action in Action}
 _COMMAND = re.compile(r"(/[a-z-]+)(?:\s+(.*))?", re.DOTALL)
 _BY_SLASH = {action.slash: action for action in ACTIONS.values() if action.scope != "composer"}
 

@@ -1,4 +1,4 @@
-"""The Textual app: it gives the controller its heartbeat, and shows its screen."""
+"""The Textual app: it runs the state's pump, and shows its screen."""
 
 import asyncio
 import gc
@@ -9,24 +9,20 @@ from pathlib import Path
 
 from textual import events
 from textual.app import App
-from textual.message import Message
 from textual.notifications import SeverityLevel
 
-from termchat.chat.controller import TICK_S, Chat
-from termchat.chat.updates import DownloadEnded, ReplyGrew, Update
 from termchat.core.errors import TermchatError
 from termchat.core.text import printable
-from termchat.ui.actions import ACTIONS
+from termchat.runtime.events import ReplyGrew
+from termchat.ui.actions import Action
 from termchat.ui.keymap import Keymap
 from termchat.ui.screen import ChatScreen
+from termchat.ui.state.app import AppState
+from termchat.ui.state.updates import DownloadEnded, Update
 from termchat.ui.theme_manager import ThemeManager
 
 _FRAME_S = 1 / 8  # longer than the other fronts', since drawing costs more than writing
 _CHARACTERS_READ_PER_S = 15
-
-
-class _Woken(Message):
-    pass
 
 
 class TermchatApp(App[None], inherit_bindings=False):
@@ -35,37 +31,35 @@ class TermchatApp(App[None], inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False  # ours comes from the registry of actions
 
     def __init__(
-        self, chat: Chat, attach: Sequence[Path] = (), problems: Sequence[str] = ()
+        self, state: AppState, attach: Sequence[Path] = (), problems: Sequence[str] = ()
     ) -> None:
         super().__init__()
         self.animation_level = "none"
-        self.chat, self._attach_first = chat, attach
+        self.state, self._attach_first = state, attach
         self.interrupted = False
         """Ended by a signal rather than by the user."""
-        keymap, themes = Keymap(chat.workspace.config.keys), ThemeManager(self, chat.workspace)
+        keymap, themes = Keymap(state.workspace.config.keys), ThemeManager(self, state.workspace)
         self._problems = [*problems, *keymap.problems, *themes.problems]
-        self.main = ChatScreen(chat, keymap, themes)
+        self.main = ChatScreen(state, keymap, themes)
 
     def get_default_screen(self) -> ChatScreen:
         return self.main
 
     def on_ready(self) -> None:
         """After the first paint, so that typing never waits for a model."""
-        self.chat.observer = self._observe
-        self.chat.link.frame_s = _FRAME_S
-        self.chat.link.wake = lambda: self.post_message(_Woken())
-        self.set_interval(TICK_S, self._tick)
+        self.state.observer = self._observe
+        self.state.pump.frame_s = _FRAME_S
         for problem in self._problems:
             self.notify(problem, severity="error")
         if not self.is_headless:
             self._handle_signals()
             gc.freeze()  # or every full collection walks all that was made at launch
             gc.enable()
-        self.chat.start()
-        self.chat.mention_unused_gpu()
+        self.state.start()
+        self.state.mention_unused_gpu()
         if self._attach_first:
-            self.chat.dialogue.attach(self._attach_first)
-        self.chat.pump()
+            self.state.chat.attach(self._attach_first)
+        self.run_worker(self.state.pump.run())
 
     def notify(
         self,
@@ -82,19 +76,8 @@ class TermchatApp(App[None], inherit_bindings=False):
 
     def on_key(self, event: events.Key) -> None:
         """Quitting works from within a dialog too."""
-        if self.main.keymap.action(event.key, "anywhere") is ACTIONS["quit"]:
-            self.main.perform(ACTIONS["quit"])
-
-    def on__woken(self) -> None:
-        if delay := self.chat.link.rest_s:
-            self.set_timer(delay, self.chat.pump)
-        else:
-            self.chat.pump()
-
-    def _tick(self) -> None:
-        self.chat.tick()
-        if self.chat.dialogue.exchange.reply:
-            self.main.show_status()
+        if self.main.keymap.action(event.key, "anywhere") is Action.QUIT:
+            self.main.perform(Action.QUIT)
 
     def _observe(self, update: Update) -> None:
         if not self.main.is_attached:
@@ -110,7 +93,7 @@ class TermchatApp(App[None], inherit_bindings=False):
         def leave() -> None:
             # Saved here, since the terminal may be gone and an orderly exit may never finish.
             self.interrupted = True
-            self.chat.close(interrupted=True)
+            self.state.close(interrupted=True)
             signal.alarm(2)
             self.exit()
 

@@ -47,13 +47,13 @@ class Keymap:
     def action(self, key: str, scope: Scope) -> Action | None:
         return self._actions.get((key, scope))
 
-    def labels(self, action: str) -> str:
-        return ", ".join(map(_label, self._keys[action]))
+    def labels(self, action: Action) -> str:
+        return ", ".join(map(_label, self._keys[action.id]))
 
-    def label(self, action: str) -> str:
+    def label(self, action: Action) -> str:
         """Its first key, or its slash command if it has none."""
-        keys = self._keys[action]
-        return _label(keys[0]) if keys else ACTIONS[action].slash
+        keys = self._keys[action.id]
+        return _label(keys[0]) if keys else action.slash
 
 
 def _action(entry: str) -> Action:

@@ -4,13 +4,14 @@ from textual import events
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
-from termchat.chat.controller import Chat
-from termchat.chat.inspection import telling_moment
 from termchat.core.distribution import reshape
 from termchat.core.parameters import Overrides, Parameter, parse_truth
 from termchat.core.sampling import SAMPLING
 from termchat.ui.dialogs.prompts import LineDialog, TextDialog
 from termchat.ui.failures import reporting
+from termchat.ui.state.app import AppState
+from termchat.ui.state.inspection import telling_moment
+from termchat.ui.state.settings import SettingsEditor
 from termchat.ui.text import Styled, bar, fitted, percent, tail, token_label
 from termchat.ui.widgets.controls import Choice, Control, control_for
 from termchat.ui.widgets.form import Form
@@ -42,13 +43,17 @@ class _PresetChoice(Choice):
 
 
 class SamplingPanel(Vertical):
-    def __init__(self, chat: Chat) -> None:
+    def __init__(self, state: AppState) -> None:
         super().__init__()
-        self._chat, self._tuning = chat, chat.tuning
+        self._state = state
         self._presets: dict[str, Overrides] = {}
         self._preset = _PresetChoice(_PRESET)
         self.form = Form([self._preset, *map(control_for, [*SAMPLING.values(), _SYSTEM, _THINK])])
         self._chart, self._help = Label(id="chart"), Label(id="control-help")
+
+    @property
+    def _settings(self) -> SettingsEditor:
+        return self._state.chat.settings
 
     def compose(self) -> ComposeResult:
         yield self.form
@@ -67,15 +72,17 @@ class SamplingPanel(Vertical):
     def show(self) -> None:
         if not self.display:
             return
-        tuning = self._tuning
-        self._presets = tuning.presets()
+        settings = self._settings
+        self._presets = settings.presets()
         self._preset.choices = tuple(self._presets)
         extras = {
-            "preset": tuning.preset(self._presets),
-            "system": tuning.system,
-            "think": "auto" if tuning.think is None else _THINK.show(tuning.think),
+            "preset": settings.preset(self._presets),
+            "system": settings.values.system,
+            "think": "auto"
+            if settings.values.think is None
+            else _THINK.show(settings.values.think),
         }
-        self.form.show({**vars(tuning.sampling), **extras}, tuning.ineffective)
+        self.form.show({**vars(settings.values.sampling), **extras}, settings.ineffective)
         self._chart.say(*self._bars())
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
@@ -112,34 +119,34 @@ class SamplingPanel(Vertical):
         self.app.push_screen(editor, edited)
 
     def _apply(self, name: str, value: object) -> None:
-        tuning = self._tuning
+        settings = self._settings
         with reporting(self):
             if name == "preset":
-                tuning.apply_preset(self._presets.get(str(value)))
+                settings.apply_preset(self._presets.get(str(value)))
             elif name == "system":
-                tuning.set_system(None if value is None else str(value))
+                settings.set_system(None if value is None else str(value))
             elif name == "think":
-                tuning.set_think(parse_truth(value))
+                settings.set_think(parse_truth(value))
             elif name in SAMPLING:
-                tuning.set(name, value)
+                settings.set(name, value)
         if name == "preset" and value in self._presets:
             self._preset.show(str(value))  # two presets may hold the same values
 
     def _save_preset(self, name: str | None) -> None:
         with reporting(self):
             if name is not None:
-                self._tuning.save_preset(name)
+                self._settings.save_preset(name)
                 self._preset.show(name.strip())
 
     def _bars(self) -> list[Styled]:
-        moment = telling_moment(self._chat.dialogue.exchange.latest_tokens)
+        moment = telling_moment(self._state.chat.probabilities.latest)
         if moment is None:
             return [("After a reply, a chart here shows what these settings do.", "$muted")]
         before, token = moment
         width, height = self._chart.size
         context = tail(before.replace("\n", " ").strip(), width - 7)
         parts: list[Styled] = [(f"After {context}" if context else "First token", "$muted")]
-        chances = reshape([p for _, p in token.top], self._tuning.sampling)
+        chances = reshape([p for _, p in token.top], self._settings.values.sampling)
         for (text, _), chance in list(zip(token.top, chances, strict=True))[: height - 1]:
             parts += [
                 ("\n" + fitted(token_label(text), _TOKEN_WIDTH) + " ", "" if chance else "$muted"),

@@ -5,8 +5,8 @@ from typing import Any
 
 from textual.app import App
 
-from termchat.chat.workspace import Workspace
 from termchat.core.text import did_you_mean
+from termchat.runtime.workspace import Workspace
 from termchat.ui.themes import Palette, load_themes, textual_theme
 
 _DEFAULT = "dark"

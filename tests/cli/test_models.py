@@ -12,6 +12,9 @@ from click.testing import CliRunner
 from termchat.cli.models import models, pull
 from termchat.cli.progress import ProgressPrinter
 from termchat.models.progress import PullProgress
+from termchat.runtime.model_resolver import ModelResolver
+from termchat.runtime.workspace import Flags, Workspace
+from termchat.ui.state.model_listing import local_listing
 from tests.models import builders
 from tests.support.hub import cut
 
@@ -125,3 +128,12 @@ def test_rm_refuses_a_file_elsewhere_without_asking(tmp_path):
     assert "not in termchat's own folder" in result.exception.message
     assert "Delete" not in result.output
     assert path.exists()
+
+
+def test_the_listing_and_the_picker_agree_on_what_fits(own, folders):
+    folders.config_file.write_text("loading.ctx = 16000000")
+    workspace = Workspace(Flags())
+    (listed,) = json.loads(run(models, "--json").stdout)
+    row = local_listing(workspace, ModelResolver(workspace)).rows[0]
+    assert (listed["default_context"], listed["fit"]) == (16_000_000, row.verdict)
+    assert "16,000,000" in row.note

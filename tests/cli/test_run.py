@@ -155,4 +155,9 @@ def test_the_python_api(model):
     assert isinstance(answer, termchat.Answer) and (len(answer.text), answer.seed) == (5, 1)
     with pytest.raises(termchat.TermchatError, match="Did you mean top_k"):
         termchat.ask("hi", topk=1)
-    assert termchat.__all__ == ["Answer", "TermchatError", "__version__", "ask"]
+    assert set(termchat.__all__) == {"Answer", "TermchatError", "__version__", "ask"} | {
+        "Chat",
+        "Model",
+        "Reply",
+        "load",
+    }

@@ -61,7 +61,7 @@ def test_switching_and_unloading_free_the_old_model(driver, model, monkeypatch):
     driver.load(model)
     driver.load(model)
     assert len(freed) == 1
-    driver.run(p.Unload)
+    driver.run(lambda id_: p.Unload(id_, driver.model))
     assert len(freed) == 2
 
 
@@ -112,12 +112,8 @@ def test_a_large_image_that_attends_both_ways_does_not_abort(driver, model, tmp_
     assert driver.generate(PICTURE, max_tokens=2).usage.prompt_tokens > (side // 8) ** 2
 
 
-def test_a_text_model_refuses_a_new_image_and_mentions_an_earlier_one(tiny):
-    driver = tiny()
-    with pytest.raises(TermchatError, match=r"cannot see red\.png"):
-        driver.generate(PICTURE)
-    later = driver.generate(chat(PICTURE.messages[0], "red", "and?"), max_tokens=1)
-    assert "1 earlier image" in later.of(p.NoticeRaised)[0].message
+def test_a_text_model_gets_an_earlier_image_by_name(tiny):
+    assert "[image: red.png]\nlook" in tiny().render(chat(PICTURE.messages[0], "red", "and?"))
 
 
 def test_a_file_that_is_no_image_fails_only_its_request(driver, model, tmp_path):

@@ -11,7 +11,7 @@ from termchat.engine.logits import largest
 from termchat.engine.speculation import Speculator
 from termchat.engine.stops import StopFilter
 from termchat.engine.units import Tile, common_prefix, realign
-from termchat.engine.window import first_turn
+from termchat.engine.window import first_message
 
 PIECES = [b"a", b"b", b"ab", b"ba", b"aba", None]
 units = st.lists(st.integers(0, len(PIECES) - 1) | st.just(Tile("image", 0, 4, 2)), max_size=12)
@@ -60,7 +60,7 @@ def test_the_window_fits_starts_at_a_question_and_only_moves_on(sizes, max_token
     ]
     previous = 0
     for count in range(1, len(turns) + 1, 2):
-        start = first_turn(turns[:count], 1024, max_tokens, lambda i, n=count: sum(sizes[i:n]))
+        start = first_message(turns[:count], 1024, max_tokens, lambda i, n=count: sum(sizes[i:n]))
         assert previous <= start < count and turns[start].role == "user"
         assert sum(sizes[start:count]) < 1024
         assert start == 0 or sum(sizes[:count]) > 1024 * 3 // 4
@@ -69,9 +69,9 @@ def test_the_window_fits_starts_at_a_question_and_only_moves_on(sizes, max_token
 
 def test_a_lone_message_may_use_the_room_for_the_reply_but_not_more():
     turns = [Message.of("user", "x")]
-    assert first_turn(turns, 1000, -1, lambda _: 980) == 0
+    assert first_message(turns, 1000, -1, lambda _: 980) == 0
     with pytest.raises(ContextOverflowError):
-        first_turn(turns, 1000, -1, lambda _: 990)
+        first_message(turns, 1000, -1, lambda _: 990)
 
 
 def test_a_draft_is_what_followed_last_time_and_misses_earn_longer_pauses():

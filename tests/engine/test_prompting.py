@@ -7,6 +7,7 @@ from termchat.core.errors import ContextOverflowError, TermchatError
 from termchat.core.message import DocumentPart, ImagePart, Message
 from termchat.core.prompt import Prompt
 from termchat.engine.template import built_in_names, nearest_built_in
+from termchat.engine.token_count import count_tokens
 from tests.support.driver import chat
 from tests.support.samples import disc, encoded
 from tests.support.tiny import TEMPLATE, THINKING_TEMPLATE, tiny_model, tiny_projector
@@ -188,3 +189,30 @@ def test_a_whole_prompt_is_never_trimmed(tiny):
     assert size(driver, chat("x" * 90, "y" * 90, "z", whole=True)) > 200
     with pytest.raises(ContextOverflowError):
         driver.generate(chat("x" * 150, "y" * 150, "z", whole=True))
+
+
+@pytest.mark.parametrize("characters", [5_000, 600_000, 40_000_000])
+@pytest.mark.parametrize("place", ["text", "document", "system"])
+def test_a_text_too_long_is_refused_with_its_size(tiny, characters, place):
+    text = "word " * (characters // 5)  # a token a character
+    prompt = {
+        "text": chat(text),
+        "document": chat(Message.of("user", "Sum up.", [DocumentPart("a.txt", text.encode())])),
+        "system": chat("Hi", system=text),
+    }[place]
+    with pytest.raises(ContextOverflowError, match="holds 512") as refusal:
+        tiny(options={"ctx": 512}).generate(prompt)
+    assert characters <= refusal.value.needed <= characters + 100
+
+
+def test_a_long_text_of_few_tokens_still_fits(tiny):
+    driver = tiny(options={"ctx": 512})
+    reply = driver.generate(chat("<|vision_start|>" * 400, raw=True), max_tokens=1)
+    assert reply.usage.prompt_tokens == 401
+
+
+def test_counting_a_long_text_can_be_stopped_and_samples_all_of_it():
+    text, seen = "a" * 10**7 + " b" * 5 * 10**6, []
+    count = count_tokens(text, lambda piece: seen.append(piece) or piece.split())
+    assert abs(count - 5 * 10**6) < 2 * 10**5
+    assert max(map(len, seen)) < 20_000 and sum(map(len, seen)) < 1.1 * 10**6

@@ -20,7 +20,7 @@ def test_scoring_gives_the_probabilities_that_generating_gave(smol):
     reply = smol.generate("Name three fruits.", seed=1, max_tokens=40, n_probs=3)
     smol.generate("Something else.", max_tokens=1)
     scored = smol.run(
-        lambda id_: p.Score(id_, chat("Name three fruits.", reply.text), 3)
+        lambda id_: p.Score(id_, smol.model, chat("Name three fruits.", reply.text), 3)
     ).end.tokens
     assert [each.token for each in scored] == [each.token for each in reply.probabilities]
     assert [each.p for each in scored] == pytest.approx(

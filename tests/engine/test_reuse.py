@@ -71,7 +71,10 @@ def test_probabilities_match_a_cold_evaluation_after_any_history(files, script):
                 continue
             if step == "type":
                 draft = conversation([*turns, Message.of("user", details[0])])
-                warm.run(lambda id_, draft=draft: p.Prepare(id_, draft), until=p.PromptAccepted)
+                warm.run(
+                    lambda id_, given=(warm.model, draft): p.Prepare(id_, *given),
+                    until=p.PromptAccepted,
+                )
                 continue
             if step in ("retry", "edit"):
                 turns = turns[: 2 * (details[0] % (len(turns) // 2)) + 1]
@@ -133,10 +136,14 @@ def test_preparing_yields_to_a_request(tiny):
     def interrupt(event):
         seen.append(event)
         if isinstance(event, p.PromptProgressed) and len(seen) == 3:
-            driver.engine.submit(p.Unload(event.id + 1000))
+            driver.engine.submit(p.Unload(event.id + 1000, driver.model))
 
-    driver.run(lambda id_: p.Prepare(id_, chat("x" * 2000)), interrupt, until=p.PromptAccepted)
-    driver.run(p.Unload, interrupt)
+    driver.run(
+        lambda id_: p.Prepare(id_, driver.model, chat("x" * 2000)),
+        interrupt,
+        until=p.PromptAccepted,
+    )
+    driver.run(lambda id_: p.Unload(id_, driver.model), interrupt)
     assert sum(isinstance(event, p.PromptProgressed) for event in seen) <= 2
 
 

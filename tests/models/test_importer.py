@@ -99,8 +99,10 @@ def test_the_imported_projector_shows_the_model_a_picture(vision_model):
     turn = Message.of("user", "What colour is the circle?", (ImagePart("a.png", data.getvalue()),))
     options, events, text = LoadOptions(512, 1, image_detail="fast"), queue.SimpleQueue(), ""
     with closing(EngineThread(events.put, Cache(None))) as engine:
-        engine.submit(Load(1, LocalModel("m", vision_model.path, vision_model.mmproj, options)))
-        engine.submit(Generate(2, Prompt((turn,)), Sampling(temperature=0, max_tokens=12)))
+        engine.submit(
+            Load(1, model := LocalModel("m", vision_model.path, vision_model.mmproj, options))
+        )
+        engine.submit(Generate(2, model, Prompt((turn,)), Sampling(temperature=0, max_tokens=12)))
         while not isinstance(event := events.get(), ReplyFinished | RequestFailed):
             text += getattr(event, "text", "")
     assert "green" in text.lower()

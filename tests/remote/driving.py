@@ -74,13 +74,15 @@ class Driver:
         return Outcome(events)
 
     def load(self, url, model="", **options):
-        spec = RemoteModel(Remote("box", url), model)
+        self.model = spec = RemoteModel(Remote("box", url), model)
         return self.do(lambda id_: protocol.Load(id_, spec), **options)
 
     def ask(self, *turns, think=None, on_event=lambda _: None, **sampling):
         turns = tuple(Message.of("user", turn) if isinstance(turn, str) else turn for turn in turns)
         prompt = Prompt(turns, think=think)
-        return self.do(lambda id_: protocol.Generate(id_, prompt, Sampling(**sampling)), on_event)
+        return self.do(
+            lambda id_: protocol.Generate(id_, self.model, prompt, Sampling(**sampling)), on_event
+        )
 
     def cancel_at(self, kind):
         def on_event(event):

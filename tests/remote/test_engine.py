@@ -164,12 +164,10 @@ def test_an_image_is_sent_upright_in_its_place_without_its_metadata(driver, remo
     assert sent.size == load_image(photo, 10**6).size
 
 
-def test_a_text_model_refuses_a_new_image_and_names_an_earlier_one(driver, remote, loaded):
+def test_a_text_model_gets_an_earlier_image_by_name(driver, remote, loaded):
     loaded("termchat", meta={"vision": False})
     shown = Message.of("user", "See", (ImagePart("a.png", samples.encoded(samples.quadrants())),))
-    assert "cannot see a.png" in driver.ask(shown).error
-    reply = driver.ask(shown, Message.of("assistant", "Yes"), "And?")
-    assert "1 earlier image" in reply.of(NoticeRaised)[0].message
+    driver.ask(shown, Message.of("assistant", "Yes"), "And?")
     assert remote.requests[-1].body["messages"][0]["content"] == "[image: a.png]\nSee"
 
 
@@ -202,7 +200,7 @@ def test_a_change_in_mid_reply_is_said_to_wait(driver, remote, loaded):
 def test_a_draft_is_never_sent_and_local_only_commands_fail(driver, remote, loaded):
     loaded()
     sent, prompt = len(remote.requests), Prompt((Message.of("user", "unsent"),))
-    driver.engine.submit(Prepare(99, prompt))
-    assert "--n-probs" in driver.do(lambda id_: Score(id_, prompt, 5)).error
-    assert "template" in driver.do(lambda id_: Render(id_, prompt)).error
+    driver.engine.submit(Prepare(99, driver.model, prompt))
+    assert "--n-probs" in driver.do(lambda id_: Score(id_, driver.model, prompt, 5)).error
+    assert "template" in driver.do(lambda id_: Render(id_, driver.model, prompt)).error
     assert len(remote.requests) == sent

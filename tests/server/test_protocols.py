@@ -10,6 +10,7 @@ from termchat.core.message import Usage
 from termchat.core.protocol import (
     Cancel,
     Generate,
+    Load,
     PromptAccepted,
     ReplyFinished,
     RequestFailed,
@@ -17,7 +18,8 @@ from termchat.core.protocol import (
     TokenProbability,
 )
 from termchat.server import transport
-from tests.support.serving import client, server_over
+from tests.models import builders
+from tests.support.serving import Puppet, client, server_over
 
 OPENAI, CHAT, GENERATE = "/v1/chat/completions", "/api/chat", "/api/generate"
 HELLO = {"model": "tiny", "messages": [{"role": "user", "content": "Hello"}], "prompt": "Hello"}
@@ -175,3 +177,25 @@ def test_stopping_the_server_tells_an_open_request_why(puppet, later):
     with closing(http):
         assert "shutting down" in message_of(OPENAI, asked.result().text)
     assert puppet.closed
+
+
+def test_a_request_outranks_the_config_which_outranks_the_model(folders, later):
+    recommended = {f"general.sampling.{key}": 0.125 for key in ("temp", "top_p", "min_p")}
+    builders.model(folders.models / "tiny.gguf", recommended)
+    folders.config_file.write_text("sampling = { temperature = 0.2, top_p = 0.2 }")
+    with server_over(puppet := Puppet()) as url, client(url) as http:
+        asked = later(http.post, OPENAI, json=HELLO | {"temperature": 0.3, "cache_prompt": False})
+        puppet.load()
+        command = puppet.expect(Generate)
+        puppet.post(ReplyFinished(command.id, "stop"))
+        asked.result()
+    sampling = command.sampling
+    assert (sampling.temperature, sampling.top_p, sampling.min_p) == (0.3, 0.2, 0.125)
+    assert command.prompt.whole and not (command.replay or command.reuse)
+
+
+def test_a_failed_load_hides_the_models_folder(http, puppet, later):
+    asked = later(http.post, CHAT, json=HELLO)
+    load = puppet.expect(Load)
+    puppet.post(RequestFailed(load.id, TermchatError("model", f"{load.model.path} is cut short.")))
+    assert message_of(CHAT, asked.result().text) == "tiny.gguf is cut short."

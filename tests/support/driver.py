@@ -79,22 +79,24 @@ class Driver:
         return outcome
 
     def load(self, path, mmproj=None, watch=None, **options):
-        model = LocalModel(path.stem, path, mmproj, LoadOptions(**options))
+        self.model = model = LocalModel(path.stem, path, mmproj, LoadOptions(**options))
         return self.run(lambda id_: p.Load(id_, model), watch)
 
     def generate(self, prompt, *, watch=None, replay=False, reuse=True, **sampling):
         prompt = chat(prompt) if isinstance(prompt, str) else prompt
         settings = Sampling(**sampling)
-        return self.run(lambda id_: p.Generate(id_, prompt, settings, replay, reuse), watch)
+        return self.run(
+            lambda id_: p.Generate(id_, self.model, prompt, settings, replay, reuse), watch
+        )
 
     def prepare(self, prompt):
         """For a prompt of which some part is not computed yet. Waits until it is."""
-        self.run(lambda id_: p.Prepare(id_, prompt), until=p.PromptProgressed)
+        self.run(lambda id_: p.Prepare(id_, self.model, prompt), until=p.PromptProgressed)
         while (event := self._events.get(timeout=280)).fraction < 1:
             assert isinstance(event, p.PromptProgressed)
 
     def render(self, prompt):
-        return self.run(lambda id_: p.Render(id_, prompt)).end.text
+        return self.run(lambda id_: p.Render(id_, self.model, prompt)).end.text
 
     def after(self, count, kind, make):
         """A `watch` that submits `make(id)` on the `count`th event of a kind."""

@@ -51,7 +51,7 @@ def tokens(text: str) -> list[p.TokenProbability]:
 
 
 class ScriptedEngine:
-    """Keeps the protocol's order of commands, with no thread. Give `start` to the controller."""
+    """Keeps the protocol's order of commands, with no thread. Give `start` to the runtime."""
 
     def __init__(self) -> None:
         self.commands: list[p.Command] = []
@@ -65,6 +65,7 @@ class ScriptedEngine:
         self.on_submit = lambda command: None
         self.loaded: p.ModelInfo | None = None
         self._queue: deque[p.Command] = deque()
+        self._load: p.Load | None = None
         self._running: p.Command | None = None
         self._left: deque[p.TokenProbability] = deque()
         self._usage = Usage()
@@ -113,6 +114,7 @@ class ScriptedEngine:
             self.loaded = p.ModelInfo(spec.name, context, spec.mmproj is not None, "CPU")
         else:
             self.loaded = p.ModelInfo(spec.name, 0, True, "remote", frozenset({"min_p"}))
+        self._load = self._running
         self._end(p.ModelLoaded(self._running.id, self.loaded))
 
     def release(self, count: int = 1) -> None:
@@ -147,7 +149,8 @@ class ScriptedEngine:
             return
         self._running = command = self._queue.popleft()
         if isinstance(command, p.Unload):
-            self.loaded = None
+            if self._load and self._load.model == command.model:
+                self.loaded = None
             self._end(p.ModelUnloaded(command.id))
         elif isinstance(command, p.Load):
             self.loaded = None

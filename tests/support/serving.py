@@ -16,8 +16,9 @@ from pathlib import Path
 
 import httpx
 
-from termchat.chat.workspace import Flags, Workspace
 from termchat.core.protocol import Cancel, Generate, Load, ModelInfo, ModelLoaded
+from termchat.runtime.runtime import Runtime
+from termchat.runtime.workspace import Flags, Workspace
 from termchat.server.access import AccessPolicy
 from termchat.server.running import Server, listen, url_of
 from tests.support.peers import find_peer, free_port
@@ -114,7 +115,7 @@ class Puppet:
 def server_over(puppet: Puppet, *, model: str = "", key: str = "", capacity: int = 8):
     """termchat's server on a thread. Yields its URL."""
     workspace, access = Workspace(Flags(model=model)), AccessPolicy("127.0.0.1", key)
-    server = Server(workspace, access, puppet.start, capacity, print)
+    server = Server(Runtime(workspace, puppet.start, habits=False), access, capacity)
     with listen("127.0.0.1", 0) as listener:
         url = url_of(listener)
         thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)

@@ -3,11 +3,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from termchat.chat.controller import Chat
-from termchat.chat.workspace import Flags, Workspace
 from termchat.media import clipboard as system_clipboard
 from termchat.models import gpu
+from termchat.runtime.workspace import Flags, Workspace
 from termchat.ui.app import TermchatApp
+from termchat.ui.state.app import AppState
 from tests.support.scripted import ScriptedEngine, install
 from tests.ui.driving import User
 
@@ -35,8 +35,8 @@ def launch(folders, clipboard, hub, monkeypatch, tmp_path):
         folders.config_file.write_text(config)
         engine = ScriptedEngine()
         engine.hold_loads = hold_loads
-        chat = Chat(Workspace(Flags(model)), session, start_engine=engine.start)
-        app = TermchatApp(chat)
+        state = AppState(Workspace(Flags(model)), session, start_engine=engine.start)
+        app = TermchatApp(state)
         try:
             async with app.run_test(size=size, notifications=True) as pilot:
                 user = User(app, pilot, engine)
@@ -44,6 +44,6 @@ def launch(folders, clipboard, hub, monkeypatch, tmp_path):
                 await user.settle()
                 yield user
         finally:
-            chat.close()
+            state.close()
 
     return launch

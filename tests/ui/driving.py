@@ -11,7 +11,7 @@ from textual.keys import _character_to_key
 class User:
     def __init__(self, app, pilot, engine):
         self.app, self._pilot, self.engine = app, pilot, engine
-        self.chat, self.main = app.chat, app.main
+        self.state, self.main = app.state, app.main
 
     @property
     def strips(self):
@@ -23,7 +23,7 @@ class User:
 
     @property
     def texts(self):
-        return [message.text for message in self.chat.dialogue.conversation.branch()]
+        return [message.text for message in self.state.chat.conversation.branch()]
 
     @property
     def draft(self):
@@ -31,7 +31,7 @@ class User:
 
     @property
     def attached(self):
-        return [each.name for each in self.chat.dialogue.drafting.draft.attachments]
+        return [each.name for each in self.state.chat.composer.draft.attachments]
 
     @property
     def in_dialog(self):
@@ -88,9 +88,7 @@ class User:
     async def ask(self, text, reply="A"):
         self.engine.replies.append(reply)
         await self.enter(text)
-        await self.until(
-            lambda: self.texts[-1:] == [reply] and not self.chat.dialogue.exchange.reply
-        )
+        await self.until(lambda: self.texts[-1:] == [reply] and not self.state.chat.turn)
         await self.settle()
 
     async def begin(self, text, reply="one two three four"):

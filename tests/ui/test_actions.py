@@ -2,7 +2,7 @@ import pytest
 from textual.events import MouseDown, MouseUp
 
 from termchat.core.errors import TermchatError
-from termchat.ui.actions import ACTIONS
+from termchat.ui.actions import ACTIONS, Action
 from termchat.ui.keymap import Keymap
 from tests.support.samples import circle
 
@@ -42,7 +42,7 @@ async def test_every_action_is_safe(launch, tmp_path, state, size):
                 await user.press("escape")
             user.main.close_panel()
             user.app.clear_notifications()
-        user.main.perform(ACTIONS["quit"])
+        user.main.perform(Action.QUIT)
     assert user.app.return_code == 0
 
 
@@ -55,8 +55,8 @@ async def test_markup_and_escapes_are_shown_as_typed_everywhere(launch, tmp_path
 
     async with launch(size=(120, 30)) as user:
         await user.ask("Q", f"Reply {TRICKY}")
-        user.chat.archive.rename(None, f"Title {TRICKY}")
-        user.chat.tuning.set_system(TRICKY)
+        user.main.saved_chats.rename(None, f"Title {TRICKY}")
+        user.state.chat.settings.set_system(TRICKY)
         await shows(f"Title {SHOWN}", f"Reply {SHOWN}")
         for opening, expected in [
             ("/sampling", SHOWN),
@@ -140,11 +140,11 @@ def test_a_wrong_key_leaves_the_usual_one(keys, cause):
     keymap = Keymap(keys)
     (problem,) = keymap.problems
     assert cause in problem
-    assert keymap.action("ctrl+f", "composer") is ACTIONS["find"]
+    assert keymap.action("ctrl+f", "composer") is Action.FIND
 
 
 def test_a_key_is_taken_only_from_an_action_that_it_would_hide():
     keymap = Keymap({"edit": "enter", "find": "ctrl+n"})
-    assert keymap.action("enter", "message") is ACTIONS["edit"]
-    assert keymap.action("enter", "composer") is ACTIONS["send"]
-    assert keymap.label("new") == "/new"
+    assert keymap.action("enter", "message") is Action.EDIT
+    assert keymap.action("enter", "composer") is Action.SEND
+    assert keymap.label(ACTIONS["new"]) == "/new"

@@ -2,9 +2,9 @@ import json
 
 from textual.events import MouseDown, MouseMove, MouseUp
 
-from termchat.chat.inspection import Inspection
 from termchat.core.protocol import TokenProbability
 from termchat.ui.dialogs.inspector import Inspector
+from termchat.ui.state.inspection import Inspection
 from tests.support.samples import circle
 
 
@@ -135,7 +135,7 @@ async def test_a_sent_image_opens_at_full_size_until_it_goes_missing(launch, fol
         await user.enter("/view")
         await user.until(lambda: user.in_dialog and user.screen.count("▀") > 400)
     next(folders.sessions.glob("attachments/*")).unlink()
-    async with launch(user.chat.path) as user:
+    async with launch(user.state.chat.saver.path) as user:
         await user.sees("missing")
         await user.enter("/view")
         await user.sees("no image to show")

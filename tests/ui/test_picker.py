@@ -24,8 +24,8 @@ async def test_on_the_first_run_a_refused_starter_leaves_the_next_one_key_away(l
         await user.press("enter")
         await user.sees("gated", "❯ ↓ ggml-org/gemma")
         await user.press("enter")
-        await user.until(lambda: user.chat.model.info and not user.in_dialog)
-        assert user.chat.model.name == "ggml-org/gemma-4-E2B-it-GGUF:Q4_0"
+        await user.until(lambda: user.state.status.info and not user.in_dialog)
+        assert user.state.status.model == "ggml-org/gemma-4-E2B-it-GGUF:Q4_0"
 
 
 async def test_a_repository_is_listed_and_downloads_while_the_chat_goes_on(launch, hub):
@@ -45,7 +45,7 @@ async def test_a_repository_is_listed_and_downloads_while_the_chat_goes_on(launc
         await user.sees("downloading")
         hold.set()
         await user.sees("org/tiny:Q4_K_M is downloaded")
-        assert user.chat.model.name == "plain"
+        assert user.state.status.model == "plain"
 
 
 async def test_a_download_is_paused_and_then_offered_for_use(launch, hub):
@@ -65,7 +65,7 @@ async def test_a_download_is_paused_and_then_offered_for_use(launch, hub):
         await user.press("enter")
         await user.until(lambda: "termchat" in user.line("❯ org/tiny"))
         await user.press("enter")
-        await user.until(lambda: user.chat.model.name == "org/tiny:Q8_0")
+        await user.until(lambda: user.state.status.model == "org/tiny:Q8_0")
 
 
 async def test_an_unknown_repository_is_named(launch):
@@ -82,7 +82,7 @@ async def test_the_filter_is_fuzzy_and_the_last_used_comes_first(launch):
         await user.sees("❯ plain")
         assert all(fact in user.line("seeing") for fact in ("kB", "Q4_K_M", "4k", "vision", "fits"))
         await user.enter("seing")
-        await user.until(lambda: user.chat.model.info and user.chat.model.name == "seeing")
+        await user.until(lambda: user.state.status.info and user.state.status.model == "seeing")
         await user.press("ctrl+l")
         await user.sees("❯ seeing")
 
@@ -99,7 +99,7 @@ async def test_a_load_option_is_remembered_for_its_model(launch):
         await user.until(lambda: len(user.engine.of(Load)) == 2)
         options = user.engine.of(Load)[-1].model.options
         assert (options.ctx, options.threads) == (2048, 3)
-        assert user.chat.shelf.options("seeing").ctx == 0
+        assert user.state.resolver.options("seeing").ctx == 0
 
 
 async def test_browsing_to_a_file_that_is_no_model_says_so(launch, tmp_path):
@@ -125,6 +125,8 @@ async def test_a_remotes_models_are_marked_and_what_it_lacks_is_dimmed(launch):
             await user.press("ctrl+l")
             await user.until(lambda: "remote" in user.line("big@box"))
             await user.enter("big@box")
-            await user.until(lambda: user.chat.model.info and user.chat.model.name == "big@box")
+            await user.until(
+                lambda: user.state.status.info and user.state.status.model == "big@box"
+            )
             await user.press("ctrl+s")
             await user.until(lambda: user.main.sampling.form.controls["min_p"].dimmed)

@@ -32,7 +32,7 @@ async def test_a_slider_takes_steps_a_typed_value_and_a_reset(launch):
         for keys, value in steps:
             await user.press(*keys)
             await user.until(lambda value=value: value in user.line("Temperature"))
-            assert user.chat.tuning.sampling.temperature == float(value)
+            assert user.state.chat.settings.values.sampling.temperature == float(value)
         await user.enter("1.5")
         await user.sees("top_k must be a whole number", "‹ Custom ›", "1.00")
         await user.press("escape")
@@ -43,14 +43,17 @@ async def test_a_slider_follows_a_click_and_a_drag(launch):
     async with launch() as user:
         await open_at(user, "temperature")
         await user.click("Top-p", right=LABEL_WIDTH)
-        assert user.chat.tuning.sampling.top_p == 0
+        assert user.state.chat.settings.values.sampling.top_p == 0
         x, y = user.at("Top-p")
         await user.mouse(MouseDown, x + LABEL_WIDTH + 7, y)
-        await user.until(lambda: 0.4 < user.chat.tuning.sampling.top_p < 0.6)
+        await user.until(lambda: 0.4 < user.state.chat.settings.values.sampling.top_p < 0.6)
         await user.mouse(MouseMove, 79, y + 1)
         await user.mouse(MouseUp, 79, y + 1)
         await user.mouse(MouseMove, x + LABEL_WIDTH, y)
-        assert (user.chat.tuning.sampling.top_p, user.chat.tuning.sampling.min_p) == (1, 0.05)
+        assert (
+            user.state.chat.settings.values.sampling.top_p,
+            user.state.chat.settings.values.sampling.min_p,
+        ) == (1, 0.05)
 
 
 async def test_every_slider_can_walk_to_both_of_its_ends(launch):
@@ -101,7 +104,7 @@ async def test_presets_are_stepped_through_and_saved(launch):
         await user.press("enter")
         await user.enter("Mine")
         await user.sees("‹ Mine ›")
-        assert user.chat.tuning.presets()["Mine"] == {"temperature": 0.85}
+        assert user.state.chat.settings.presets()["Mine"] == {"temperature": 0.85}
 
 
 async def test_the_open_panel_follows_a_change_of_model(launch, folders):
@@ -121,13 +124,18 @@ async def test_the_system_prompt_and_thinking_are_edited_here(launch):
         await user.sees("Be↵brief")
         await user.press("delete", "down", "left")
         await user.sees("‹ off ›")
-        assert (user.chat.tuning.system, user.chat.tuning.think) == ("Be", False)
+        assert (user.state.chat.settings.values.system, user.state.chat.settings.values.think) == (
+            "Be",
+            False,
+        )
 
 
 async def test_stop_sequences_come_back_from_their_editor_as_they_were(launch):
     async with launch() as user:
-        user.chat.tuning.set("stop", ["\n\n", "C:\\new"])
+        user.state.chat.settings.set("stop", ["\n\n", "C:\\new"])
         await open_at(user, "stop")
         await user.press("enter", "ctrl+j")
         await user.enter("User:")
-        await user.until(lambda: user.chat.tuning.sampling.stop == ("\n\n", "C:\\new", "User:"))
+        await user.until(
+            lambda: user.state.chat.settings.values.sampling.stop == ("\n\n", "C:\\new", "User:")
+        )

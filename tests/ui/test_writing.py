@@ -117,8 +117,8 @@ async def test_a_large_paste_becomes_a_document_and_arrives_whole(launch):
         await user.paste(text)
         await user.sees("pasted text", "800 kB")
         await user.ask("Why?")
-        (file,) = user.chat.dialogue.conversation.branch()[0].attachments
-        assert user.chat.dialogue.session.locate(file).source.read_text() == text
+        (file,) = user.state.chat.conversation.branch()[0].attachments
+        assert user.state.chat.saver.locate(file).source.read_text() == text
 
 
 async def test_an_image_for_a_text_model_offers_the_vision_models(launch, tmp_path):
@@ -129,7 +129,7 @@ async def test_an_image_for_a_text_model_offers_the_vision_models(launch, tmp_pa
         assert "SmolLM2" not in user.screen
         await user.press("enter")
         await user.ask("", "Red")
-        assert (user.texts, user.chat.model.name) == (["Colour?", "Red"], "seeing")
+        assert (user.texts, user.state.model.name) == (["Colour?", "Red"], "seeing")
 
 
 @pytest.mark.parametrize(
@@ -154,9 +154,9 @@ async def test_the_editor_gets_the_draft(launch, monkeypatch, tmp_path, script, 
 async def test_a_reply_is_saved_while_the_editor_is_open(launch, monkeypatch):
     def edit(text):
         user.engine.release()
-        wait_for(lambda: "one two three" in user.chat.path.read_text())
+        wait_for(lambda: "one two three" in user.state.chat.saver.path.read_text())
         user.engine.fail(TermchatError("engine", "Failed."))
-        wait_for(lambda: not user.chat.dialogue.drafting.waiting)
+        wait_for(lambda: not user.state.chat.composer.waiting)
         return f"{text} more".encode()
 
     monkeypatch.setattr(editor, "edit", edit)

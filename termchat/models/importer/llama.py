@@ -24,7 +24,7 @@ _RECOMMENDATIONS: dict[str, tuple[str, type[int | float]]] = {
 
 
 @dataclass(frozen=True)
-class _Shape:
+class _Dimensions:
     """A Llama model's dimensions, from its config.json."""
 
     layers: int
@@ -57,11 +57,11 @@ def check_config(config: Json) -> None:
         raise UnsupportedError("it uses interleaved rotary embeddings")
     if (scaling := _rope(config)["rope_type"]) not in ("default", "linear", "llama3"):
         raise UnsupportedError(f"it uses {one_line(str(scaling), 40)} RoPE scaling")
-    _Shape.of(config)
+    _Dimensions.of(config)
 
 
 def plan_text_model(folder: Path, config: Json, prefix: str, tied: bool) -> ImportPlan:
-    shape, rope = _Shape.of(config), _rope(config)
+    shape, rope = _Dimensions.of(config), _rope(config)
     settings: dict[str, Setting] = {
         "context_length": count(config, "max_position_embeddings", 2048),
         "embedding_length": shape.width,
@@ -117,7 +117,7 @@ def _recommended_sampling(generation: Json) -> dict[str, Setting]:
     }
 
 
-def _tensors(shape: _Shape, config: Json, prefix: str, tied: bool) -> Iterator[PlannedTensor]:
+def _tensors(shape: _Dimensions, config: Json, prefix: str, tied: bool) -> Iterator[PlannedTensor]:
     width, hidden = shape.width, shape.hidden
     queries, keys = shape.heads * shape.head_size, shape.kv_heads * shape.head_size
     projections = (

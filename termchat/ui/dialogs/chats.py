@@ -8,12 +8,13 @@ from itertools import islice
 from textual import work
 from textual.app import ComposeResult
 
-from termchat.chat.controller import Chat
 from termchat.core.text import counted
 from termchat.store.search import Hit
 from termchat.ui.dialogs.base import Picker
 from termchat.ui.dialogs.prompts import LineDialog
 from termchat.ui.failures import reporting
+from termchat.ui.state.app import AppState
+from termchat.ui.state.saved_chats import SavedChats
 from termchat.ui.text import Styled, fitted
 from termchat.ui.transcript.labels import short_model
 from termchat.ui.widgets.label import Label
@@ -34,9 +35,9 @@ class ChatList(Picker[Hit, tuple[Hit, str]]):
         ("^Z", "undo"),
     )
 
-    def __init__(self, chat: Chat, typed: str = "") -> None:
+    def __init__(self, state: AppState, saved: SavedChats, typed: str = "") -> None:
         super().__init__("Conversations", "Type to search all conversations", typed)
-        self._chat, self._archive = chat, chat.archive
+        self._state, self._saved = state, saved
         self._details = Label(id="preview")
 
     def content(self) -> ComposeResult:
@@ -45,7 +46,13 @@ class ChatList(Picker[Hit, tuple[Hit, str]]):
 
     def describe(self, item: Hit, width: int) -> Sequence[Styled]:
         summary, room = item.summary, width - _WHEN_WIDTH
-        style = "$error" if summary.problem else "bold" if summary.path == self._chat.path else ""
+        style = (
+            "$error"
+            if summary.problem
+            else "bold"
+            if summary.path == self._state.chat.saver.path
+            else ""
+        )
         when = (_when(summary.updated).rjust(_WHEN_WIDTH), "$muted")
         split = room * 2 // 5 if item.snippet else room * 3 // 5
         rest = item.snippet or ("cannot be opened" if summary.problem else summary.preview)
@@ -59,7 +66,7 @@ class ChatList(Picker[Hit, tuple[Hit, str]]):
         self.rows.empty = "Searching…"
         self.rows.show([])
         empty = "Nothing matches." if typed.strip() else "No conversation has been saved yet."
-        self._fill(self._archive.hits(typed), index, empty)
+        self._fill(self._saved.hits(typed), index, empty)
 
     def choose(self, item: Hit) -> None:
         self.finish((item, self.field.value.strip()))
@@ -93,22 +100,22 @@ class ChatList(Picker[Hit, tuple[Hit, str]]):
 
     def _rename(self, hit: Hit, title: str) -> None:
         with reporting(self):
-            self._archive.rename(hit.summary.path, title)
+            self._saved.rename(hit.summary.path, title)
         self.filter(self.field.value, self.rows.index)
 
     def _export(self, hit: Hit, typed: str) -> None:
         with reporting(self):
-            self.notify(f"Exported to {self._archive.export(hit.summary.path, typed)}.")
+            self.notify(f"Exported to {self._saved.export(hit.summary.path, typed)}.")
 
     def _trash(self, hit: Hit) -> None:
         with reporting(self):
-            self._archive.trash(hit.summary.path)
+            self._saved.trash(hit.summary.path)
             self.notify(f"Moved to the trash: {hit.summary.title}. Ctrl+Z brings it back.")
         self.filter(self.field.value, self.rows.index)
 
     def _restore(self) -> None:
         with reporting(self):
-            if self._archive.restore() is None:
+            if self._saved.restore() is None:
                 self.notify("There is no deletion to undo.")
         self.filter(self.field.value, self.rows.index)
 

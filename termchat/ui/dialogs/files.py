@@ -8,10 +8,17 @@ from textual import work
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
-from termchat.chat.browsing import PARENT, Item, filtered, glimpse, interpret, read_folder
 from termchat.core.errors import TermchatError
 from termchat.media.paths import typed_files
 from termchat.ui.dialogs.base import Picker
+from termchat.ui.state.file_browser import (
+    PARENT,
+    FolderEntry,
+    filtered,
+    glimpse,
+    interpret,
+    read_folder,
+)
 from termchat.ui.text import Styled, fitted, tail
 from termchat.ui.widgets.label import Label
 from termchat.ui.widgets.picture import Picture
@@ -19,14 +26,14 @@ from termchat.ui.widgets.picture import Picture
 _PREVIEW_AFTER_S = 0.08  # so that running through a list decodes nothing
 
 
-class FileDialog(Picker[Item, list[Path]]):
+class FileDialog(Picker[FolderEntry, list[Path]]):
     HINTS = (("Enter", "choose"), ("Tab", "mark"), ("Bksp", "up"), ("Ctrl+T", "hidden files"))
 
     def __init__(self, title: str, folder: Path) -> None:
         super().__init__(title, "Type to filter, or type a path")
         self._title, self._folder = title, folder
         self._listed: Path | None = None
-        self._items: list[Item] = []
+        self._items: list[FolderEntry] = []
         self._marked: list[Path] = []
         self._hidden = self._choose_when_listed = False
         self._picture, self._caption = Picture(), Label(id="caption")
@@ -39,7 +46,7 @@ class FileDialog(Picker[Item, list[Path]]):
                 yield self._caption
                 yield self._picture
 
-    def describe(self, item: Item, width: int) -> Sequence[Styled]:
+    def describe(self, item: FolderEntry, width: int) -> Sequence[Styled]:
         if item.folder:
             return [(fitted(f"{item.name}/", width), "$primary")]
         marked = self._path(item) in self._marked
@@ -60,7 +67,7 @@ class FileDialog(Picker[Item, list[Path]]):
         marked = f" · {len(self._marked)} marked" if self._marked else ""
         self.retitle(f"{self._title} · {tail(str(folder), 44)}{marked}")
 
-    def choose(self, item: Item) -> None:
+    def choose(self, item: FolderEntry) -> None:
         if item.folder:
             self._enter(self._path(item))
         else:
@@ -91,7 +98,7 @@ class FileDialog(Picker[Item, list[Path]]):
         self._caption.say()
         self._preview(self.rows.current)
 
-    def _path(self, item: Item) -> Path:
+    def _path(self, item: FolderEntry) -> Path:
         folder = self._listed or self._folder
         return folder.parent if item is PARENT else folder / item.name
 
@@ -100,7 +107,7 @@ class FileDialog(Picker[Item, list[Path]]):
         self.field.put("")
         self.filter("")
 
-    def _mark(self, item: Item) -> None:
+    def _mark(self, item: FolderEntry) -> None:
         if item.folder:
             self._enter(self._path(item))
             return
@@ -124,7 +131,7 @@ class FileDialog(Picker[Item, list[Path]]):
             self.pressed("enter")
 
     @work(exclusive=True, group="preview")
-    async def _preview(self, item: Item | None) -> None:
+    async def _preview(self, item: FolderEntry | None) -> None:
         if item and not item.folder:
             await asyncio.sleep(_PREVIEW_AFTER_S)
             image, caption = await asyncio.to_thread(glimpse, self._path(item))

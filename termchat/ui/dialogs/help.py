@@ -34,7 +34,7 @@ class Help(Dialog[None]):
             parts.append((f"{heading}\n", "bold"))
             for action in (action for action in ACTIONS.values() if action.scope == scope):
                 command = action.id if scope == "composer" else f"{action.slash} {action.argument}"
-                keys = (fitted(self._keymap.labels(action.id), 20), "$primary")
+                keys = (fitted(self._keymap.labels(action), 20), "$primary")
                 parts += [keys, fitted(action.title, 37), (f"{command.strip()}\n", "$muted")]
             parts.append("\n")
         with VerticalScroll():

@@ -10,10 +10,10 @@ from textual.content import Content
 from textual.geometry import clamp
 from textual.widget import Widget
 
-from termchat.chat.inspection import Inspection
 from termchat.core.protocol import TokenProbability
 from termchat.core.text import printable
 from termchat.ui.dialogs.base import Dialog
+from termchat.ui.state.inspection import Inspection
 from termchat.ui.text import Styled, bar, fitted, percent, styled, token_label
 from termchat.ui.transcript.labels import short_model
 from termchat.ui.widgets.label import Label

@@ -7,16 +7,16 @@ from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from termchat.chat.choosing import Choosing
-from termchat.chat.controller import Chat
-from termchat.chat.listing import Offer
-from termchat.chat.updates import DownloadEnded, StatusChanged, Update
 from termchat.core.errors import TermchatError
 from termchat.core.loading import LOADING
 from termchat.core.text import byte_size
 from termchat.ui.dialogs.base import Picker
 from termchat.ui.dialogs.files import FileDialog
 from termchat.ui.dialogs.prompts import LineDialog
+from termchat.ui.state.app import AppState
+from termchat.ui.state.model_listing import ModelRow
+from termchat.ui.state.model_picker import ModelPickerState
+from termchat.ui.state.updates import DownloadEnded, Status, Update
 from termchat.ui.text import Styled, fitted, meter
 from termchat.ui.transcript.labels import short_model
 from termchat.ui.widgets.controls import Control, control_for
@@ -28,16 +28,16 @@ _FACTS_WIDTH = 46
 _TONES = {"plain": "", "aside": "$muted", "warning": "$warning", "error": "$error"}
 
 
-class ModelPicker(Picker[Offer, str]):
+class ModelPicker(Picker[ModelRow, str]):
     """Gives the name of the model to use."""
 
     HINTS = (("Enter", "use or download"), ("Tab", "load options"))
 
-    def __init__(self, chat: Chat, reason: str = "", *, vision: bool = False) -> None:
+    def __init__(self, state: AppState, reason: str = "", *, vision: bool = False) -> None:
         title = "Vision models" if vision else "Models"
         super().__init__(title, "Type to filter, or give a repository: org/name")
-        self._chat = chat
-        self._choosing = Choosing(chat, reason, self._show_news, vision=vision)
+        self._state = state
+        self._picker = ModelPickerState(state, reason, self._show_news, vision=vision)
         self._wanted = ""
         """The name to put the cursor on, once it is listed."""
         self._notice, self._details = Label(id="notice"), Label(id="details")
@@ -52,18 +52,18 @@ class ModelPicker(Picker[Offer, str]):
             yield self._form
 
     def on_mount(self) -> None:
-        self._choosing.refresh()
+        self._picker.refresh()
         self._show_news()
 
-    def describe(self, item: Offer, width: int) -> Sequence[Styled]:
+    def describe(self, item: ModelRow, width: int) -> Sequence[Styled]:
         name = item.name.removesuffix(f":{item.quantisation}")
         room = max(width - _FACTS_WIDTH, 12)
         if len(name) >= room - 2 and item.kind != "repository":
             name = name.rpartition("/")[2]
         mark = {"download": "↓ ", "repository": "→ "}.get(item.kind, "")
-        style = "bold" if item.name == self._chat.model.name else ""
+        style = "bold" if item.name == self._state.status.model else ""
         label = (fitted(mark + name, room), style)
-        if progress := self._chat.downloads.active.get(item.name):
+        if progress := self._state.downloads.active.get(item.name):
             return [
                 label,
                 " ",
@@ -77,19 +77,19 @@ class ModelPicker(Picker[Offer, str]):
         return [label, (facts, "$muted"), verdict, (fitted(item.source, 11), "$muted")]
 
     def filter(self, typed: str, keep: str = "") -> None:
-        found = self._choosing.offers(typed)
-        names = [offer.name for offer in found]
-        preferred = next((offer.name for offer in found if offer.preferred), "")
+        found = self._picker.rows(typed)
+        names = [row.name for row in found]
+        preferred = next((row.name for row in found if row.preferred), "")
         name = next((name for name in (self._wanted, keep, preferred) if name in names), None)
         self._wanted = "" if name == self._wanted else self._wanted
-        self.rows.empty = "Nothing matches." if self._choosing.ready else "Looking for models…"
+        self.rows.empty = "Nothing matches." if self._picker.ready else "Looking for models…"
         self.rows.show(found, names.index(name) if name else 0)
 
-    def choose(self, item: Offer) -> None:
+    def choose(self, item: ModelRow) -> None:
         if item.kind == "download":
-            self._choosing.download(item.name)
+            self._picker.download(item.name)
         elif item.kind == "repository":
-            self._choosing.look_up(item.name)
+            self._picker.look_up(item.name)
         elif item.kind == "browse":
             dialog = FileDialog("Model file", Path.cwd())
             self.app.push_screen(dialog, lambda paths: self._use(str(paths[0])) if paths else None)
@@ -104,26 +104,26 @@ class ModelPicker(Picker[Offer, str]):
         return super().pressed(key)
 
     def observe(self, update: Update) -> None:
-        if isinstance(update, StatusChanged):
+        if isinstance(update, Status):
             self.rows.refresh()
             self._show_details()
         elif isinstance(update, DownloadEnded) and isinstance(update.result, TermchatError):
-            self._choosing.say(update.result.message, "error")
+            self._picker.say(update.result.message, "error")
             if self.rows.current and self.rows.current.name == update.reference:
                 self.rows.move_to(self.rows.index + 1)  # so the next choice is one key away
-        elif isinstance(update, DownloadEnded) and self._chat.model.choice is None:
+        elif isinstance(update, DownloadEnded) and self._state.model is None:
             self.finish()
         elif isinstance(update, DownloadEnded):
             if self.rows.current and self.rows.current.name == update.reference:
                 self._wanted = str(update.result)
                 self.field.put("")
-            self._choosing.refresh()
+            self._picker.refresh()
 
     def on_row_list_moved(self) -> None:
-        offer = self.rows.current
-        self._form.display = bool(offer and offer.entry)
-        if offer and offer.entry:
-            self._form.show(vars(self._chat.shelf.options(offer.name)))
+        row = self.rows.current
+        self._form.display = bool(row and row.entry)
+        if row and row.entry:
+            self._form.show(vars(self._state.resolver.options(row.name)))
         self._show_details()
 
     def on_descendant_focus(self, _: events.DescendantFocus) -> None:
@@ -133,46 +133,46 @@ class ModelPicker(Picker[Offer, str]):
         self._set_option(event.name, event.value)
 
     def on_control_opened(self, event: Control.Opened) -> None:
-        row = LOADING[event.name]
-        question = LineDialog(row.label, str(self._form.controls[row.name].value), row.help)
+        option = LOADING[event.name]
+        question = LineDialog(
+            option.label, str(self._form.controls[option.name].value), option.help
+        )
         self.app.push_screen(
-            question, lambda text: None if text is None else self._set_option(row.name, text)
+            question, lambda text: None if text is None else self._set_option(option.name, text)
         )
 
     def _set_option(self, name: str, value: object) -> None:
-        if offer := self.rows.current:
-            self._choosing.set_option(offer, name, value)
+        if row := self.rows.current:
+            self._picker.set_option(row, name, value)
 
     def _use(self, name: str) -> None:
-        if self._choosing.usable(name):
+        if self._picker.usable(name):
             self.finish(name)
 
     def _show_news(self) -> None:
         if self.is_attached:  # an answer can come after the picker has closed
-            text, tone = self._choosing.notice
+            text, tone = self._picker.notice
             self._notice.display = bool(text)
             self._notice.say((text, _TONES[tone]))
             self.filter(self.field.value, self.rows.current.name if self.rows.current else "")
 
     def _show_details(self) -> None:
-        offer = self.rows.current
-        parts: list[Styled] = (
-            [(f"{short_model(offer.name)}\n", "bold"), offer.note] if offer else []
-        )
-        if offer and (progress := self._chat.downloads.active.get(offer.name)):
+        row = self.rows.current
+        parts: list[Styled] = [(f"{short_model(row.name)}\n", "bold"), row.note] if row else []
+        if row and (progress := self._state.downloads.active.get(row.name)):
             parts[1:] = [
                 progress.describe(),
                 ("\nEnter pauses. Esc lets it go on behind.", "$muted"),
             ]
-        elif offer and offer.kind == "download":
-            parts.append(("\n" * bool(offer.note) + "Enter downloads it.", "$muted"))
+        elif row and row.kind == "download":
+            parts.append(("\n" * bool(row.note) + "Enter downloads it.", "$muted"))
         elif isinstance(self.focused, Control):
             parts.append((f"\n{self.focused.row.help}", "$primary"))
-        elif offer and offer.entry:
-            header = offer.entry.header
+        elif row and row.entry:
+            header = row.entry.header
             billions = header.parameters / 1e9
             count = f"{billions:.1f}B" if billions >= 1 else f"{billions * 1000:.0f}M"
             parts.append(
-                (f"\n{header.architecture}, {count} parameters\n{offer.entry.path}", "$muted")
+                (f"\n{header.architecture}, {count} parameters\n{row.entry.path}", "$muted")
             )
         self._details.say(*parts)

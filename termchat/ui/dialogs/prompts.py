@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from textual import events
 from textual.app import ComposeResult
 
-from termchat.chat.matching import fuzzy
 from termchat.ui.dialogs.base import Dialog, Picker
+from termchat.ui.state.fuzzy import fuzzy
 from termchat.ui.text import Styled, fitted
 from termchat.ui.widgets.composer import Composer
 from termchat.ui.widgets.field import Field

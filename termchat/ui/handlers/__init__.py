@@ -1,1 +1,1 @@
-"""A method for each action of the registry, which asks what it must and calls the controller."""
+"""A method for each action, which asks the user what it must and then changes the state."""

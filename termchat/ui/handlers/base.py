@@ -3,25 +3,26 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from termchat.chat.dialogue import Dialogue
+from termchat.core.message import Attachment
 from termchat.ui.failures import reporting
+from termchat.ui.state.chat import ChatState
+from termchat.ui.view import ChatView
 
 if TYPE_CHECKING:
     from termchat.ui.dialogs.base import Dialog
-    from termchat.ui.screen import ChatScreen
 
 _T = TypeVar("_T")
 
 
 class Handlers:
-    """A subclass handles the action `x` with a method `do_x`, which may take an argument."""
+    """A group of actions. `ui/screen.py` says which method handles which."""
 
-    def __init__(self, screen: "ChatScreen") -> None:
-        self.screen, self.chat = screen, screen.chat
+    def __init__(self, screen: ChatView) -> None:
+        self.screen, self.state = screen, screen.state
 
     @property
-    def dialogue(self) -> Dialogue:
-        return self.chat.dialogue
+    def chat(self) -> ChatState:
+        return self.state.chat
 
     def ask(self, dialog: "Dialog[_T]", then: Callable[[_T], object]) -> None:
         """Open a dialog, and act on its result unless it was dismissed."""
@@ -30,6 +31,7 @@ class Handlers:
             if result is not None:
                 with reporting(self.screen):
                     then(result)
+                self.state.publish_status()
 
         self.screen.app.push_screen(dialog, answered)
 
@@ -44,10 +46,15 @@ class Handlers:
         else:
             self.ask(LineDialog(title, value, note), then)
 
-    def copy(self, text: str, what: str) -> None:
+    def copy_text(self, text: str, what: str) -> None:
         """OSC 52 reaches the user's own machine over SSH; pyperclip serves terminals without it."""
         from termchat.media.clipboard import copy_text
 
         self.screen.app.copy_to_clipboard(text)
-        self.chat.link.background(lambda: copy_text(text), lambda _: None)
+        self.state.pump.background(lambda: copy_text(text), lambda _: None)
         self.screen.notify(f"Copied {what}.", timeout=2)
+
+    def preview(self, image: Attachment) -> None:
+        from termchat.ui.dialogs.preview import Preview
+
+        self.screen.app.push_screen(Preview(self.screen.app, image))

@@ -1,46 +1,46 @@
 """The actions on the model."""
 
-from termchat.chat.updates import ContextOutgrown
 from termchat.ui.handlers.base import Handlers
+from termchat.ui.state.updates import ContextOutgrown
 
 
-class Models(Handlers):
-    def do_model(self, name: str = "") -> None:
+class ModelHandlers(Handlers):
+    def model(self, name: str = "") -> None:
         if name:
-            self.chat.use_model(name)
+            self.state.use_model(name)
         else:
             self.pick()
 
-    def do_unload(self) -> None:
-        self.chat.unload()
+    def unload(self) -> None:
+        self.state.unload()
         self.screen.notify("The model's memory is free. Your next message loads it again.")
 
-    def do_enlarge(self) -> None:
-        if size := self.chat.model.larger_context(0):
-            self.chat.enlarge_context(size)
+    def enlarge(self) -> None:
+        if size := self.state.model and self.state.model.larger_context(0):
+            self.state.enlarge_context(size)
             self.screen.notify(f"The context now holds {size:,} tokens.")
         else:
             self.screen.notify("This needs a loaded local model, and room in it and in memory.")
 
-    def do_sampling(self) -> None:
+    def sampling(self) -> None:
         self.screen.call_next(self.screen.toggle_sampling)
 
-    def do_system(self, text: str = "") -> None:
+    def system(self, text: str = "") -> None:
         from termchat.ui.dialogs.prompts import TextDialog
 
-        tuning = self.chat.tuning
+        settings = self.chat.settings
         if text:
-            tuning.set_system(text)
+            settings.set_system(text)
             self.screen.notify("The system prompt is set.", timeout=2)
         else:
             note = "Instructions that come before the conversation."
-            self.ask(TextDialog("System prompt", tuning.system, note), tuning.set_system)
+            self.ask(TextDialog("System prompt", settings.values.system, note), settings.set_system)
 
     def pick(self, reason: str = "", *, vision: bool = False) -> None:
         from termchat.ui.dialogs.models import ModelPicker
 
         if not isinstance(self.screen.app.screen, ModelPicker):
-            self.ask(ModelPicker(self.chat, reason, vision=vision), self.chat.use_model)
+            self.ask(ModelPicker(self.state, reason, vision=vision), self.state.use_model)
 
     def offer_larger_context(self, outgrown: ContextOutgrown) -> None:
         from termchat.ui.dialogs.prompts import ConfirmDialog
@@ -49,4 +49,4 @@ class Models(Handlers):
         dialog = ConfirmDialog(
             "The context is full", problem, f"enlarge it to {outgrown.size:,} and go on"
         )
-        self.ask(dialog, lambda _: self.chat.enlarge_and_go_on(outgrown))
+        self.ask(dialog, lambda _: self.state.enlarge_and_go_on(outgrown))

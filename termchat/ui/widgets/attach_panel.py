@@ -1,17 +1,17 @@
 """The draft's attachments, each with its thumbnail, tag, size and cost."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal, HorizontalScroll
-from textual.message import Message as Event
+from textual.message import Message
 
-from termchat.chat.drafting import image_number, measure
-from termchat.core.message import Attachment, Message
+from termchat.core.message import Attachment, DocumentPart
 from termchat.core.text import counted
+from termchat.ui.state.composer import image_number, measure
 from termchat.ui.text import fitted
 from termchat.ui.widgets.label import Label
 from termchat.ui.widgets.picture import Picture
@@ -27,15 +27,19 @@ _NAME_WIDTH = 24
 
 
 class Chip(Horizontal, can_focus=True):
+    """One attachment of the draft."""
+
     @dataclass
-    class Wanted(Event):
+    class Wanted(Message):
         intent: Intent
         index: int
 
-    def __init__(self, draft: Message, index: int, file: Attachment | None) -> None:
+    def __init__(
+        self, attachments: Sequence[Attachment], index: int, file: Attachment | None
+    ) -> None:
         super().__init__()
         self._index, self._file = index, file
-        self._attachment, self._number = draft.attachments[index], image_number(draft, index)
+        self._attachment, self._number = attachments[index], image_number(attachments, index)
         self._size_text = measure(file)
         self._label = Label(classes="label")
 
@@ -46,9 +50,11 @@ class Chip(Horizontal, can_focus=True):
         yield Label(("✕", "$muted"), classes="remove")
 
     def show_cost(self, tokens: int | None) -> None:
+        encoding = self._attachment.encoding if isinstance(self._attachment, DocumentPart) else ""
+        kind = (encoding or "document") if self._number is None else f"[img-{self._number}]"
         self._label.say(
             (fitted(self._attachment.name, _NAME_WIDTH).rstrip() + "\n", "bold"),
-            ("document" if self._number is None else f"[img-{self._number}]", "$primary"),
+            (kind, "$primary"),
             (f" {self._size_text}\n", "$muted"),
             ("" if tokens is None else counted(tokens, "token"), "$muted"),
         )
@@ -76,12 +82,14 @@ class AttachPanel(HorizontalScroll, can_focus=False, inherit_bindings=False):
         self.chips: list[Chip] = []
         self.display = False
 
-    def show(self, draft: Message, costs: dict[str, int]) -> None:
-        """`costs` has the tokens of those that the engine has measured, by path."""
-        if draft.attachments != self._shown:
-            self._shown, self.display = draft.attachments, bool(draft.attachments)
+    def show(self, attachments: tuple[Attachment, ...]) -> None:
+        if attachments != self._shown:
+            self._shown, self.display = attachments, bool(attachments)
             self.remove_children()
-            self.chips = [Chip(draft, i, self._locate(a)) for i, a in enumerate(self._shown)]
+            self.chips = [Chip(attachments, i, self._locate(a)) for i, a in enumerate(attachments)]
             self.mount_all(self.chips)
+
+    def show_costs(self, costs: Mapping[str, int]) -> None:
+        """The tokens of those that the engine has measured, by path."""
         for chip, attachment in zip(self.chips, self._shown, strict=True):
             chip.show_cost(costs.get(attachment.path))

@@ -1,104 +1,97 @@
 """The title above the conversation, and the status line below it."""
 
 import re
+from typing import Literal
 
 from rich.cells import cell_len
 
-from termchat.chat.controller import Chat
 from termchat.core.text import counted
+from termchat.ui.actions import Action
 from termchat.ui.keymap import Keymap
+from termchat.ui.state.updates import Status
 from termchat.ui.text import Styled, fitted, hints, meter
 from termchat.ui.transcript.labels import short_model
 from termchat.ui.widgets.label import Label
 
+Focus = Literal["composer", "message", "chip", "panel"]
 _METER = 8
 _NEARLY_FULL = 0.75
 _HINTS = {
-    "idle": {"attach": "attach", "model": "model", "sampling": "sampling", "chats": "chats"},
-    "busy": {"stop": "stop", "sampling": "sampling"},
-    "editing": {"send": "send as a new branch", "stop": "cancel"},
-    "message": {
-        "copy": "copy",
-        "edit": "edit",
-        "retry": "retry",
-        "continue": "continue",
-        "inspect": "inspect",
-        "delete": "delete",
-        "stop": "back",
-        "copy_code": "code",
+    "idle": {
+        Action.ATTACH: "attach",
+        Action.MODEL: "model",
+        Action.SAMPLING: "sampling",
+        Action.CHATS: "chats",
     },
-    "panel": {"stop": "close"},
+    "busy": {Action.STOP: "stop", Action.SAMPLING: "sampling"},
+    "editing": {Action.SEND: "send as a new branch", Action.STOP: "cancel"},
+    "message": {
+        Action.COPY: "copy",
+        Action.EDIT: "edit",
+        Action.RETRY: "retry",
+        Action.CONTINUE: "continue",
+        Action.INSPECT: "inspect",
+        Action.DELETE: "delete",
+        Action.STOP: "back",
+        Action.COPY_CODE: "code",
+    },
+    "panel": {Action.STOP: "close"},
 }
 _CHIP_HINTS = (("Enter", "place in text"), ("v", "view"), ("Del", "remove"))
 
 
 class TitleBar(Label):
-    def show(self, chat: Chat) -> None:
-        model, entry = chat.model, chat.model.choice and chat.model.choice.entry
-        quantisation = entry.header.quantisation if entry else ""
-        name = re.sub(rf"(?i)[-:._]{re.escape(quantisation)}$", "", short_model(model.name))
-        facts = [name or "no model", quantisation]
-        facts.append("vision" if entry and not model.blind else "")
-        right = fitted(" · ".join(filter(None, facts)), self.size.width * 2 // 3).rstrip()
-        title = chat.dialogue.conversation.title or "New conversation"
-        self.say(
-            (fitted(title, self.size.width - cell_len(right) - 2), "bold"), (f"  {right}", "$muted")
+    def show(self, status: Status) -> None:
+        name = re.sub(
+            rf"(?i)[-:._]{re.escape(status.quantisation)}$", "", short_model(status.model)
         )
+        facts = [name or "no model", status.quantisation, "vision" * status.vision]
+        right = fitted(" · ".join(filter(None, facts)), self.size.width * 2 // 3).rstrip()
+        title = fitted(status.title or "New conversation", self.size.width - cell_len(right) - 2)
+        self.say((title, "bold"), (f"  {right}", "$muted"))
 
 
 class StatusLine(Label):
-    def show(self, chat: Chat, keymap: Keymap, focus: str) -> None:
-        """`focus` is `composer`, `message`, `chip` or `panel`."""
-        dialogue = chat.dialogue
-        busy = (
-            dialogue.exchange.reply
-            or dialogue.exchange.consulting
-            or chat.model.progress is not None
-        )
-        if focus == "composer":
-            focus = "editing" if dialogue.drafting.editing else "busy" if busy else "idle"
-        pairs = [(keymap.label(action), text) for action, text in _HINTS.get(focus, {}).items()]
+    """What is going on at the left, and the keys that suit the moment at the right."""
+
+    def show(self, status: Status, keymap: Keymap, focus: Focus) -> None:
+        writing = "editing" if status.editing else "busy" if status.busy else "idle"
+        actions = _HINTS.get(writing if focus == "composer" else focus, {})
+        pairs = [(keymap.label(action), text) for action, text in actions.items()]
         pairs = [(key.replace("Ctrl+", "^"), text) for key, text in pairs or _CHIP_HINTS]
-        left = [] if focus == "message" and not busy else _state(chat)
+        left = [] if focus == "message" and not status.busy else _state(status)
         room = self.size.width - _width(left)
-        helping = keymap.label("help")
+        helping = keymap.label(Action.HELP)
         right = [*hints(*pairs, width=room - len(helping) - 4), f"  {helping}"]
         self.say(*left, " " * max(room - _width(right), 0), *right)
 
 
-def _state(chat: Chat) -> list[Styled]:
-    dialogue = chat.dialogue
-    waiting = len(dialogue.drafting.waiting)
-    parts = _work(chat) or _gauge(chat)
-    if waiting:
-        parts.append((f" · {counted(waiting, 'message')} waiting", "$warning"))
-    if dialogue.session.problem:
+def _state(status: Status) -> list[Styled]:
+    parts = _work(status) or _context(status)
+    if status.waiting:
+        parts.append((f" · {counted(status.waiting, 'message')} waiting", "$warning"))
+    if status.unsaved:
         parts.insert(0, ("Not saved: /save-as  ", "bold $error"))
-    for progress in list(chat.downloads.active.values())[:1]:
+    for progress in status.downloads[:1]:
         parts.append((f" · {progress.stage} {progress.fraction:.0%}", "$primary"))
     return parts
 
 
-def _work(chat: Chat) -> list[Styled]:
-    progress = chat.dialogue.exchange.gauge.progress
-    if chat.model.progress is not None:
-        label, fraction = "loading", chat.model.progress
-    elif progress:
-        label, fraction = (
-            "encoding image" if progress.stage == "image" else "reading",
-            progress.fraction,
-        )
-    elif chat.dialogue.drafting.reading:
-        return [("attaching…", "$muted")]
+def _work(status: Status) -> list[Styled]:
+    if status.loading is not None:
+        label, fraction = "loading", status.loading
+    elif progress := status.context.progress:
+        label = "encoding image" if progress.stage == "image" else "reading"
+        fraction = progress.fraction
     else:
-        return []
+        return [("attaching…", "$muted")] if status.attaching else []
     return [(f"{label} ", "$muted"), *meter(fraction, _METER), (f" {fraction:.0%}", "$muted")]
 
 
-def _gauge(chat: Chat) -> list[Styled]:
-    info, used = chat.model.info, chat.dialogue.exchange.gauge.used
+def _context(status: Status) -> list[Styled]:
+    info, used = status.info, status.context.used
     if info is None:
-        return [("not loaded" if chat.model.choice else "no model", "$muted")]
+        return [("not loaded" if status.model else "no model", "$muted")]
     if not info.context:
         return [(info.device, "$muted")]
     share = used / info.context

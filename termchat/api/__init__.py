@@ -1,0 +1,1 @@
+"""The Python API. `termchat` itself exports its public names."""

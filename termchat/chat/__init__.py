@@ -1,1 +1,0 @@
-"""The controller: every decision behind the app, `run` and `serve`."""

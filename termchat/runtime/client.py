@@ -1,0 +1,69 @@
+"""Submits commands to an engine, and hands each one's events to whoever asked."""
+
+import itertools
+from collections.abc import Callable
+
+from termchat.core import protocol as p
+from termchat.core.errors import TermchatError
+from termchat.runtime.pump import EventPump
+
+StartEngine = Callable[[p.Listener], p.Engine]
+_LAST_EVENTS = (
+    p.ModelUnloaded | p.ReplyFinished | p.ReplyScored | p.PromptRendered | p.RequestFailed
+)
+
+
+class EngineClient:
+    """Gives each request an id. Its events are handled on the pump's thread."""
+
+    def __init__(self, pump: EventPump, start_engine: StartEngine) -> None:
+        self.pump = pump
+        self._handlers: dict[int, p.Listener] = {}
+        self._streaming: set[int] = set()
+        self._ids = itertools.count(1)
+        self._closed = False
+        self._engine = start_engine(self._receive)
+
+    def request(self, make: Callable[[int], p.Command], handler: p.Listener) -> int:
+        request = next(self._ids)
+        self._handlers[request] = handler
+        if self._closed:
+            self._refuse(request)
+        else:
+            self._engine.submit(make(request))
+        return request
+
+    def submit(self, command: p.Cancel | p.Retune | p.Unload) -> None:
+        """For a command that needs no answer."""
+        self._engine.submit(command)
+
+    def abandon(self, request: int) -> None:
+        """Cancel a request, and hear no more of it."""
+        if self._handlers.pop(request, None):
+            self._engine.submit(p.Cancel(request))
+
+    def close(self) -> None:
+        """End every request, and deliver its last events."""
+        self._closed = True
+        self._engine.close()
+        for request in self._handlers:
+            self._refuse(request)
+        self.pump.deliver()
+
+    def _refuse(self, request: int) -> None:
+        error = TermchatError("model", "The model has been closed. Load it again.")
+        self._receive(p.RequestFailed(request, error))
+
+    def _receive(self, event: p.Event) -> None:
+        """On the engine's thread. Tokens travel in frames, except a reply's first."""
+        token = isinstance(event, p.TokenGenerated)
+        self.pump.post(
+            lambda: self._handle(event), urgent=not (token and event.id in self._streaming)
+        )
+        (self._streaming.add if token else self._streaming.discard)(event.id)
+
+    def _handle(self, event: p.Event) -> None:
+        if handler := self._handlers.get(event.id):
+            if isinstance(event, _LAST_EVENTS):
+                del self._handlers[event.id]
+            handler(event)

@@ -1,0 +1,77 @@
+"""Writes a turn's messages into its conversation."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from termchat.core.message import Message
+from termchat.runtime.saver import SessionSaver
+from termchat.store.titles import automatic_title
+
+
+@dataclass(frozen=True)
+class TurnRequest:
+    """Where in a conversation a reply is wanted."""
+
+    parent: int
+    question: Message | None = None
+    """A new message to put under `parent`. Without one, the reply itself goes there."""
+    reply: Message = field(default_factory=lambda: Message("assistant"))
+    """What the reply starts from. One that has an id is continued in its place."""
+
+
+class TurnRecorder:
+    """Adds the question and the reply, keeps the reply up to date, and can take both back."""
+
+    def __init__(self, saver: SessionSaver, request: TurnRequest, **details: Any) -> None:
+        """`details` say what is behind the reply, such as its model."""
+        self.saver, self.request = saver, request
+        self._conversation = conversation = saver.conversation
+        self._head, self._had_file = conversation.head, saver.file is not None
+        self._added: list[int] = []
+        self._title = ""
+        parent, reply = request.parent, request.reply
+        if request.question:
+            if not conversation.title:
+                conversation.title = self._title = automatic_title(request.question)
+            parent = self._add(parent, request.question).id
+        reply = reply if reply.id else self._add(parent, reply)
+        # It says `interrupted` until it ends, so that any save of it is already the truth.
+        self._latest = conversation.update(reply.id, finish="interrupted", error="", **details)
+
+    @property
+    def reply(self) -> Message:
+        """As it stands in the conversation, where another writer may have edited it."""
+        if self._latest.id not in self._conversation.messages:  # or deleted it: ours is not lost
+            self._conversation.restore([self._latest])
+        return self._conversation.messages[self._latest.id]
+
+    @property
+    def untouched(self) -> bool:
+        """Whether nothing else has changed or removed the reply."""
+        return self._conversation.messages.get(self._latest.id) is self._latest
+
+    def revise(self, **changes: Any) -> Message:
+        self._latest = self._conversation.update(self.reply.id, **changes)
+        self.saver.touch()
+        return self._latest
+
+    def withdraw(self) -> None:
+        """Put the conversation back as it was, unless another writer has built on the turn."""
+        conversation, added = self._conversation, self._added
+        messages = conversation.messages
+        if self._title and conversation.title == self._title:
+            conversation.title = ""
+        if not added and self._latest.id in messages:
+            messages[self._latest.id] = self.request.reply
+        answered = any(m.parent in added and m.id not in added for m in messages.values())
+        if added and added[0] in messages and not answered:
+            conversation.remove(added[0])
+            conversation.head = self._head if self._head in messages else conversation.head
+        self.saver.commit()
+        if not self._had_file:
+            self.saver.discard_if_empty()
+
+    def _add(self, parent: int, message: Message) -> Message:
+        added = self._conversation.add(parent, message)
+        self._added.append(added.id)
+        return added

@@ -1,0 +1,103 @@
+"""An open conversation, with its file, settings, model and turns."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from termchat.core.message import FinishReason, Message
+from termchat.core.prompt import Prompt
+from termchat.core.sampling import Sampling
+from termchat.runtime.events import SessionEvent, TurnObserver
+from termchat.runtime.model_handle import ModelHandle
+from termchat.runtime.recorder import TurnRecorder, TurnRequest
+from termchat.runtime.saver import SessionSaver
+from termchat.runtime.settings import Overlay, SettingsResolver
+from termchat.runtime.turn import Turn
+from termchat.runtime.workspace import Workspace
+from termchat.store.attachments import located
+from termchat.store.session_file import SessionFile
+
+ALTERNATIVES = 20
+"""How many of each token's alternatives are kept for a person to inspect."""
+
+
+class Session:
+    """Starts turns in one conversation. They go on whether or not any screen shows them."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        overlay: Overlay,
+        path: Path | None = None,
+        *,
+        keep: bool = True,
+        interactive: bool = False,
+    ) -> None:
+        """Open the conversation at `path`, or a new one, which gets a file if `keep` is set.
+
+        An `interactive` session never replays a cached reply, and records tokens' alternatives.
+        """
+        self.observer: Callable[[SessionEvent], object] = lambda _: None
+        file = SessionFile(path) if path else None
+        self.conversation = file.read() if file else overlay.new_conversation()
+        library = workspace.library if keep and not file else None
+        self.saver = SessionSaver(self.conversation, file, library, lambda e: self.observer(e))
+        self.settings = SettingsResolver(workspace.config, self.conversation, overlay)
+        self.model: ModelHandle | None = None
+        self._interactive = interactive
+        self._turns: list[Turn] = []
+
+    @property
+    def turns(self) -> list[Turn]:
+        """Those that are under way."""
+        return [turn for turn in self._turns if not turn.ended]
+
+    def use(self, model: ModelHandle | None) -> None:
+        self.model, self.settings.model = model, model.resolved if model else None
+
+    def prompt(self, last: int, *unsent: Message, continued: int = 0) -> Prompt:
+        """The branch up to `last`, without the replies that never got to an answer.
+
+        The reply being `continued` counts as soon as it has some thinking.
+        """
+        branch = self.conversation.branch(last)
+        kept = [
+            m for m in branch if m.role == "user" or m.text or (m.id == continued and m.thinking)
+        ]
+        messages = [*kept, *unsent]
+        if folder := self.saver.folder:
+            messages = [located(folder, message) for message in messages]
+        system, think, date = self.settings.system, self.settings.think, self.conversation.created
+        return Prompt(tuple(messages), system, think, date=date, owner=self.saver.owner)
+
+    def start(self, request: TurnRequest, observer: TurnObserver) -> Turn:
+        """Save the request's messages, and only then ask the model."""
+        assert self.model, "a front chooses the model first"
+        self.conversation.model = name = self.model.name
+        recorder = TurnRecorder(self.saver, request, model=name, **self.settings.differences())
+        self.saver.save()
+        reply = recorder.reply.id
+        prompt = self.prompt(reply, continued=reply)
+        turn = Turn(self.model, prompt, self.sampling, recorder, replay=not self._interactive)
+        turn.observers.append(observer)
+        self._turns = [*self.turns, turn]
+        turn.start()
+        return turn
+
+    @property
+    def sampling(self) -> Sampling:
+        sampling = self.settings.sampling
+        if self._interactive and self.model and self.model.resolved.entry:
+            # Cheap locally, and the inspector then needs no second pass.
+            return replace(sampling, n_probs=max(sampling.n_probs, ALTERNATIVES))
+        return sampling
+
+    def apply_settings(self) -> None:
+        """After a change of `settings`: save it, and pass it on to the replies being written."""
+        self.saver.touch()
+        for turn in self.turns:
+            turn.retune(self.sampling)
+
+    def stop(self, reason: FinishReason = "cancelled") -> None:
+        for turn in self.turns:
+            turn.stop(reason)

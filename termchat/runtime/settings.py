@@ -1,0 +1,98 @@
+"""The settings behind the next reply, from all the places that can give them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from termchat.core.conversation import Conversation, now
+from termchat.core.parameters import Overrides, Value, layered
+from termchat.core.sampling import Sampling
+from termchat.runtime.model_resolver import ResolvedModel
+from termchat.runtime.workspace import Flags
+from termchat.store.config import Config
+
+
+@dataclass
+class Overlay:
+    """From flags or arguments. These join a new conversation, but lie over a resumed one."""
+
+    system: str | None = None
+    think: bool | None = None
+    sampling: dict[str, Value] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, flags: Flags) -> Self:
+        return cls(flags.system, flags.think, dict(flags.sampling))
+
+    def new_conversation(self) -> Conversation:
+        return Conversation(
+            created=now(), system=self.system, think=self.think, sampling=dict(self.sampling)
+        )
+
+
+@dataclass
+class SettingsResolver:
+    """Precedence: overlay, conversation, the config (per model first), the GGUF, the default."""
+
+    config: Config
+    conversation: Conversation
+    overlay: Overlay
+    model: ResolvedModel | None = None
+
+    @property
+    def inherited(self) -> Overrides:
+        """The sampling that applies where the user has changed nothing."""
+        model = self.model
+        return layered(model.recommended, model.configured) if model else self.config.sampling
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(**layered(self.inherited, self._own))
+
+    @property
+    def system(self) -> str:
+        configured = self.model.system if self.model else self.config.system
+        layers = (self.overlay.system, self.conversation.system)
+        return next((text for text in layers if text is not None), configured)
+
+    @property
+    def think(self) -> bool | None:
+        layers = (self.overlay.think, self.conversation.think, self.config.think)
+        return next((value for value in layers if value is not None), None)
+
+    def differences(self) -> dict[str, str | Overrides | None]:
+        """What a reply has to record, because the top of the session file does not say it."""
+        top = self.conversation
+        return {
+            "system": None if self.system == (top.system or "") else self.system,
+            "sampling": None if self._own == top.sampling else self._own,
+        }
+
+    def set_sampling(self, changes: Mapping[str, Value | None]) -> None:
+        """None goes back to what is inherited."""
+        sampling = self.conversation.sampling
+        self._pin("sampling", dict(sampling))
+        for name, value in changes.items():
+            self.overlay.sampling.pop(name, None)
+            if value is None:
+                sampling.pop(name, None)
+            else:
+                sampling[name] = value
+
+    def set_system(self, text: str | None) -> None:
+        """None goes back to what the config gives."""
+        self._pin("system", self.conversation.system or "")
+        self.conversation.system, self.overlay.system = text, None
+
+    def set_think(self, think: bool | None) -> None:
+        self.conversation.think, self.overlay.think = think, None
+
+    @property
+    def _own(self) -> Overrides:
+        return layered(self.conversation.sampling, self.overlay.sampling)
+
+    def _pin(self, setting: str, value: object) -> None:
+        """Before the top changes, write its value into the replies that relied on it."""
+        for message in list(self.conversation.messages.values()):
+            if message.role == "assistant" and message.model and getattr(message, setting) is None:
+                self.conversation.update(message.id, **{setting: value})

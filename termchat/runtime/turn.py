@@ -1,0 +1,185 @@
+"""Gets one reply from a model. The app, `run`, `serve` and the Python API all use it."""
+
+from dataclasses import replace
+from enum import Enum, auto
+from typing import Any
+
+from termchat.core import protocol as p
+from termchat.core.errors import TermchatError
+from termchat.core.message import FinishReason, Message
+from termchat.core.prompt import Prompt
+from termchat.core.sampling import Sampling
+from termchat.core.text import counted
+from termchat.runtime import events
+from termchat.runtime.model_handle import ModelHandle
+from termchat.runtime.recorder import TurnRecorder
+
+
+class TurnState(Enum):
+    """A turn goes through these in order, and ends in one of the last two."""
+
+    NEW = auto()
+    LOADING = auto()
+    """It waits for its model."""
+    SUBMITTED = auto()
+    """The engine has yet to say whether the prompt fits."""
+    READING = auto()
+    WRITING = auto()
+    FINISHED = auto()
+    """The reply is kept, however it ended."""
+    WITHDRAWN = auto()
+    """It was refused or stopped before it was read, and the conversation is as it was."""
+
+
+class Turn:
+    """Has a model answer a prompt, gathers the tokens into a message, and tells its observers.
+
+    With a `recorder` the reply is part of a conversation, and is on disk before it is asked for.
+    """
+
+    def __init__(
+        self,
+        model: ModelHandle,
+        prompt: Prompt,
+        sampling: Sampling,
+        recorder: TurnRecorder | None = None,
+        *,
+        replay: bool = True,
+        reuse: bool = True,
+    ) -> None:
+        self.model, self.prompt, self.sampling, self._recorder = model, prompt, sampling, recorder
+        self._replay, self._reuse = replay, reuse
+        self.observers: list[events.TurnObserver] = []
+        self.state = TurnState.NEW
+        self.reply = recorder.reply if recorder else Message("assistant")
+        self.context = events.ContextUsage()
+        self.probabilities: list[p.TokenProbability] = []
+        self.error: TermchatError | None = None
+        self.result: p.ReplyFinished | None = None
+        """The engine's figures. For a turn that was stopped, they come a little after its end."""
+        self._request = 0
+        self._arrived: list[p.TokenGenerated] = []
+
+    @property
+    def ended(self) -> bool:
+        return self.state in (TurnState.FINISHED, TurnState.WITHDRAWN)
+
+    def start(self) -> None:
+        self.state = TurnState.LOADING
+        if refusal := self._image_refusal():
+            self._end("error", refusal)
+        else:
+            self.model.load(self._submit)
+
+    def retune(self, sampling: Sampling) -> None:
+        self.sampling = sampling
+        if self._request:
+            self.model.client.submit(p.Retune(self._request, sampling))
+
+    def stop(self, reason: FinishReason = "cancelled", error: TermchatError | None = None) -> None:
+        """End the turn here and now."""
+        if self._request and not self.ended:
+            self.model.client.submit(p.Cancel(self._request))
+        self._end(reason, error)
+
+    def _image_refusal(self) -> TermchatError | None:
+        """Earlier images may reach a text-only model by name, where a person can be told so."""
+        messages = self.prompt.messages
+        return self.model.image_refusal(messages if self.prompt.whole else messages[-1:])
+
+    def _submit(self, load_error: TermchatError | None) -> None:
+        if error := load_error or self._image_refusal():
+            self._end("error", error)
+        elif not self.ended:
+            self.state = TurnState.SUBMITTED
+            details = (self.model.spec, self.prompt, self.sampling, self._replay, self._reuse)
+            self._request = self.model.client.request(
+                lambda id_: p.Generate(id_, *details), self._on_event
+            )
+
+    def _on_event(self, event: p.Event) -> None:
+        match event:
+            case p.ReplyFinished():
+                self._account(event)
+                self._end(event.reason, None)
+            case _ if self.ended:
+                pass
+            case p.RequestFailed(error=error):
+                self._end("error", error)
+            case p.TokenGenerated():
+                self.state = TurnState.WRITING
+                self._arrived.append(event)
+                self.model.client.pump.defer(self._absorb)
+            case p.NoticeRaised(message=message):
+                self._emit(events.Noticed(message, "warning"))
+            case p.PromptAccepted(dropped_messages=dropped):
+                self.state = TurnState.READING
+                self._mention_unseen_images(dropped)
+                self._measure(event)
+            case _:
+                self._measure(event)
+
+    def _mention_unseen_images(self, dropped: int) -> None:
+        count = sum(len(message.images) for message in self.prompt.messages[dropped:])
+        if count and self.model.text_only:
+            notice = f"This model reads text only: it cannot see {counted(count, 'earlier image')}."
+            self._emit(events.Noticed(notice, "warning"))
+
+    def _measure(self, event: p.Event) -> None:
+        self.context = self.context.after(event, self.prompt.messages)
+        self._emit(events.ContextChanged(self.context))
+
+    def _absorb(self) -> None:
+        """Move the tokens that have arrived into the reply, all at once."""
+        tokens, self._arrived = self._arrived, []
+        if not tokens:
+            return
+        if self.context.progress:
+            self._measure(tokens[0])
+        self.context = replace(self.context, used=self.context.used + len(tokens))
+        self.probabilities += [token.probability for token in tokens if token.probability]
+        reply = self._recorder.reply if self._recorder else self.reply
+        self._revise(
+            text=reply.text + "".join(token.text for token in tokens),
+            thinking=reply.thinking + "".join(token.thinking for token in tokens),
+        )
+        self._emit(events.ReplyGrew(self.reply, tokens))
+
+    def _account(self, result: p.ReplyFinished) -> None:
+        self._absorb()
+        self.result, usage = result, result.usage
+        outdated = self.ended and self._recorder and not self._recorder.untouched
+        if outdated or self.state in (TurnState.SUBMITTED, TurnState.WITHDRAWN):
+            return
+        self.context = replace(self.context, used=usage.prompt_tokens + usage.completion_tokens)
+        earlier = self.reply.usage.completion_tokens if self.reply.usage else 0
+        usage = replace(usage, completion_tokens=earlier + usage.completion_tokens)
+        self._revise(usage=usage, timings=result.timings, seed=result.seed)
+        if self.ended and self._recorder:  # not at once: the file may be in the trash by now
+            self._recorder.saver.commit(now=False)
+
+    def _end(self, reason: FinishReason, error: TermchatError | None) -> None:
+        if self.ended:
+            return
+        self._absorb()
+        kept = self.state in (TurnState.READING, TurnState.WRITING) or reason == "interrupted"
+        self.state = TurnState.FINISHED if kept else TurnState.WITHDRAWN
+        self.error, self.context = error, replace(self.context, progress=None)
+        if kept:
+            self._revise(finish=reason, error=error.message if error else "")
+        if self._recorder and kept:
+            self._recorder.saver.commit()
+        elif self._recorder:
+            if question := self._recorder.request.question:
+                self._emit(events.QuestionReturned(question))
+            self._recorder.withdraw()
+        reply = self.reply if kept else None
+        self._emit(events.TurnEnded(reply, reason, error, self.context, self.probabilities))
+
+    def _revise(self, **changes: Any) -> None:
+        revise = self._recorder.revise if self._recorder else self.reply.revised
+        self.reply = revise(**changes)
+
+    def _emit(self, event: events.TurnEvent) -> None:
+        for observer in self.observers:
+            observer(event)

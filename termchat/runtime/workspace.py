@@ -1,0 +1,50 @@
+"""What every front starts from: the folders, the config and the command line's choices."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from termchat.core.parameters import Overrides
+from termchat.store.config import load_config
+from termchat.store.library import SessionLibrary
+from termchat.store.state import StateFile
+from termchat.system.cache import Cache
+from termchat.system.folders import Folders
+
+if TYPE_CHECKING:
+    from termchat.models.catalog import Catalog
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Choices made for this run only. They outrank everything that is stored."""
+
+    model: str = ""
+    mmproj: Path | None = None
+    loading: Overrides = field(default_factory=dict)
+    sampling: Overrides = field(default_factory=dict)
+    system: str | None = None
+    think: bool | None = None
+    remote: str = ""
+    """A URL, or the name of a remote in the config."""
+    sessions: Path | None = None
+    cache: bool = True
+
+
+class Workspace:
+    """Everything that the user keeps on disk, as this run sees it."""
+
+    def __init__(self, flags: Flags) -> None:
+        self.flags = flags
+        self.folders = Folders.locate(flags.sessions)
+        self.config = load_config(self.folders.config_file)
+        self.cache = Cache(self.folders.cache if flags.cache else None, self.config.cache_limit)
+        self.state = StateFile(self.folders.state)
+        self.library = SessionLibrary(self.folders, self.cache)
+
+    @cached_property
+    def catalog(self) -> "Catalog":
+        from termchat.models.catalog import Catalog
+
+        return Catalog(self.folders.models, self.config.model_folders, self.cache)

@@ -1,0 +1,68 @@
+"""The actions on the screen itself."""
+
+from collections.abc import Callable
+
+from termchat.core.errors import TermchatError
+from termchat.core.text import did_you_mean
+from termchat.ui.actions import Action
+from termchat.ui.handlers.base import Handlers
+
+
+class NavigationHandlers(Handlers):
+    def stop(self) -> None:
+        if self.chat.turn:
+            self.state.stop()
+        elif not (
+            self.screen.close_panel() or self.chat.composer.cancel_edit() or self.state.stop()
+        ):
+            self.screen.transcript.follow()
+
+    def copy_selection(self) -> None:
+        screen = self.screen
+        if text := screen.get_selected_text() or screen.composer.selected_text:
+            self.copy_text(text, "the selection")
+            screen.clear_selection()
+        elif not self.state.stop():
+            screen.notify(f"To quit: {screen.keymap.label(Action.QUIT)}", timeout=2)
+
+    def cursor(self) -> None:
+        if self.chat.conversation.messages:
+            self.screen.set_focus(self.screen.transcript)
+
+    def page_up(self) -> None:
+        self.screen.transcript.scroll_pages(-1)
+
+    def page_down(self) -> None:
+        self.screen.transcript.scroll_pages(1)
+
+    def theme(self, name: str = "") -> None:
+        from termchat.ui.dialogs.prompts import Menu
+
+        themes, name = self.screen.themes, name.lower()
+        names, before = list(themes.palettes), themes.palette.name
+        if name and name not in names:
+            raise TermchatError("config", f"There is no theme {name}." + did_you_mean(name, names))
+        if name:
+            themes.keep(name)
+            return
+        entries = [(name, "dark" if themes.palettes[name].dark else "light") for name in names]
+        menu = Menu("Themes", entries, names.index(before), lambda index: themes.show(names[index]))
+        self.screen.app.push_screen(
+            menu, lambda index: themes.show(before) if index is None else themes.keep(names[index])
+        )
+
+    def palette(self, perform: Callable[[Action], None]) -> None:
+        from termchat.ui.dialogs.prompts import Menu
+
+        actions = [action for action in Action if action is not Action.PALETTE]
+        keymap, on_message = self.screen.keymap, self.screen.focused is self.screen.transcript
+        entries = [
+            (a.title, a.slash if a.scope == "message" and not on_message else keymap.label(a))
+            for a in actions
+        ]
+        self.ask(Menu("Commands", entries), lambda index: perform(actions[index]))
+
+    def help(self) -> None:
+        from termchat.ui.dialogs.help import Help
+
+        self.screen.app.push_screen(Help(self.screen.keymap))

@@ -1,0 +1,311 @@
+"""What the user can do within one conversation."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from termchat.core.errors import ContextOverflowError
+from termchat.core.message import Attachment, DocumentPart, Message
+from termchat.core.protocol import TokenProbability
+from termchat.core.text import printable
+from termchat.media.paths import pasted_paths
+from termchat.runtime import events
+from termchat.runtime.recorder import TurnRequest
+from termchat.runtime.runtime import Runtime
+from termchat.runtime.session import Session
+from termchat.runtime.turn import Turn
+from termchat.store.drafts import Drafts
+from termchat.ui.state.composer import ComposerState
+from termchat.ui.state.context_meter import ContextMeter
+from termchat.ui.state.inspection import Inspection, ProbabilityCache
+from termchat.ui.state.settings import SettingsEditor
+from termchat.ui.state.updates import (
+    BranchChanged,
+    ContextOutgrown,
+    Emit,
+    ModelWanted,
+    SettingsChanged,
+)
+
+_LONGEST_TYPED_PASTE = 10_000
+
+
+class ChatState:
+    """A session as the app has it: with a draft, a token inspector, and deletions to undo.
+
+    Edits and retries add branches. Only `delete` removes anything.
+    """
+
+    def __init__(self, session: Session, runtime: Runtime, emit: Emit) -> None:
+        self.session, self._emit, workspace = session, emit, runtime.workspace
+        self.conversation, self.saver = session.conversation, session.saver
+        self.composer = ComposerState(
+            self.saver, Drafts(workspace.folders.state), runtime.pump, emit
+        )
+        self.settings = SettingsEditor(session, workspace.state, emit)
+        self.meter = ContextMeter(session, runtime.client)
+        self.probabilities = ProbabilityCache(session, runtime.client, emit)
+        self._deleted: list[list[Message]] = []
+        self._said: set[events.Noticed] = set()
+        session.observer = self._on_session_event
+
+    @property
+    def turn(self) -> Turn | None:
+        """The one that is under way."""
+        return next(iter(self.session.turns), None)
+
+    @property
+    def context(self) -> events.ContextUsage:
+        progress = self.probabilities.progress or self.meter.context.progress
+        return replace(self.meter.context, progress=progress)
+
+    @property
+    def busy(self) -> bool:
+        return self.turn is not None or self.probabilities.scoring is not None
+
+    def siblings(self) -> dict[int, tuple[int, int]]:
+        """For each message that has siblings, its place among them from 1, and their number."""
+        forks = (ids for ids in self.conversation.children().values() if len(ids) > 1)
+        return {id_: (place, len(ids)) for ids in forks for place, id_ in enumerate(ids, 1)}
+
+    def branch(self, *, fresh: bool = False) -> BranchChanged:
+        streaming = self.turn.reply.id if self.turn else None
+        return BranchChanged(self.conversation.branch(), self.siblings(), streaming, fresh)
+
+    def send(self) -> bool:
+        """Send the draft, or queue it behind the reply. False if it has to stay where it is."""
+        composer, edited = self.composer, self._edited
+        if composer.attaching:
+            self._emit(events.Noticed("A file is still being attached. Send again in a moment."))
+        if composer.attaching or composer.draft.is_blank:
+            return False
+        rewrites_reply = edited is not None and edited.role == "assistant"
+        if not (rewrites_reply or (self._can_reply() and self._can_see(composer.draft))):
+            return False
+        if edited:
+            self.stop()  # which may take the edited message back
+            edited = self._edited
+        parent, draft = self._draft_parent, composer.take()
+        if edited and rewrites_reply:
+            self.conversation.add(parent, Message.of("assistant", draft.text))
+            self.saver.commit()
+        elif self.turn:
+            composer.waiting.append(draft)
+        else:
+            self._start(TurnRequest(parent, draft), edited=edited.id if edited else None)
+        composer.save()
+        return True
+
+    def attach(self, sources: Sequence[Path | Attachment]) -> None:
+        model = self.session.model
+        self.composer.attach(sources, vision=not (model and model.text_only), added=self._can_see)
+
+    def paste(self, text: str) -> bool:
+        """Attach dropped files, or a very long text. False leaves the text to be typed."""
+        if paths := pasted_paths(text):
+            self.attach(paths)
+        elif len(text) > _LONGEST_TYPED_PASTE and text.strip():
+            self.attach([DocumentPart("pasted text", printable(text).encode())])
+        else:
+            return False
+        return True
+
+    def stop(self) -> None:
+        self.session.stop()
+        self.probabilities.abandon()
+
+    def retry(self, message: Message) -> None:
+        """Another reply beside this one, or to this question."""
+        self._restart(TurnRequest(message.parent if message.role == "assistant" else message.id))
+
+    def resume(self, message: Message) -> None:
+        """Have the model carry on with a reply. One that has been answered gets a new branch."""
+        self.stop()
+        message = self.conversation.messages.get(message.id, message)
+        known = self.probabilities.of(message.id)
+        if message.role == "user":
+            self.retry(message)
+        elif message.id == self.conversation.head:
+            self._restart(TurnRequest(message.parent, reply=message), known)
+        else:
+            copy = Message("assistant", message.parts)
+            self._restart(TurnRequest(message.parent, reply=copy), known)
+
+    def fork(self, inspection: Inspection, index: int, choice: int) -> None:
+        """Continue from one of a token's alternatives, as a new branch."""
+        if message := self.conversation.messages.get(inspection.message_id):
+            tokens = inspection.fork(index, choice)
+            text = "".join(token.token for token in tokens)
+            begun = Message.of("assistant", text, thinking=message.thinking)
+            self._restart(TurnRequest(message.parent, reply=begun), tokens)
+
+    def go_on(self, outgrown: ContextOutgrown) -> None:
+        """Take up what the context was too small for."""
+        if outgrown.error and outgrown.request.question:
+            self.send()  # it has gone back to the composer
+        elif outgrown.error and not outgrown.request.reply.id:
+            self._restart(outgrown.request)
+        elif last := self.conversation.messages.get(self.conversation.head):
+            self.resume(last)
+
+    def edit(self, message: Message) -> None:
+        self.composer.begin_edit(message.id, Message.of("user", message.text, message.attachments))
+
+    def switch(self, message_id: int, step: int) -> None:
+        """Show the branch of an earlier or a later sibling."""
+        self.stop()
+        if message := self.conversation.messages.get(message_id):
+            siblings = self.conversation.children()[message.parent]
+            self.show(siblings[(siblings.index(message_id) + step) % len(siblings)])
+
+    def show(self, message_id: int) -> None:
+        """Make sure that a message is on the branch being shown."""
+        shown = any(message.id == message_id for message in self.conversation.branch())
+        if not shown and message_id in self.conversation.messages:
+            self.stop()
+            self.conversation.show(message_id)
+            self.saver.commit()
+
+    def delete(self, message_id: int) -> int:
+        """Remove a message and all that follows it. Returns how many went."""
+        self.stop()
+        if message_id not in self.conversation.messages:
+            return 0
+        self._deleted.append(self.conversation.remove(message_id))
+        self.saver.commit()
+        return len(self._deleted[-1])
+
+    def undo_delete(self) -> bool:
+        if not self._deleted:
+            return False
+        self.stop()
+        self.conversation.restore(self._deleted.pop())
+        self.saver.commit()
+        return True
+
+    def find(self, text: str) -> list[int]:
+        """The messages of the branch that hold `text`, in any letter case."""
+        wanted = text.casefold()
+        branch = self.conversation.branch() if wanted else []
+        return [
+            m.id for m in branch if wanted in m.text.casefold() or wanted in m.thinking.casefold()
+        ]
+
+    def inspect(self, message: Message, show: Callable[[Inspection], None]) -> None:
+        """Hand `show` a reply's token probabilities, computing them first if they are not known."""
+        if message.role != "assistant" or not message.text:
+            self._emit(events.Noticed("Only a reply with some text can be inspected."))
+        elif inspection := self.probabilities.inspection(message):
+            show(inspection)
+        elif self.turn:
+            busy = "The model is busy. Inspect this reply when it has finished."
+            self._emit(events.Noticed(busy))
+        elif self._can_reply():
+            self.meter.abandon()
+            self.probabilities.score(message, show)
+
+    def tick(self) -> None:
+        self.saver.tick()
+        self.composer.save()
+        self.saver.warm_up()
+        if self.turn and self.turn.context.used:
+            self.meter.context = self.turn.context
+        if not self.busy:
+            self.meter.consider(self._draft_parent, self.composer.draft)
+
+    def put_away(self) -> None:
+        self.meter.abandon()
+        self.saver.flush()
+        self.composer.put_away()
+
+    @property
+    def _edited(self) -> Message | None:
+        return self.conversation.messages.get(self.composer.editing or 0)
+
+    @property
+    def _draft_parent(self) -> int:
+        return self._edited.parent if self._edited else self.conversation.head
+
+    def _restart(self, request: TurnRequest, known: Sequence[TokenProbability] = ()) -> None:
+        self.stop()
+        messages = self.conversation.messages
+        if (request.reply.id or request.parent) in messages and self._can_reply():
+            self._start(request, known)
+
+    def _start(
+        self,
+        request: TurnRequest,
+        known: Sequence[TokenProbability] = (),
+        edited: int | None = None,
+    ) -> None:
+        self.meter.abandon()
+        self.probabilities.abandon()
+        self.session.start(request, partial(self._on_turn_event, request, known, edited))
+        self._emit(self.branch())
+
+    def _on_turn_event(
+        self,
+        request: TurnRequest,
+        known: Sequence[TokenProbability],
+        edited: int | None,
+        event: events.TurnEvent,
+    ) -> None:
+        match event:
+            case events.ContextChanged(context=context):
+                self.meter.context = context
+            case events.QuestionReturned(question=question):
+                if edited in self.conversation.messages and self.composer.editing is None:
+                    self.composer.begin_edit(edited, question)  # so that it still makes a branch
+                else:
+                    self.composer.give_back(question)
+                self.composer.save()
+            case events.TurnEnded():
+                if event.reply:
+                    self.meter.context = event.context
+                    self.probabilities.keep(event.reply.id, [*known, *event.probabilities])
+                    self._emit(SettingsChanged())  # its chart shows the latest reply
+                self._after_turn(request, event)
+            case events.Noticed() if event in self._said:
+                pass
+            case events.Noticed():
+                self._said.add(event)
+                self._emit(event)
+            case events.ReplyGrew():
+                self._emit(event)
+
+    def _after_turn(self, request: TurnRequest, ended: events.TurnEnded) -> None:
+        error, model, waiting = ended.error, self.session.model, self.composer.waiting
+        needed = ended.context.used if ended.reason == "context" else 0
+        if isinstance(error, ContextOverflowError):
+            needed = error.needed
+        if needed and model and (size := model.larger_context(needed)):
+            self._emit(ContextOutgrown(error, size, request))
+        elif error:
+            self._emit(events.Failed(error))
+        if waiting and ended.reason in ("stop", "length") and self._can_reply():
+            self._start(TurnRequest(self.conversation.head, waiting.popleft()))
+        elif waiting:
+            self.composer.give_back()
+        self.composer.save()
+
+    def _on_session_event(self, event: events.SessionEvent) -> None:
+        if not isinstance(event, events.ConversationChanged):
+            self._emit(event)
+            return
+        if self.composer.editing and not self._edited:
+            self.composer.keep_edit_as_draft()
+        self._emit(self.branch())
+        if event.merged:
+            self._emit(SettingsChanged())
+
+    def _can_reply(self) -> bool:
+        if self.session.model is None:
+            self._emit(ModelWanted())
+        return self.session.model is not None
+
+    def _can_see(self, message: Message) -> bool:
+        refusal = self.session.model and self.session.model.image_refusal([message])
+        if refusal:
+            self._emit(ModelWanted(refusal.reason, vision=True))
+        return refusal is None

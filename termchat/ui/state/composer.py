@@ -1,0 +1,190 @@
+"""Holds what the user has written but the model has not been given."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from termchat.core.errors import TermchatError
+from termchat.core.message import Attachment, Message
+from termchat.core.text import byte_size, valid_unicode
+from termchat.runtime.attachments import attach
+from termchat.runtime.events import Failed
+from termchat.runtime.pump import EventPump
+from termchat.runtime.saver import SessionSaver
+from termchat.store.drafts import Drafts
+from termchat.system.cache import owner_of
+from termchat.ui.state.updates import DraftChanged, Emit
+
+_TAG = re.compile(r"\[img-(\d{1,6})\]")
+
+
+class ComposerState:
+    """The draft, and messages waiting their turn. On disk they are one draft."""
+
+    def __init__(self, saver: SessionSaver, drafts: Drafts, pump: EventPump, emit: Emit) -> None:
+        self._saver, self._drafts, self._pump, self._emit = saver, drafts, pump, emit
+        self._saved_under = self._owner
+        self.draft = self._saved = drafts.read(self._owner)
+        self.waiting: deque[Message] = deque()
+        self.editing: int | None = None
+        """The message that the draft will become a sibling of."""
+        self.attaching = 0
+        """How many files are still being attached."""
+        self._set_aside = self._unedited = Message()
+
+    @property
+    def unsent(self) -> Message:
+        return _joined(*self.waiting, self.draft, self._set_aside)
+
+    def type(self, text: str) -> None:
+        self.draft = self.draft.revised(text=valid_unicode(text))
+
+    def rewrite(self, before: str, after: str) -> None:
+        """Take an editor's version of the text, keeping what was given back while it was open."""
+        returned = self.draft.text.removesuffix(before).rstrip("\n")
+        self.put(self.draft.revised(text="\n\n".join(filter(None, (returned, after)))))
+
+    def put(self, draft: Message) -> None:
+        self.draft = draft
+        self._emit(DraftChanged(draft))
+
+    def take(self) -> Message:
+        """Empty the composer, which ends an edit."""
+        draft, aside = self.draft, self._set_aside
+        self.editing, self._set_aside = None, Message()
+        self.put(aside)
+        return draft
+
+    def give_back(self, *drafts: Message) -> None:
+        """Return unsent messages, ahead of what is being written.
+
+        They do not join an edit, since cancelling that would throw them away.
+        """
+        returned = [*drafts, *self.waiting]
+        self.waiting.clear()
+        if self.editing is None:
+            self.put(_joined(*returned, self.draft))
+        else:
+            self._set_aside = _joined(*returned, self._set_aside)
+
+    def begin_edit(self, message_id: int, draft: Message) -> None:
+        if self.editing is None or self.draft != self._unedited:
+            self._set_aside = _joined(self.draft, self._set_aside)
+        self.editing, self._unedited = message_id, draft
+        self.put(draft)
+
+    def cancel_edit(self) -> bool:
+        """Drop the edit and bring back the earlier draft. False if there was no edit."""
+        if editing := self.editing is not None:
+            self.take()
+        return editing
+
+    def keep_edit_as_draft(self) -> None:
+        """For when there is no message left to edit."""
+        edit = self.take()
+        self.put(_joined(edit, self.draft))
+
+    def attach(
+        self,
+        sources: Sequence[Path | Attachment],
+        *,
+        vision: bool,
+        added: Callable[[Message], object],
+    ) -> None:
+        """Check and copy files in the background. One bad file does not hold back the others."""
+        folder = self._saver.folder
+
+        def read() -> list[Attachment | TermchatError]:
+            results: list[Attachment | TermchatError] = []
+            for source in sources:
+                try:
+                    results += attach(source, folder, vision=vision)
+                except TermchatError as error:
+                    results.append(error)
+            return results
+
+        def add(results: list[Attachment | TermchatError] | TermchatError) -> None:
+            self.attaching -= len(sources)
+            results = results if isinstance(results, list) else [results]
+            for result in results:
+                if isinstance(result, TermchatError):
+                    self._emit(Failed(result))
+                else:
+                    self.add(result)
+            self.save()  # the user may have left for another conversation meanwhile
+            added(Message(parts=tuple(r for r in results if isinstance(r, Attachment))))
+
+        self.attaching += len(sources)
+        self._pump.background(read, add)
+
+    def add(self, attachment: Attachment) -> None:
+        if attachment not in self.draft.attachments:
+            self.put(self.draft.revised(attachments=(*self.draft.attachments, attachment)))
+
+    def detach(self, index: int) -> None:
+        """Remove an attachment and its tag. Later images' tags go on naming the same images."""
+        text, attachments = self.draft.text, list(self.draft.attachments)
+        if (gone := image_number(attachments, index)) is not None:
+            count = sum(attachment.kind == "image" for attachment in attachments)
+            moves = {number: f"[img-{number - 1}]" for number in range(gone + 1, count)} | {
+                gone: ""
+            }
+            text = _TAG.sub(lambda tag: moves.get(int(tag[1]), tag[0]), text)
+        del attachments[index]
+        self.put(Message.of("user", text, tuple(attachments)))
+
+    def save(self) -> None:
+        """Called every tick. A failure is tried again, and the session reports a bad disk."""
+        whole, owner = self.unsent, self._owner
+        if (whole, owner) != (self._saved, self._saved_under):
+            with suppress(TermchatError):
+                self._drafts.write(owner, whole)
+                if owner != self._saved_under:
+                    self._drafts.write(self._saved_under, Message())
+                self._saved, self._saved_under = whole, owner
+
+    def put_away(self) -> None:
+        """The last save. Another termchat may have written or emptied the same draft meanwhile."""
+        self.save()
+        if not self.unsent.is_blank and (theirs := self._drafts.read(self._owner)) != self._saved:
+            with suppress(TermchatError):
+                self._drafts.write(self._owner, _joined(theirs, self.unsent))
+
+    @property
+    def _owner(self) -> str:
+        return self._saver.owner or owner_of(self._saver.folder or Path())
+
+
+def measure(file: Attachment | None) -> str:
+    """An image's size in pixels, or a document's in bytes."""
+    with suppress(TermchatError, OSError):
+        if file and file.kind == "image":
+            from termchat.media.images import image_size
+
+            return "{}×{}".format(*image_size(file))
+        if file and isinstance(file.source, Path):
+            return byte_size(file.source.stat().st_size)
+    return "missing"
+
+
+def image_number(attachments: Sequence[Attachment], index: int) -> int | None:
+    """The N of an attachment's `[img-N]` tag; None for a document."""
+    kinds = [attachment.kind for attachment in attachments]
+    return kinds[:index].count("image") if kinds[index] == "image" else None
+
+
+def _joined(*drafts: Message) -> Message:
+    texts: list[str] = []
+    attachments: tuple[Attachment, ...] = ()
+    for draft in (each for each in drafts if not each.is_blank):
+        texts.append(_shifted(draft, sum(each.kind == "image" for each in attachments)))
+        attachments += draft.attachments
+    return Message.of("user", "\n\n".join(filter(None, texts)), attachments)
+
+
+def _shifted(draft: Message, by: int) -> str:
+    count = sum(attachment.kind == "image" for attachment in draft.attachments)
+    moves = {number: f"[img-{number + by}]" for number in range(count)}
+    return _TAG.sub(lambda tag: moves.get(int(tag[1]), tag[0]), draft.text) if by else draft.text

@@ -1,0 +1,86 @@
+"""What the user can do with saved conversations, whether or not they are open."""
+
+from collections.abc import Iterator
+from itertools import islice, takewhile
+from pathlib import Path
+
+from termchat.core.errors import TermchatError
+from termchat.media.paths import typed_path
+from termchat.store.search import Hit
+from termchat.store.session_file import SessionFile
+from termchat.system.files import write_atomically
+from termchat.ui.state.app import AppState
+
+_MOST_HITS = 500
+
+
+class SavedChats:
+    """A `path` of None stands for the open conversation, which may have no file yet."""
+
+    def __init__(self, app: AppState) -> None:
+        self._app, self._library = app, app.workspace.library
+        self._trashed: list[Path] = []
+        self._latest_query = object()
+
+    def hits(self, typed: str) -> Iterator[Hit]:
+        """The matches for `typed`, or else all by recency. Any thread may take them.
+
+        Each call ends the one before, or every key typed would leave a search running.
+        """
+        self._app.chat.saver.flush()
+        query = self._latest_query = object()
+
+        def wanted() -> bool:
+            return self._latest_query is query
+
+        if typed.strip():
+            return islice(self._library.search(typed, wanted), _MOST_HITS)
+        recent = takewhile(lambda _: wanted(), self._library.recent())
+        return (Hit(summary, 0, "") for summary in recent)
+
+    def rename(self, path: Path | None, title: str) -> None:
+        if path and path != self._app.chat.saver.path:
+            self._library.rename(path, title)
+        else:
+            self._app.chat.saver.rename(title)
+            self._app.publish_status()
+
+    def trash(self, path: Path) -> None:
+        if path == self._app.chat.saver.path:
+            self._app.open(None)
+        self._trashed.append(self._library.trash(path))
+
+    def restore(self) -> Path | None:
+        """Bring back the conversation that was trashed last, if there is one."""
+        return self._library.restore(self._trashed.pop()) if self._trashed else None
+
+    def export(self, path: Path | None, typed: str) -> Path:
+        """As JSON if the name ends in `.json`, else as Markdown. Never overwrites."""
+        from termchat.store.export import to_json, to_markdown
+
+        closed = path and path != self._app.chat.saver.path
+        source = SessionFile(path).read() if path and closed else self._app.chat.conversation
+        target = _new_path(typed)
+        convert = to_json if target.suffix.lower() == ".json" else to_markdown
+        write_atomically(target, convert(source).encode())
+        return target
+
+    def save_as(self, typed: str) -> Path:
+        """Carry on with the open conversation in another file."""
+        target, chat = _new_path(typed), self._app.chat
+        chat.saver.save_as(target, chat.composer.unsent.attachments)
+        return target
+
+
+def _new_path(typed: str) -> Path:
+    if not typed.strip():
+        raise TermchatError("disk", "The file needs a name.")
+    path = typed_path(typed, Path.cwd())
+    try:
+        path.lstat()
+    except FileNotFoundError:
+        return path
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise TermchatError("disk", f"Cannot use {path}: {cause}. Choose another name.") from error
+    raise TermchatError("disk", f"{path} exists already. Choose another name.")

@@ -1,0 +1,100 @@
+"""What the screen is told, beyond the runtime's own events. Each update carries what to show."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from termchat.core.errors import TermchatError
+from termchat.core.message import Message
+from termchat.core.protocol import ModelInfo
+from termchat.runtime.events import ContextUsage, Failed, Noticed, ReplyGrew, SaveFailed
+from termchat.runtime.recorder import TurnRequest
+
+if TYPE_CHECKING:
+    from termchat.models.progress import PullProgress
+
+
+@dataclass(frozen=True)
+class BranchChanged:
+    messages: Sequence[Message]
+    siblings: Mapping[int, tuple[int, int]]
+    """For each message that has any, its place among them from 1, and their number."""
+    streaming: int | None
+    """The id of the reply that is being written."""
+    fresh: bool = False
+    """Another conversation was opened."""
+
+
+@dataclass(frozen=True)
+class Status:
+    """All that stands around the conversation: in the title, the status line and the draft's."""
+
+    title: str
+    model: str
+    quantisation: str
+    vision: bool
+    info: ModelInfo | None
+    loading: float | None
+    context: ContextUsage
+    busy: bool
+    editing: bool
+    attaching: bool
+    waiting: int
+    """How many messages are queued behind the reply."""
+    unsaved: bool
+    downloads: "tuple[PullProgress, ...]"
+    costs: Mapping[str, int]
+    """The tokens of the draft's attachments, by path."""
+
+
+@dataclass(frozen=True)
+class SettingsChanged:
+    """The sampling panel is out of date."""
+
+
+@dataclass(frozen=True)
+class DraftChanged:
+    """By something other than typing."""
+
+    draft: Message
+
+
+@dataclass(frozen=True)
+class ModelWanted:
+    """The user has to choose a model."""
+
+    reason: str = ""
+    vision: bool = False
+
+
+@dataclass(frozen=True)
+class ContextOutgrown:
+    """A larger context would help, and the model and the memory allow one."""
+
+    error: TermchatError | None
+    """Why `request` was refused; None where its reply ran out of room."""
+    size: int
+    request: TurnRequest
+
+
+@dataclass(frozen=True)
+class DownloadEnded:
+    reference: str
+    result: str | TermchatError
+    """The model's name, or why there is none."""
+
+
+Update = (
+    BranchChanged
+    | ContextOutgrown
+    | DownloadEnded
+    | DraftChanged
+    | Failed
+    | ModelWanted
+    | Noticed
+    | ReplyGrew
+    | SaveFailed
+    | SettingsChanged
+    | Status
+)
+Emit = Callable[[Update], object]

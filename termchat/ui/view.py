@@ -1,0 +1,172 @@
+"""The widgets of the conversation's screen, and how each update shows on them."""
+
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.screen import Screen
+
+from termchat.core.message import Attachment, Message
+from termchat.runtime import events
+from termchat.ui.actions import Action, completions
+from termchat.ui.keymap import Keymap
+from termchat.ui.state import updates
+from termchat.ui.state.app import AppState
+from termchat.ui.state.saved_chats import SavedChats
+from termchat.ui.text import Styled, fitted
+from termchat.ui.theme_manager import ThemeManager
+from termchat.ui.transcript.widget import Transcript
+from termchat.ui.widgets.attach_panel import AttachPanel, Chip
+from termchat.ui.widgets.bars import Focus, StatusLine, TitleBar
+from termchat.ui.widgets.composer import Composer
+from termchat.ui.widgets.label import Label
+from termchat.ui.widgets.rows import RowList
+
+if TYPE_CHECKING:
+    from termchat.ui.sampling_panel import SamplingPanel
+    from termchat.ui.widgets.find_bar import FindBar
+
+_MOST_COMPLETIONS = 6
+_WELCOME = {
+    Action.ATTACH: "Attach a picture or file",
+    Action.MODEL: "Choose a model",
+    Action.CHATS: "Earlier conversations",
+    Action.HELP: "All keys and commands",
+}
+
+
+class ChatView(Screen[None]):
+    """Shows the state. `ChatScreen` adds what keys and clicks do."""
+
+    AUTO_FOCUS = "Composer"
+
+    def __init__(
+        self, state: AppState, keymap: Keymap, themes: ThemeManager, composer: Composer
+    ) -> None:
+        super().__init__()
+        self.state, self.keymap, self.themes, self.composer = state, keymap, themes, composer
+        self.saved_chats = SavedChats(state)
+        self.transcript = Transcript(themes.palette, self._locate)
+        themes.changed = self.transcript.set_palette
+        self.attachments = AttachPanel(self._locate)
+        self.completions: RowList[Action] = RowList(_describe_command)
+        self._title, self._status = TitleBar(), StatusLine()
+        self._body, self._entry = Horizontal(id="body"), Horizontal(id="entry")
+        # Mounted when first wanted: every widget on this screen slows the launch and each layout.
+        self.sampling: SamplingPanel | None = None
+        self._find_bar: FindBar | None = None
+        self._context_start: int | None = None
+
+    def compose(self) -> ComposeResult:
+        yield self._title
+        with self._body:
+            yield self.transcript
+        yield self.completions
+        yield self.attachments
+        with self._entry:
+            yield Label(("❯ ", "bold $primary"), classes="lead")
+            yield self.composer
+        yield self._status
+
+    def on_mount(self) -> None:
+        welcome = Text.assemble(("termchat\n\n", "bold"))
+        for action, meaning in _WELCOME.items():
+            welcome.append(f"{meaning:<26}{self.keymap.label(action):>8}\n")
+        self.transcript.set_placeholder(welcome)
+        self._show_branch(self.state.chat.branch(fresh=True))
+        self.show_draft(self.state.chat.composer.draft)
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self.on_descendant_focus)
+
+    def on_descendant_focus(self) -> None:
+        self._show_status(self.state.status)
+
+    def observe(self, update: updates.Update) -> None:
+        match update:
+            case events.ReplyGrew(message=message):
+                self.transcript.stream(message)
+            case updates.BranchChanged():
+                self._show_branch(update)
+            case updates.DraftChanged(draft=draft):
+                self.show_draft(draft)
+            case updates.Status():
+                self._show_status(update)
+            case updates.SettingsChanged() if self.sampling:
+                self.sampling.show()
+            case events.Noticed(message=message, severity=severity):
+                self.notify(message, severity=severity)
+            case events.Failed(error=error):
+                self.notify(error.message, severity="error")
+
+    def show_draft(self, draft: Message) -> None:
+        self.composer.put(draft.text)
+        self.attachments.show(draft.attachments)
+        self.show_completions(draft.text)
+        self.on_descendant_focus()
+
+    def show_completions(self, typed: str) -> None:
+        if (found := completions(typed)) != self.completions.items:
+            self.completions.show(found)
+            self.completions.display = bool(found)
+            self.completions.styles.height = min(len(found), _MOST_COMPLETIONS)
+
+    async def toggle_sampling(self) -> None:
+        from termchat.ui.sampling_panel import SamplingPanel
+
+        if self.sampling is None:
+            self.sampling = SamplingPanel(self.state)
+            await self._body.mount(self.sampling)
+        if self.sampling.has_focus_within:
+            self.close_panel()
+        else:
+            self.sampling.enter()
+            self.add_class("tuning")
+
+    async def find(self, text: str, at: int | None = None) -> None:
+        from termchat.ui.widgets.find_bar import FindBar
+
+        if self._find_bar is None:
+            self._find_bar = FindBar(self.transcript, lambda text: self.state.chat.find(text))
+            await self.mount(self._find_bar, after=self._body)
+        self._find_bar.open(text, at)
+
+    def close_panel(self) -> bool:
+        """Close what is open and return to the composer. False if there was nothing to leave."""
+        away = self.focused is not self.composer
+        self.set_focus(self.composer)
+        if self._find_bar and self._find_bar.display:
+            self._find_bar.close()
+        elif self.sampling and self.sampling.display:
+            self.sampling.display = False
+            self.remove_class("tuning")
+        else:
+            return away
+        return True
+
+    def _show_status(self, status: updates.Status) -> None:
+        kinds: dict[type, Focus] = {Composer: "composer", Transcript: "message", Chip: "chip"}
+        self._title.show(status)
+        self._status.show(
+            status, self.keymap, kinds.get(type(self.focused or self.composer), "panel")
+        )
+        self.attachments.show_costs(status.costs)
+        if self._context_start != status.context.first_seen:
+            self._context_start = status.context.first_seen
+            self.transcript.set_context_start(self._context_start)
+
+    def _show_branch(self, branch: updates.BranchChanged) -> None:
+        self.transcript.show(branch.messages, branch.siblings, fresh=branch.fresh)
+        self.transcript.set_streaming(branch.streaming)
+        if branch.fresh and self._find_bar:
+            self._find_bar.close()
+        if branch.fresh or not branch.messages:
+            self.set_focus(self.composer)
+
+    def _locate(self, attachment: Attachment) -> Attachment | None:
+        return self.state.chat.saver.locate(attachment)
+
+
+def _describe_command(action: Action, width: int) -> list[Styled]:
+    return [fitted(f"{action.slash} {action.argument}", 20), (action.title, "$muted")]

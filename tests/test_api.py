@@ -1,0 +1,91 @@
+import pytest
+
+import termchat
+from termchat.store.session_file import SessionFile
+from tests.support.samples import circle
+from tests.support.serving import termchat_server
+from tests.support.tiny import tiny_model
+
+
+@pytest.fixture
+def model(tmp_path):
+    with termchat.load(tiny_model(tmp_path / "tiny.gguf"), threads=1, ctx=512) as loaded:
+        yield loaded
+
+
+def test_a_reply_streams_and_the_next_reads_only_what_is_new(text_model):
+    with termchat.load(text_model.path, ctx=1024) as model:
+        chat = model.chat(system="Be brief.", temperature=0, max_tokens=12)
+        reply = chat.send("What is the capital of France?")
+        pieces, first = list(reply), reply.answer()
+        second = chat.send("And of Italy?").answer()
+    assert len(pieces) > 1 and "".join(pieces) == first.text
+    assert "Paris" in first.text and "Rome" in second.text
+    assert second.usage.cached_tokens >= first.usage.prompt_tokens
+    assert first.timings.load_s > 0 == second.timings.load_s
+
+
+def test_an_image_is_seen_and_remembered(vision_model, tmp_path):
+    with termchat.load(vision_model.path, image_detail="fast") as model:
+        chat = model.chat(temperature=0, max_tokens=10)
+        asked = chat.send("What colour is the circle?", attach=circle(tmp_path / "a.png", "red"))
+        assert "red" in asked.answer().text.lower()
+        assert chat.send("What shape is it?").answer().usage.cached_tokens > 64
+
+
+def test_leaving_the_loop_stops_the_reply_and_keeps_it(text_model, tmp_path):
+    with termchat.load(text_model.path) as model:
+        reply = model.chat(session=tmp_path / "kept.toml").send("Go on.", ignore_eos=True)
+        for _ in reply:
+            break
+        answer = reply.answer()
+    assert SessionFile(answer.session).read().branch()[-1].text == answer.text != ""
+    assert answer.finish_reason == "cancelled"
+
+
+def test_a_session_is_created_and_then_resumed(model, tmp_path):
+    path = tmp_path / "new" / "chat.toml"
+    (tmp_path / "notes.txt").write_text("notes")
+    chat = model.chat(session=path, system="rule", max_tokens=3)
+    first = chat.send("one", attach=[tmp_path / "notes.txt"]).answer()
+    second = model.chat(session=str(path)).send("two", max_tokens=5).answer()
+    saved = SessionFile(path).read()
+    assert [m.text for m in saved.branch()] == ["one", first.text, "two", second.text]
+    assert (len(first.text), len(second.text), saved.system) == (3, 5, "rule")
+    assert (path.parent / saved.branch()[0].attachments[0].path).read_text() == "notes"
+
+
+def test_a_send_waits_for_the_reply_before_it(model, folders):
+    chat = model.chat(max_tokens=7)
+    first, second = chat.send("one"), chat.send("two")
+    assert second.answer().usage.prompt_tokens > first.answer().usage.prompt_tokens + 7
+    assert not folders.sessions.exists()
+
+
+def test_a_refusal_raises_and_leaves_the_chat_usable(model):
+    chat = model.chat(max_tokens=2)
+    with pytest.raises(termchat.TermchatError, match="context holds 512"):
+        list(chat.send("word " * 200_000))
+    assert chat.send("go").answer().usage.prompt_tokens < 30
+
+
+def test_a_closed_model_says_so(model):
+    chat = model.chat()
+    model.close()
+    with pytest.raises(termchat.TermchatError, match="closed"):
+        chat.send("go").answer()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"), [({"model": "absent"}, "No model is named"), ({"ctxx": 1}, "mean ctx")]
+)
+def test_a_bad_load_raises(arguments, cause):
+    with pytest.raises(termchat.TermchatError, match=cause):
+        termchat.load(**arguments)
+
+
+def test_a_remote_is_used_like_a_local_model(tmp_path):
+    path = tiny_model(tmp_path / "tiny.gguf")
+    with termchat_server(tmp_path, "-m", str(path)) as (url, _), termchat.load(remote=url) as model:
+        answer = model.chat().send("go", max_tokens=4).answer()
+    assert (len(answer.text), answer.model.partition("@")[0]) == (4, "tiny")

@@ -1,0 +1,22 @@
+import pytest
+
+from termchat.models import locations
+from tests.support.scripted import install
+from tests.ui.state.rig import Rig
+
+
+@pytest.fixture
+def plain(folders, monkeypatch, tmp_path):
+    """The user's only model, which reads text."""
+    monkeypatch.setattr(locations, "_OLLAMA_SERVICE", tmp_path / "no-service")
+    return install(folders.models, "plain", metadata={"general.sampling.top_k": 7})
+
+
+@pytest.fixture
+def seeing(folders, plain):
+    return install(folders.models, "seeing", vision=True)
+
+
+@pytest.fixture
+def rig(plain):
+    return Rig(model="plain")
