@@ -36,7 +36,7 @@ class _Dimensions:
     vocabulary: int
 
     @classmethod
-    def of(cls, config: Json) -> "_Shape":
+    def of(cls, config: Json) -> "_Dimensions":
         width, heads = count(config, "hidden_size"), count(config, "num_attention_heads", 32)
         return cls(
             layers=count(config, "num_hidden_layers", limit=_MAX_LAYERS),
