@@ -96,7 +96,7 @@ def _with_stdin(prompt: str, files: list[Path | Attachment]) -> tuple[str, list[
 
     data = read_stream(sys.stdin.buffer, _STDIN)
     piped = take(data, _STDIN) if data.strip() else []
-    texts = [document_text(file) for file in piped if file.kind == "document"]
+    texts = [document_text(file) for file in piped if isinstance(file, DocumentPart)]
     images = [file for file in piped if file.kind == "image"]
     return "\n\n".join(filter(None, [prompt, *texts])), [*files, *images]
 

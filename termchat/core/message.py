@@ -50,6 +50,8 @@ class DocumentPart(Attachment):
     kind = "document"
     encoding: str = field(default="", compare=False)
     """The code page that its text was guessed to be in. Empty for Unicode and for a PDF."""
+    readable: bool = False
+    """Whether the model gets what a reader would see of it, rather than its source."""
 
 
 Part = TextPart | ThinkingPart | Attachment

@@ -7,8 +7,8 @@ from pathlib import Path, PurePath
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, DocumentPart, ImagePart
 from termchat.core.text import valid_unicode
-from termchat.media.documents import decode_document
 from termchat.media.pdf import is_pdf, no_text_error, read_pdf
+from termchat.media.plain_text import decode_document
 from termchat.media.reading import check_size, read_file, read_stream
 
 __all__ = ["is_image", "read_stream", "take"]
@@ -49,7 +49,7 @@ def take(source: Path | bytes, name: str = "", *, vision: bool = True) -> Sequen
 
 def _take_pdf(data: bytes, name: str, vision: bool) -> Sequence[Attachment]:
     pdf = read_pdf(data, name, render=vision)
-    if pdf.text:
+    if pdf.texts:
         return [DocumentPart(name, data)]
     if not pdf.pages:
         raise no_text_error(name)

@@ -4,7 +4,7 @@ import re
 from itertools import groupby
 from pathlib import Path
 
-from termchat.core.message import Attachment, ImagePart, Message
+from termchat.core.message import Attachment, DocumentPart, ImagePart, Message
 from termchat.core.text import one_line
 from termchat.media.documents import document_text
 from termchat.media.reading import is_file
@@ -21,7 +21,7 @@ def lay_out(message: Message, *, vision: bool = True) -> list[str | ImagePart]:
     pieces = _TAG.split(message.text) if tagged else [message.text]
     placed = set(pieces)
     parts = [_image(image, "\n\n") for tag, image in tagged.items() if tag not in placed]
-    parts += [_document(file) + "\n\n" for file in message.attachments if file.kind == "document"]
+    parts += [_document(f) + "\n\n" for f in message.attachments if isinstance(f, DocumentPart)]
     if parts and not message.text and isinstance(parts[-1], str):
         parts[-1] = parts[-1].removesuffix("\n\n")
     parts += [_image(tagged[piece]) if piece in tagged else piece for piece in pieces if piece]
@@ -40,7 +40,7 @@ def _image(file: ImagePart, gap: str = "") -> str | ImagePart:
     return _note(file) + gap if _is_missing(file) else file
 
 
-def _document(file: Attachment) -> str:
+def _document(file: DocumentPart) -> str:
     if _is_missing(file):
         return _note(file)
     text = document_text(file).removesuffix("\n")

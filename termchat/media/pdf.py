@@ -35,8 +35,8 @@ _PROBLEMS = {
 class Pdf:
     """What was read from a PDF: its text, or the images of its scanned pages."""
 
-    text: str
-    """Empty for a scan."""
+    texts: tuple[str, ...]
+    """One for each page. None for a scan."""
     pages: tuple[bytes, ...]
     """A scan's pages as JPEG, if they were asked for."""
 
@@ -63,8 +63,8 @@ def read_pdf(data: bytes, name: str, *, render: bool) -> Pdf:
     result = json.loads(output) if output else {"problem": "damaged"}
     if "problem" in result:
         raise TermchatError("attachment", f"{name} {_PROBLEMS[result['problem']]}")
-    text = valid_unicode(unix_newlines(result["text"]))
-    return Pdf(text, tuple(map(base64.b64decode, result["pages"])))
+    texts = tuple(valid_unicode(unix_newlines(text)) for text in result["texts"])
+    return Pdf(texts, tuple(map(base64.b64decode, result["pages"])))
 
 
 def _run_reader(data: bytes, name: str, max_pages: int) -> bytes:

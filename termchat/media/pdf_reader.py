@@ -26,10 +26,10 @@ def read(data: bytes, max_pages: int) -> dict[str, Any]:
             f"[Page {number} is a picture, which is not shown.]\n{text}" if scanned else text
             for number, (text, scanned) in enumerate(pages, 1)
         ]
-        return {"text": "\n\n".join(filter(None, map(str.strip, texts))), "pages": []}
+        return {"texts": [text.strip() for text in texts], "pages": []}
     if 0 < max_pages < len(pages):
         return {"problem": "long"}
-    return {"text": "", "pages": [_picture(page) for page in document] if max_pages else []}
+    return {"texts": [], "pages": [_picture(page) for page in document] if max_pages else []}
 
 
 def _read_page(page: Any) -> tuple[str, bool]:

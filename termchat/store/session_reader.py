@@ -76,6 +76,7 @@ class _AttachmentKeys(Shape):
     name: str | None = None
     kind: AttachmentKind | None = None
     encoding: str = ""
+    readable: bool = False
 
 
 class _UsageKeys(Shape):
@@ -131,7 +132,8 @@ def parse_attachments(entry: Entry, value: object) -> list[Attachment]:
         if keys.kind == "image" or (not keys.kind and _IMAGE_SUFFIX.fullmatch(path.suffix)):
             attachments.append(ImagePart(name, b"", keys.path, extra))
         else:
-            attachments.append(DocumentPart(name, b"", keys.path, extra, keys.encoding))
+            document = DocumentPart(name, b"", keys.path, extra, keys.encoding, keys.readable)
+            attachments.append(document)
     return attachments
 
 

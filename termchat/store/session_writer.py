@@ -51,9 +51,15 @@ def message_table(message: Message) -> dict[str, Any]:
 
 
 def attachment_table(attachment: Attachment) -> dict[str, Any]:
-    table = {"name": attachment.name, "kind": attachment.kind, "path": attachment.path}
+    table: dict[str, Any] = {
+        "name": attachment.name,
+        "kind": attachment.kind,
+        "path": attachment.path,
+    }
     if isinstance(attachment, DocumentPart) and attachment.encoding:
         table["encoding"] = attachment.encoding
+    if isinstance(attachment, DocumentPart) and attachment.readable:
+        table["readable"] = True
     return _with_extra(table, attachment.extra)
 
 

@@ -10,7 +10,8 @@ from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart
 from termchat.media import pdf, reading
 from termchat.media.decoding import decode
-from termchat.media.documents import decode_document, decode_text, document_text
+from termchat.media.documents import decode_text, document_text
+from termchat.media.plain_text import decode_document
 from tests.support import samples
 
 PROSE = "Größe: 3 €\n\t日本語のテキスト 🙂\nlast line\n"
