@@ -12,7 +12,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.loading import Remote
 from termchat.core.text import one_line
 from termchat.remote.address import Address, invalid_address
-from termchat.remote.events import MAX_EVENT, EventReader
+from termchat.remote.events import MAX_EVENT, read_events
 from termchat.remote.untrusted import Json
 
 LISTING_S = 3.0
@@ -114,19 +114,23 @@ class RemoteClient:
         if kind.startswith("application/json"):  # it cannot stream, and answers whole
             yield await _read(response)
             return
-        reader, pieces, patience = EventReader(), response.aiter_bytes(), FIRST_TOKEN_S
-        while True:
-            try:
+        arriving, patience = response.aiter_bytes(), FIRST_TOKEN_S
+
+        async def pieces() -> AsyncIterator[bytes]:
+            while True:
                 async with asyncio.timeout(patience):
-                    piece = await anext(pieces, None)
-            except TimeoutError:
-                raise self._stalled(patience) from None
-            for data in reader.flush() if piece is None else reader.feed(piece):
+                    piece = await anext(arriving, None)
+                if piece is None:
+                    return
+                yield piece
+
+        try:
+            async for data in read_events(pieces()):
                 if patience != STALL_S and _has_text(Json.parse(data)):
                     patience = STALL_S
                 yield data
-            if piece is None:
-                return
+        except TimeoutError:
+            raise self._stalled(patience) from None
 
     def _chunk(self, data: str) -> Json:
         chunk = Json.parse(data)

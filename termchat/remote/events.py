@@ -1,53 +1,32 @@
-"""Reads server-sent events from bytes that may be split anywhere.
+"""Reads server-sent events, with a bound on the size of each."""
 
-Not httpx-sse: that drops llama-server's `error:` field, and buffers an endless line without limit.
-"""
+from collections.abc import AsyncIterable, AsyncIterator
 
-import codecs
-import re
+import httpx
+from httpx_sse import EventSource
 
 from termchat.core.errors import TermchatError
 
 MAX_EVENT = 2**24
-# Not `splitlines`, which httpx uses: that also breaks at U+2028 and others that JSON may hold.
-_LINE_END = re.compile(r"\r\n|\r|\n")
 
 
-class EventReader:
-    """Collects the pieces of a response, and gives the data of each event once it is whole."""
+async def read_events(pieces: AsyncIterable[bytes]) -> AsyncIterator[str]:
+    """The data of each event, once it is whole."""
+    unread = 0
 
-    def __init__(self) -> None:
-        self._decoder = codecs.getincrementaldecoder("utf-8-sig")(errors="replace")
-        self._line = ""
-        self._data = ""
-        self._after_return = False
+    async def bounded() -> AsyncIterator[bytes]:
+        nonlocal unread
+        async for piece in pieces:
+            unread += len(piece)
+            if unread > MAX_EVENT:
+                problem = "The server sent an event without end. Check its log."
+                raise TermchatError("remote", problem)
+            yield piece
+        yield b"\n"  # for a last event that no blank line followed
 
-    def feed(self, piece: bytes) -> list[str]:
-        """The data of each event that `piece` completes."""
-        text = self._decoder.decode(piece)
-        if not text:
-            return []
-        fresh = text.removeprefix("\n") if self._after_return else text
-        self._after_return = text.endswith("\r")
-        lines = _LINE_END.split(fresh)
-        lines[0] = self._line + lines[0]
-        self._line = lines.pop()
-        if len(self._line) + len(self._data) > MAX_EVENT:
-            raise TermchatError("remote", "The server sent an event without end. Check its log.")
-        return [data for line in lines if (data := self._take(line))]
-
-    def flush(self) -> list[str]:
-        """A last event whose lines are whole, but which no blank line followed."""
-        return list(filter(None, [self._take("")]))
-
-    def _take(self, line: str) -> str:
-        name, _, value = line.partition(":")
-        value = value.removeprefix(" ")
-        if name == "data":
-            self._data += value + "\n"
-        elif name == "error":  # how older builds of llama-server report a failure
-            self._data += f'{{"error": {value}}}\n'
-        elif not line:
-            data, self._data = self._data[:-1], ""
-            return data
-        return ""
+    headers = {"Content-Type": "text/event-stream"}
+    response = httpx.Response(200, headers=headers, content=bounded(), default_encoding="utf-8-sig")
+    async for event in EventSource(response).aiter_sse():
+        unread = 0
+        if event.data:
+            yield event.data

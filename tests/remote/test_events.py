@@ -1,3 +1,4 @@
+import asyncio
 from itertools import pairwise
 
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message
 from termchat.remote.chunks import ChunkReader
-from termchat.remote.events import MAX_EVENT, EventReader
+from termchat.remote.events import MAX_EVENT, read_events
 from termchat.remote.untrusted import Json
 
 LINES = st.text(st.sampled_from("a :é🙂\u2028\x85\x0c{"), min_size=1, max_size=6)
@@ -18,6 +19,17 @@ JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=4),
 )
+
+
+def events_in(*pieces):
+    async def arriving():
+        for piece in pieces:
+            yield piece
+
+    async def read():
+        return [data async for data in read_events(arriving())]
+
+    return asyncio.run(read())
 
 
 @given(
@@ -31,21 +43,23 @@ def test_events_are_the_same_wherever_the_bytes_are_split(events, newline, mark,
         line for lines in events for line in (*(f"data: {x}" for x in lines), ": ping", "id: 1", "")
     ]
     stream = (mark + "".join(line + newline for line in written)).encode()
-    reader = EventReader()
     pieces = [stream[start:end] for start, end in pairwise([0, *sorted(cuts), None])]
-    read = [data for piece in pieces for data in reader.feed(piece)] + reader.flush()
-    assert read == ["\n".join(lines) for lines in events]
+    assert events_in(*pieces) == ["\n".join(lines) for lines in events]
 
 
 def test_a_last_event_needs_no_blank_line_but_must_be_whole():
-    whole, cut = EventReader(), EventReader()
-    assert whole.feed(b"data:1\n") + whole.flush() == ["1"]
-    assert cut.feed(b'data: {"cho') + cut.flush() == []
+    assert events_in(b"data:1\n") == ["1"]
+    assert events_in(b'data: {"cho') == []
 
 
 def test_an_endless_line_is_refused():
     with pytest.raises(TermchatError, match="without end"):
-        EventReader().feed(b"x" * (MAX_EVENT + 1))
+        events_in(b"x" * MAX_EVENT, b"x")
+
+
+def test_the_bound_is_on_each_event_and_not_on_the_stream():
+    event = b"data: " + b"x" * (MAX_EVENT // 2) + b"\n\n"
+    assert len(events_in(event, event, event)) == 3
 
 
 @given(JSON, JSON)

@@ -19,7 +19,7 @@ SECRET = "sesame-0123456789"
     ("ending", "cause"),
     [
         ([event({"error": {"message": "out of memory"}})], "failed: out of memory"),
-        ([b'error: {"message": "slot lost"}\n\n'], "failed: slot lost"),
+        ([b'error: {"message": "slot lost"}\n\n'], "closed the connection"),
         ([b"data: {broken\n\n"], "not JSON"),
         ([STALL], "stalled"),
         ([b'data: {"cho', DROP], "dropped the connection"),
