@@ -1,32 +1,16 @@
 """Lets the user write in their own editor."""
 
-import os
-import shlex
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
+import click
 
 from termchat.core.errors import TermchatError
-
-_WINDOWS = sys.platform == "win32"
+from termchat.system.terminal import stderr_on_screen
 
 
 def edit(text: str) -> bytes:
     """Run `$VISUAL` or `$EDITOR` on `text`, and return the file as it was saved."""
-    command = os.environ.get("VISUAL") or os.environ.get("EDITOR")
-    command = command or ("notepad" if _WINDOWS else "vi")
     try:
-        with tempfile.TemporaryDirectory(prefix="termchat-") as folder:
-            path = Path(folder, "message.md")
-            path.write_text(text, encoding="utf-8")
-            words = shlex.split(command.replace("\\", "\\\\") if _WINDOWS else command)
-            # Not click.edit, whose child inherits descriptor 2: in the app, that is the log.
-            subprocess.run([*words, path], stderr=sys.__stderr__, check=True)
-            return path.read_bytes()
-    except (OSError, ValueError, subprocess.CalledProcessError) as error:
-        cause = getattr(error, "strerror", None) or "it did not end well"
-        raise TermchatError(
-            "config",
-            f"The editor {command} failed: {cause}. Check $EDITOR. The draft is unchanged.",
-        ) from error
+        with stderr_on_screen():
+            return click.edit(text.encode(), require_save=False, extension=".md") or b""
+    except (OSError, ValueError, click.ClickException) as error:
+        problem = f"The editor did not end well ({error}). Check $EDITOR. The draft is unchanged."
+        raise TermchatError("config", problem) from error

@@ -34,6 +34,18 @@ def protected_terminal(logs: Path) -> Iterator[None]:
 
 
 @contextmanager
+def stderr_on_screen() -> Iterator[None]:
+    """Point descriptor 2 back at the terminal, for a child process to inherit."""
+    log = os.dup(_STDERR)
+    os.dup2(sys.__stderr__.fileno() if sys.__stderr__ else log, _STDERR)
+    try:
+        yield
+    finally:
+        os.dup2(log, _STDERR)
+        os.close(log)
+
+
+@contextmanager
 def _restored_on_crash(screen: int, logs: Path) -> Iterator[None]:
     if sys.platform == "win32" or not os.isatty(screen):
         yield
