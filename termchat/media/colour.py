@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable
 from contextlib import suppress
+from functools import reduce
 
 from PIL import ExifTags, Image, ImageChops
 
@@ -45,10 +46,8 @@ def background_for(image: Image.Image) -> tuple[int, int, int]:
     tolerated = _total(alpha) * _TOLERATED_SHARE
 
     def hidden(background: tuple[int, int, int]) -> float:
-        red, green, blue = ImageChops.difference(
-            colours, Image.new("RGB", size, background)
-        ).split()
-        difference = ImageChops.lighter(ImageChops.lighter(red, green), blue)
+        channels = ImageChops.difference(colours, Image.new("RGB", size, background)).split()
+        difference = reduce(ImageChops.lighter, channels)
         close = difference.point(lambda level: 255 * (level < _VISIBLE_DIFFERENCE))
         return max(_total(ImageChops.darker(close, alpha)), tolerated)
 
@@ -65,10 +64,8 @@ def _to_srgb(image: Image.Image, profile: bytes) -> Image.Image:
     # Viewers ignore a profile that is damaged or meant for other channels.
     with suppress(ImageCms.PyCMSError):
         mode = "RGBA" if image.mode == "RGBA" else "RGB"
-        source, target = (
-            ImageCms.getOpenProfile(io.BytesIO(profile)),
-            ImageCms.createProfile("sRGB"),
-        )
+        source = ImageCms.getOpenProfile(io.BytesIO(profile))
+        target = ImageCms.createProfile("sRGB")
         return ImageCms.profileToProfile(image, source, target, outputMode=mode) or image
     return image
 
@@ -85,10 +82,8 @@ def _tonal_range(image: Image.Image) -> tuple[float, float]:
     # These modes declare no range, so take the usual one that the values fit.
     values = np.asarray(image)
     finite = np.isfinite(values)
-    low, high = (
-        float(values.min(initial=0, where=finite)),
-        float(values.max(initial=0, where=finite)),
-    )
+    low = float(values.min(initial=0, where=finite))
+    high = float(values.max(initial=0, where=finite))
     if low < 0:
         return low, high
     whites = (1, *_USUAL_WHITES) if image.mode == "F" else (*_USUAL_WHITES, 2**31 - 1)

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment
@@ -19,15 +19,6 @@ MAX_ASPECT = 50
 """A model that scales the long side to 224 pixels is still left with four on the short one."""
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 _BAND_PIXELS = 2**21
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 _SIDEWAYS = (5, 6, 7, 8)
 _HEIF = re.compile(rb"(?s).{4}ftyp(hei|hev|m[is]f1)")
 
@@ -43,8 +34,8 @@ def load_image(file: Attachment, max_pixels: int) -> Image.Image:
         image.draft(None, size)  # JPEG decodes straight to a half, a quarter or an eighth
         scaled = _reduced(image, size).resize(size, Image.Resampling.LANCZOS)
         result = to_rgb(scaled, image.info.get("icc_profile"))
-    if orientation in _TURNS:
-        result = result.transpose(_TURNS[orientation])
+    result.getexif()[ExifTags.Base.Orientation] = orientation
+    ImageOps.exif_transpose(result, in_place=True)
     return _padded(result)
 
 
