@@ -3,7 +3,8 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,13 @@ from termchat.core.errors import StoppedError, UnavailableError
 from termchat.core.protocol import ReplyFinished, TokenGenerated
 from termchat.core.text import one_line
 from termchat.models.catalog import ModelEntry
-from termchat.models.pull import PullProgress, is_repo_reference, pull
+from termchat.models.progress import PullProgress
+from termchat.models.pull import pull
+from termchat.models.references import is_repo_reference
 from termchat.server.errors import RefusalError
 from termchat.server.fields import Body
 from termchat.server.ollama_requests import read_chat, read_generate, read_pull
 from termchat.server.replies import ReplyStream, finish_reason
-from termchat.server.requests import GenerationRequest
 from termchat.server.served_models import modified
 from termchat.server.service import CompletionService
 from termchat.server.transport import JsonEndpoint, Responder, json_response
@@ -36,37 +38,27 @@ class OllamaRoutes:
         self._service, self._models = service, models
         self._pulls = asyncio.Semaphore(_PULLS_AT_ONCE)
         self.routes = [
-            Route("/api/generate", JsonEndpoint(self._generate), methods=["POST"]),
-            Route("/api/chat", JsonEndpoint(self._chat), methods=["POST"]),
+            Route(
+                "/api/generate", JsonEndpoint(partial(self._answer, chat=False)), methods=["POST"]
+            ),
+            Route("/api/chat", JsonEndpoint(partial(self._answer, chat=True)), methods=["POST"]),
             Route("/api/pull", JsonEndpoint(self._pull), methods=["POST"]),
             Route("/api/tags", self._tags),
         ]
 
-    async def _generate(self, body: Body, responder: Responder) -> None:
-        await self._answer(body, responder, read_generate, chat=False)
-
-    async def _chat(self, body: Body, responder: Responder) -> None:
-        await self._answer(body, responder, read_chat, chat=True)
-
-    async def _answer(
-        self,
-        body: Body,
-        responder: Responder,
-        read: Callable[[Body], GenerationRequest],
-        *,
-        chat: bool,
-    ) -> None:
+    async def _answer(self, body: Body, responder: Responder, *, chat: bool) -> None:
         started = time.perf_counter()
-        async with self._service.reply(body, read) as reply:
+        async with self._service.reply(body, read_chat if chat else read_generate) as reply:
             if reply.request.stream:
                 async for batch in reply.batches():
                     await responder.stream(*(_line(reply, [token], chat=chat) for token in batch))
             rest, result = await reply.whole(), await reply.finished()
             last = _line(reply, rest, chat=chat) | _figures(result, time.perf_counter() - started)
             last["done_reason"] = finish_reason(result) if reply.request.prompt else "load"
-            await (
-                responder.stream(last, last=True) if reply.request.stream else responder.whole(last)
-            )
+            if reply.request.stream:
+                await responder.stream(last, last=True)
+            else:
+                await responder.whole(last)
 
     async def _pull(self, body: Body, responder: Responder) -> None:
         reference, stream = read_pull(body)

@@ -1,5 +1,6 @@
 """Reads a chat completion request, as OpenAI and llama-server define it."""
 
+from dataclasses import replace
 from typing import Any
 
 from msgspec import Struct
@@ -67,19 +68,16 @@ class _TemplateOptions(Struct):
     enable_thinking: bool | None = None
 
 
+class _StreamOptions(Struct):
+    include_usage: bool | None = None
+
+
 class _Completion(RequestBody):
     messages: list[_OpenAiMessage] | None = None
     response_format: _ResponseFormat | None = None
     reasoning_effort: str | None = None
     chat_template_kwargs: _TemplateOptions | None = None
     cache_prompt: bool | None = None
-
-
-class _StreamOptions(Struct):
-    include_usage: bool | None = None
-
-
-class _Streaming(Struct):
     stream_options: _StreamOptions | None = None
 
 
@@ -96,10 +94,6 @@ def read_completion(body: fields.Body) -> GenerationRequest:
     if asked.reasoning_effort:
         think = asked.reasoning_effort != "none"
     prompt = read_messages(asked.messages or (), think)
-    return asked.request(prompt, sampling, bool(asked.stream), asked.cache_prompt is not False)
-
-
-def wants_usage_chunk(body: fields.Body) -> bool:
-    """Whether a stream is to end with a chunk of its own for the usage."""
-    options = fields.validate(body, _Streaming).stream_options
-    return bool(options and options.include_usage)
+    request = asked.request(prompt, sampling, bool(asked.stream))
+    usage_apart = bool(asked.stream_options and asked.stream_options.include_usage)
+    return replace(request, cached=asked.cache_prompt is not False, usage_apart=usage_apart)

@@ -13,7 +13,7 @@ from termchat.core.protocol import ReplyFinished, TokenGenerated
 from termchat.models.catalog import ModelEntry
 from termchat.server.errors import RefusalError
 from termchat.server.fields import Body
-from termchat.server.openai_requests import read_completion, wants_usage_chunk
+from termchat.server.openai_requests import read_completion
 from termchat.server.replies import ReplyStream, finish_reason
 from termchat.server.served_models import modified
 from termchat.server.service import CompletionService
@@ -30,7 +30,6 @@ class OpenAiRoutes:
         ]
 
     async def _complete(self, body: Body, responder: Responder) -> None:
-        usage_apart = wants_usage_chunk(body)
         async with self._service.reply(body, read_completion) as reply:
             head = {
                 "id": f"chatcmpl-{secrets.token_hex(12)}",
@@ -39,7 +38,7 @@ class OpenAiRoutes:
                 "model": reply.model,
             }
             if reply.request.stream:
-                await _stream(reply, head, responder, usage_apart=usage_apart)
+                await _stream(reply, head, responder)
                 return
             tokens, result = await reply.whole(), await reply.finished()
             message = {"role": "assistant", **_said(tokens)}
@@ -66,16 +65,14 @@ class OpenAiRoutes:
         return json_response({"status": "ok"})
 
 
-async def _stream(
-    reply: ReplyStream, head: dict[str, Any], responder: Responder, *, usage_apart: bool
-) -> None:
+async def _stream(reply: ReplyStream, head: dict[str, Any], responder: Responder) -> None:
     await responder.stream(head | _choice(reply, (), delta={"role": "assistant", "content": ""}))
     async for batch in reply.batches():
         await responder.stream(*(head | _choice(reply, [t], delta=_said([t])) for t in batch))
     result = await reply.finished()
     end = head | _choice(reply, (), delta={}, finish_reason=finish_reason(result))
     figures = _figures(result)
-    last = [end, head | {"choices": []} | figures] if usage_apart else [end | figures]
+    last = [end, head | {"choices": []} | figures] if reply.request.usage_apart else [end | figures]
     await responder.stream(*last, "[DONE]", last=True)
 
 

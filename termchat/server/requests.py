@@ -26,6 +26,8 @@ class GenerationRequest:
     alternatives: int | None
     """How many to report beside each token; None for no probabilities at all."""
     cached: bool = True
+    usage_apart: bool = False
+    """Whether a stream is to end with a chunk of its own for the usage."""
 
 
 class RequestBody(Struct):
@@ -37,7 +39,7 @@ class RequestBody(Struct):
     top_logprobs: Any = None
 
     def request(
-        self, prompt: Prompt | None, sampling: dict[str, Value], stream: bool, cached: bool = True
+        self, prompt: Prompt | None, sampling: dict[str, Value], stream: bool
     ) -> GenerationRequest:
         count = sampling.get("n_probs", 0)
         if self.top_logprobs is not None:
@@ -45,7 +47,7 @@ class RequestBody(Struct):
         alternatives = int(str(count)) if count or self.logprobs else None
         sampling = sampling | {"n_probs": 0 if alternatives is None else max(alternatives, 1)}
         model = valid_unicode(self.model or "")
-        return GenerationRequest(model, prompt, sampling, stream, alternatives, cached)
+        return GenerationRequest(model, prompt, sampling, stream, alternatives)
 
 
 class RequestMessage(Struct):
