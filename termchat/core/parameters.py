@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
 
@@ -118,22 +118,12 @@ def parameter(default: _V, label: str, help_text: str, **details: Any) -> _V:
     return field(default=default, metadata={"parameter": row})
 
 
-class Table(Mapping[str, Parameter]):
+class Table(dict[str, Parameter]):
     """The parameters of a dataclass, by name."""
 
     def __init__(self, settings: type) -> None:
-        self._rows: dict[str, Parameter] = {
-            f.name: replace(f.metadata["parameter"], name=f.name) for f in fields(settings)
-        }
-
-    def __getitem__(self, name: str) -> Parameter:
-        return self._rows[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._rows)
-
-    def __len__(self) -> int:
-        return len(self._rows)
+        for row in fields(settings):
+            self[row.name] = replace(row.metadata["parameter"], name=row.name)
 
     def parse(self, raw: Mapping[str, object]) -> dict[str, Value]:
         """Validate names and values, in any of their spellings."""

@@ -51,25 +51,19 @@ def normal_key(key: str) -> str:
     return re.sub(r"[-\s]+", "_", key.strip().lower())
 
 
-def nearest(word: str, choices: Iterable[str], limit: int = 1, cutoff: int = 70) -> list[str]:
-    """The choices that `word` may be a misspelling of, best first."""
+def did_you_mean(word: str, choices: Iterable[str], limit: int = 1, partial: bool = False) -> str:
+    """A sentence to append to an error, or nothing if no choice is near.
+
+    With `partial`, the word need only be near a part of a choice.
+    """
     from rapidfuzz import fuzz, process
 
+    scorer = fuzz.partial_ratio if partial else fuzz.ratio
     found = process.extract(
-        word,
-        list(choices),
-        scorer=fuzz.ratio,
-        processor=str.lower,
-        limit=limit,
-        score_cutoff=cutoff,
+        word, list(choices), scorer=scorer, processor=str.lower, limit=limit, score_cutoff=70
     )
-    return [choice for choice, _, _ in found]
-
-
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence to append to an error, or nothing if no choice is near."""
-    found = nearest(word, choices)
-    return f" Did you mean {found[0]}?" if found else ""
+    nearest = " or ".join(choice for choice, _, _ in found)
+    return f" Did you mean {nearest}?" if found else ""
 
 
 def unfinished_marker(text: str, markers: Iterable[str]) -> int:

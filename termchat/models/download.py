@@ -73,10 +73,13 @@ class _Transfer:
             self._target.replace(self._partial)
         try:
             with self._partial.open("a+b") as output:
-                self._hash_existing(output)
+                output.seek(0)
+                while chunk := output.read(_CHUNK):
+                    self._count("verifying", chunk)
                 if self._have < self._file.size:
                     self._hub.retrying(lambda: self._fetch(output), _ATTEMPTS, lambda: self._have)
-                if self._have > self._file.size or self._file.digest not in ("", self._digest):
+                digest = self._hash.hexdigest()
+                if self._have > self._file.size or self._file.digest not in ("", digest):
                     raise MismatchError(self._file.path)
                 output.flush()
                 os.fsync(output.fileno())
@@ -85,21 +88,12 @@ class _Transfer:
             raise
         self._partial.replace(self._target)
 
-    @property
-    def _digest(self) -> str:
-        return self._hash.hexdigest()
-
     def _forget(self) -> None:
         self._have = 0
         if len(self._file.digest) == 40:
             self._hash = hashlib.sha1(b"blob %d\0" % self._file.size, usedforsecurity=False)
         else:
             self._hash = hashlib.sha256()
-
-    def _hash_existing(self, output: BinaryIO) -> None:
-        output.seek(0)
-        while chunk := output.read(_CHUNK):
-            self._count("verifying", chunk)
 
     def _fetch(self, output: BinaryIO) -> None:
         with self._hub.open(self._file, self._have) as response:

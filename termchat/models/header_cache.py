@@ -1,10 +1,11 @@
 """Remembers headers between runs, for as long as their files stay the same."""
 
-import json
+import functools
 from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+
+import msgspec
 
 from termchat.core.version import VERSION
 from termchat.models import filenames
@@ -20,16 +21,11 @@ class HeaderCache:
 
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
-        self._stored: dict[str, Any] = {}
-        self._used: dict[str, Any] = {}
-        self._headers: dict[Path, Header] = {}
-        with suppress(ValueError):
-            self._stored = json.loads(bytes(cache.read(_KEY) or b""))
-
-    def read(self, path: Path) -> Header:
-        if path not in self._headers:
-            self._headers[path] = self._recall(path)
-        return self._headers[path]
+        self._stored: dict[str, Header] = {}
+        self._used: dict[str, Header] = {}
+        self.read = functools.cache(self._recall)
+        with suppress(msgspec.DecodeError):
+            self._stored = msgspec.msgpack.decode(cache.read(_KEY) or b"", type=dict[str, Header])
 
     def _recall(self, path: Path) -> Header:
         try:
@@ -37,16 +33,11 @@ class HeaderCache:
         except (OSError, ValueError):
             return read_header(path)  # raises the error that explains it
         key = digest(str(path), [(s.st_size, s.st_mtime_ns, s.st_ino) for s in stats])
-        values = self._stored.get(key) or vars(read_header(path))
-        self._used[key] = values
-        return Header(**_with_tuples(values | {"metadata": _with_tuples(values["metadata"])}))
+        self._used[key] = self._stored.get(key) or read_header(path)
+        return self._used[key]
 
     def save(self, *, complete: bool) -> None:
         """After a complete scan, headers that it did not ask for are dropped."""
         headers = self._used if complete else self._stored | self._used
         if headers.keys() != self._stored.keys():
-            self._cache.write(_KEY, "", [json.dumps(headers).encode()])
-
-
-def _with_tuples(values: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(v) if isinstance(v, list) else v for key, v in values.items()}
+            self._cache.write(_KEY, "", [msgspec.msgpack.encode(headers)])

@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from functools import partial
@@ -91,13 +91,11 @@ class Hub:
             url = following
         raise _failure(f"The file list of {self.repo} does not end. Choose another repository.")
 
-    @contextmanager
-    def open(self, file: RemoteFile, start: int) -> Iterator[httpx.Response]:
+    def open(self, file: RemoteFile, start: int) -> AbstractContextManager[httpx.Response]:
         """Ask for a file from byte `start`. The server may send all of it instead."""
         url = httpx.URL(f"{endpoint()}/{self.repo}/resolve/{self._revision}/{quote(file.path)}")
         headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
-        with self._get(url, headers, f"{file.path} in {self.repo}") as response:
-            yield response
+        return self._get(url, headers, f"{file.path} in {self.repo}")
 
     def retrying(
         self, attempt: Callable[[], _T], attempts: int, reached: Callable[[], int] = lambda: 0

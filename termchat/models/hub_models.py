@@ -4,15 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from termchat.core.errors import TermchatError
 from termchat.core.text import one_line
 from termchat.models import filenames, quantisations
+from termchat.models.hub import RemoteFile
 from termchat.models.references import PART, Reference
-
-if TYPE_CHECKING:
-    from termchat.models.hub import RemoteFile
 
 _UNSAFE = re.compile(r'(?:^|/)\.{0,2}(?:/|$)|[\x00-\x1f\x7f\\:*?"<>|\ud800-\udfff]')
 
@@ -22,11 +19,11 @@ class HubModel:
     """One quantisation of a ready-made model."""
 
     label: str
-    shards: tuple["RemoteFile", ...]
-    projector: "RemoteFile | None"
+    shards: tuple[RemoteFile, ...]
+    projector: RemoteFile | None
 
     @property
-    def files(self) -> tuple["RemoteFile", ...]:
+    def files(self) -> tuple[RemoteFile, ...]:
         return (*self.shards, self.projector) if self.projector else self.shards
 
     @property
@@ -34,7 +31,7 @@ class HubModel:
         return sum(file.size for file in self.files)
 
 
-def gguf_models(files: Sequence["RemoteFile"]) -> list[HubModel]:
+def gguf_models(files: Sequence[RemoteFile]) -> list[HubModel]:
     """The GGUF models among `files`, smallest first."""
     groups: dict[str, list[RemoteFile]] = {}
     for file in sorted(files, key=lambda file: file.path):
@@ -52,9 +49,8 @@ def gguf_models(files: Sequence["RemoteFile"]) -> list[HubModel]:
 def choose(models: Sequence[HubModel], reference: Reference) -> HubModel:
     """The model that was asked for, or else the one nearest the default."""
     wanted = reference.wanted.lower()
-    matching = [hub_model for hub_model in models if hub_model.label.lower() == wanted] or [
-        hub_model for hub_model in models if not wanted or wanted in _aliases(hub_model)
-    ]
+    named = [model for model in models if model.label.lower() == wanted]
+    matching = named or [model for model in models if not wanted or wanted in _aliases(model)]
     if not matching:
         labels = ", ".join(hub_model.label for hub_model in models)
         raise TermchatError(
@@ -62,9 +58,7 @@ def choose(models: Sequence[HubModel], reference: Reference) -> HubModel:
             f"{reference.repo} has no {one_line(reference.wanted, 80)}. "
             f"Choose one of {one_line(labels, 600)}.",
         )
-    hub_model = min(
-        matching, key=lambda hub_model: quantisations.distance_from_default(hub_model.label)
-    )
+    hub_model = min(matching, key=lambda model: quantisations.distance_from_default(model.label))
     _check(hub_model, reference.repo)
     return hub_model
 
@@ -111,8 +105,8 @@ def _labels(stems: list[str]) -> dict[str, str]:
     return labels
 
 
-def _projector(model: "RemoteFile", projectors: Sequence["RemoteFile"]) -> "RemoteFile | None":
-    def rank(file: "RemoteFile") -> tuple[bool, int, int]:
+def _projector(model: RemoteFile, projectors: Sequence[RemoteFile]) -> RemoteFile | None:
+    def rank(file: RemoteFile) -> tuple[bool, int, int]:
         foreign = not filenames.family(file.path) <= filenames.family(model.path)
         return foreign, -len(filenames.family(file.path)), filenames.projector_rank(file.name)
 

@@ -4,8 +4,8 @@ import errno
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from termchat.core.errors import TermchatError
@@ -54,23 +54,16 @@ class InstallTarget:
             return False
         return any(filenames.may_be_model(path.name) for path in files)
 
-    @contextmanager
-    def locked(self, reporter: ProgressReporter) -> Iterator[None]:
+    def locked(self, reporter: ProgressReporter) -> AbstractContextManager[object]:
         """Wait for any other pull of this model, in this process or another."""
         from filelock import FileLock, Timeout
 
         self.workspace.parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(f"{self.workspace}.lock")
         while True:
-            try:
-                lock.acquire(blocking=False)
-                break
-            except Timeout:
-                reporter.pause("waiting", "another pull is fetching this model", _LOCK_POLL_S)
-        try:
-            yield
-        finally:
-            lock.release()
+            with suppress(Timeout):
+                return lock.acquire(blocking=False)
+            reporter.pause("waiting", "another pull is fetching this model", _LOCK_POLL_S)
 
     def reopen(self, names: Iterable[str]) -> None:
         """Start staging, from the damaged model if there is one, since most of it may be good."""

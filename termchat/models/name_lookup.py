@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from termchat.core.errors import TermchatError
-from termchat.core.text import one_line
+from termchat.core.text import did_you_mean, one_line
 from termchat.models import filenames, quantisations
 from termchat.models.locations import OWN, ModelFile
 from termchat.models.references import is_repo_reference
@@ -44,8 +44,9 @@ def not_found(name: str, names: Sequence[str]) -> TermchatError:
         way_out = f"To download it, run termchat pull {shown}"
     else:
         way_out = "List the models with termchat models."
-    nearest = " or ".join(map(one_line, _nearest(filenames.stem(name)[:200], names)))
-    hint = f" Did you mean {nearest}?" if nearest else ""
+    # What was mistyped is usually only a part of a long name.
+    typed = filenames.stem(name)[:200]
+    hint = did_you_mean(typed, map(one_line, names), _SUGGESTIONS, partial=True)
     return TermchatError("model", f"{problem}{hint} {way_out}")
 
 
@@ -53,18 +54,3 @@ def _preference(candidate: ModelFile) -> tuple[bool, bool, tuple[float, int]]:
     """Among one repository's quantisations: termchat's own, then what a pull would take."""
     label = candidate.name.rpartition(":")[2]
     return candidate.source != OWN, label != "latest", quantisations.distance_from_default(label)
-
-
-def _nearest(name: str, names: Sequence[str]) -> list[str]:
-    from rapidfuzz import fuzz, process
-
-    # A partial ratio, because what was mistyped is usually only a part of a long name.
-    found = process.extract(
-        name,
-        names,
-        scorer=fuzz.partial_ratio,
-        processor=str.lower,
-        limit=_SUGGESTIONS,
-        score_cutoff=70,
-    )
-    return [choice for choice, _, _ in found]

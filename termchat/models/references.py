@@ -64,11 +64,9 @@ def _read(text: str) -> Reference | None:
         if page := _PAGE.fullmatch(text):
             revision = unquote(page[2] or "main")
             wanted = shown_file or unquote(page[3] or "")
-            return (
-                None
-                if ".." in revision or revision == "."
-                else Reference(page[1], wanted, revision)
-            )
+            if ".." in revision or revision == ".":
+                return None
+            return Reference(page[1], wanted, revision)
     short = _SHORT.fullmatch(text)
     if not short or short[1].endswith(".gguf"):
         return None
