@@ -38,6 +38,8 @@ class Action(Enum):
     QUIT = "Quit", "ctrl+q"
     COPY = "Copy a message", "c", "message"
     COPY_CODE = "Copy a code block", "b", "message"
+    SAVE_CODE = "Save a code block to a file", "w", "message", "FILE"
+    SOURCE = "Show or hide a message's source", "s", "message"
     EDIT = "Edit a message, as a new branch", "e", "message"
     RETRY = "Retry a reply, as a new branch", "r", "message"
     CONTINUE = "Continue a reply", "n", "message"

@@ -13,6 +13,7 @@ from termchat.ui.handlers.models import ModelHandlers
 from termchat.ui.handlers.navigation import NavigationHandlers
 from termchat.ui.handlers.writing import WritingHandlers
 from termchat.ui.keymap import Keymap
+from termchat.ui.markdown.code import CodeButton
 from termchat.ui.state import updates
 from termchat.ui.state.app import AppState
 from termchat.ui.theme_manager import ThemeManager
@@ -27,7 +28,8 @@ class ChatScreen(ChatView):
         composer = Composer(self._composer_key, lambda text: self.writing.paste(text), self._typed)
         super().__init__(state, keymap, themes, composer)
         self.writing, self.models = WritingHandlers(self), ModelHandlers(self)
-        writing, models, messages = self.writing, self.models, MessageHandlers(self)
+        self.messages = MessageHandlers(self)
+        writing, models, messages = self.writing, self.models, self.messages
         chats, navigation = ConversationHandlers(self), NavigationHandlers(self)
         self._with_argument: dict[Action, Callable[[str], None]] = {
             Action.ATTACH: writing.attach,
@@ -38,6 +40,7 @@ class ChatScreen(ChatView):
             Action.RENAME: chats.rename,
             Action.EXPORT: chats.export,
             Action.SAVE_AS: chats.save_as,
+            Action.SAVE_CODE: messages.save_code,
             Action.THEME: navigation.theme,
         }
         self._plain: dict[Action, Callable[[], None]] = {
@@ -59,6 +62,7 @@ class ChatScreen(ChatView):
             Action.HELP: navigation.help,
             Action.COPY: messages.copy,
             Action.COPY_CODE: messages.copy_code,
+            Action.SOURCE: messages.source,
             Action.EDIT: messages.edit,
             Action.RETRY: messages.retry,
             Action.CONTINUE: messages.resume,
@@ -107,6 +111,16 @@ class ChatScreen(ChatView):
 
     def on_transcript_branch_clicked(self, event: Transcript.BranchClicked) -> None:
         self.state.chat.switch(event.message_id, event.delta)
+
+    def on_transcript_button_clicked(self, event: Transcript.ButtonClicked) -> None:
+        with self.messages.aimed_at(event.button.message_id):
+            self.perform(event.button.action)
+
+    def on_transcript_code_clicked(self, event: Transcript.CodeClicked) -> None:
+        if event.button is CodeButton.COPY:
+            self.messages.copy_block(event.block)
+        else:
+            self.messages.save_block(event.block)
 
     def on_transcript_image_clicked(self, event: Transcript.ImageClicked) -> None:
         self.writing.preview(event.file)

@@ -1,34 +1,58 @@
 """The actions on one message."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message
 from termchat.core.text import counted, one_line
 from termchat.ui.actions import Action
 from termchat.ui.handlers.base import Handlers
+from termchat.ui.markdown.blocks import CodeBlock, code_blocks
 from termchat.ui.state.inspection import Inspection
 
 
 class MessageHandlers(Handlers):
+    _clicked: Message | None = None
+
+    @contextmanager
+    def aimed_at(self, message_id: int) -> Iterator[None]:
+        """Act on the message whose button was clicked, wherever the cursor is."""
+        self._clicked = self.chat.conversation.messages.get(message_id)
+        try:
+            yield
+        finally:
+            self._clicked = None
+
     def copy(self) -> None:
         self.copy_text(self._target("copy", _is_reply).text, "the message")
 
     def copy_code(self) -> None:
-        from termchat.ui.dialogs.prompts import Menu
-        from termchat.ui.markdown.blocks import code_blocks
+        self._choose_code("Copy", self.copy_block)
 
-        blocks = code_blocks(self._target("copy from", _is_reply).text)
-        if not blocks:
-            self.screen.notify("That message has no code block.")
-        elif len(blocks) == 1:
-            self.copy_text(blocks[0][1], "the code")
-        else:
-            entries = [(one_line(code), one_line(language, 20)) for language, code in blocks]
-            self.ask(
-                Menu("Copy a code block", entries),
-                lambda i: self.copy_text(blocks[i][1], "the code"),
-            )
+    def save_code(self, typed: str = "") -> None:
+        self._choose_code("Save", lambda block: self.save_block(block, typed))
+
+    def copy_block(self, block: CodeBlock) -> None:
+        self.copy_text(block.code, "the code")
+
+    def save_block(self, block: CodeBlock, typed: str = "") -> None:
+        from termchat.ui.dialogs.prompts import ConfirmDialog
+        from termchat.ui.state.code_files import code_path, save_code, suggested_name
+
+        def save(path: Path, *, replace: bool = False) -> None:
+            if save_code(block, path, replace=replace):
+                self.screen.notify(f"Saved the code to {path}.")
+            else:
+                dialog = ConfirmDialog("Replace the file?", f"{path} exists already.", "replace it")
+                self.ask(dialog, lambda _: save(path, replace=True))
+
+        name, note = suggested_name(block), f"In {Path.cwd()}"
+        self.ask_text(typed, lambda text: save(code_path(text)), "Save the code as", name, note)
+
+    def source(self) -> None:
+        self.screen.transcript.toggle_source(self._target("show", _is_reply).id)
 
     def edit(self) -> None:
         self.chat.edit(self._target("edit", lambda message: message.role == "user"))
@@ -89,6 +113,18 @@ class MessageHandlers(Handlers):
         if not self.chat.undo_delete():
             self.screen.notify("There is no deletion to undo.")
 
+    def _choose_code(self, verb: str, then: Callable[[CodeBlock], None]) -> None:
+        from termchat.ui.dialogs.prompts import Menu
+
+        blocks = code_blocks(self._target(f"{verb.lower()} from", _is_reply).text)
+        if not blocks:
+            self.screen.notify("That message has no code block.")
+        elif len(blocks) == 1:
+            then(blocks[0])
+        else:
+            entries = [(one_line(block.code), one_line(block.language, 20)) for block in blocks]
+            self.ask(Menu(f"{verb} a code block", entries), lambda index: then(blocks[index]))
+
     def _switch(self, step: int) -> None:
         forks = self.chat.siblings()
         message = self._target("switch", lambda message: message.id in forks)
@@ -96,9 +132,11 @@ class MessageHandlers(Handlers):
             self.chat.switch(message.id, step)
 
     def _target(self, verb: str, suits: Callable[[Message], bool] = lambda _: True) -> Message:
-        """The message under the cursor, or else the last one that suits."""
+        """The message that was clicked or is under the cursor, or else the last one that suits."""
         transcript = self.screen.transcript
-        message = transcript.cursor if self.screen.focused is transcript else None
+        message = self._clicked or (
+            transcript.cursor if self.screen.focused is transcript else None
+        )
         message = message or next(filter(suits, reversed(self.chat.conversation.branch())), None)
         if message is None:
             raise TermchatError("session", f"There is nothing to {verb} here.")

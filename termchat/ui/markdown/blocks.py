@@ -27,7 +27,17 @@ class Block(NamedTuple):
 
     @property
     def language(self) -> str:
-        return next(iter(self.token.info.split()), "")
+        """The first word after the fence, which may go on as in `python:app.py`."""
+        return next(iter(self.token.info.replace(":", " ").split()), "")
+
+
+class CodeBlock(NamedTuple):
+    """A code block's content, to be copied or saved."""
+
+    language: str
+    code: str
+    caption: str
+    """The line above it and the words after its fence, which may name a file."""
 
 
 @cache
@@ -64,13 +74,19 @@ def parse(source: str) -> list[Block]:
     return stack[0]
 
 
-def code_blocks(text: str) -> list[tuple[str, str]]:
-    """The language, which may be empty, and the code of each code block in order."""
+def code_blocks(text: str) -> list[CodeBlock]:
+    """Every code block, in order."""
     found = []
+    above = ""
     waiting = parse(unix_newlines(text))[::-1]
     while waiting:
         block = waiting.pop()
         waiting.extend(reversed(block.children))
-        if block.token.type in ("fence", "code_block"):
-            found.append((block.language, block.token.content.removesuffix("\n")))
+        token = block.token
+        if token.type in ("fence", "code_block"):
+            caption = f"{above} {token.info}".strip()
+            found.append(CodeBlock(block.language, token.content.removesuffix("\n"), caption))
+            above = ""
+        elif token.type == "inline":
+            above = token.content.rpartition("\n")[2]
     return found

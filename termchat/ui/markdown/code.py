@@ -1,10 +1,12 @@
 """Code blocks, highlighted in the palette's code colours."""
 
 import time
+from enum import Enum
 from functools import cache, lru_cache
 from itertools import groupby, takewhile
 from typing import TYPE_CHECKING
 
+from termchat.core.text import one_line
 from termchat.ui.markdown.rows import (
     TAB_SIZE,
     Column,
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 
 _FILL = "on surface"
 _PADDING = Span("  ", _FILL)
+_WRAPPED = Span("↪ ", f"muted {_FILL}")
+_NARROWEST_LABEL = 8
 # Lexers take quadratic time over some inputs. Past either limit, code is left in one colour.
 _LONGEST_HIGHLIGHTED_LINE = 1000
 _HIGHLIGHTING_CPU_S = 0.25
@@ -51,10 +55,34 @@ _STYLES = {
 }
 
 
-def edge(column: Column, label: str = "") -> Row:
-    """The row above or below the code."""
-    name = Span(shorten(f"{label} ", column.width), f"muted {_FILL}")
-    return column.decoration(Span(" " * (column.width - width_of([name])), _FILL), name)
+class CodeButton(Enum):
+    """What a click on a code block's top row asks for."""
+
+    COPY = "copy"
+    SAVE = "save"
+
+
+def top_edge(column: Column, info: str) -> Row:
+    """The row above the code: the words after the fence, and the buttons."""
+    buttons = [
+        span
+        for button in CodeButton
+        for span in (_PADDING, Span(button.value, f"accent {_FILL}", button))
+    ]
+    room = column.width - width_of(buttons) - 1
+    if room < _NARROWEST_LABEL:
+        buttons, room = [], column.width - 1
+    label = Span(shorten(f"  {one_line(info)}", room), f"muted {_FILL}")
+    gap = Span(" " * (room - width_of([label])), _FILL)
+    return column.decoration(label, gap, *buttons, Span(" ", _FILL))
+
+
+def bottom_edge(column: Column) -> Row:
+    return column.decoration(Span(" " * column.width, _FILL))
+
+
+def has_code_buttons(row: Row) -> bool:
+    return any(isinstance(span.action, CodeButton) for span in row.lead)
 
 
 @lru_cache(16)
@@ -84,11 +112,13 @@ def open_line(line: str, language: str, column: Column, inside: str) -> tuple[li
 
 def _rows(spans: list[Span], column: Column) -> list[Row]:
     inner = column.indented(_PADDING)
-    return wrap(spans, inner._replace(width=inner.width - 1), words=False, fill=_FILL)
+    rows = wrap(spans, inner._replace(width=inner.width - 1), words=False, fill=_FILL)
+    marked = column.indented(_WRAPPED).lead
+    return [row if row.joint is None else row._replace(lead=marked) for row in rows]
 
 
 def _highlight(code: str, language: str) -> list[Span]:
-    lexer = _lexer(language.lower()) if language else None
+    lexer = lexer_for(language) if language else None
     if lexer is None or max(map(len, code.split("\n"))) > _LONGEST_HIGHLIGHTED_LINE:
         return [Span(code)]
     spans: list[Span] = []
@@ -111,9 +141,9 @@ def _style(kind: tuple[str, ...]) -> str:
 
 
 @lru_cache(64)
-def _lexer(language: str) -> "Lexer | None":
+def lexer_for(language: str) -> "Lexer | None":
     from pygments.lexers import get_all_lexers, get_lexer_by_name
 
     # Asked for a name that it lacks, Pygments searches every installed package.
-    known = any(language in aliases for _, aliases, _, _ in get_all_lexers(plugins=False))
+    known = any(language.lower() in aliases for _, aliases, _, _ in get_all_lexers(plugins=False))
     return get_lexer_by_name(language, startinline=True) if known else None

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from termchat.ui.markdown.blocks import Block, parse
-from termchat.ui.markdown.code import closed_code, edge, open_line
+from termchat.ui.markdown.code import bottom_edge, closed_code, open_line, top_edge
 from termchat.ui.markdown.inline import inline_spans
 from termchat.ui.markdown.rows import Column, Row, Span, wrap
 from termchat.ui.markdown.table import table_rows
@@ -135,12 +135,12 @@ class Layout:
 
     def _code(self, block: Block, column: Column) -> None:
         code = block.token.content.removesuffix("\n")
-        self.rows.append(edge(column, block.language))
+        self.rows.append(top_edge(column, block.token.info))
         if self._is_open(block):
             self._open_fence(block, code.split("\n"), column)
         elif block.token.content:
             self.rows += closed_code(code, block.language, column)
-        self.rows.append(edge(column))
+        self.rows.append(bottom_edge(column))
 
     def _is_open(self, block: Block) -> bool:
         lines_within = block.token.content.count("\n")

@@ -3,7 +3,7 @@
 import re
 
 from termchat.core.text import printable
-from termchat.ui.markdown.code import edge, open_line
+from termchat.ui.markdown.code import bottom_edge, open_line
 from termchat.ui.markdown.layout import Layout, OpenFence, Start, last_line_rows
 from termchat.ui.markdown.plain import PlainRenderer
 from termchat.ui.markdown.rows import Column, Row
@@ -72,7 +72,7 @@ class Renderer:
             rows, fence.inside = open_line(code, fence.language, fence.column, fence.inside)
             self._rows += rows
         fence.row = len(self._rows)
-        self._rows += [*last_line_rows(lines[-1][fence.indent :], fence), edge(fence.column)]
+        self._rows += [*last_line_rows(lines[-1][fence.indent :], fence), bottom_edge(fence.column)]
         return True
 
 

@@ -34,6 +34,9 @@ class BranchLayout:
         self.streaming_id: int | None = None
         self.context_start: int | None = None
         self.unfolded: set[int] = set()
+        self.as_source: set[int] = set()
+        self.pointed_at: tuple[int | None, ...] = ()
+        """The indices of the messages under the cursor and the mouse."""
         self._locate = locate
         self._request_picture = request_picture
         self._views: OrderedDict[int, MessageView] = OrderedDict()
@@ -48,6 +51,7 @@ class BranchLayout:
         if fresh:
             self._views.clear()
             self.unfolded.clear()
+            self.as_source.clear()
 
     def index_of(self, message_id: int) -> int | None:
         indices = reversed(range(len(self)))
@@ -59,12 +63,15 @@ class BranchLayout:
         self._views[message.id] = view
         if len(self._views) > _KEPT_VIEWS:
             self._views.popitem(last=False)
+        latest_reply = index == len(self) - 1 and message.role == "assistant"
         options = ViewOptions(
             self.width,
             self.branches.get(message.id),
             streaming=message.id == self.streaming_id,
             unfolded=message.id in self.unfolded,
             starts_context=message.id == self.context_start,
+            as_source=message.id in self.as_source,
+            with_buttons=latest_reply or index in self.pointed_at,
         )
         view.update(message, options)
         return view

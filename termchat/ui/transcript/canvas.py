@@ -45,6 +45,7 @@ class Canvas(Widget):
         self._branch = BranchLayout(locate, self._request_picture)
         self._viewport = Viewport(self._branch, _TYPICAL_HEIGHT)
         self._cursor: int | None = None
+        self._mouse_y: int | None = None
         self._pattern: re.Pattern[str] | None = None
         self._placeholder = Text()
         self._painter: Painter | None = None
@@ -146,6 +147,7 @@ class Canvas(Widget):
     def _compose_lines(self) -> list[Line]:
         visible = self._viewport.visible()
         self._places = [RowPosition(index, row) for index, rows in visible for row in rows]
+        self._branch.pointed_at = (self._cursor if self.has_focus else None, self._hovered())
         selected = self._text_range(self.text_selection)
         lines = [line for part in visible for line in self._message_lines(*part, selected)]
         lines = lines or self._placeholder_lines()
@@ -154,6 +156,11 @@ class Canvas(Widget):
         for y in self._thumb():
             lines[y] = lines[y]._replace(thumb=True)
         return lines
+
+    def _hovered(self) -> int | None:
+        """The index of the message under the mouse."""
+        y = self._mouse_y
+        return self._places[y].message if y is not None and 0 <= y < len(self._places) else None
 
     def _message_lines(self, index: int, numbers: range, selected: TextRange | None) -> list[Line]:
         view = self._branch.view(index)

@@ -6,13 +6,18 @@ from typing import NamedTuple
 
 from termchat.core.message import Attachment, Message
 from termchat.core.text import counted, one_line
+from termchat.ui.actions import Action
+from termchat.ui.markdown.blocks import CodeBlock, code_blocks
+from termchat.ui.markdown.code import has_code_buttons
 from termchat.ui.markdown.plain import PlainRenderer
 from termchat.ui.markdown.renderer import Renderer
 from termchat.ui.markdown.rows import Column, Row, Span, shorten, width_of, wrap
 from termchat.ui.transcript.attachments import Locate, Thumbnail, attachment_rows
+from termchat.ui.transcript.buttons import MessageButton, buttons, with_buttons
 from termchat.ui.transcript.labels import footer, speaker
 
 _CONTEXT_LABEL = " The model sees the conversation from here "
+_KEPT_FOR_THE_HEADER = 22
 _LIVE_THINKING_ROWS = 3
 _LONGEST_ERROR = 2000
 _THINKING_BAR = Span("│ ", "border")
@@ -41,6 +46,9 @@ class ViewOptions(NamedTuple):
     streaming: bool
     unfolded: bool
     starts_context: bool
+    as_source: bool
+    """Shown as it was written, with no Markdown read into it."""
+    with_buttons: bool
 
 
 class MessageView:
@@ -57,25 +65,38 @@ class MessageView:
         self._pictures: dict[Attachment, Thumbnail | None] = {}
         self._message: Message | None = None
         self._options: ViewOptions | None = None
-        self._answer = self._thinking = Renderer(Column(0))
+        self._answer: Renderer | PlainRenderer = PlainRenderer(Column(0))
+        self._thinking: Renderer | PlainRenderer = self._answer
 
     def update(self, message: Message, options: ViewOptions) -> None:
         if message is self._message and options == self._options:
             return
         column = Column(options.width)
-        if self._options is None or options.width != self._options.width:
-            self._answer = Renderer(column)
-            self._thinking = Renderer(Column(options.width, style="muted").indented(_THINKING_BAR))
+        before = self._options
+        if not before or (before.width, before.as_source) != (options.width, options.as_source):
+            kind = PlainRenderer if options.as_source or message.role == "user" else Renderer
+            self._answer = kind(column)
+            self._thinking = kind(Column(options.width, style="muted").indented(_THINKING_BAR))
         self._message, self._options = message, options
         above = [_context_rule(column), column.decoration()] if options.starts_context else []
         self.rows = [
             *above,
-            _header(message, options.branch, column),
+            _header(message, options, column),
             *attachment_rows(message.attachments, column, self._locate, self._picture),
             *self._body(message, options, column),
-            Row(),
+            *_ending(message, options, column),
         ]
         self.own_rows = range(len(above), len(self.rows) - 1)
+
+    def code_block(self, row: int) -> CodeBlock | None:
+        """The block whose buttons are on a row."""
+        if message := self._message:
+            for renderer, text in (self._answer, message.text), (self._thinking, message.thinking):
+                edges = filter(has_code_buttons, renderer.render(text))
+                for edge, block in zip(edges, code_blocks(text), strict=False):
+                    if edge is self.rows[row]:
+                        return block
+        return None
 
     def set_picture(self, file: Attachment, picture: Thumbnail) -> None:
         self._pictures[file] = picture
@@ -91,18 +112,12 @@ class MessageView:
         if message.role == "user":
             text = message.text.rstrip().lstrip("\r\n")
             gap = [column.decoration()] if message.attachments else []
-            return gap + PlainRenderer(column).render(text) if text else []
+            return gap + self._answer.render(text) if text else []
         answer = self._answer.render(message.text)
         rows = (
             self._thoughts(message, options, column, live=options.streaming and not answer) + answer
         )
-        if options.streaming:
-            return rows or [column.decoration(Span("…", "muted"))]
-        if spans := footer(message):
-            rows += [column.decoration(*row.spans) for row in wrap(spans, column)]
-        if message.error:
-            rows += wrap([Span(one_line(message.error, _LONGEST_ERROR), "error")], column)
-        return rows
+        return [column.decoration(Span("…", "muted"))] if options.streaming and not rows else rows
 
     def _thoughts(
         self, message: Message, options: ViewOptions, column: Column, *, live: bool
@@ -122,11 +137,27 @@ class MessageView:
         return [line]
 
 
-def _header(message: Message, branch: tuple[int, int] | None, column: Column) -> Row:
+def _ending(message: Message, options: ViewOptions, column: Column) -> list[Row]:
+    """A finished reply's error and footer, and the gap below every message."""
+    if message.role == "user" or options.streaming:
+        return [Row()]
+    error = Span(one_line(message.error or "", _LONGEST_ERROR), "error")
+    spans = footer(message)
+    rows, gap = [column.decoration(*row.spans) for row in wrap(spans, column) if spans], Row()
+    if options.with_buttons:
+        rows, gap = with_buttons(rows, message, column)
+    return [*(wrap([error], column) if error.text else []), *rows, gap]
+
+
+def _header(message: Message, options: ViewOptions, column: Column) -> Row:
     switch = []
-    if branch:
-        position, count = branch
-        switch = [
+    if options.with_buttons and message.role == "user":
+        switch += buttons(message, column.width - _KEPT_FOR_THE_HEADER)
+    if options.as_source:
+        switch += [Span("  source ×", "warning", MessageButton(Action.SOURCE, message.id))]
+    if options.branch:
+        position, count = options.branch
+        switch += [
             Span(" ‹ ", "accent" if position > 1 else "muted", SwitchBranch(message.id, -1)),
             Span(f"{position}/{count}", "muted"),
             Span(" ›", "accent" if position < count else "muted", SwitchBranch(message.id, 1)),

@@ -12,10 +12,13 @@ from textual.message import Message as Event
 
 from termchat.core.message import Attachment, Message
 from termchat.core.text import printable
+from termchat.ui.markdown.blocks import CodeBlock
+from termchat.ui.markdown.code import CodeButton
 from termchat.ui.markdown.inline import Link
 from termchat.ui.markdown.rows import Row, width_of
 from termchat.ui.transcript.attachments import OpenImage
 from termchat.ui.transcript.branch_layout import RowPosition
+from termchat.ui.transcript.buttons import MessageButton
 from termchat.ui.transcript.canvas import Canvas
 from termchat.ui.transcript.message_view import SwitchBranch, ToggleThinking
 from termchat.ui.transcript.painter import LEFT_MARGIN
@@ -43,6 +46,15 @@ class Transcript(Canvas, can_focus=True):
     class BranchClicked(Event):
         message_id: int
         delta: int
+
+    @dataclass
+    class ButtonClicked(Event):
+        button: MessageButton
+
+    @dataclass
+    class CodeClicked(Event):
+        button: CodeButton
+        block: CodeBlock
 
     @dataclass
     class ImageClicked(Event):
@@ -154,6 +166,12 @@ class Transcript(Canvas, can_focus=True):
         self._select(None)
         self._redraw()
 
+    def toggle_source(self, message_id: int) -> None:
+        """Show a message as it was written, or formatted again."""
+        self._branch.as_source ^= {message_id}
+        self._select(None)
+        self._redraw()
+
     def action_step(self, delta: int) -> None:
         """Move the cursor, once all of its message has been scrolled through."""
         if self._cursor is not None:
@@ -199,9 +217,16 @@ class Transcript(Canvas, can_focus=True):
         self._pressed_at = event.offset
 
     def on_mouse_move(self, event: events.MouseMove) -> None:
-        """A selection that is dragged against an edge scrolls."""
+        """A message shows its buttons, and a selection that is dragged against an edge scrolls."""
+        before, self._mouse_y = self._hovered(), event.y
+        if self._hovered() != before:
+            self._redraw()
         if event.button and self.text_selection and event.y in (0, self._viewport.height - 1):
             self.scroll_rows(1 if event.y else -1)
+
+    def on_leave(self) -> None:
+        self._mouse_y = None
+        self._redraw()
 
     def on_click(self, event: events.Click) -> None:
         event.prevent_default()  # a double click would select every message
@@ -217,17 +242,23 @@ class Transcript(Canvas, can_focus=True):
             self._cursor = place.message
             self._redraw()
         cell = event.x - LEFT_MARGIN
-        if not self._act(_action_at(row, cell), repeated=event.chain > 1) and event.chain > 1:
+        repeated = event.chain > 1
+        if not self._act(_action_at(row, cell), place, repeated=repeated) and repeated:
             point = Point(place, character_at(row, cell - width_of(row.lead)))
             unit_at = word_at if event.chain == 2 else line_at
             self._select(unit_at(point, self._branch.view(place.message).rows))
 
-    def _act(self, action: Hashable, *, repeated: bool) -> bool:
+    def _act(self, action: Hashable, place: RowPosition, *, repeated: bool) -> bool:
         match action:
             case SwitchBranch(message_id, delta):
                 self.post_message(self.BranchClicked(message_id, delta))
             case ToggleThinking(message_id):
                 self.toggle_thinking(message_id)
+            case MessageButton() if not repeated:
+                self.post_message(self.ButtonClicked(action))
+            case CodeButton() if not repeated:
+                if block := self._branch.view(place.message).code_block(place.row):
+                    self.post_message(self.CodeClicked(action, block))
             case OpenImage(file) if not repeated:
                 self.post_message(self.ImageClicked(file))
             case Link(url) if not repeated:

@@ -81,7 +81,7 @@ async def test_foreign_text_is_never_markup_or_an_escape_sequence(stage):
     async with stage(messages, size=(60, 40)) as app:
         app.transcript.toggle_thinking(2)
         assert all(strip.text.isprintable() for strip in app.strips())
-        assert app.text().count("[/mnt/data] [bold]␛]8") == 6
+        assert app.text().count("[/mnt/data] [bold]␛]8") == 7
         assert app.styled(lambda style: style.link) == []
 
 

@@ -10,6 +10,8 @@ from textual.screen import ModalScreen
 from termchat.core.message import DocumentPart, ImagePart, Message
 from termchat.ui.transcript.message_view import MessageView
 
+YOU_WITH_BUTTONS = "You" + "copy  retry  edit".rjust(43)
+
 
 def chat(count):
     roles = ("assistant", "user")
@@ -89,9 +91,12 @@ async def test_the_cursor_is_drawn_only_while_focused(stage):
     async with stage(chat(20)) as app:
         assert (app.transcript.cursor, app.under_cursor()) == (None, [])
         await app.pilot.press("shift+tab", "up")
-        assert (app.transcript.cursor.id, app.under_cursor()) == (19, ["You", "message 19"])
+        assert (app.transcript.cursor.id, app.under_cursor()) == (
+            19,
+            [YOU_WITH_BUTTONS, "message 19"],
+        )
         await app.pilot.press("home", "up")
-        assert app.under_cursor() == ["You", "message 1"]
+        assert app.under_cursor() == [YOU_WITH_BUTTONS, "message 1"]
         await app.pilot.press("end", "down")
         assert app.transcript.cursor.id == 20
         await app.pilot.press("tab")
@@ -113,7 +118,7 @@ async def test_the_cursor_outlasts_a_visit_to_another_window(stage):
         for event in (events.AppBlur(), events.AppFocus()):
             app.post_message(event)
             await app.pilot.pause()
-        assert app.under_cursor() == ["You", "message 3"]
+        assert app.under_cursor() == [YOU_WITH_BUTTONS, "message 3"]
 
 
 async def test_the_cursor_outlasts_a_dialog(stage):
@@ -124,7 +129,7 @@ async def test_the_cursor_outlasts_a_dialog(stage):
         assert app.transcript.cursor.id == 3
         await app.pop_screen()
         await app.pilot.pause()
-        assert app.under_cursor() == ["You", "message 3"]
+        assert app.under_cursor() == [YOU_WITH_BUTTONS, "message 3"]
 
 
 async def test_the_cursor_stays_in_view_while_scrolling(stage):
@@ -262,7 +267,7 @@ async def test_cursor_selection_and_matches_show_without_colour(stage, monkeypat
         await app.pilot.press("shift+tab")
         await app.pilot.click(app.transcript, offset=app.at("one"), times=2)
         app.transcript.highlight("two")
-        assert app.under_cursor() == ["You", "one two"]
+        assert app.under_cursor() == [YOU_WITH_BUTTONS, "one two"]
         assert app.styled(lambda style: style.reverse) == ["one", "two"]
         assert app.styled(lambda style: style.underline) == ["two"]
         assert app.styled(lambda style: len(set(style.color.triplet or [0])) > 1) == []

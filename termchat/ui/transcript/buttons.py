@@ -1,0 +1,45 @@
+"""The actions that a message shows, to be clicked."""
+
+from dataclasses import dataclass
+
+from termchat.core.message import Message
+from termchat.ui.actions import Action
+from termchat.ui.markdown.rows import Column, Row, Span, width_of
+
+_ACTIONS = {
+    "assistant": (Action.COPY, Action.RETRY, Action.EDIT, Action.INSPECT),
+    "user": (Action.COPY, Action.RETRY, Action.EDIT),
+}
+_GAP = Span("  ")
+
+
+@dataclass(frozen=True)
+class MessageButton:
+    """What a click on one of a message's actions asks for."""
+
+    action: Action
+    message_id: int
+
+
+def buttons(message: Message, room: int) -> list[Span]:
+    """The message's actions, each after a gap: as many as fit."""
+    spans: list[Span] = []
+    for action in _ACTIONS.get(message.role, ()):
+        button = [_GAP, Span(action.id, "accent", MessageButton(action, message.id))]
+        if width_of([*spans, *button]) > room:
+            break
+        spans += button
+    return spans
+
+
+def with_buttons(footer: list[Row], reply: Message, column: Column) -> tuple[list[Row], Row]:
+    """A reply's footer and the gap below it, with the actions at the right of one of them.
+
+    They take no row of their own, so that nothing moves as the cursor does.
+    """
+    spans = buttons(reply, column.width)
+    room = column.width - width_of(spans)
+    if footer and (used := width_of(footer[-1].lead)) <= room:
+        last = column.decoration(*footer[-1].lead, Span(" " * (room - used)), *spans)
+        return [*footer[:-1], last], Row()
+    return footer, Row((Span(" " * room), *spans))
