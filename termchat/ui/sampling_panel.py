@@ -75,12 +75,11 @@ class SamplingPanel(Vertical):
         settings = self._settings
         self._presets = settings.presets()
         self._preset.choices = tuple(self._presets)
+        think = settings.values.think
         extras = {
             "preset": settings.preset(self._presets),
             "system": settings.values.system,
-            "think": "auto"
-            if settings.values.think is None
-            else _THINK.show(settings.values.think),
+            "think": "auto" if think is None else _THINK.show(think),
         }
         self.form.show({**vars(settings.values.sampling), **extras}, settings.ineffective)
         self._chart.say(*self._bars())
@@ -99,9 +98,8 @@ class SamplingPanel(Vertical):
     def on_control_opened(self, event: Control.Opened) -> None:
         name, value = event.name, self.form.controls[event.name].value
         if name == "preset":
-            self.app.push_screen(
-                LineDialog("Save these values as a preset named"), self._save_preset
-            )
+            question = LineDialog("Save these values as a preset named")
+            self.app.push_screen(question, self._save_preset)
             return
         row = self.form.controls[name].row
         if isinstance(value, tuple):

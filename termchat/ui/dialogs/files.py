@@ -11,14 +11,8 @@ from textual.containers import Horizontal, Vertical
 from termchat.core.errors import TermchatError
 from termchat.media.paths import typed_files
 from termchat.ui.dialogs.base import Picker
-from termchat.ui.state.file_browser import (
-    PARENT,
-    FolderEntry,
-    filtered,
-    glimpse,
-    interpret,
-    read_folder,
-)
+from termchat.ui.state import file_browser
+from termchat.ui.state.file_browser import FolderEntry
 from termchat.ui.text import Styled, fitted, tail
 from termchat.ui.widgets.label import Label
 from termchat.ui.widgets.picture import Picture
@@ -55,14 +49,14 @@ class FileDialog(Picker[FolderEntry, list[Path]]):
         ]
 
     def filter(self, typed: str) -> None:
-        folder, name = interpret(typed, self._folder)
+        folder, name = file_browser.interpret(typed, self._folder)
         if folder != self._listed:
             self.rows.empty = "Reading…"
             self.rows.show([])
             self._listed = None
             self._list(folder)
             return
-        found = filtered(self._items, name, hidden=self._hidden)
+        found = file_browser.filtered(self._items, name, hidden=self._hidden)
         self.rows.show(found, 0 if name else 1)
         marked = f" · {len(self._marked)} marked" if self._marked else ""
         self.retitle(f"{self._title} · {tail(str(folder), 44)}{marked}")
@@ -100,7 +94,7 @@ class FileDialog(Picker[FolderEntry, list[Path]]):
 
     def _path(self, item: FolderEntry) -> Path:
         folder = self._listed or self._folder
-        return folder.parent if item is PARENT else folder / item.name
+        return folder.parent if item is file_browser.PARENT else folder / item.name
 
     def _enter(self, folder: Path) -> None:
         self._folder = folder
@@ -119,7 +113,7 @@ class FileDialog(Picker[FolderEntry, list[Path]]):
     @work(exclusive=True, group="list")
     async def _list(self, folder: Path) -> None:
         try:
-            self._items, problem = await asyncio.to_thread(read_folder, folder), ""
+            self._items, problem = await asyncio.to_thread(file_browser.read_folder, folder), ""
         except TermchatError as error:
             self._items, problem = [], error.message
         self._listed, self.rows.empty = folder, problem or "Nothing matches."
@@ -134,6 +128,6 @@ class FileDialog(Picker[FolderEntry, list[Path]]):
     async def _preview(self, item: FolderEntry | None) -> None:
         if item and not item.folder:
             await asyncio.sleep(_PREVIEW_AFTER_S)
-            image, caption = await asyncio.to_thread(glimpse, self._path(item))
+            image, caption = await asyncio.to_thread(file_browser.glimpse, self._path(item))
             self._picture.show(image)
             self._caption.say((caption, "$muted"))

@@ -43,10 +43,7 @@ class Form(VerticalScroll, can_focus=False, inherit_bindings=False):
                         control.display = bool(fold.value)
 
     def on_key(self, event: events.Key) -> None:
-        shown = [control for control in self.query(Control) if control.display]
-        if event.key in ("up", "down") and self.screen.focused in shown:
+        if event.key in ("up", "down") and isinstance(self.screen.focused, Control):
             event.stop()
-            at = next(
-                index for index, control in enumerate(shown) if control is self.screen.focused
-            )
-            self.screen.set_focus(shown[(at + (1 if event.key == "down" else -1)) % len(shown)])
+            move = self.screen.focus_next if event.key == "down" else self.screen.focus_previous
+            move(Control)
