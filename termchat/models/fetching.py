@@ -34,12 +34,10 @@ _MAX_DESCRIPTION_BYTES = 10**8
 
 def pull_repository(reference: Reference, models: Path, reporter: ProgressReporter) -> str:
     label = reference.wanted or quantisations.DEFAULT
-    for spelling in (label, label.upper()):
-        if (
-            re.fullmatch(PART, label)
-            and (target := InstallTarget(models, reference.repo, spelling)).is_whole()
-        ):
-            return target.name
+    if re.fullmatch(PART, label):
+        for spelling in (label, label.upper()):
+            if (target := InstallTarget(models, reference.repo, spelling)).is_whole():
+                return target.name
     with closing(Hub(reference, reporter)) as hub, _explaining_mismatch(hub):
         try:
             return _pull_listed(hub, reference, models, reporter)

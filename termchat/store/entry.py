@@ -115,11 +115,10 @@ def _respelt(value: Any, kind: types.Type) -> tuple[object, str]:
             return value if (truth := parse_truth(value)) is None else truth, "true or false"
         case types.IntType(ge=low):
             return number, f"a whole number of at least {low}"
+        case types.FloatType(ge=low, le=None):
+            return number, f"a number of at least {low}"
         case types.FloatType(ge=low, le=high):
-            return (
-                number,
-                f"a number from {low} to {high}" if high else f"a number of at least {low}",
-            )
+            return number, f"a number from {low} to {high}"
     return value, "a table of keys and values"
 
 

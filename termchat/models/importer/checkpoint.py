@@ -5,15 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from termchat.core.text import one_line
-from termchat.models.importer import idefics3, llama
+from termchat.models.importer import idefics3, llama, sources
 from termchat.models.importer.plan import ImportPlan, Json, read_json
-from termchat.models.importer.sources import (
-    CONFIG,
-    QUANTISATION,
-    UnsupportedError,
-    refusal,
-    weight_names,
-)
+from termchat.models.importer.sources import CONFIG, UnsupportedError
 from termchat.models.importer.tensors import StoredTensor, read_index
 from termchat.models.importer.writer import write_gguf
 from termchat.models.progress import ProgressReporter
@@ -42,11 +36,8 @@ class SafetensorsModel:
             text = config["text_config"] if self._vision else config
             prefix = "model.text_model." if self._vision else "model."
             tied = bool(config.get("tie_word_embeddings"))
-            plans = {
-                f"model-{QUANTISATION}.gguf": llama.plan_text_model(
-                    self._folder, text, prefix, tied
-                )
-            }
+            text_model = llama.plan_text_model(self._folder, text, prefix, tied)
+            plans = {f"model-{sources.QUANTISATION}.gguf": text_model}
             if self._vision:
                 plans["mmproj-F16.gguf"] = idefics3.plan_projector(self._folder, config)
         for plan in plans.values():
@@ -64,7 +55,7 @@ class SafetensorsModel:
             reporter.update("importing", done)
 
         with self._refusing():
-            names = weight_names(path.name for path in self._folder.iterdir())
+            names = sources.weight_names(path.name for path in self._folder.iterdir())
             stored = read_index(self._folder / name for name in names)
             _check_tensors(plans, stored)
             reporter.expect(sum(plan.size for plan in plans.values()))
@@ -76,11 +67,11 @@ class SafetensorsModel:
         try:
             yield
         except UnsupportedError as error:
-            raise refusal(self._source, error) from None
+            raise sources.refusal(self._source, error) from None
         except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
             # The descriptions are free-form JSON, so any field may be absent or of any type.
             reason = f"its description files are malformed ({one_line(repr(error), 80)})"
-            raise refusal(self._source, reason) from error
+            raise sources.refusal(self._source, reason) from error
 
 
 def _is_vision_model(config: Json) -> bool:
