@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from termchat.core.errors import TermchatError
-from termchat.core.text import counted, one_line, printable, valid_unicode
+from termchat.core.text import counted, did_you_mean, one_line, printable, valid_unicode
 
 if TYPE_CHECKING:
+    from termchat.core.conversation import Conversation
     from termchat.store.library import SessionLibrary, Summary
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 _json_flag = click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
+_tag_option = click.option("--tag", metavar="TAG", help="Only the conversations with this tag.")
 
 
 def _folder_option(command: _Command) -> _Command:
@@ -28,17 +30,20 @@ def _folder_option(command: _Command) -> _Command:
 @click.group(invoke_without_command=True)
 @_json_flag
 @click.option("--trash", is_flag=True, help="List the trash instead.")
+@_tag_option
 @_folder_option
 @click.pass_context
 def sessions(context: click.Context, /, as_json: bool, trash: bool, **_: object) -> None:
-    """List, search, export, rename and delete saved conversations.
+    """List, search, tag, import, export and delete saved conversations.
 
     SESSION is a path, an id, or an unambiguous part of an id or title.
     """
     if context.invoked_subcommand:
         return
     library = _library()
-    summaries = library.trashed() if trash else library.recent()
+    wanted = _wanted_tag(library)
+    trashed = (s for s in library.trashed() if not wanted or wanted in s.tags) if trash else None
+    summaries = trashed or library.listed(wanted)
     if as_json:
         _print_json([_fields(summary) for summary in summaries])
         return
@@ -49,8 +54,7 @@ def sessions(context: click.Context, /, as_json: bool, trash: bool, **_: object)
         if summary.problem:
             detail = "does not open"
             click.echo(printable(summary.problem), err=True)
-        title = one_line(summary.title, 60)
-        _print(f"{_when(summary)}  {one_line(summary.id):<48}  {title} ({detail})\n")
+        _print(f"{_when(summary)}  {one_line(summary.id):<48}  {_title(summary)} ({detail})\n")
     if not listed:
         note = "The trash is empty." if trash else f"No conversations in {library.folder} yet."
         click.echo(printable(note), err=True)
@@ -58,12 +62,18 @@ def sessions(context: click.Context, /, as_json: bool, trash: bool, **_: object)
 
 @sessions.command()
 @click.argument("text", nargs=-1, required=True)
+@click.option(
+    "--words",
+    is_flag=True,
+    help='Find the conversations that hold all the words, best first. "Quotes" keep a phrase.',
+)
+@_tag_option
 @_json_flag
 @_folder_option
-def search(text: tuple[str, ...], **_: object) -> None:
-    """Find TEXT in every branch of every conversation."""
-    phrase = " ".join(text)
-    hits = _library().search(phrase)
+def search(text: tuple[str, ...], words: bool, **_: object) -> None:
+    """Find the phrase TEXT in every branch of every conversation."""
+    phrase, library = " ".join(text), _library()
+    hits = (library.search_words if words else library.search)(phrase, _wanted_tag(library))
     if _inherited("as_json"):
         _print_json(
             [_fields(h.summary) | {"message_id": h.message_id, "snippet": h.snippet} for h in hits]
@@ -73,10 +83,12 @@ def search(text: tuple[str, ...], **_: object) -> None:
     for hit in hits:
         if hit.summary != above:
             above = hit.summary
-            _print(f"{_when(above)}  {one_line(above.id)}  {one_line(above.title, 60)}\n")
-        _print(f"  {hit.message_id:>4}  {hit.snippet}\n")
+            _print(f"{_when(above)}  {one_line(above.id)}  {_title(above)}\n")
+        if hit.snippet:
+            _print(f"  {hit.message_id:>4}  {hit.snippet}\n")
     if above is None:
-        click.echo(f'No conversation holds "{one_line(phrase)}".', err=True)
+        hint = " --words takes them in any order." if len(phrase.split()) > 1 and not words else ""
+        click.echo(f'No conversation holds "{one_line(phrase)}".{hint}', err=True)
 
 
 @sessions.command()
@@ -112,6 +124,56 @@ def rename(session: str, title: tuple[str, ...], **_: object) -> None:
 
 @sessions.command()
 @click.argument("session")
+@_folder_option
+def pin(session: str, **_: object) -> None:
+    """Keep a conversation at the top of the list."""
+    path = _edit(session, lambda conversation: setattr(conversation, "pinned", True))
+    _print(f"Pinned {one_line(path.stem)}.\n")
+
+
+@sessions.command()
+@click.argument("session")
+@_folder_option
+def unpin(session: str, **_: object) -> None:
+    """Let a conversation take its place by date again."""
+    path = _edit(session, lambda conversation: setattr(conversation, "pinned", False))
+    _print(f"Unpinned {one_line(path.stem)}.\n")
+
+
+@sessions.command()
+@click.argument("session")
+@click.argument("tags", nargs=-1, required=True)
+@_folder_option
+def tag(session: str, tags: tuple[str, ...], **_: object) -> None:
+    """Add tags to a conversation."""
+    _retag(session, added=" ".join(tags))
+
+
+@sessions.command()
+@click.argument("session")
+@click.argument("tags", nargs=-1, required=True)
+@_folder_option
+def untag(session: str, tags: tuple[str, ...], **_: object) -> None:
+    """Take tags off a conversation."""
+    _retag(session, removed=" ".join(tags))
+
+
+@sessions.command("tags")
+@_json_flag
+@_folder_option
+def list_tags(**_: object) -> None:
+    """List the tags in use, with their numbers of conversations."""
+    counts = _library().tags()
+    if _inherited("as_json"):
+        _print_json([{"tag": name, "conversations": count} for name, count in counts])
+    elif counts:
+        _print("".join(f"{count:>6,}  {one_line(name)}\n" for name, count in counts))
+    else:
+        click.echo("No conversation has a tag yet. termchat sessions tag adds one.", err=True)
+
+
+@sessions.command()
+@click.argument("session")
 @click.option(
     "--forever",
     is_flag=True,
@@ -134,6 +196,42 @@ def rm(session: str, forever: bool, **_: object) -> None:
 def restore(session: str, **_: object) -> None:
     """Bring a conversation back from the trash."""
     _print(f"Restored {one_line(_library().restore(session).stem)}.\n")
+
+
+def _edit(session: str, change: "Callable[[Conversation], object]") -> Path:
+    library = _library()
+    library.edit(path := library.find(session), change)
+    return path
+
+
+def _retag(session: str, added: str = "", removed: str = "") -> None:
+    from termchat.store.index import read_summary
+    from termchat.store.labels import shown_tags, typed_tags
+
+    path = _edit(session, lambda chat: chat.retag(typed_tags(added), typed_tags(removed)))
+    _print(f"{one_line(path.stem)} has {shown_tags(read_summary(path).tags) or 'no tags'}.\n")
+
+
+def _wanted_tag(library: "SessionLibrary") -> str:
+    """The value of --tag, which some conversation must have."""
+    from termchat.store.labels import typed_tags
+
+    if (typed := _inherited("tag")) is None:
+        return ""
+    wanted = "-".join(typed_tags(typed))
+    summaries = library.trashed() if _inherited("trash") else library.summaries()
+    known = {name for summary in summaries for name in summary.tags}
+    if wanted not in known:
+        hint = did_you_mean(wanted, map(one_line, known)) or " termchat sessions tags lists them."
+        raise TermchatError("session", f"No conversation has the tag {one_line(typed)}.{hint}")
+    return wanted
+
+
+def _title(summary: "Summary") -> str:
+    from termchat.store.labels import shown_tags
+
+    parts = ("★" * summary.pinned, one_line(summary.title, 60), shown_tags(summary.tags))
+    return " ".join(filter(None, parts))
 
 
 def _inherited(name: str) -> Any:

@@ -1,7 +1,7 @@
 """A conversation: a tree of messages, of which one branch is shown."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -30,6 +30,8 @@ class Conversation:
     """The last message of the branch being shown."""
     messages: dict[int, Message] = field(default_factory=dict)
     extra: dict[str, Any] = field(default_factory=dict)
+    pinned: bool = False
+    tags: tuple[str, ...] = ()
     highest_removed: int = field(default=0, compare=False)
     """No id is used twice while the conversation is open, so whatever holds one stays right."""
 
@@ -40,6 +42,9 @@ class Conversation:
     def copy(self) -> "Conversation":
         """A copy that later changes do not reach. Cheap, since messages are immutable."""
         return replace(self, sampling=dict(self.sampling), messages=dict(self.messages))
+
+    def retag(self, added: Iterable[str] = (), removed: Collection[str] = ()) -> None:
+        self.tags = tuple(tag for tag in dict.fromkeys((*self.tags, *added)) if tag not in removed)
 
     def branch(self, last: int | None = None) -> list[Message]:
         """The messages from the start to `last`, by default the head."""

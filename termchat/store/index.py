@@ -6,7 +6,8 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
+from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 from termchat.core.errors import TermchatError
@@ -14,12 +15,14 @@ from termchat.core.text import valid_unicode
 from termchat.core.version import VERSION
 from termchat.store.session_file import Signature, read_session_bytes, signature
 from termchat.store.session_reader import parse_session
-from termchat.store.summary import Summary, summarise
+from termchat.store.summary import Summary, modified, summarise
 from termchat.system.cache import Cache, digest, owner_of
 
 _CREATED = re.compile(rb"""created["']?[ \t]*=[ \t]*([^\r\n]*)""")
 _AS_WRITTEN = re.compile(rb"(?:\d{4}-\d\d-\d\dt\d\d:\d\d:\d\d(?:\.\d{6})?(?:z|\+00:00)\n)+")
+_PINNED = re.compile(rb"""pinned["']?[ \t]*=""")
 _UNKNOWN = float("inf")
+_ROW_LAYOUT = 2
 
 
 def session_paths(folder: Path) -> list[Path]:
@@ -35,13 +38,11 @@ def session_paths(folder: Path) -> list[Path]:
 
 
 def read_summary(path: Path) -> Summary:
-    modified = datetime.fromtimestamp(0, UTC)
-    with suppress(OSError, ValueError, OverflowError):
-        modified = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+    when = modified(path)
     try:
-        return summarise(path, parse_session(read_session_bytes(path), path), modified)
+        return summarise(path, parse_session(read_session_bytes(path), path), when)
     except TermchatError as error:
-        return Summary(path.stem, path, valid_unicode(path.stem), modified, problem=error.message)
+        return Summary(path.stem, path, valid_unicode(path.stem), when, problem=error.message)
 
 
 class Index:
@@ -50,30 +51,36 @@ class Index:
     def __init__(self, folder: Path, cache: Cache) -> None:
         self._folder, self._cache = folder, cache
         self._owner = digest("index", owner_of(folder))
-        self._key = digest(self._owner, VERSION)
+        self._key = digest(self._owner, VERSION, _ROW_LAYOUT)
         self._known: dict[str, tuple[Signature | None, Summary]] | None = None
 
-    def recent(self) -> Iterator[Summary]:
+    def recent(self, *, pinned_first: bool = False) -> Iterator[Summary]:
         """Each file is parsed only when its turn comes, so the first are quick to appear."""
+
+        def place(summary: Summary) -> tuple[bool, float, str]:
+            unpinned = pinned_first and not summary.pinned
+            return unpinned, -summary.updated.timestamp(), summary.path.name
+
         before = self._loaded()
         known, queue = {}, []
         for path in session_paths(self._folder):
             if (entry := before.get(path.name)) and entry[0] == signature(path):
                 known[path.name] = entry
-                queue.append((-entry[1].updated.timestamp(), path.name))
+                queue.append(place(entry[1]))
             else:
-                queue.append((-_latest_possible(path), path.name))
+                latest, maybe_pinned = _at_most(path)
+                queue.append((pinned_first and not maybe_pinned, -latest, path.name))
         changed = len(known) < len(before)
         heapq.heapify(queue)
         try:
             while queue:
-                _, name = heapq.heappop(queue)
+                *_, name = heapq.heappop(queue)
                 if name in known:
                     yield known[name][1]
                 else:
                     path, changed = self._folder / name, True
                     known[name] = signature(path), read_summary(path)
-                    heapq.heappush(queue, (-known[name][1].updated.timestamp(), name))
+                    heapq.heappush(queue, place(known[name][1]))
         finally:
             self._known = known
             if changed:
@@ -86,7 +93,7 @@ class Index:
         def recency(path: Path) -> float:
             if (entry := known.get(path.name)) and entry[0] == signature(path):
                 return entry[1].updated.timestamp()
-            return _latest_possible(path)
+            return _at_most(path)[0]
 
         return sorted(sorted(session_paths(self._folder)), key=recency, reverse=True)
 
@@ -97,28 +104,36 @@ class Index:
     def _loaded(self) -> dict[str, tuple[Signature | None, Summary]]:
         if self._known is None:
             known = {}
-            for name, seen, title, updated, *rest in json.loads(
+            for name, seen, title, updated, tags, *rest in json.loads(
                 bytes(self._cache.read(self._key) or b"[]")
             ):
                 path, when = self._folder / name, datetime.fromisoformat(updated)
-                known[name] = tuple(seen), Summary(path.stem, path, title, when, *rest)
+                known[name] = (
+                    tuple(seen),
+                    replace(Summary(path.stem, path, title, when, *rest), tags=tuple(tags)),
+                )
             self._known = dict(known)
         return self._known
 
     def _save(self, known: dict[str, tuple[Signature | None, Summary]]) -> None:
         rows = [
-            (name, seen, s.title, s.updated.isoformat(), s.model, s.messages, s.preview)
+            (name, seen, s.title, s.updated.isoformat(), s.tags, *_details(s))
             for name, (seen, s) in known.items()
             if seen and not s.problem
         ]
         self._cache.write(self._key, self._owner, [json.dumps(rows).encode()])
 
 
-def _latest_possible(path: Path) -> float:
-    """No earlier than the file's `updated`. Text that looks like a date can only make it later."""
+def _details(summary: Summary) -> tuple[object, ...]:
+    return summary.model, summary.messages, summary.preview, summary.problem, summary.pinned
+
+
+def _at_most(path: Path) -> tuple[float, bool]:
+    """The file's `updated` and `pinned`, or more: text that looks like them can only add."""
     with suppress(TermchatError, ValueError):
-        found = _CREATED.findall(read_session_bytes(path).lower())
-        dates = [date.replace(b" ", b"t") for date in found]
+        raw = read_session_bytes(path).lower()
+        dates = [date.replace(b" ", b"t") for date in _CREATED.findall(raw)]
         if _AS_WRITTEN.fullmatch(b"\n".join([*dates, b""])):
-            return datetime.fromisoformat(max(dates)[:19].decode() + "Z").timestamp() + 1
-    return _UNKNOWN
+            latest = datetime.fromisoformat(max(dates)[:19].decode() + "Z").timestamp() + 1
+            return latest, bool(_PINNED.search(raw))
+    return _UNKNOWN, True

@@ -4,12 +4,14 @@ import os
 import re
 import secrets
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import date
-from itertools import chain, count, islice, takewhile
+from itertools import chain, count, islice
 from pathlib import Path
 
+from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.text import did_you_mean, one_line, valid_unicode
 from termchat.media.paths import typed_path
@@ -20,6 +22,7 @@ from termchat.store.purging import TRASH, purge
 from termchat.store.search import Hit, search
 from termchat.store.session_file import ChangedOnDiskError, SessionFile
 from termchat.store.summary import Summary
+from termchat.store.word_search import WordSearch
 from termchat.system.cache import Cache, owner_of
 from termchat.system.folders import Folders
 
@@ -27,7 +30,7 @@ __all__ = ["Hit", "SessionLibrary", "Summary"]
 
 _SLUG_LENGTH = 32
 _LISTED_CHOICES = 5
-_RENAME_TRIES = 5
+_EDIT_TRIES = 5
 _TRASH_NUMBER = re.compile(r"~\d+$")
 
 
@@ -58,6 +61,15 @@ class SessionLibrary:
         """Newest first, lazily: the first come quickly even if nothing is cached."""
         return self._index.recent()
 
+    def listed(self, tag: str = "") -> Iterator[Summary]:
+        """The pinned, then the rest, each newest first. With `tag`, only those that have it."""
+        return (s for s in self._index.recent(pinned_first=True) if not tag or tag in s.tags)
+
+    def tags(self) -> list[tuple[str, int]]:
+        """Each tag with its number of conversations, the commonest first."""
+        counts = Counter(tag for summary in self.recent() for tag in summary.tags)
+        return sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+
     def summaries(self, limit: int | None = None) -> list[Summary]:
         return sorted(islice(self.recent(), limit), key=lambda s: s.updated, reverse=True)
 
@@ -69,18 +81,35 @@ class SessionLibrary:
         path = self._named(reference, self.folder)
         return path or _choose(str(reference), self.summaries(), "termchat sessions")
 
-    def search(self, text: str, wanted: Callable[[], bool] = lambda: True) -> Iterator[Hit]:
-        """Ends early, at the next file, once it is no longer `wanted`."""
-        yield from search(takewhile(lambda _: wanted(), self._index.in_rough_order()), text)
+    def search(self, text: str, tag: str = "") -> Iterator[Hit]:
+        """Each message that holds a phrase, the newest conversation first."""
+        yield from search(self._paths(tag), text)
+
+    def search_words(
+        self,
+        text: str,
+        tag: str = "",
+        wanted: Callable[[], bool] = lambda: True,
+        searcher: WordSearch | None = None,
+    ) -> Iterator[Hit]:
+        """Each conversation that holds all the words, best first, for as long as it is `wanted`.
+
+        A `searcher` that has served before need not read the files again.
+        """
+        yield from (searcher or WordSearch()).hits(self._paths(tag), text, wanted)
 
     def rename(self, path: Path, title: str) -> None:
         """Change the title. The id stays, and with it the conversation's cache and draft."""
         if not (title := valid_unicode(" ".join(title.split()))):
             raise TermchatError("session", "A title cannot be empty. Give it at least a word.")
+        self.edit(path, lambda conversation: setattr(conversation, "title", title))
+
+    def edit(self, path: Path, change: Callable[[Conversation], object]) -> None:
+        """Apply `change` to what is on disk now, so that another writer's changes stay."""
         file = SessionFile(path)
-        for _ in range(_RENAME_TRIES):
+        for _ in range(_EDIT_TRIES):
             conversation = file.read()
-            conversation.title = title
+            change(conversation)
             with suppress(ChangedOnDiskError):
                 file.write(conversation)
                 return
@@ -117,6 +146,11 @@ class SessionLibrary:
         # A newer conversation may have taken the name, and with it the draft.
         purge(path, owner if home == path or not is_file(home) else None, self._folders)
         return path
+
+    def _paths(self, tag: str) -> Iterable[Path]:
+        if tag:
+            return [summary.path for summary in self.recent() if tag in summary.tags]
+        return self._index.in_rough_order()
 
     def _named(self, reference: str | Path, folder: Path) -> Path | None:
         """The file that a reference names outright."""

@@ -15,7 +15,7 @@ from termchat.store.session_writer import rounded
 
 _DETAILS = (row.name for row in fields(Message) if row.name not in ("id", "parent", "parts"))
 _CONTENT = ("text", "thinking", "attachments", *_DETAILS)
-_SETTINGS = ("title", "created", "model", "system", "think")
+_SETTINGS = ("title", "created", "model", "system", "think", "pinned")
 _TABLES = ("sampling", "extra")
 _Settings = dict[str | tuple[str, str], Any]
 
@@ -206,7 +206,7 @@ def _settings(conversation: Conversation) -> _Settings:
     flat: _Settings = {name: getattr(conversation, name) for name in _SETTINGS}
     for table in _TABLES:
         flat |= {(table, key): value for key, value in getattr(conversation, table).items()}
-    return flat
+    return flat | {("tags", tag): True for tag in conversation.tags}  # each is merged by itself
 
 
 def _merge_settings(
@@ -230,6 +230,7 @@ def _merge_settings(
     for table in _TABLES:
         values = {key[1]: v for key, v in merged.items() if key[0] == table and v is not None}
         setattr(ours, table, values)
+    ours.tags = tuple(key[1] for key, value in merged.items() if key[0] == "tags" and value)
 
 
 def _both_titles(our: str, their: str) -> str:

@@ -1,10 +1,9 @@
-"""Finds text in session files."""
+"""Finds each message that holds a phrase."""
 
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from itertools import accumulate
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.text import one_line
 from termchat.store.session_file import read_session_bytes
 from termchat.store.session_reader import parse_session
-from termchat.store.summary import Summary, summarise
+from termchat.store.summary import Summary, modified, summarise
 
 _BEFORE, _AFTER = 30, 90
 # The only escapes that can spell a letter or split a word.
@@ -30,6 +29,8 @@ class Hit:
     message_id: int
     """The head, for a match in the title alone."""
     snippet: str
+    marks: tuple[tuple[int, int], ...] = ()
+    """Where the words of a word search lie in the snippet."""
 
 
 def search(paths: Iterable[Path], text: str) -> Iterator[Hit]:
@@ -43,16 +44,19 @@ def search(paths: Iterable[Path], text: str) -> Iterator[Hit]:
             data = read_session_bytes(path)
             # Decoding and parsing cost far more than this look at the file's own text.
             raw = _folded(data.decode(errors="replace"))
-            hidden = "\ufffd" in raw or "\0" in raw or _HIDING_ESCAPE.search(raw)  # or not UTF-8
-            if not (hidden or all(word in raw for word in unescaped)):
+            if not (may_hide_text(raw) or all(word in raw for word in unescaped)):
                 continue
             conversation = parse_session(data, path)
-            modified = datetime.fromtimestamp(path.stat().st_mtime, UTC)
-        except (TermchatError, OSError):
+        except TermchatError:
             continue  # the list of conversations reports it
-        summary = summarise(path, conversation, modified)
+        summary = summarise(path, conversation, modified(path))
         for message_id, snippet in _matches(conversation, phrase):
             yield Hit(summary, message_id, snippet)
+
+
+def may_hide_text(raw: str) -> bool:
+    """Whether a file, read as UTF-8 and in lower case, may hold words that it does not show."""
+    return "\ufffd" in raw or "\0" in raw or bool(_HIDING_ESCAPE.search(raw))
 
 
 def _matches(conversation: Conversation, phrase: re.Pattern[str]) -> list[tuple[int, str]]:

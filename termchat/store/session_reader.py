@@ -27,6 +27,7 @@ from termchat.core.sampling import SAMPLING
 from termchat.core.text import normal_key, one_line
 from termchat.store.dates import parse_date
 from termchat.store.entry import Entry, Shape, listed
+from termchat.store.labels import take_labels
 from termchat.store.session_writer import FORMAT
 from termchat.store.toml_file import parse_toml
 
@@ -117,6 +118,7 @@ def parse_session(data: bytes, path: Path) -> Conversation:
         head=head,
         messages=messages,
         extra=extra,
+        **take_labels(extra),
     )
 
 

@@ -25,7 +25,8 @@ def header_table(conversation: Conversation) -> dict[str, Any]:
         "head": conversation.head if conversation.messages else None,
         "sampling": conversation.sampling or None,
     }
-    return _with_extra(table, conversation.extra)
+    labels = {"pinned": conversation.pinned, "tags": list(conversation.tags)}
+    return _with_extra(table, conversation.extra) | {k: v for k, v in labels.items() if v}
 
 
 def message_table(message: Message) -> dict[str, Any]:

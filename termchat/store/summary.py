@@ -1,13 +1,16 @@
 """What a list of conversations shows of each."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 from termchat.core.conversation import Conversation
 from termchat.core.message import Message
 from termchat.core.text import one_line
+from termchat.store.excerpts import plain_line
 from termchat.store.titles import automatic_title
+
+_PREVIEWED = 600
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,15 @@ class Summary:
     """The start of the last message shown."""
     problem: str = ""
     """Why the file does not open, if it does not."""
+    pinned: bool = False
+    tags: tuple[str, ...] = ()
+
+
+def modified(path: Path) -> datetime:
+    try:
+        return datetime.fromtimestamp(path.stat().st_mtime, UTC)
+    except (OSError, ValueError, OverflowError):
+        return datetime.fromtimestamp(0, UTC)
 
 
 def title_of(conversation: Conversation) -> str:
@@ -44,5 +56,7 @@ def summarise(path: Path, conversation: Conversation, modified: datetime) -> Sum
         max(filter(None, dates), default=modified),
         conversation.model,
         len(conversation.messages),
-        one_line(last.lstrip()),
+        one_line(plain_line(last.lstrip()[:_PREVIEWED])),
+        pinned=conversation.pinned,
+        tags=conversation.tags,
     )

@@ -124,18 +124,27 @@ class ChatView(Screen[None]):
             self.sampling.enter()
             self.add_class("tuning")
 
-    async def find(self, text: str, at: int | None = None) -> None:
+    def show_match(self, message_id: int, words: list[str]) -> None:
+        """Scroll to what a search found, and mark it until Escape or the next message."""
+        if self._find_bar:
+            self._find_bar.close()
+        self.transcript.highlight(max(words, key=len))
+        self.transcript.reveal(message_id)
+        self.set_focus(self.composer)
+
+    async def find(self, text: str) -> None:
         from termchat.ui.widgets.find_bar import FindBar
 
         if self._find_bar is None:
             self._find_bar = FindBar(self.transcript, lambda text: self.state.chat.find(text))
             await self.mount(self._find_bar, after=self._body)
-        self._find_bar.open(text, at)
+        self._find_bar.open(text)
 
     def close_panel(self) -> bool:
         """Close what is open and return to the composer. False if there was nothing to leave."""
         away = self.focused is not self.composer
         self.set_focus(self.composer)
+        self.transcript.highlight("")
         if self._find_bar and self._find_bar.display:
             self._find_bar.close()
         elif self.sampling and self.sampling.display:
@@ -161,6 +170,8 @@ class ChatView(Screen[None]):
         self.transcript.set_streaming(branch.streaming)
         if branch.fresh and self._find_bar:
             self._find_bar.close()
+        if not (self._find_bar and self._find_bar.display):
+            self.transcript.highlight("")
         if branch.fresh or not branch.messages:
             self.set_focus(self.composer)
 

@@ -99,3 +99,23 @@ def test_a_broken_config_does_not_hide_the_conversations(folders):
 def test_an_unknown_conversation_is_an_expected_error():
     with pytest.raises(TermchatError, match='No conversation matches "german"'):
         run("export", "german")
+
+
+def test_words_come_in_any_order_only_when_asked_for():
+    assert "--words takes them in any order" in run("search", "hello", "bonjour").stderr
+    assert ids("search", "--words", "hello", "bonjour", "--json") == ["french"]
+    assert ids("search", "--words", '"hello say"', "--json") == []
+
+
+def test_pins_lead_the_list_and_tags_filter_it(folders):
+    save(folders.sessions, "newer")
+    run("pin", "french")
+    assert run("tag", "french", "Work,", "#home").stdout == "french has #work #home.\n"
+    assert "★ In French #work #home" in run().stdout.splitlines()[0]
+    assert ids("--json", "--tag", "#Work") == ["french"]
+    assert ids("search", "hello", "--tag", "home", "--json") == ["french"]
+    run("untag", "french", "home")
+    run("unpin", "french")
+    assert (ids("--json"), run("tags").stdout.split()) == (["newer", "french"], ["1", "work"])
+    with pytest.raises(TermchatError, match="Did you mean work"):
+        run("--tag", "wrok")

@@ -155,8 +155,9 @@ async def test_saved_conversations_are_listed_and_a_search_jumps_to_another_bran
         await user.type("walrus")
         await user.sees("❯ Older", "About walruses")
         await user.press("enter")
-        await user.sees("Find walrus", "message 1 of 1", "‹ 1/2 ›")
-        assert user.texts == ["Older", "About walruses"]
+        await user.sees("‹ 1/2 ›")
+        await user.type("And more")
+        assert (user.texts, user.draft) == (["Older", "About walruses"], "And more")
 
 
 async def test_the_list_renames_exports_trashes_and_restores(launch, folders, tmp_path):

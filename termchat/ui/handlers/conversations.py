@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from termchat.store.labels import shown_tags
 from termchat.ui.handlers.base import Handlers
 
 if TYPE_CHECKING:
@@ -16,12 +17,12 @@ class ConversationHandlers(Handlers):
     def chats(self, typed: str = "") -> None:
         from termchat.ui.dialogs.chats import ChatList
 
-        def open_chosen(chosen: "tuple[Hit, str]") -> None:
-            hit, searched = chosen
+        def open_chosen(hit: "Hit") -> None:
             self.state.open(hit.summary.path)
-            if searched:
+            if hit.marks:
                 self.chat.show(hit.message_id)
-                self.screen.call_next(self.screen.find, searched, hit.message_id)
+                words = [hit.snippet[start:end] for start, end in hit.marks]
+                self.screen.call_next(self.screen.show_match, hit.message_id, words)
 
         self.ask(ChatList(self.state, self.screen.saved_chats, typed), open_chosen)
 
@@ -33,6 +34,24 @@ class ConversationHandlers(Handlers):
         self.ask_text(
             title, lambda text: self.screen.saved_chats.rename(None, text), "Rename", current
         )
+
+    def pin(self) -> None:
+        pinned = not self.chat.conversation.pinned
+        self.screen.saved_chats.pin(None, pinned)
+        self.screen.notify("Pinned to the top of the list." if pinned else "Unpinned.", timeout=2)
+
+    def tag(self, typed: str = "") -> None:
+        """Tags after the command are added. The dialog can also take some away."""
+        from termchat.ui.dialogs.chats import TAGS_NOTE
+
+        tags = self.chat.conversation.tags
+
+        def retag(text: str) -> None:
+            self.screen.saved_chats.retag(None, () if typed else tags, text)
+            now = shown_tags(self.chat.conversation.tags)
+            self.screen.notify(f"Tagged {now}." if now else "It has no tags.", timeout=2)
+
+        self.ask_text(typed, retag, "Tags", "".join(f"{tag} " for tag in tags), TAGS_NOTE)
 
     def export(self, typed: str = "") -> None:
         from termchat.ui.dialogs.chats import EXPORT_NOTE

@@ -1,13 +1,17 @@
 """What the user can do with saved conversations, whether or not they are open."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, takewhile
 from pathlib import Path
 
+from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.media.paths import typed_path
+from termchat.store.labels import typed_tags
 from termchat.store.search import Hit
 from termchat.store.session_file import SessionFile
+from termchat.store.terms import parse_terms
+from termchat.store.word_search import WordSearch
 from termchat.system.files import write_atomically
 from termchat.ui.state.app import AppState
 
@@ -21,9 +25,10 @@ class SavedChats:
         self._app, self._library = app, app.workspace.library
         self._trashed: list[Path] = []
         self._latest_query = object()
+        self._searcher = WordSearch()
 
-    def hits(self, typed: str) -> Iterator[Hit]:
-        """The matches for `typed`, or else all by recency. Any thread may take them.
+    def hits(self, typed: str, tag: str = "") -> Iterator[Hit]:
+        """The matches for `typed`, or else all, the pinned first. Any thread may take them.
 
         Each call ends the one before, or every key typed would leave a search running.
         """
@@ -33,10 +38,29 @@ class SavedChats:
         def wanted() -> bool:
             return self._latest_query is query
 
-        if typed.strip():
-            return islice(self._library.search(typed, wanted), _MOST_HITS)
-        recent = takewhile(lambda _: wanted(), self._library.recent())
+        if parse_terms(typed):
+            return islice(
+                self._library.search_words(typed, tag, wanted, self._searcher), _MOST_HITS
+            )
+        recent = takewhile(lambda _: wanted(), self._library.listed(tag))
         return (Hit(summary, 0, "") for summary in recent)
+
+    def end_search(self) -> None:
+        """Stop searching, and free the text that was kept for it."""
+        self._latest_query, self._searcher = object(), WordSearch()
+
+    def tags(self) -> list[tuple[str, int]]:
+        """Those in use, with their counts. Any thread may ask."""
+        return self._library.tags()
+
+    def pin(self, path: Path | None, pinned: bool) -> None:
+        self._edit(path, lambda conversation: setattr(conversation, "pinned", pinned))
+
+    def retag(self, path: Path | None, shown: Sequence[str], typed: str) -> None:
+        """Apply what the user changed in the tags `shown`, so that another writer's tags stay."""
+        tags = typed_tags(typed)
+        added, removed = [t for t in tags if t not in shown], set(shown) - set(tags)
+        self._edit(path, lambda conversation: conversation.retag(added, removed))
 
     def rename(self, path: Path | None, title: str) -> None:
         if path and path != self._app.chat.saver.path:
@@ -70,6 +94,15 @@ class SavedChats:
         target, chat = _new_path(typed), self._app.chat
         chat.saver.save_as(target, chat.composer.unsent.attachments)
         return target
+
+    def _edit(self, path: Path | None, change: Callable[[Conversation], object]) -> None:
+        saver = self._app.chat.saver
+        if path and path != saver.path:
+            self._library.edit(path, change)
+        else:
+            saver.save()  # takes in another writer's labels, so that this change counts as later
+            change(saver.conversation)
+            saver.save()
 
 
 def _new_path(typed: str) -> Path:

@@ -26,24 +26,24 @@ class FindBar(Horizontal):
         yield self._field
         yield self._count
 
-    def open(self, text: str, at: int | None = None) -> None:
+    def open(self, text: str) -> None:
         self.display = True
         with self._field.prevent(Field.Changed):
             self._field.put(text)
         self.screen.set_focus(self._field)
-        self._search(at)
+        self._search()
 
     def close(self) -> None:
         self.display = False
         self._transcript.highlight("")
 
     def on_input_changed(self) -> None:
-        self._search(None)
+        self._search()
 
-    def _search(self, at: int | None) -> None:
+    def _search(self) -> None:
         self._found = self._find(self._field.value)
         self._transcript.highlight(self._field.value)
-        self._go_to(self._found.index(at) if at in self._found and at else -1)
+        self._go_to(-1)
 
     def _pressed(self, key: str) -> bool:
         if key in _STEPS:

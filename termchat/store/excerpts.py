@@ -1,0 +1,79 @@
+"""Cuts one readable line out of a message."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate, islice
+
+from termchat.core.text import printable
+from termchat.store.terms import Term, fold
+
+Span = tuple[int, int]
+_BEFORE, _LENGTH = 40, 220
+_LONGEST_WORD = 20
+_PLACES_TRIED = 50
+_LAYOUT = re.compile(
+    r"(?m)^[ \t]*(?:(?:```+|~~~+)[\w+#-]*[ \t]*$|[-|:=*_ \t]{3,}$|(?:(?:#{1,6}|>+|[-*+])[ \t]+)+)"
+    r"|\[img-[0-9]+\]"
+)
+# Only marks that are surely Markdown: `2**3`, `a*b*c` and `__init__` stay as they are.
+_INLINE = re.compile(
+    r"`([^`\n]{1,200})`"
+    r"|(?<![\w*])\*{1,3}(?=[^\s*])([^*\n]{1,200})(?<=\S)\*{1,3}(?![0-9A-Za-z*])"
+    r"|!?\[([^\[\]\n]{1,200})\]\([a-z]+://[^()\s]{1,2000}\)"
+)
+
+
+def plain_line(text: str) -> str:
+    """The words of some Markdown, on one line."""
+    text = _INLINE.sub(lambda found: found[found.lastindex or 0], _LAYOUT.sub("", text))
+    return printable(" ".join(text.split()))
+
+
+def excerpt(text: str, terms: Sequence[Term]) -> tuple[str, tuple[Span, ...]]:
+    """The stretch of `text` that holds the most of `terms`, with their places in it."""
+    start = _densest(text, terms)
+    # Whole lines where they are short, so that their Markdown can be recognised.
+    near = max(start - 10 * _LENGTH, 0)
+    low, high = max(text.rfind("\n", near, start) + 1, near), start + 10 * _LENGTH
+    line = plain_line(text[low:high])
+    if not _places(line, terms):  # it is in a link's address, say
+        line = printable(" ".join(text[low:high].split()))
+    start = _densest(line, terms)
+    begin, end = max(start - _BEFORE, 0), start + _LENGTH
+    if begin and (space := line.find(" ", begin - 1, start)) >= 0:
+        begin = space + 1
+    if end < len(line) and (space := line.rfind(" ", end - _LONGEST_WORD, end + 1)) >= 0:
+        end = space
+    cut_before = begin or (low and text[low - 1] != "\n")
+    cut_after = end < len(line) or high < len(text)
+    line = "…" * bool(cut_before) + line[begin:end] + "…" * cut_after
+    return line, tuple((first, last) for first, last, _ in _places(line, terms))
+
+
+def _densest(text: str, terms: Sequence[Term]) -> int:
+    """Where the first stretch with the most different terms starts."""
+    places = _places(text, terms)
+
+    def variety(start: int) -> int:
+        return len({term for first, last, term in places if start <= first < start + _LENGTH // 2})
+
+    return max((first for first, _, _ in places), key=variety, default=0)
+
+
+def _places(text: str, terms: Sequence[Term]) -> list[tuple[int, int, int]]:
+    """The start, the end and the term's number for the first matches of each term, in order."""
+    folded = fold(text)
+    found = sorted(
+        (*match.span(), number)
+        for number, term in enumerate(terms)
+        for match in islice(term.pattern.finditer(folded), _PLACES_TRIED)
+    )
+    if text.isascii() or not found:
+        return found
+    lengths = {character: len(fold(character)) for character in set(text)}
+    ends = list(accumulate(map(lengths.__getitem__, text)))
+    return [
+        (bisect_right(ends, a), max(bisect_right(ends, b), bisect_right(ends, b - 1) + 1), number)
+        for a, b, number in found
+    ]
