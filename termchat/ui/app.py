@@ -15,6 +15,8 @@ from termchat.core.errors import TermchatError
 from termchat.core.text import printable
 from termchat.runtime.events import ReplyGrew
 from termchat.ui.actions import Action
+from termchat.ui.input.parser import install_parser
+from termchat.ui.input.queue import InputQueue
 from termchat.ui.keymap import Keymap
 from termchat.ui.screen import ChatScreen
 from termchat.ui.state.app import AppState
@@ -34,6 +36,8 @@ class TermchatApp(App[None], inherit_bindings=False):
         self, state: AppState, attach: Sequence[Path] = (), problems: Sequence[str] = ()
     ) -> None:
         super().__init__()
+        install_parser()
+        self.input = InputQueue(self, super().on_event)
         self.animation_level = "none"
         self.state, self._attach_first = state, attach
         self.interrupted = False
@@ -60,6 +64,16 @@ class TermchatApp(App[None], inherit_bindings=False):
         if self._attach_first:
             self.state.chat.attach(self._attach_first)
         self.run_worker(self.state.pump.run())
+        self.run_worker(self.input.run())
+
+    async def on_event(self, event: events.Event) -> None:
+        if not self.input.offer(event):
+            await super().on_event(event)
+
+    def watch_app_focus(self, focused: bool) -> None:
+        """Textual gives no focus to a dialog that opened while the user was in another window."""
+        if focused and self.screen.focused is None:
+            self.screen.focus_next()
 
     def notify(
         self,

@@ -63,12 +63,13 @@ class User:
 
     async def settle(self):
         await self._pilot.pause(0)
+        await self.app.input.drained()
+        await self._pilot.pause(0)
 
     async def press(self, *keys):
         # `Pilot.press` waits for the processor to fall idle, which is slow on a busy machine.
         for key in keys:
             self.app.post_message(events.Key(key, key if len(key) == 1 else None))
-            await self.settle()
             await self.settle()
 
     async def type(self, text):
@@ -109,5 +110,4 @@ class User:
     async def mouse(self, kind, x, y):
         """As a terminal reports it: `Pilot` would name the screen as the widget under it."""
         self.app.post_message(kind(None, x, y, 0, 0, 1, False, False, False))
-        await self.settle()
         await self.settle()

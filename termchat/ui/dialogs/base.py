@@ -72,6 +72,12 @@ class Picker(Dialog[Result], Generic[Item, Result]):
         self.rows: RowList[Item] = RowList(self.describe, "Nothing matches.")
         self._filtered_by: str | None = None
 
+    @property
+    def filling(self) -> bool:
+        """Whether the first rows are still to come. Enter and the arrows wait for them."""
+        working = any(worker.node is self and not worker.is_finished for worker in self.workers)
+        return working and not self.rows.items
+
     def content(self) -> ComposeResult:
         yield self.field
         yield self.rows

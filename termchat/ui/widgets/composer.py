@@ -7,6 +7,7 @@ from textual.widgets import TextArea
 from textual.widgets.text_area import Edit, EditResult
 
 from termchat.core.text import printable
+from termchat.ui.input.queue import typed_text
 
 
 class Composer(TextArea):
@@ -46,7 +47,11 @@ class Composer(TextArea):
         self._typed(self.text)
 
     def on_key(self, event: events.Key) -> None:
-        if not event.is_printable and self._pressed(event.key):
+        text = typed_text(event)
+        used = (not text or event.key.startswith("alt+")) and self._pressed(event.key)
+        if text and not used:
+            self.add(text)
+        if text or used:
             event.stop()
             event.prevent_default()
 

@@ -6,6 +6,7 @@ from textual import events
 from textual.widgets import Input
 
 from termchat.core.text import printable
+from termchat.ui.input.queue import typed_text
 
 
 class Field(Input):
@@ -22,9 +23,12 @@ class Field(Input):
         self.cursor_position = len(self.value)
 
     def on_key(self, event: events.Key) -> None:
-        if not event.is_printable and self._pressed and self._pressed(event.key):
-            event.stop()
-            event.prevent_default()
+        if text := typed_text(event):
+            self.replace(text, *self.selection)
+        elif not (self._pressed and self._pressed(event.key)):
+            return
+        event.stop()
+        event.prevent_default()
 
     def on_paste(self, event: events.Paste) -> None:
         event.stop()

@@ -1,0 +1,106 @@
+"""Delivers keys, pastes and clicks one at a time.
+
+In Textual a letter is typed by the widget at once, while Backspace first travels up to the app,
+and a dialog takes the focus some time after its key. So keys that arrive together, as they do over
+SSH, would overtake each other.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from textual import events
+from textual.app import App
+from textual.dom import DOMNode
+from textual.widgets import Input, TextArea
+
+_ACTS = (events.Key, events.Paste, events.MouseDown, events.MouseUp)
+_FOCUS = (events.AppFocus, events.AppBlur)
+_LONGEST_HOLD_S = 4.0
+_POLL_S = 0.01
+
+
+def typed_text(event: events.Key) -> str:
+    """What a key types. Textual leaves out joiners, wide spaces and the newest emoji."""
+    character = event.character or ""
+    return character if event.is_printable or character >= "\xa0" else ""
+
+
+class InputQueue:
+    """Holds each input event back until all that the one before it set off has happened."""
+
+    def __init__(self, app: App[Any], deliver: Callable[[events.Event], Awaitable[None]]) -> None:
+        self._app, self._deliver = app, deliver
+        self._events: asyncio.Queue[events.Event] = asyncio.Queue()
+        self._holds = 0
+
+    def offer(self, event: events.Event) -> bool:
+        """Queue an event if it is fresh from the terminal. Returns whether it was."""
+        fresh = isinstance(event, (events.InputEvent, *_ACTS, *_FOCUS)) and not event.is_forwarded
+        if fresh:
+            self._events.put_nowait(event)
+        return fresh
+
+    def hold(self) -> Callable[[], None]:
+        """Deliver nothing until the result is called. For a key whose work is done on a thread."""
+
+        def release() -> None:
+            self._holds -= 1
+
+        self._holds += 1
+        return release
+
+    async def drained(self) -> None:
+        await self._events.join()
+
+    async def run(self) -> None:
+        while True:
+            event = await self._events.get()
+            await self._wait_while_busy(event)
+            before = self._place
+            await self._deliver(event)
+            if isinstance(event, _ACTS + _FOCUS) and not self._is_typing(event):
+                await self._settle(before if isinstance(event, events.Key) else None)
+            self._events.task_done()
+
+    @property
+    def _place(self) -> tuple[DOMNode, DOMNode | None]:
+        return self._app.screen, self._app.screen.focused
+
+    def _is_typing(self, event: events.Event) -> bool:
+        """A field takes letters straight from its own queue, so nothing can overtake them."""
+        in_field = isinstance(self._app.focused, Input | TextArea)
+        return (
+            in_field
+            and isinstance(event, events.Key)
+            and event.is_printable
+            and "+" not in event.key
+        )
+
+    async def _wait_while_busy(self, event: events.Event) -> None:
+        """Enter in a list that is still being filled is meant for what is about to show."""
+        chooses = isinstance(event, events.Key) and event.key in ("enter", "up", "down")
+        if chooses:
+            await self._settle(self._place)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LONGEST_HOLD_S):
+                while self._holds or (chooses and getattr(self._app.screen, "filling", False)):
+                    await asyncio.sleep(_POLL_S)
+
+    async def _settle(self, before: tuple[DOMNode, DOMNode | None] | None) -> None:
+        """Follow a key from its widget up to the app; once the focus moves, ask every widget."""
+        if before:
+            await _flush((before[1] or before[0]).ancestors_with_self)
+        while before != self._place:
+            before = self._place
+            await _flush([*reversed(before[0].walk_children(with_self=True)), self._app])
+
+
+async def _flush(nodes: list[DOMNode]) -> None:
+    """Wait for each in turn to handle the messages that it has now, or to be removed."""
+    for node in nodes:
+        handled = asyncio.get_running_loop().create_future()
+        if node.is_attached and node.call_later(handled.set_result, None):
+            ends = [handled] if isinstance(node, App) else [handled, node.task]
+            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
