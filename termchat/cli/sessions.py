@@ -96,18 +96,31 @@ def search(text: tuple[str, ...], words: bool, **_: object) -> None:
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["md", "json"], case_sensitive=False),
-    help="Markdown of the branch being shown (the default), or JSON of every branch.",
+    type=click.Choice(["md", "html", "json"], case_sensitive=False),
+    help="Markdown (the default) or a web page of the branch being shown, or JSON of every branch.",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Write a new file, with the attachments. Its ending gives the format.",
 )
 @_folder_option
-def export(session: str, form: str | None, **_: object) -> None:
-    """Print a conversation."""
-    from termchat.store.export import to_json, to_markdown
+def export(session: str, form: str | None, output: Path | None, **_: object) -> None:
+    """Print a conversation, or write it to a file."""
+    from termchat.store.export_file import export_text, exported_attachments, write_export
     from termchat.store.session_file import SessionFile
 
-    conversation = SessionFile(_library().find(session)).read()
-    as_json = form == "json" if form else _inherited("as_json")
-    _print(to_json(conversation) if as_json else to_markdown(conversation))
+    path = _library().find(session)
+    conversation, form = SessionFile(path).read(), form or ("json" if _inherited("as_json") else "")
+    if output and str(output) != "-":
+        _print(write_export(conversation, path.parent, output, form) + "\n")
+        return
+    _print(export_text(conversation, path.parent, form))
+    if form != "html" and exported_attachments(conversation, form):
+        note = f"Its links to attachments start from {path.parent}. -o FILE takes them along."
+        click.echo(printable(note), err=True)
 
 
 @sessions.command()

@@ -48,6 +48,8 @@ def _blocks(message: Message, model: str) -> Iterator[str]:
 def _link(attachment: Attachment) -> str:
     from urllib.parse import quote
 
+    if not attachment.path:
+        return f"*{_plain(attachment.name)} (missing)*"
     mark = "!" if attachment.kind == "image" else ""
     # Quoted and relative, so that a path in somebody else's file cannot pose as a URL.
     return f"{mark}[{_plain(attachment.name)}]({quote(attachment.path.lstrip('/'))})"

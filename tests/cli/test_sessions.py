@@ -119,3 +119,10 @@ def test_pins_lead_the_list_and_tags_filter_it(folders):
     assert (ids("--json"), run("tags").stdout.split()) == (["newer", "french"], ["1", "work"])
     with pytest.raises(TermchatError, match="Did you mean work"):
         run("--tag", "wrok")
+
+
+def test_an_export_to_a_file_takes_its_format_from_the_name(tmp_path):
+    assert "Exported to" in run("export", "french", "-o", tmp_path / "a.html").stdout
+    assert (tmp_path / "a.html").read_text() == run("export", "french", "--format", "html").stdout
+    run("export", "french", "-o", tmp_path / "a.txt", "--format", "json")
+    assert json.loads((tmp_path / "a.txt").read_text())["title"] == "In French"

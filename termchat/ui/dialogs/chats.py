@@ -29,7 +29,7 @@ _PIN = "★ "
 _PLACEHOLDER = 'Type words to search, or a "phrase in quotes". Tab filters by tag'
 _NONE_YET = "No conversation has been saved yet."
 TAGS_NOTE = "Put spaces between tags. Delete one to take it off."
-EXPORT_NOTE = "A name that ends in .json gives JSON; any other gives Markdown."
+EXPORT_NOTE = "End the name in .md, in .html for one web page, or in .json."
 
 
 class ChatList(Picker[Hit, Hit]):
@@ -159,7 +159,7 @@ class ChatList(Picker[Hit, Hit]):
 
     def _export(self, hit: Hit, typed: str) -> None:
         with reporting(self):
-            self.notify(f"Exported to {self._saved.export(hit.summary.path, typed)}.")
+            self.notify(self._saved.export(hit.summary.path, typed))
 
     def _trash(self, hit: Hit) -> None:
         with reporting(self):

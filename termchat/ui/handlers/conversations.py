@@ -57,7 +57,7 @@ class ConversationHandlers(Handlers):
         from termchat.ui.dialogs.chats import EXPORT_NOTE
 
         def write(name: str) -> None:
-            self.screen.notify(f"Exported to {self.screen.saved_chats.export(None, name)}.")
+            self.screen.notify(self.screen.saved_chats.export(None, name))
 
         self.ask_text(typed, write, "Export to", f"{self._stem}.md", EXPORT_NOTE)
 

@@ -12,7 +12,6 @@ from termchat.store.search import Hit
 from termchat.store.session_file import SessionFile
 from termchat.store.terms import parse_terms
 from termchat.store.word_search import WordSearch
-from termchat.system.files import write_atomically
 from termchat.ui.state.app import AppState
 
 _MOST_HITS = 500
@@ -78,16 +77,14 @@ class SavedChats:
         """Bring back the conversation that was trashed last, if there is one."""
         return self._library.restore(self._trashed.pop()) if self._trashed else None
 
-    def export(self, path: Path | None, typed: str) -> Path:
-        """As JSON if the name ends in `.json`, else as Markdown. Never overwrites."""
-        from termchat.store.export import to_json, to_markdown
+    def export(self, path: Path | None, typed: str) -> str:
+        """In the form that the name's ending asks for. Never overwrites. Gives a report."""
+        from termchat.store.export_file import write_export
 
-        closed = path and path != self._app.chat.saver.path
-        source = SessionFile(path).read() if path and closed else self._app.chat.conversation
-        target = _new_path(typed)
-        convert = to_json if target.suffix.lower() == ".json" else to_markdown
-        write_atomically(target, convert(source).encode())
-        return target
+        saver, target = self._app.chat.saver, _new_path(typed)
+        if path and path != saver.path:
+            return write_export(SessionFile(path).read(), path.parent, target)
+        return write_export(saver.conversation, saver.folder or self._library.folder, target)
 
     def save_as(self, typed: str) -> Path:
         """Carry on with the open conversation in another file."""
