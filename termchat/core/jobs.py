@@ -2,38 +2,26 @@
 
 import logging
 import queue
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
+from termchat.core import protocol as p
 from termchat.core.errors import StoppedError, TermchatError
-from termchat.core.protocol import (
-    Cancel,
-    Command,
-    Generate,
-    Listener,
-    Load,
-    ModelUnloaded,
-    Prepare,
-    PromptRendered,
-    Render,
-    ReplyFinished,
-    ReplyScored,
-    RequestFailed,
-    Retune,
-    Score,
-)
 from termchat.core.sampling import Sampling
 
 log = logging.getLogger(__name__)
 
 
-@dataclass
+@dataclass(eq=False)
 class Job:
     """A command that an engine has yet to finish, with the way to report on it."""
 
-    command: Command
-    post: Listener
+    command: p.Command
+    post: p.Listener
+    forget: Callable[[], object]
     cancelled: bool = False
+    done: bool = False
     retuned: Sampling | None = None
 
     @property
@@ -44,59 +32,62 @@ class Job:
         if self.cancelled:
             raise StoppedError
 
+    def finish(self, event: p.Event | None = None) -> None:
+        self.done = True
+        self.forget()
+        if event:
+            self.post(event)
+
+    def fail(self, error: Exception) -> None:
+        """End with the event that suits the error, whatever it is."""
+        if isinstance(error, StoppedError):
+            self.finish(_stopped(self.command))
+            return
+        if not isinstance(error, TermchatError):
+            log.error("%s failed", type(self.command).__name__, exc_info=error)
+            message = f"The engine failed unexpectedly ({error!r}). The log file has the details."
+            error = TermchatError("engine", message)
+        self.finish(p.RequestFailed(self.id, error))
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        """An error in the block ends this job, and no other."""
+        try:
+            yield
+        except Exception as error:
+            self.fail(error)
+
 
 class JobQueue:
     """Any thread may submit; one thread takes."""
 
-    def __init__(self, listener: Listener) -> None:
+    def __init__(self, listener: p.Listener) -> None:
         self._listener = listener
         self._waiting: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._open: dict[int, Job] = {}
 
-    def submit(self, command: Command) -> None:
-        if isinstance(command, Cancel | Retune):
+    def submit(self, command: p.Command) -> None:
+        if isinstance(command, p.Cancel | p.Retune):
             if job := self._open.get(command.id):
-                if isinstance(command, Retune):
+                if isinstance(command, p.Retune):
                     job.retuned = command.sampling
                 else:
                     job.cancelled = True
             return
         for job in list(self._open.values()):
-            if isinstance(job.command, Prepare):
+            if isinstance(job.command, p.Prepare):
                 job.cancelled = True
-        self._open[command.id] = job = Job(command, self._listener)
+        job = Job(command, self._listener, lambda: self._open.pop(command.id, None))
+        self._open[command.id] = job
         self._waiting.put(job)
 
-    def run_next(self, perform: Callable[[Job], None], timeout: float | None = None) -> bool:
-        """Perform the next job, and see that it ends in an event whatever happens.
+    @property
+    def pending(self) -> bool:
+        return not self._waiting.empty()
 
-        Returns False once the queue is closed. Raises `queue.Empty` after `timeout` seconds.
-        """
-        job = self._waiting.get(timeout=timeout)
-        if job is None:
-            return False
-        try:
-            perform(job)
-        except StoppedError:
-            _report_stopped(job)
-        except TermchatError as error:
-            job.post(RequestFailed(job.id, error))
-        except Exception as error:
-            log.exception("%s failed", type(job.command).__name__)
-            message = f"The engine failed unexpectedly ({error!r}). The log file has the details."
-            job.post(RequestFailed(job.id, TermchatError("engine", message)))
-        finally:
-            self._open.pop(job.id, None)
-        return True
-
-    def refuse_all(self, message: str) -> None:
-        """Fail every job from now on, for an engine that cannot start."""
-
-        def refuse(_: Job) -> None:
-            raise TermchatError("engine", message)
-
-        while self.run_next(refuse):
-            pass
+    def take(self, timeout: float | None = None) -> Job | None:
+        """The next job; None once the queue is closed. Raises `queue.Empty` after `timeout`."""
+        return self._waiting.get(timeout=timeout)
 
     def close(self) -> None:
         for job in list(self._open.values()):
@@ -104,13 +95,14 @@ class JobQueue:
         self._waiting.put(None)
 
 
-def _report_stopped(job: Job) -> None:
-    match job.command:
-        case Load():
-            job.post(ModelUnloaded(job.id))
-        case Generate():
-            job.post(ReplyFinished(job.id, "cancelled"))
-        case Score():
-            job.post(ReplyScored(job.id, ()))
-        case Render():
-            job.post(PromptRendered(job.id, ""))
+def _stopped(command: p.Command) -> p.Event | None:
+    match command:
+        case p.Load():
+            return p.ModelUnloaded(command.id)
+        case p.Generate():
+            return p.ReplyFinished(command.id, "cancelled")
+        case p.Score():
+            return p.ReplyScored(command.id, ())
+        case p.Render():
+            return p.PromptRendered(command.id, "")
+    return None

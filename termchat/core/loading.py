@@ -23,6 +23,9 @@ class LoadOptions:
     batch: int = parameter(
         0, "Batch", "Prompt tokens read at a time; auto chooses by device.",
         limits=(0, 8192), slider=(0, 2048), step=32, words={0: "auto"})
+    parallel: int = parameter(
+        0, "Parallel", "How many replies may be written at once; auto chooses from free memory.",
+        limits=(0, 64), slider=(0, 16), words={0: "auto"})
     kv_type: str = parameter(
         "f16", "KV type", "Precision of the context's memory; q8_0 halves its size.",
         choices=("f16", "q8_0", "q4_0"))
@@ -67,6 +70,8 @@ class RemoteModel:
     remote: Remote
     model: str
     """The server's id for it; empty for the first that the server lists."""
+    parallel: int = 0
+    """How many requests it is sent at once; 0 for the usual number."""
 
     @property
     def name(self) -> str:

@@ -1,7 +1,7 @@
 """The protocol between the runtime and any engine: commands in, events out.
 
-Commands run in the order given, except `Cancel` and `Retune`, which act at once. Each `Load`,
-`Generate`, `Score` and `Render` ends with exactly one event: its result or `RequestFailed`.
+Commands start in the order given and then run side by side. `Cancel` and `Retune` act at once.
+Each `Load`, `Generate`, `Score` and `Render` ends with one event: its result or `RequestFailed`.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,8 @@ from termchat.core.sampling import Sampling
 class Load:
     """Ends in `ModelLoaded`, or in `ModelUnloaded` if cancelled.
 
-    If the model is later freed, as for another's sake, `ModelUnloaded` follows under the same id.
+    If the model is later freed for another's sake, `ModelUnloaded` follows under the same id. A
+    command that names it then loads it again.
     """
 
     id: int
@@ -28,6 +29,8 @@ class Load:
 
 @dataclass(frozen=True)
 class Unload:
+    """Cancels the model's work, and frees it."""
+
     id: int
     model: ModelSpec
 
@@ -101,6 +104,8 @@ class ModelInfo:
     """`CPU`, `GPU` or `remote`."""
     unsupported: frozenset[str] = frozenset()
     """Sampling parameters, and `think`, that this engine cannot honour."""
+    parallel: int = 1
+    """How many replies it writes at once. Others wait their turn."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """Loads a model with everything that belongs to it, and frees it in the right order."""
 
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -17,8 +18,7 @@ from termchat.engine import native
 from termchat.engine.context import Context
 from termchat.engine.projector import Projector
 from termchat.engine.prompting import PromptBuilder
-from termchat.engine.sequence_cache import SequenceCache
-from termchat.engine.snapshots import Snapshots, SnapshotWriter
+from termchat.engine.snapshots import SnapshotStore, SnapshotWriter
 from termchat.engine.template import (
     BuiltInTemplate,
     JinjaTemplate,
@@ -29,7 +29,6 @@ from termchat.engine.template import (
 from termchat.engine.vocabulary import Vocabulary
 from termchat.engine.weights import Weights
 from termchat.models import fit
-from termchat.models.checks import check_model
 from termchat.models.header import Header
 from termchat.system.cache import digest
 
@@ -43,14 +42,15 @@ class LoadedModel:
         self,
         spec: LocalModel,
         headers: tuple[Header, Header | None],
-        size: int,
+        options: LoadOptions,
         gpu_layers: int,
         writer: SnapshotWriter,
         job: Job,
     ) -> None:
-        self.spec = spec
+        """`options` are the spec's, with `ctx` and `parallel` decided."""
+        self.spec, self.load_s = spec, 0.0
         header, projector_header = headers
-        options, gpu = spec.options, gpu_layers != 0
+        gpu = gpu_layers != 0
         threads = options.threads or default_threads()
         stride = options.batch or (fit.GPU_BATCH if gpu else fit.CPU_BATCH)
         flash = _flash_attention(options, gpu)
@@ -59,7 +59,7 @@ class LoadedModel:
         versions = (VERSION, llama_cpp.__version__)
         # The context's size changes no state, unless it switches the model to long-range RoPE.
         short = header.metadata.get(f"{header.architecture}.rope.scaling.original_context_length")
-        stretched = isinstance(short, int) and size > short
+        stretched = isinstance(short, int) and options.ctx > short
         self.key = digest(files, versions, options.kv_type, flash, gpu, stretched)
         self.cache = writer.cache
 
@@ -85,36 +85,32 @@ class LoadedModel:
                 self.projector = projector if projector.sees else None
             whole = _WHOLE_IMAGE_BATCH if self.projector and self.projector.non_causal else 0
             self.context = Context(
-                weights,
-                size=size,
-                batch=max(stride, whole),
-                threads=threads,
-                kv_type=options.kv_type,
-                flash=flash,
+                weights, options, batch=max(stride, whole), threads=threads, flash=flash
             )
             owned.enter_context(closing(self.context))
-            self.memory = SequenceCache(
-                weights, self.vocabulary, self.context, self.projector, stride
-            )
             self.prompts = PromptBuilder(
                 self.vocabulary, template, self.projector, self.context.size
             )
-            self.snapshots = Snapshots(self.memory, self.context, self.vocabulary, writer, self.key)
             self.close = owned.pop_all().close
 
-        # A recurrent state cannot take back a rejected draft.
-        self.speculates = options.speculate and not weights.recurrent
+        context = self.context
+        self.snapshots = SnapshotStore(context, writer, self.key)
+        self.stride = min(stride, context.batch)
+        """The most text tokens to decode at a time."""
+        self.longest_draft = context.rollback if options.speculate else 0
         device = "GPU" if gpu else "CPU"
-        self.info = ModelInfo(spec.name, self.context.size, bool(self.projector), device)
+        self.info = ModelInfo(
+            spec.name, context.size, bool(self.projector), device, parallel=context.sequences
+        )
 
 
-def load(spec: LocalModel, writer: SnapshotWriter, job: Job) -> LoadedModel:
+def load(
+    spec: LocalModel, headers: tuple[Header, Header | None], writer: SnapshotWriter, job: Job
+) -> LoadedModel:
     """Load with as many layers on the GPU as turn out to fit."""
     native.start()
-    headers = check_model(spec.path, spec.mmproj)
-    options = spec.options
-    memory = fit.free_memory()
-    size = options.ctx or fit.default_context(*headers, options, memory)
+    started, memory = time.perf_counter(), fit.free_memory()
+    options = fit.decided(*headers, spec.options, memory)
     wanted = options.gpu_layers if native.has_gpu() else 0
     if options.gpu_layers > 0 and not wanted:
         job.post(
@@ -125,11 +121,11 @@ def load(spec: LocalModel, writer: SnapshotWriter, job: Job) -> LoadedModel:
     wanted = every if wanted < 0 else min(wanted, every)
     first = wanted
     if options.gpu_layers < 0 and memory.vram:
-        first = min(wanted, fit.gpu_layers_that_fit(*headers, options, size, memory))
+        first = min(wanted, fit.gpu_layers_that_fit(*headers, options, options.ctx, memory))
     for count in layer_counts(first):
         native.take_errors()
         try:
-            model = LoadedModel(spec, headers, size, count, writer, job)
+            model = LoadedModel(spec, headers, options, count, writer, job)
             break
         except TermchatError as error:
             job.check()
@@ -138,6 +134,7 @@ def load(spec: LocalModel, writer: SnapshotWriter, job: Job) -> LoadedModel:
     if count < wanted:
         notice = f"Only {count} of {every} layers fit on the GPU; the rest run on the CPU."
         job.post(NoticeRaised(job.id, notice))
+    model.load_s = time.perf_counter() - started
     return model
 
 

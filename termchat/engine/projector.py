@@ -16,6 +16,7 @@ from termchat.core.text import one_line
 from termchat.engine import native
 from termchat.engine.context import Context
 from termchat.engine.native import llama, mtmd
+from termchat.engine.sequence import CachedSequence
 from termchat.engine.units import Tile, Unit
 from termchat.engine.weights import Weights
 from termchat.media.images import load_image
@@ -94,18 +95,18 @@ class Projector:
         return self._layouts[image]
 
     def forget_files(self) -> None:
-        """Let go of the images of a finished request, which may be held as bytes."""
+        """Let go of the images of finished requests, which may be held as bytes."""
         self._files.clear()
 
-    def decode(self, tile: Tile, context: Context, position: int, owner: str) -> None:
-        embedding = self._embedding(tile, owner)
+    def decode(self, tile: Tile, context: Context, sequence: CachedSequence) -> None:
+        embedding = self._embedding(tile, sequence.owner)
         status = mtmd.mtmd_helper_decode_image_chunk(
             self._handle,
             context.handle,
             self._shapes[tile],
             embedding.ctypes.data_as(ctypes.POINTER(ctypes.c_float)),
-            position,
-            0,
+            sequence.position,
+            sequence.number,
             context.batch,  # a larger batch aborts the process
             ctypes.byref(llama.llama_pos()),
             mtmd.mtmd_helper_post_decode_callback(),

@@ -1,167 +1,150 @@
-"""Tracks what a context holds, so that nothing in it is computed again."""
+"""Shares out a context's sequences and cells, reusing whatever has been computed before."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import takewhile
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from termchat.engine.context import Context
-from termchat.engine.projector import Projector
-from termchat.engine.units import Tile, Unit, cells, common_prefix, positions, realign
-from termchat.engine.vocabulary import Vocabulary
-from termchat.engine.weights import Weights
+from termchat.engine.sequence import CachedSequence, Snapshot
+from termchat.engine.snapshots import SnapshotStore
+from termchat.engine.units import Spelling, Unit, cells, common_prefix, realign
 
-_MOST_CHECKPOINTS = 12
-_MOST_CHECKPOINT_BYTES = 2**30
-_CHECKPOINTED_TURNS = 4
-_NEAR_THE_END = 16
-
-Step = Callable[[Unit, float], None]
-"""Told the next unit and the share that is done. May raise, which leaves the memory sound."""
+_WORTHWHILE = 16
+"""Copying a state costs far less than computing this fraction of it."""
+_NEGLIGIBLE_CELLS = 32
 
 
-class Checkpoint(NamedTuple):
-    """The recurrent or sliding-window state after the first `length` units."""
+class PrefixMatch(NamedTuple):
+    """The best start there is for a prompt."""
 
-    length: int
-    state: memoryview
+    units: list[Unit]
+    """The prompt, split as in `source`."""
+    source: CachedSequence | Snapshot | None = None
+    length: int = 0
+    """How many of its units need not be computed."""
+
+    @property
+    def new_cells(self) -> int:
+        """What the prompt adds to the cells of the busy sequences."""
+        if isinstance(self.source, Snapshot):  # which is restored whole, and then cut
+            return max(cells(self.units), cells(self.source.units))
+        shared = self.length if self.source and self.source.busy else 0
+        return cells(self.units[shared:])
 
 
 class SequenceCache:
-    def __init__(
-        self,
-        weights: Weights,
-        vocabulary: Vocabulary,
-        context: Context,
-        projector: Projector | None,
-        stride: int,
-    ) -> None:
-        self._weights, self._vocabulary = weights, vocabulary
-        self._context, self._projector = context, projector
-        self.stride = min(stride, context.batch)
-        """Text tokens decoded at a time."""
-        self.units: list[Unit] = []
-        self.checkpoints: list[Checkpoint] = []
-        self.cells = 0
-        self.unsaved_s = 0.0
-        """Time spent computing since the last snapshot."""
-        self._position = 0
+    """A sequence stays in the context after its reply, until it is in the way of another.
 
-    def aligned(self, wanted: Sequence[Unit]) -> list[Unit]:
-        """The same text as `wanted`, sharing the longest prefix with what is held."""
-        units = realign(wanted, self.units, self._vocabulary.spell)
+    Attention passes over every cell up to the highest in use, whoever holds it. So the others are
+    in the way of a sequence that runs alone, too. What leaves is kept as a snapshot.
+    """
+
+    def __init__(self, context: Context, spell: Spelling, snapshots: SnapshotStore) -> None:
+        self._context, self._spell, self._snapshots = context, spell, snapshots
+        self.sequences = [CachedSequence(context, n) for n in range(context.sequences)]
+        """The least recently used first."""
+        self._extent = 0
+        """The most cells that several sequences have held since the context was last compact."""
+
+    def match(self, wanted: list[Unit], owner: str) -> PrefixMatch:
+        held = [sequence for sequence in reversed(self.sequences) if sequence.units]
+        if owner and all(sequence.owner != owner for sequence in held):
+            self._snapshots.fetch(owner)
+        sources: list[CachedSequence | Snapshot] = [
+            *sorted(held, key=lambda each: each.busy),
+            *reversed(self._snapshots.parked),
+        ]
+        matches = [self._match(wanted, source, owner) for source in sources]
+
+        def merit(match: PrefixMatch) -> tuple[int, bool]:
+            return match.length, bool(owner and match.source and match.source.owner == owner)
+
+        best = max([PrefixMatch(wanted), *matches], key=merit)
         # The model's own split can be the longer one, and only `wanted` is known to fit.
-        return units if cells(units) < self._context.size else list(wanted)
+        return best if cells(best.units) < self._context.size else best._replace(units=wanted)
 
-    def prefill(self, units: Sequence[Unit], owner: str, step: Step) -> int:
-        """Hold exactly `units`, with logits for the last. Returns how many cells were kept."""
-        self.rewind(min(common_prefix(units, self.units), len(units) - 1))
-        kept = self.cells
-        total = cells(units) - kept
-        stops = self._checkpoint_stops(units)
-        while (at := len(self.units)) < len(units):
-            unit = units[at]
-            step(unit, (self.cells - kept) / total)
-            if isinstance(unit, Tile):
-                self._append_tile(unit, owner)
-                continue
-            end = min([at + self.stride, *(stop for stop in stops if stop > at)])
-            run = takewhile(lambda unit: isinstance(unit, int), units[at:end])
-            tokens = [token for token in run if isinstance(token, int)]
-            self.append(tokens, outputs=int(at + len(tokens) == len(units)))
-            if len(self.units) in stops:
-                self.checkpoint()
-        return kept
+    def acquire(self, match: PrefixMatch, owner: str) -> CachedSequence:
+        """A sequence that holds the match's source. There must be one that is not busy."""
+        source, idle = match.source, self._idle()
+        taken_over = source if isinstance(source, CachedSequence) and not source.busy else None
+        sequence = taken_over or min(idle, key=lambda each: bool(each.units))
+        alone = len(idle) == len(self.sequences)
+        for other in idle:
+            if other is taken_over:
+                self._park_if_much_is_lost(other, match.length, owner)
+            elif owner and other.owner == owner:  # a branch that the conversation has left
+                other.clear()
+            elif alone or other is sequence:
+                self._park(other)
+        sequence.busy, sequence.owner = True, owner
+        if isinstance(source, Snapshot):
+            self.make_room(cells(source.units))
+            self._snapshots.restore(source, sequence)
+        elif source and not taken_over:
+            sequence.share(source)
+        if alone and not taken_over:
+            self._extent = 0
+        return sequence
 
-    def append(self, tokens: Sequence[int], outputs: int) -> None:
-        with self._computing():
-            self._context.decode(tokens, self._position, outputs)
-        self._extend(tokens)
+    def release(self, sequence: CachedSequence) -> None:
+        sequence.busy = False
+        self.sequences.remove(sequence)
+        self.sequences.append(sequence)
 
-    def rewind(self, length: int) -> None:
-        """Keep the first `length` units, or as many as this kind of model allows."""
-        if length >= len(self.units):
-            return
-        position = self._position - positions(self.units[length:])
-        if length and self._can_cut_at(position) and self._context.remove_from(position):
-            self._truncate(length)
-            return
-        usable = [checkpoint for checkpoint in self.checkpoints if checkpoint.length <= length]
-        if usable and self._context.restore(usable[-1].state, partial=True):
-            self._truncate(usable[-1].length)
-            if self._context.remove_from(self._position):
-                return
-        self.clear()
+    def busy_cells(self) -> int:
+        return _distinct_cells(sequence for sequence in self.sequences if sequence.busy)
 
-    def checkpoint(self) -> None:
-        """Mark this point as one to come back to, in a model that cannot simply be cut short."""
-        known = self.checkpoints and self.checkpoints[-1].length == len(self.units)
-        if known or not self._needs_checkpoints or not self.units:
-            return
-        self.checkpoints.append(Checkpoint(len(self.units), self._context.state(partial=True)))
-        room = max(2, _MOST_CHECKPOINT_BYTES // max(1, len(self.checkpoints[-1].state)))
-        del self.checkpoints[: -min(room, _MOST_CHECKPOINTS)]
+    def make_room(self, needed: int) -> int:
+        """Move idle sequences out until `needed` cells are free. Returns how many more are."""
+        size = self._context.size
+        held = [sequence for sequence in self.sequences if sequence.units]
+        used = sum(sequence.cells for sequence in held)
+        if used + needed > size:
+            for sequence in self._idle():
+                if _distinct_cells(held) + needed > size:
+                    self._park(sequence)
+            used = _distinct_cells(held)
+        if len(held) > 1:
+            self._extent = max(self._extent, min(used + needed, size))
+        return size - used - needed
 
-    def adopt(self, units: list[Unit], state: memoryview, checkpoints: list[Checkpoint]) -> bool:
-        """Replace all that is held with a snapshot's content."""
-        self.clear()
-        if not self._context.restore(state):
-            self.clear()
-            return False
-        self._extend(units)
-        self.checkpoints = checkpoints
-        return True
+    def compact(self, sequence: CachedSequence) -> None:
+        """Give the only busy sequence the first cells of the context, if that is worth a copy."""
+        if self._context.sequences > 1:
+            sequence.trim_window()
+        if self._extent - sequence.cells > max(_NEGLIGIBLE_CELLS, sequence.cells // _WORTHWHILE):
+            for other in self._idle():
+                self._park(other)
+            unsaved_s, self._extent = sequence.unsaved_s, 0
+            sequence.adopt(sequence.snapshot())
+            sequence.unsaved_s = unsaved_s
 
-    def clear(self) -> None:
-        self._context.clear()
-        self._truncate(0)
-        self.unsaved_s = 0.0
+    def _idle(self) -> list[CachedSequence]:
+        return [sequence for sequence in self.sequences if not sequence.busy]
 
-    @property
-    def _needs_checkpoints(self) -> bool:
-        return self._weights.recurrent or self._weights.window > 0
+    def _match(
+        self, wanted: list[Unit], source: CachedSequence | Snapshot, owner: str
+    ) -> PrefixMatch:
+        units, context = realign(wanted, source.units, self._spell), self._context
+        length = common_prefix(units, source.units)
+        past_the_window = context.window and len(source.units) > context.window
+        if length < len(source.units) and (context.recurrent or past_the_window):
+            length = max((p.length for p in source.checkpoints if p.length <= length), default=0)
+        foreign = isinstance(source, Snapshot) and not (owner and source.owner == owner)
+        if foreign and length * _WORTHWHILE < len(source.units):
+            return PrefixMatch(wanted)
+        return PrefixMatch(units, source, length)
 
-    def _can_cut_at(self, position: int) -> bool:
-        if self._weights.recurrent:
-            return False
-        # llama.cpp agrees to a cut even when the window before it has been overwritten.
-        window = self._weights.window
-        return not window or self._context.oldest_position() <= max(0, position - window)
+    def _park_if_much_is_lost(self, sequence: CachedSequence, kept: int, owner: str) -> None:
+        lost = len(sequence.units) - kept
+        if sequence.owner != owner or (not owner and lost * _WORTHWHILE > len(sequence.units)):
+            self._snapshots.park(sequence)
 
-    def _checkpoint_stops(self, units: Sequence[Unit]) -> list[int]:
-        """The ends of the last few turns, which is where an edit, a retry or a template cuts."""
-        if not self._needs_checkpoints:
-            return []
-        ends = [i + 1 for i, unit in enumerate(units[:-1]) if unit in self._vocabulary.endings]
-        if not ends or ends[-1] < len(units) - _NEAR_THE_END:
-            ends.append(len(units) - 1)
-        return ends[-_CHECKPOINTED_TURNS:]
+    def _park(self, sequence: CachedSequence) -> None:
+        if sequence.units:
+            self._snapshots.park(sequence)
+            sequence.clear()
 
-    def _append_tile(self, tile: Tile, owner: str) -> None:
-        assert self._projector, "only a projector makes tiles"
-        with self._computing():
-            self._projector.decode(tile, self._context, self._position, owner)
-        self._extend([tile])
 
-    @contextmanager
-    def _computing(self) -> Iterator[None]:
-        started = time.perf_counter()
-        try:
-            yield
-        except Exception:
-            self.clear()  # a failed batch may be partly applied
-            raise
-        self.unsaved_s += time.perf_counter() - started
-
-    def _extend(self, units: Sequence[Unit]) -> None:
-        self.units += units
-        self.cells += cells(units)
-        self._position += positions(units)
-
-    def _truncate(self, length: int) -> None:
-        removed = self.units[length:]
-        del self.units[length:]
-        self.cells -= cells(removed)
-        self._position -= positions(removed)
-        self.checkpoints = [point for point in self.checkpoints if point.length <= length]
+def _distinct_cells(sequences: Iterable[CachedSequence]) -> int:
+    ids: Sequence[list[int]] = [sequence.cell_ids for sequence in sequences]
+    return len(set[int]().union(*ids))

@@ -1,27 +1,27 @@
-"""Keeps each conversation's computed state in the cache, across switches and restarts."""
+"""Keeps computed states that are not in a context: in memory, and in the cache across restarts."""
 
 import json
 import math
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from termchat.engine.context import Context
-from termchat.engine.sequence_cache import Checkpoint, SequenceCache
-from termchat.engine.units import Tile, Unit, common_prefix, realign
-from termchat.engine.vocabulary import Vocabulary
+from termchat.engine.sequence import CachedSequence, Checkpoint, Snapshot
+from termchat.engine.units import Tile, Unit
 from termchat.models.fit import free_ram
 from termchat.system.cache import Cache, digest
 
 _BYTES_PER_S = 500e6
-"""A cautious rate for copying a state and writing it, by which every decision here is made."""
+"""A cautious rate for copying a state and writing it, by which saves are decided."""
 _IDLE_AFTER_S = 3
 _IDLE_WORTH = 10
 _SAVED_CHECKPOINTS = 3
 _LENGTH_BYTES = 8
+_MOST_PARKED = 8
+_PARKED_SHARE_OF_RAM = 0.25
 
-BEFORE_A_REQUEST_S = 0.2
-BEFORE_PREPARING_S = 2.0
+BEFORE_UNLOADING_S = 2.0
 BEFORE_EXIT_S = 1.5
 
 
@@ -51,77 +51,102 @@ class SnapshotWriter:
         self._abandoned = True
 
 
-class Snapshots:
-    """One snapshot per conversation and model, written only when cheaper than computing again."""
+class SnapshotStore:
+    """One model's snapshots. The latest few are parked in memory.
 
-    def __init__(
-        self,
-        memory: SequenceCache,
-        context: Context,
-        vocabulary: Vocabulary,
-        writer: SnapshotWriter,
-        key: str,
-    ) -> None:
-        self._memory, self._context, self._vocabulary = memory, context, vocabulary
-        self._writer, self._model_key = writer, key
-        self._owner = ""
+    A conversation with a name also has one on disk, written when cheaper than computing again.
+    """
 
-    def enter(self, owner: str, wanted: Sequence[Unit], within_s: float) -> None:
-        """Turn to a conversation: save the one being left, and restore this one if that helps."""
-        if owner != self._owner:
-            self.save(within_s)
-            self._owner = owner
-            if owner:
-                self._restore(wanted)
+    def __init__(self, context: Context, writer: SnapshotWriter, key: str) -> None:
+        self._context, self._writer, self._model_key = context, writer, key
+        self.parked: list[Snapshot] = []
+        """The oldest first."""
 
-    def idle_delay(self) -> float | None:
+    def park(self, sequence: CachedSequence) -> None:
+        """Keep the content of a sequence that is about to lose it."""
+        room = _PARKED_SHARE_OF_RAM * (free_ram() + sum(each.size for each in self.parked))
+        if self._size(sequence) > room:
+            self._save(sequence)
+            return
+        snapshot = _thinned(sequence.snapshot())
+        self._save(sequence, snapshot=snapshot)
+        others = [each for each in self.parked if not each.owner or each.owner != sequence.owner]
+        self.parked = [*others, snapshot][-_MOST_PARKED:]
+        while sum(each.size for each in self.parked) > room:
+            del self.parked[0]
+
+    def fetch(self, owner: str) -> None:
+        """Add a conversation's snapshot on disk to the parked ones, unless it has one there."""
+        if any(each.owner == owner for each in self.parked):
+            return
+        if (data := self._writer.cache.read(self._key(owner))) is not None:
+            self.parked = [*self.parked, _parse(owner, data)][-_MOST_PARKED:]
+
+    def restore(self, snapshot: Snapshot, sequence: CachedSequence) -> None:
+        sound = sequence.adopt(snapshot)
+        if not sound:
+            self._writer.cache.drop(self._key(snapshot.owner))
+        if not sound or snapshot.owner == sequence.owner:
+            self.parked = [each for each in self.parked if each is not snapshot]
+
+    def save(self, sequences: Iterable[CachedSequence], within_s: float = math.inf) -> None:
+        """Write each conversation's latest sequence, from the last, as far as the time allows."""
+        deadline, seen = time.monotonic() + within_s, set()
+        for sequence in reversed([each for each in sequences if each.units]):
+            if sequence.owner in seen:
+                sequence.unsaved_s = 0.0
+            seen.add(sequence.owner)
+            self._save(sequence, deadline - time.monotonic())
+
+    def idle_delay(self, sequences: Iterable[CachedSequence]) -> float | None:
         """How long the engine should sit idle before it saves, or None if there is no need.
 
         A copy cannot be interrupted, so the larger it is, the surer we want to be of the pause.
         """
-        cost = self._cost_s()
-        return _IDLE_AFTER_S + 5 * cost if self._memory.unsaved_s > _IDLE_WORTH * cost else None
+        costs = ((sequence.unsaved_s, self._cost_s(sequence)) for sequence in sequences)
+        due = [cost for unsaved_s, cost in costs if unsaved_s > _IDLE_WORTH * cost]
+        return _IDLE_AFTER_S + 5 * sum(due) if due else None
 
-    def save(self, within_s: float = math.inf) -> None:
-        memory, cost = self._memory, self._cost_s()
-        if cost > min(within_s, memory.unsaved_s):
+    def _save(
+        self, sequence: CachedSequence, within_s: float = math.inf, snapshot: Snapshot | None = None
+    ) -> None:
+        cost = self._cost_s(sequence)
+        if cost > min(within_s, sequence.unsaved_s):
             return
-        memory.unsaved_s = 0.0
-        if cost * _BYTES_PER_S > min(self._writer.cache.limit, free_ram() / 2):
-            return
-        checkpoints = memory.checkpoints[-_SAVED_CHECKPOINTS:]
-        sizes = [(point.length, len(point.state)) for point in checkpoints]
-        index = json.dumps([memory.units, sizes]).encode()
-        head = memoryview(len(index).to_bytes(_LENGTH_BYTES) + index)
-        parts = [head, *(point.state for point in checkpoints), self._context.state()]
-        self._writer.write(self._key, self._owner, parts)
+        sequence.unsaved_s = 0.0
+        if cost * _BYTES_PER_S <= min(self._writer.cache.limit, free_ram() / 2):
+            parts = _serialise(snapshot or _thinned(sequence.snapshot()))
+            self._writer.write(self._key(sequence.owner), sequence.owner, parts)
 
-    @property
-    def _key(self) -> str:
-        return digest("snapshot", self._model_key, self._owner)
+    def _key(self, owner: str) -> str:
+        return digest("snapshot", self._model_key, owner)
 
-    def _cost_s(self) -> float:
-        if not (self._owner and self._memory.unsaved_s and self._writer.cache.limit):
-            return math.inf
-        checkpoints = self._memory.checkpoints[-_SAVED_CHECKPOINTS:]
-        size = self._context.state_size() + sum(len(point.state) for point in checkpoints)
-        return size / _BYTES_PER_S
+    def _size(self, sequence: CachedSequence) -> int:
+        checkpoints = sequence.checkpoints[-_SAVED_CHECKPOINTS:]
+        return self._context.state_size(sequence.number) + sum(len(p.state) for p in checkpoints)
 
-    def _restore(self, wanted: Sequence[Unit]) -> None:
-        data = self._writer.cache.read(self._key)
-        if data is None:
-            return
-        at = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES])
-        stored, sizes = json.loads(bytes(data[_LENGTH_BYTES:at]))
-        units: list[Unit] = [unit if isinstance(unit, int) else Tile(*unit) for unit in stored]
-        if self._shared(wanted, units) <= self._shared(wanted, self._memory.units):
-            return
-        checkpoints = []
-        for length, size in sizes:
-            checkpoints.append(Checkpoint(length, memoryview(bytes(data[at : at + size]))))
-            at += size
-        if not self._memory.adopt(units, data[at:], checkpoints):
-            self._writer.cache.drop(self._key)
+    def _cost_s(self, sequence: CachedSequence) -> float:
+        wanted = sequence.owner and sequence.unsaved_s and self._writer.cache.limit
+        return self._size(sequence) / _BYTES_PER_S if wanted else math.inf
 
-    def _shared(self, wanted: Sequence[Unit], held: Sequence[Unit]) -> int:
-        return common_prefix(realign(wanted, held, self._vocabulary.spell), held)
+
+def _thinned(snapshot: Snapshot) -> Snapshot:
+    return snapshot._replace(checkpoints=snapshot.checkpoints[-_SAVED_CHECKPOINTS:])
+
+
+def _serialise(snapshot: Snapshot) -> list[memoryview]:
+    sizes = [(point.length, len(point.state)) for point in snapshot.checkpoints]
+    index = json.dumps([snapshot.units, sizes]).encode()
+    head = memoryview(len(index).to_bytes(_LENGTH_BYTES) + index)
+    return [head, *(point.state for point in snapshot.checkpoints), snapshot.state]
+
+
+def _parse(owner: str, data: memoryview) -> Snapshot:
+    at = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES])
+    stored, sizes = json.loads(bytes(data[_LENGTH_BYTES:at]))
+    units: list[Unit] = [unit if isinstance(unit, int) else Tile(*unit) for unit in stored]
+    checkpoints = []
+    for length, size in sizes:
+        checkpoints.append(Checkpoint(length, memoryview(bytes(data[at : at + size]))))
+        at += size
+    return Snapshot(owner, units, checkpoints, data[at:])

@@ -4,6 +4,7 @@ import queue
 import threading
 import time
 
+from termchat.core.errors import TermchatError
 from termchat.core.jobs import JobQueue
 from termchat.core.protocol import Command, Listener
 from termchat.system.cache import Cache
@@ -34,15 +35,22 @@ class EngineThread:
         try:
             from termchat.engine.worker import Worker
         except Exception as error:  # a missing or foreign build of the native library
-            self._jobs.refuse_all(unloadable(error))
+            while job := self._jobs.take():
+                job.fail(TermchatError("engine", unloadable(error)))
             return
         worker = Worker(self._cache)
         while True:
+            if worker.busy and not self._jobs.pending:
+                worker.step()
+                continue
             try:
-                if not self._jobs.run_next(worker.perform, worker.idle_delay()):
-                    break
+                job = self._jobs.take(worker.idle_delay())
             except queue.Empty:
                 worker.idle()
+                continue
+            if job is None:
+                break
+            worker.accept(job)
         worker.close(self._deadline)
 
 

@@ -1,26 +1,19 @@
-"""Carries out the engine's commands, one at a time."""
+"""Turns the engine's commands into work for the right model."""
 
 import time
+from collections import deque
 
+from termchat.core import protocol as p
 from termchat.core.errors import TermchatError
 from termchat.core.jobs import Job
-from termchat.core.loading import LocalModel, ModelSpec
-from termchat.core.protocol import (
-    Generate,
-    Load,
-    ModelLoaded,
-    ModelUnloaded,
-    Prepare,
-    PromptRendered,
-    Render,
-    ReplyScored,
-    Score,
-    Unload,
-)
+from termchat.core.loading import LocalModel
 from termchat.core.sampling import Sampling
-from termchat.engine import prefill, snapshots
 from termchat.engine.generation import Generation
-from termchat.engine.loaded import LoadedModel, load
+from termchat.engine.pool import ModelPool
+from termchat.engine.preparation import Preparation
+from termchat.engine.scheduler import Scheduler
+from termchat.engine.scoring import Scoring
+from termchat.engine.snapshots import BEFORE_EXIT_S, SnapshotWriter
 from termchat.system.cache import Cache
 
 
@@ -28,66 +21,93 @@ class Worker:
     """Lives on the inference thread, which alone touches native handles."""
 
     def __init__(self, cache: Cache) -> None:
-        self._writer = snapshots.SnapshotWriter(cache)
-        self._loaded: LoadedModel | None = None
-        self._load: Job | None = None
-        self._load_s = 0.0
+        self._writer = SnapshotWriter(cache)
+        self._pool = ModelPool(self._writer, self._report_freed)
+        self._loads: dict[LocalModel, Job] = {}
+        """The models that are wanted, in memory or not, each with the job that asked for it."""
+        self._held: deque[Job] = deque()
+        """The first waits for memory for its model, and the others for their turn."""
 
-    def perform(self, job: Job) -> None:
-        match command := job.command:
-            case Load(model=LocalModel() as spec):
-                self._unload(snapshots.BEFORE_A_REQUEST_S)
-                job.check()
-                started = time.perf_counter()
-                self._loaded = load(spec, self._writer, job)
-                self._load, self._load_s = job, time.perf_counter() - started
-                job.post(ModelLoaded(job.id, self._loaded.info))
-            case Unload():
-                if self._loaded and self._loaded.spec == command.model:
-                    self._unload(snapshots.BEFORE_PREPARING_S)
-                job.post(ModelUnloaded(job.id))
-            case Generate():
-                load_s, self._load_s = self._load_s, 0.0
-                job.post(Generation(self._model(job, command.model), job, command, load_s).run())
-            case Prepare():
-                prefill.prepare(self._model(job, command.model), job, command)
-            case Score():
-                job.post(
-                    ReplyScored(
-                        job.id, prefill.score(self._model(job, command.model), job, command)
-                    )
-                )
-            case Render():
-                prompts = self._model(job, command.model).prompts
-                text = prompts.show(prompts.build(command.prompt, Sampling(), job.check).units)
-                job.post(PromptRendered(job.id, text))
+    @property
+    def busy(self) -> bool:
+        return bool(self._held) or any(scheduler.busy for scheduler in self._pool.schedulers)
+
+    def accept(self, job: Job) -> None:
+        self._held.append(job)
+        self._start_held()
+
+    def step(self) -> None:
+        """One step for each model that has work."""
+        for scheduler in self._pool.schedulers:
+            if scheduler.busy:
+                try:
+                    scheduler.step()
+                except Exception as error:  # not one task's fault, so none can be trusted
+                    scheduler.fail_all(error)
+                if not scheduler.busy:
+                    self._start_held()
+        if self._held and self._held[0].cancelled:
+            self._start_held()
 
     def idle_delay(self) -> float | None:
         """How long to wait for a command before calling `idle`."""
-        return self._loaded.snapshots.idle_delay() if self._loaded else None
+        if self.busy:
+            return None
+        delays = (each.model.snapshots.idle_delay(each.sequences) for each in self._pool.schedulers)
+        return min((delay for delay in delays if delay is not None), default=None)
 
     def idle(self) -> None:
-        if self._loaded:
-            self._loaded.snapshots.save()
+        for scheduler in self._pool.schedulers:
+            scheduler.model.snapshots.save(scheduler.sequences)
 
     def close(self, deadline: float) -> None:
-        self._unload(min(snapshots.BEFORE_EXIT_S, deadline - time.monotonic()))
+        self._start_held()  # all are cancelled by now
+        self._loads.clear()
+        self._pool.close(min(deadline, time.monotonic() + BEFORE_EXIT_S))
         self._writer.finish(deadline)
 
-    def _model(self, job: Job, spec: ModelSpec) -> LoadedModel:
-        job.check()
-        if self._loaded is None or self._loaded.spec != spec:
-            raise TermchatError("model", "No model is loaded. Choose one first.")
-        if self._loaded.projector:
-            self._loaded.projector.forget_files()
-        return self._loaded
+    def _start_held(self) -> None:
+        while self._held:
+            job = self._held[0]
+            with job.guard():
+                if not self._start(job):
+                    return
+            self._held.popleft()
 
-    def _unload(self, within_s: float) -> None:
-        if self._loaded:
-            model, self._loaded = self._loaded, None
-            try:
-                model.snapshots.save(within_s)
-            finally:
-                model.close()
-            if self._load:
-                self._load.post(ModelUnloaded(self._load.id))
+    def _start(self, job: Job) -> bool:
+        """False if the job has to wait."""
+        command = job.command
+        assert not isinstance(command, p.Cancel | p.Retune) and isinstance(
+            command.model, LocalModel
+        )
+        if isinstance(command, p.Unload):
+            self._pool.free(command.model)
+            self._loads.pop(command.model, None)
+            job.finish(p.ModelUnloaded(job.id))
+            return True
+        job.check()
+        if not isinstance(command, p.Load) and command.model not in self._loads:
+            raise TermchatError("model", "No model is loaded. Choose one first.")
+        if scheduler := self._pool.get(command.model, job):
+            self._perform(job, scheduler)
+        return scheduler is not None
+
+    def _perform(self, job: Job, scheduler: Scheduler) -> None:
+        model = scheduler.model
+        match command := job.command:
+            case p.Load():
+                self._loads[model.spec] = job
+                job.finish(p.ModelLoaded(job.id, model.info))
+            case p.Generate():
+                scheduler.add(Generation(model, job, command))
+            case p.Prepare():
+                scheduler.add(Preparation(model, job, command))
+            case p.Score():
+                scheduler.add(Scoring(model, job, command))
+            case p.Render():
+                built = model.prompts.build(command.prompt, Sampling(), job.check)
+                job.finish(p.PromptRendered(job.id, model.prompts.show(built.units)))
+
+    def _report_freed(self, spec: LocalModel) -> None:
+        if job := self._loads.get(spec):
+            job.post(p.ModelUnloaded(job.id))

@@ -1,6 +1,7 @@
 """Says whether a model fits in memory, and with how much context."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from termchat.core.loading import LoadOptions
@@ -13,6 +14,8 @@ __all__ = [
     "FreeMemory",
     "Verdict",
     "assess",
+    "beside",
+    "decided",
     "default_context",
     "estimate",
     "free_memory",
@@ -28,6 +31,9 @@ Verdict = Literal["fits", "tight", "too big"]
 CPU_BATCH = 64
 GPU_BATCH = 512
 _CONTEXTS = (32768, 16384, 8192, 4096)
+_PARALLELS = (8, 4, 2)
+_PARALLEL_SHARE = 0.1
+"""How much of the free memory may go on room for replies that may never be asked for."""
 _ROOMY_CONTEXT = 16384
 _COMFORTABLE_SHARE = 0.85
 _ROOM_FOR_A_REPLY = 512
@@ -61,10 +67,33 @@ def assess(
     header: Header, projector: Header | None, options: LoadOptions, memory: FreeMemory
 ) -> tuple[Fit, Verdict]:
     """How a model would fare if it were loaded now."""
-    ctx = default_context(header, projector, options, memory)
+    options = decided(header, projector, options, memory)
     usable = _usable(options, memory)
-    fit = _fit(header, projector, options, ctx, gpu=usable.vram > 0)
+    fit = _fit(header, projector, options, options.ctx, gpu=usable.vram > 0)
     return fit, verdict(fit.total, usable)
+
+
+def beside(
+    header: Header,
+    projector: Header | None,
+    options: LoadOptions,
+    loaded: Sequence[tuple[LoadOptions, Fit]],
+    memory: FreeMemory,
+) -> tuple[Fit, bool]:
+    """A model's needs, and whether it would run as well beside the `loaded` ones as alone."""
+    held = sum(needs.total for _, needs in loaded)
+    if memory.vram:
+        alone = replace(memory, vram=memory.vram + held)
+    else:  # the system counts the pages of a mapped file as free
+        mapped = sum(needs.weights for other, needs in loaded if other.mmap and not other.mlock)
+        memory = replace(memory, ram=max(memory.ram - mapped, 0))
+        alone = replace(memory, ram=memory.ram + held)
+    options = decided(header, projector, options, alone)
+    needs, outcome = assess(header, projector, options, memory)
+    now, then = (
+        gpu_layers_that_fit(header, projector, options, options.ctx, m) for m in (memory, alone)
+    )
+    return needs, outcome == "fits" and now == then
 
 
 def estimate(header: Header, projector: Header | None, options: LoadOptions, ctx: int) -> int:
@@ -81,6 +110,28 @@ def verdict(needed: int, memory: FreeMemory) -> Verdict:
     if needed <= memory.total * _COMFORTABLE_SHARE:
         return "fits"
     return "tight" if needed <= memory.total else "too big"
+
+
+def decided(
+    header: Header, projector: Header | None, options: LoadOptions, memory: FreeMemory
+) -> LoadOptions:
+    """With numbers for an automatic `ctx` and `parallel`. The context has the first claim.
+
+    Replies share the context. Only a sliding window or a recurrent state is needed once for each.
+    """
+    ctx, memory = default_context(header, projector, options, memory), _usable(options, memory)
+
+    def needs(parallel: int) -> tuple[int, tuple[Verdict, int]]:
+        model = (header, projector, replace(options, parallel=parallel), ctx)
+        total = _fit(*model, gpu=memory.vram > 0).total
+        return total, (verdict(total, memory), gpu_layers_that_fit(*model, memory))
+
+    def affordable(parallel: int) -> bool:
+        (least, outcome_alone), (total, outcome) = needs(1), needs(parallel)
+        return total - least <= _PARALLEL_SHARE * memory.total and outcome == outcome_alone
+
+    parallel = options.parallel or next(filter(affordable, _PARALLELS), 1)
+    return replace(options, ctx=ctx, parallel=parallel)
 
 
 def default_context(
@@ -124,7 +175,7 @@ def gpu_layers_that_fit(
         return 0
     room = memory.vram - _GPU_RESERVE_BYTES - _projector_bytes(projector)
     room -= _buffer_bytes(header, options, ctx, gpu=True)
-    states = dict(enumerate(state_sizes(header, ctx, options.kv_type, options.batch or GPU_BATCH)))
+    states = dict(enumerate(state_sizes(header, ctx, options, options.batch or GPU_BATCH)))
     layers = [size + states.get(layer, 0) for layer, size in enumerate(header.layer_sizes)]
     for count, size in enumerate([header.output_size, *reversed(layers)]):
         room -= size
@@ -145,7 +196,7 @@ def _fit(
     return Fit(
         context=ctx,
         weights=header.size,
-        state=sum(state_sizes(header, ctx, options.kv_type, batch)),
+        state=sum(state_sizes(header, ctx, options, batch)),
         compute=process + _buffer_bytes(header, options, ctx, gpu),
         projector=_projector_bytes(projector),
     )

@@ -1,7 +1,10 @@
 """How much memory each layer of a model keeps about the context."""
 
+from termchat.core.loading import LoadOptions
 from termchat.models.header import Header
 
+ROLLBACK = 7
+"""How many drafted tokens a hybrid model can take back. Each costs a copy of its state."""
 _MAX_LAYERS = 1024
 _PADDING = 256
 _BYTES_PER_VALUE = {"f16": 2, "q8_0": 34 / 32, "q4_0": 18 / 32}
@@ -14,6 +17,10 @@ _FULL_LAYER_EVERY = {
     "olmo2": 4, "exaone4": 4, "exaone-moe": 4, "afmoe": 4, "plamo3": 8, "mellum": 4,
     "smallthinker": 4, "laguna": 4,
 }
+_ROLLS_BACK = {
+    "qwen35", "qwen35moe", "qwen4exp", "lfm2", "lfm2moe", "nemotron_h", "nemotron_h_moe",
+    "kimi-k3", "deepseek4", "glm5-next", "bailingmoe3",
+}
 # fmt: on
 _ATTENTION_EVERY = {"qwen3next": 4, "qwen35": 4, "qwen35moe": 4}
 
@@ -22,23 +29,25 @@ def padded(cells: int) -> int:
     return -(-cells // _PADDING) * _PADDING
 
 
-def state_sizes(header: Header, ctx: int, kv_type: str, batch: int) -> list[int]:
+def state_sizes(header: Header, ctx: int, options: LoadOptions, batch: int) -> list[int]:
     """For each layer, the bytes of its KV cache or recurrent state."""
     layers = min(header.number("block_count"), _MAX_LAYERS)
     layers -= min(header.number("nextn_predict_layers"), layers)
     with_own_cache = layers - header.number("attention.shared_kv_layers")
-    window = padded(min(header.number("attention.sliding_window") + batch, ctx))
-    recurrent = _recurrent_values(header) * _FLOAT
+    sequences = options.parallel or 1
+    window = padded(min(header.number("attention.sliding_window") * sequences + batch, ctx))
+    copies = 1 + ROLLBACK * (options.speculate and header.architecture in _ROLLS_BACK)
+    recurrent = _recurrent_values(header) * _FLOAT * sequences * copies
     head = {slides: _head_values(header, slides) for slides in (False, True)}
     # Falcon-H1 runs attention and a state space side by side in every layer.
-    parallel = header.architecture == "falcon-h1"
+    side_by_side = header.architecture == "falcon-h1"
     sizes = []
     for layer, (heads, slides) in enumerate(
         zip(_kv_heads(header, layers), _sliding(header, layers), strict=True)
     ):
         cells = 0 if layer >= with_own_cache else window if slides else padded(ctx)
-        cache = int(cells * heads * head[slides] * _BYTES_PER_VALUE[kv_type])
-        sizes.append(cache + (recurrent if parallel or not heads else 0))
+        cache = int(cells * heads * head[slides] * _BYTES_PER_VALUE[options.kv_type])
+        sizes.append(cache + (recurrent if side_by_side or not heads else 0))
     return sizes
 
 

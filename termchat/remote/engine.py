@@ -3,7 +3,9 @@
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, wait
 from contextlib import suppress
+from dataclasses import replace
 from typing import TypeVar
 
 from termchat.core.errors import StoppedError, TermchatError
@@ -11,6 +13,7 @@ from termchat.core.jobs import Job, JobQueue
 from termchat.core.loading import ModelSpec, RemoteModel
 from termchat.core.protocol import (
     Command,
+    Event,
     Generate,
     Listener,
     Load,
@@ -28,11 +31,12 @@ from termchat.remote.generation import RemoteGeneration
 _T = TypeVar("_T")
 _CLOSE_WITHIN_S = 1.9
 _CANCEL_WITHIN_S = 0.03
+_USUAL_PARALLEL = 16
 _ASK_AGAIN_S = 0.25
 
 
 class RemoteEngine:
-    """Its requests are asynchronous only because a blocked socket could not be cancelled."""
+    """An `Engine` over HTTP. Its requests go out side by side, on an event loop of its own."""
 
     def __init__(self, listener: Listener) -> None:
         self._jobs = JobQueue(listener)
@@ -48,34 +52,48 @@ class RemoteEngine:
         self._thread.join(_CLOSE_WITHIN_S)
 
     def _run(self) -> None:
-        with asyncio.Runner() as runner:
-            while self._jobs.run_next(lambda job: runner.run(self._perform(job))):
-                pass
+        loop = asyncio.new_event_loop()
+        serving = threading.Thread(target=loop.run_forever, name="remote requests", daemon=True)
+        serving.start()
+        running: set[Future[None]] = set()
+        while job := self._jobs.take():
+            running.add(future := asyncio.run_coroutine_threadsafe(self._guarded(job), loop))
+            future.add_done_callback(running.discard)
+        wait(running.copy())
+        loop.call_soon_threadsafe(loop.stop)
+        serving.join()
+        loop.close()
 
-    async def _perform(self, job: Job) -> None:
+    async def _guarded(self, job: Job) -> None:
+        with job.guard():
+            job.finish(await self._perform(job))
+
+    async def _perform(self, job: Job) -> Event | None:
         match command := job.command:
             case Load(model=RemoteModel() as spec):
                 self._endpoints.pop(spec, None)
                 self._endpoints[spec] = await _unless_cancelled(job, lambda: discover(spec))
-                job.post(ModelLoaded(job.id, self._endpoints[spec].info))
+                info = self._endpoints[spec].info
+                return ModelLoaded(job.id, replace(info, parallel=spec.parallel or _USUAL_PARALLEL))
             case Load():
                 raise TermchatError("model", "A model on this machine needs the local engine.")
             case Unload():
                 self._endpoints.pop(command.model, None)
-                job.post(ModelUnloaded(job.id))
+                return ModelUnloaded(job.id)
             case Generate():
                 if command.model not in self._endpoints:
                     raise TermchatError("model", "No model is loaded. Choose one first.")
                 generation = RemoteGeneration(self._endpoints[command.model], job, command)
                 with suppress(StoppedError):
                     await _unless_cancelled(job, generation.run)
-                job.post(generation.finished())
+                return generation.finished()
             case Score():
                 problem = "A remote gives probabilities only while it writes."
                 raise TermchatError("remote", f"{problem} Set Top tokens (--n-probs), and retry.")
             case Render():
                 problem = "A remote applies its template itself, so the prompt cannot be shown."
                 raise TermchatError("remote", f"{problem} Use a local model.")
+        return None
 
 
 async def _unless_cancelled(job: Job, attempt: Callable[[], Awaitable[_T]]) -> _T:

@@ -1,5 +1,6 @@
 import pytest
 
+from termchat.engine.context import Context
 from termchat.system.cache import Cache
 from tests.support.driver import Driver
 from tests.support.tiny import tiny_model
@@ -14,6 +15,16 @@ def cache(folders):
 def driver():
     with Driver() as driver:
         yield driver
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """The runs of each batch that llama.cpp is given."""
+    seen, decode = [], Context.decode
+    monkeypatch.setattr(
+        Context, "decode", lambda self, runs: (seen.append(runs), decode(self, runs))
+    )
+    return seen
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ def assert_refused(driver, model, cause, *files, **options):
 
 def test_a_load_reports_its_progress_and_prints_nothing(driver, model, capfd):
     outcome = driver.load(model, ctx=512)
-    assert outcome.end.info == p.ModelInfo("model", 512, False, "CPU")
+    assert outcome.end.info == p.ModelInfo("model", 512, False, "CPU", parallel=8)
     assert [event.fraction for event in outcome.of(p.LoadProgressed)][-1] > 0.9
     assert capfd.readouterr() == ("", "")
 
@@ -59,7 +59,7 @@ def test_switching_and_unloading_free_the_old_model(driver, model, monkeypatch):
     freed, close = [], Weights.close
     monkeypatch.setattr(Weights, "close", lambda self: (freed.append(self), close(self)))
     driver.load(model)
-    driver.load(model)
+    driver.load(model, ctx=512)
     assert len(freed) == 1
     driver.run(lambda id_: p.Unload(id_, driver.model))
     assert len(freed) == 2

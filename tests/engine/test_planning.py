@@ -74,15 +74,27 @@ def test_a_lone_message_may_use_the_room_for_the_reply_but_not_more():
         first_message(turns, 1000, -1, lambda _: 990)
 
 
-def test_a_draft_is_what_followed_last_time_and_misses_earn_longer_pauses():
-    speculator = Speculator([*range(40), *range(12)])
-    assert speculator.draft(5) == [12, 13, 14, 15, 16]
-    assert Speculator(range(40)).draft(5) == []
-    pauses = []
-    for _ in range(3):
-        speculator.judge(5, 0)
-        pauses.append(next(count for count in range(99) if speculator.draft(5)))
-    assert pauses == sorted(set(pauses)) and pauses[0] > 0
+def speculator_after(context, reply):
+    speculator = Speculator(context)
+    for token in reply:
+        speculator.add(token)
+    return speculator
+
+
+def test_a_draft_is_what_followed_last_time_and_misses_lower_its_chances():
+    assert speculator_after(range(40), range(12)).draft(5).tokens == [12, 13, 14, 15, 16]
+    assert speculator_after(range(40), [50]).draft(5).tokens == []
+    misses = [
+        [token for n in range(count) for token in (10 * n, 10 * n + 1, 200 + n)]
+        for count in (0, 3, 9)
+    ]
+    drafts = [speculator_after(range(150), [*missed, 140, 141]).draft(1) for missed in misses]
+    chances = [draft.chances[0] for draft in drafts]
+    assert chances == sorted(set(chances), reverse=True)
+
+
+def test_a_copy_is_taken_up_again_right_after_a_correction():
+    assert speculator_after(range(40), [*range(12), 99, 13]).draft(3).tokens == [14, 15, 16]
 
 
 @given(st.integers(1, 2000), st.integers(1, 100), st.integers(0, 99))

@@ -10,8 +10,7 @@ from termchat.core import protocol as p
 from termchat.core.distribution import reshape
 from termchat.core.errors import TermchatError
 from termchat.core.sampling import SAMPLING, Sampling
-from termchat.engine.speculation import Speculator
-from tests.support.driver import chat
+from termchat.engine import speculation
 from tests.support.tiny import LONG_TOKEN
 
 OPEN = {"temperature": 1.0, "top_k": 0, "top_p": 1.0, "min_p": 0.0, "seed": 1, "max_tokens": 300}
@@ -204,14 +203,15 @@ def test_the_ends_of_every_range_are_safe(tiny, mirostat):
             )
 
 
-def test_speculation_changes_nothing_but_the_number_of_passes(tiny, monkeypatch):
-    verdicts, judge = [], Speculator.judge
-    monkeypatch.setattr(
-        Speculator, "judge", lambda *args: (verdicts.append(args[1:]), judge(*args))
-    )
+@pytest.mark.parametrize("kind", ["llama", "gemma3", "qwen35"])
+def test_speculation_changes_nothing_but_the_number_of_passes(tiny, batches, monkeypatch, kind):
+    monkeypatch.setattr(speculation, "_USUAL", [1.0] * 13)  # so that it drafts at every chance
+    monkeypatch.setattr(speculation, "_LEARNING_RATE", 0)
     asked = {"seed": 5, "max_tokens": 200, "temperature": 3.0, "min_p": 0.0}
-    plain = tiny(says="ab", options={"speculate": False}).generate(chat("abba" * 9), **asked)
-    assert verdicts == []
-    assert tiny(says="ab", name="again").generate(chat("abba" * 9), **asked).text == plain.text
-    assert any(accepted for _, accepted in verdicts)
-    assert any(accepted < drafted for drafted, accepted in verdicts)
+    plain = tiny(kind, says="ab", options={"speculate": False}).generate("abba" * 9, **asked)
+    assert {run.outputs for batch in batches for run in batch} <= {0, 1}
+    passes = len(batches)
+    batches.clear()
+    assert tiny(kind, says="ab", name="again").generate("abba" * 9, **asked).text == plain.text
+    assert len(batches) < passes
+    assert sum(run.outputs for batch in batches for run in batch) > 200  # some were taken back

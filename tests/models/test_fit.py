@@ -11,7 +11,7 @@ from termchat.models.fit import FreeMemory
 from termchat.models.header import read_header
 from termchat.models.references import is_repo_reference
 from termchat.models.starters import STARTERS, best_starter
-from termchat.models.state_size import state_sizes
+from termchat.models.state_size import ROLLBACK, state_sizes
 from tests.models import builders, native
 
 GB = 10**9
@@ -58,16 +58,16 @@ FAMILIES = {
 }
 
 
-def allocated(path, ctx):
+def allocated(path, ctx, parallel=1):
     """The MiB of context memory that llama.cpp reports."""
-    log = native.load_log(path, ctx)
+    log = native.load_log(path, ctx, parallel, ROLLBACK)
     sizes = re.findall(r"(?:KV|RS) buffer size = +([\d.]+) MiB", log)
     assert sizes, log
     return sum(map(float, sizes))
 
 
-def predicted(path, ctx):
-    return sum(state_sizes(read_header(path), ctx, "f16", 64)) / 2**20
+def predicted(path, ctx, parallel=1):
+    return sum(state_sizes(read_header(path), ctx, LoadOptions(parallel=parallel), 64)) / 2**20
 
 
 @pytest.fixture
@@ -100,7 +100,9 @@ def test_windowed_hybrid_and_recurrent_state_is_what_llama_cpp_allocates(tmp_pat
         tensors |= {f"blk.{number}.{name}": shape for name, shape in layer.items()}
     metadata["tokenizer.ggml.model"] = "none"
     path = builders.write_gguf(tmp_path / "m.gguf", architecture, metadata, tensors)
-    assert predicted(path, 8192) == pytest.approx(allocated(path, 8192), abs=0.02)
+    for parallel in (1, 4):
+        expected = pytest.approx(allocated(path, 8192, parallel), abs=0.02)
+        assert predicted(path, 8192, parallel) == expected
 
 
 def test_per_layer_arrays_and_shared_layers_are_followed(tmp_path):
@@ -113,7 +115,7 @@ def test_per_layer_arrays_and_shared_layers_are_followed(tmp_path):
         "*.attention.shared_kv_layers": 1,
     }
     header = read_header(builders.model(tmp_path / "m.gguf", settings))
-    assert state_sizes(header, 1024, "f16", 64) == [256 * 32 * 2, 1024 * 2 * 16 * 2, 0, 0]
+    assert state_sizes(header, 1024, LoadOptions(), 64) == [256 * 32 * 2, 1024 * 2 * 16 * 2, 0, 0]
 
 
 def test_a_quantised_cache_and_a_projector_change_the_estimate(large, vision_model):
@@ -180,3 +182,33 @@ def test_the_best_starter_suits_the_machine(memory, part):
 
 def test_every_starter_is_a_reference():
     assert all(is_repo_reference(starter.reference) for starter in STARTERS)
+
+
+def test_parallel_is_chosen_from_memory_and_counted_in_the_fit(large):
+    recurrent = {"attention.head_count_kv": 0, "attention.head_count": 0}
+    recurrent |= {"ssm.inner_size": 4096, "ssm.state_size": 1024}  # 0.5 GB for each reply
+    metadata = large.metadata | {f"{large.architecture}.{k}": v for k, v in recurrent.items()}
+    hybrid = replace(large, metadata=metadata)
+
+    def chosen(header, gigabytes, parallel=0):
+        options = LoadOptions(parallel=parallel)
+        return fit.decided(header, None, options, FreeMemory(gigabytes * GB)).parallel
+
+    assert [chosen(hybrid, gigabytes) for gigabytes in (7, 10, 20, 64)] == [1, 2, 4, 8]
+    assert (chosen(large, 7), chosen(hybrid, 7, parallel=5)) == (8, 5)
+    assert fit.assess(hybrid, None, LoadOptions(parallel=8), FreeMemory(7 * GB))[1] == "too big"
+
+
+@pytest.mark.parametrize(
+    ("memory", "fits"),
+    [
+        (FreeMemory(40 * GB), True),
+        (FreeMemory(11 * GB), False),  # of which 5 GB are the other's mapped weights
+        (FreeMemory(40 * GB, 16 * GB), True),
+        (FreeMemory(40 * GB, 3 * GB), False),  # it would spill onto the CPU
+    ],
+)
+def test_a_second_model_stays_only_if_it_runs_as_well_as_alone(large, memory, fits):
+    options = LoadOptions(ctx=8192)
+    other = fit.assess(large, None, options, memory)[0]
+    assert fit.beside(large, None, options, [(options, other)], memory)[1] is fits

@@ -1,7 +1,8 @@
-"""Drives the real inference thread one command at a time."""
+"""Drives the real inference thread."""
 
 import itertools
 import queue
+import threading
 from dataclasses import dataclass, field
 
 from termchat.core import protocol as p
@@ -88,6 +89,33 @@ class Driver:
         return self.run(
             lambda id_: p.Generate(id_, self.model, prompt, settings, replay, reuse), watch
         )
+
+    def together(self, *requests, watch=None):
+        """Submit requests at once: each a prompt, or a prompt with its sampling and its `model`."""
+        commands = [self.command(*([r] if isinstance(r, str | Prompt) else r)) for r in requests]
+        self._watch = lambda event: (gate.wait(), watch and watch(event))
+        gate = threading.Event()  # holds the engine at its first event, until all are submitted
+        for command in commands:
+            self.engine.submit(command)
+        gate.set()
+        return self.collect(command.id for command in commands)
+
+    def command(self, prompt, settings=None, model=None):
+        prompt = chat(prompt) if isinstance(prompt, str) else prompt
+        sampling = Sampling(**({"max_tokens": 20} | (settings or {})))
+        return p.Generate(next(self._ids), model or self.model, prompt, sampling)
+
+    def collect(self, ids):
+        """The outcome of each request. `order` keeps the events of all, as they came."""
+        outcomes, self.order = {id_: Outcome() for id_ in ids}, []
+        running = set(outcomes)
+        while running:
+            self.order.append(event := self._events.get(timeout=280))
+            if event.id in running:
+                outcomes[event.id].events.append(event)
+                if isinstance(event, p.ReplyFinished | p.RequestFailed):
+                    running.remove(event.id)
+        return list(outcomes.values())
 
     def prepare(self, prompt):
         """For a prompt of which some part is not computed yet. Waits until it is."""

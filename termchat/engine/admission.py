@@ -1,0 +1,122 @@
+"""Decides which tasks have a sequence, and which wait for one."""
+
+from dataclasses import dataclass, field
+
+from termchat.engine.loaded import LoadedModel
+from termchat.engine.sequence import CachedSequence
+from termchat.engine.sequence_cache import PrefixMatch, SequenceCache
+from termchat.engine.task import Task
+from termchat.engine.units import Unit, cells, common_prefix
+
+_CHECKPOINTED_TURNS = 4
+_NEAR_THE_END = 16
+_WORTH_WAITING_FOR = 8
+
+
+@dataclass(eq=False)
+class Slot:
+    """A task with the sequence that it runs in."""
+
+    task: Task
+    sequence: CachedSequence
+    stops: set[int] = field(default_factory=set)
+    """The lengths at which to take a checkpoint."""
+    cached: int = 0
+    reading: bool = True
+
+    @property
+    def missing(self) -> list[Unit]:
+        return self.task.units[len(self.sequence.units) :]
+
+    @property
+    def needs_one_token(self) -> bool:
+        units = self.task.units
+        return len(units) == len(self.sequence.units) + 1 and isinstance(units[-1], int)
+
+
+class Admission:
+    """First come, first served, as far as there are sequences and cells."""
+
+    def __init__(self, model: LoadedModel) -> None:
+        self._model = model
+        self.cache = SequenceCache(model.context, model.vocabulary.spell, model.snapshots)
+        self.waiting: list[Task] = []
+        self.running: list[Slot] = []
+        """The oldest first."""
+        self._begun: set[Task] = set()
+
+    def admit(self) -> None:
+        context = self._model.context
+        for task in list(self.waiting):
+            if len(self.running) == context.sequences:
+                return
+            match = self.cache.match(task.units, task.owner) if task.reuse else None
+            match = match or PrefixMatch(task.units)
+            if task.reuse and self._prefix_is_coming(match):
+                continue
+            promised = sum(cells(slot.missing) + slot.task.reserve for slot in self.running)
+            needed = self.cache.busy_cells() + promised + match.new_cells + task.reserve
+            if self.running and needed > context.size:
+                return
+            self.waiting.remove(task)
+            self._start(task, match)
+
+    def make_room(self) -> int:
+        """See that the running tasks' units fit, and return the cells to spare.
+
+        Where replies have outgrown the context together, the youngest goes back to waiting.
+        """
+        while True:
+            spare = self.cache.make_room(sum(cells(slot.missing) for slot in self.running))
+            if spare >= 0 or len(self.running) == 1:
+                return spare
+            slot = self.running.pop()
+            self.cache.release(slot.sequence)
+            self.waiting.insert(0, slot.task)
+
+    def remove(self, task: Task) -> None:
+        for slot in self.running:
+            if slot.task is task:
+                self.cache.release(slot.sequence)
+        self.running = [slot for slot in self.running if slot.task is not task]
+        self.waiting = [other for other in self.waiting if other is not task]
+        self._begun.discard(task)
+
+    def _prefix_is_coming(self, match: PrefixMatch) -> bool:
+        """Whether a running task is about to read more of this prompt than there is to be had."""
+        for slot in self.running:
+            if slot.reading:
+                shared = common_prefix(match.units[:-1], slot.task.units)
+                if (
+                    shared > len(slot.sequence.units)
+                    and shared >= match.length + _WORTH_WAITING_FOR
+                ):
+                    if self._model.context.needs_checkpoints:
+                        slot.stops.add(shared)
+                    return True
+        return False
+
+    def _start(self, task: Task, match: PrefixMatch) -> None:
+        sequence = self.cache.acquire(match, task.owner)
+        self.running.append(slot := Slot(task, sequence))
+        if task not in self._begun:
+            task.align(match.units)
+        held = common_prefix(task.units, sequence.units)
+        if task.optional and held == len(task.units):
+            task.ended = True
+            return
+        sequence.rewind(min(held, len(task.units) - 1))  # the last unit gives the logits
+        slot.stops, slot.cached = self._checkpoint_stops(task.units), sequence.cells
+        if task not in self._begun:
+            self._begun.add(task)
+            task.begin(sequence.cells)
+
+    def _checkpoint_stops(self, units: list[Unit]) -> set[int]:
+        """The ends of the last few turns, which is where an edit, a retry or a template cuts."""
+        if not self._model.context.needs_checkpoints:
+            return set()
+        endings = self._model.vocabulary.endings
+        ends = [index + 1 for index, unit in enumerate(units[:-1]) if unit in endings]
+        if not ends or ends[-1] < len(units) - _NEAR_THE_END:
+            ends.append(len(units) - 1)
+        return set(ends[-_CHECKPOINTED_TURNS:])
