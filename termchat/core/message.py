@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 from termchat.core.parameters import Overrides
+from termchat.core.passages import ReadChoice, ReadingPart
 
 Role = Literal["user", "assistant"]
 FinishReason = Literal["stop", "length", "context", "cancelled", "interrupted", "error"]
@@ -52,9 +53,11 @@ class DocumentPart(Attachment):
     """The code page that its text was guessed to be in. Empty for Unicode and for a PDF."""
     readable: bool = False
     """Whether the model gets what a reader would see of it, rather than its source."""
+    read: ReadChoice = "whole"
+    """How it is to reach the model. A front sets `auto` on what a user attaches."""
 
 
-Part = TextPart | ThinkingPart | Attachment
+Part = TextPart | ThinkingPart | Attachment | ReadingPart
 """A new kind of content joins this union, `media/layout.py` and the session file's format."""
 
 
@@ -95,6 +98,12 @@ class Message:
     """The system prompt behind this reply; None where it is the conversation's."""
     sampling: Overrides | None = None
     """The sampling behind this reply; None where it is the conversation's."""
+    dropped: int = 0
+    """How many of the messages before this reply had no room in the model's context."""
+    pinned: bool = False
+    """The model goes on seeing it when the messages around it drop out or are summarised."""
+    summary: str = ""
+    """A note that the model reads in place of this message and all before it."""
     extra: Mapping[str, Any] = field(default_factory=dict)
     """Keys that this version does not know, kept for the next save."""
 
@@ -105,9 +114,10 @@ class Message:
         text: str = "",
         attachments: Iterable[Attachment] = (),
         thinking: str = "",
+        readings: Iterable[ReadingPart] = (),
         **details: Any,
     ) -> Self:
-        return cls(role, _parts(text, attachments, thinking), **details)
+        return cls(role, _parts(text, attachments, thinking, readings), **details)
 
     @property
     def text(self) -> str:
@@ -126,19 +136,30 @@ class Message:
         return [part for part in self.parts if isinstance(part, ImagePart)]
 
     @property
+    def documents(self) -> list[DocumentPart]:
+        return [part for part in self.parts if isinstance(part, DocumentPart)]
+
+    @property
+    def readings(self) -> tuple[ReadingPart, ...]:
+        return tuple([part for part in self.parts if type(part) is ReadingPart])
+
+    @property
     def is_blank(self) -> bool:
         """Whether there is nothing in it to send."""
         return not (self.text.strip() or self.attachments)
 
     def revised(self, **changes: Any) -> Self:
-        """Like `dataclasses.replace`, but it also takes `text`, `attachments` and `thinking`."""
+        """Like `dataclasses.replace`, but it also takes each kind of part, such as `text`."""
         content = {
             name: changes.pop(name) if name in changes else getattr(self, name)
-            for name in ("text", "attachments", "thinking")
+            for name in ("text", "attachments", "thinking", "readings")
         }
         return replace(self, parts=_parts(**content), **changes)
 
 
-def _parts(text: str, attachments: Iterable[Attachment], thinking: str) -> tuple[Part, ...]:
-    before = (ThinkingPart(thinking),) if thinking else ()
-    return (*before, *attachments, TextPart(text)) if text else (*before, *attachments)
+def _parts(
+    text: str, attachments: Iterable[Attachment], thinking: str, readings: Iterable[ReadingPart]
+) -> tuple[Part, ...]:
+    thought = (ThinkingPart(thinking),) if thinking else ()
+    before = (*thought, *attachments, *readings)
+    return (*before, TextPart(text)) if text else before

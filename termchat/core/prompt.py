@@ -1,9 +1,10 @@
 """What a model is asked, as plain data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from termchat.core.message import Message
+from termchat.core.message import DocumentPart, Message
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,28 @@ class Prompt:
     """What a template takes for today. Fixed per conversation, or the cached prefix would break."""
     owner: str = ""
     """The conversation's key in the cache. Without one, no snapshot is read or written."""
+    documents: tuple[DocumentPart, ...] = ()
+    """Those of earlier messages that a question may need passages of. No engine reads them."""
+
+    def seen_from(self, start: int) -> tuple[Message, ...]:
+        """What the model reads when only the messages from `start` on have room."""
+        return (*pinned_among(self.messages[:start]), *self.messages[start:])
 
     @property
     def begun(self) -> Message:
         """The reply that the model is to carry on with; an empty one for a new reply."""
         last = self.messages[-1]
         return last if last.role == "assistant" else Message("assistant")
+
+
+def pinned_among(messages: Sequence[Message]) -> list[Message]:
+    """A pinned reply brings the words of its question, since templates want a question first."""
+    kept: list[Message] = []
+    for index, message in enumerate(messages):
+        if message.pinned:
+            asked = messages[max(index - 1, 0)]
+            if message.role == "assistant" and asked.role == "user" and not asked.pinned:
+                words = asked.text or ", ".join(file.name for file in asked.attachments)
+                kept.append(asked.revised(text=words, attachments=(), readings=()))
+            kept.append(message)
+    return kept

@@ -1,19 +1,26 @@
 """Lays out a message's text and files in the order that the model gets them."""
 
 import re
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
 from termchat.core.message import Attachment, DocumentPart, ImagePart, Message
+from termchat.core.passages import ReadingPart
 from termchat.core.text import one_line
 from termchat.media.documents import document_text
 from termchat.media.reading import is_file
 
 _TAG = re.compile(r"(\[img-[0-9]+\])")
+_INTRODUCTIONS = {
+    "whole": "From {}:",
+    "passages": "Passages from {}, found for the question below. The rest is not shown.",
+    "parts": "Notes taken while reading all of {}, part by part.",
+}
 
 
 def lay_out(message: Message, *, vision: bool = True) -> list[str | ImagePart]:
-    """Images that the text does not place, then documents, then the text.
+    """Images that the text does not place, then documents, then passages, then the text.
 
     Without `vision`, an image is there by its name alone.
     """
@@ -21,14 +28,16 @@ def lay_out(message: Message, *, vision: bool = True) -> list[str | ImagePart]:
     pieces = _TAG.split(message.text) if tagged else [message.text]
     placed = set(pieces)
     parts = [_image(image, "\n\n") for tag, image in tagged.items() if tag not in placed]
-    parts += [_document(f) + "\n\n" for f in message.attachments if isinstance(f, DocumentPart)]
+    parts += [_document(document) + "\n\n" for document in message.documents]
+    if message.role == "user":  # a reply only keeps the record of what its question was given
+        parts += [block + "\n\n" for block in _passages(message.readings)]
     if parts and not message.text and isinstance(parts[-1], str):
         parts[-1] = parts[-1].removesuffix("\n\n")
     parts += [_image(tagged[piece]) if piece in tagged else piece for piece in pieces if piece]
     return _joined([p if vision or isinstance(p, str) else f"[image: {p.name}]\n" for p in parts])
 
 
-def _is_missing(file: Attachment) -> bool:
+def is_missing(file: Attachment) -> bool:
     return not (is_file(file.source) if isinstance(file.source, Path) else file.source)
 
 
@@ -37,16 +46,29 @@ def _note(file: Attachment) -> str:
 
 
 def _image(file: ImagePart, gap: str = "") -> str | ImagePart:
-    return _note(file) + gap if _is_missing(file) else file
+    return _note(file) + gap if is_missing(file) else file
 
 
 def _document(file: DocumentPart) -> str:
-    if _is_missing(file):
+    if is_missing(file):
         return _note(file)
-    text = document_text(file).removesuffix("\n")
-    # Longer than any fence inside, so that the document cannot end its own block.
+    return fenced(one_line(file.name), document_text(file).removesuffix("\n"))
+
+
+def _passages(readings: Sequence[ReadingPart]) -> Iterator[str]:
+    number = 0
+    for reading in readings:
+        if reading.passages:
+            yield _INTRODUCTIONS[reading.mode].format(reading.names)
+        for passage in reading.passages:
+            number += 1
+            yield fenced(f"[{number}] {passage.label}", passage.text)
+
+
+def fenced(label: str, text: str) -> str:
+    """In a fence longer than any inside, so that the text cannot end its own block."""
     fence = "`" * (max(map(len, re.findall("```+", text)), default=2) + 1)
-    return f"{one_line(file.name)}:\n{fence}\n{text}\n{fence}"
+    return f"{label}:\n{fence}\n{text}\n{fence}"
 
 
 def _joined(parts: list[str | ImagePart]) -> list[str | ImagePart]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -35,7 +35,7 @@ def sections_of(document: DocumentPart) -> Sequence[Section]:
         with suppress(OSError):  # reading it says why
             status = document.source.stat()
             version = status.st_size, status.st_mtime_ns
-    return _remembered(document, version)
+    return _remembered(replace(document, read="whole"), version)
 
 
 def is_html(document: DocumentPart) -> bool:

@@ -14,7 +14,7 @@ from termchat.store.message_identity import Messages, match_by_birth, match_edit
 from termchat.store.session_writer import rounded
 
 _DETAILS = (row.name for row in fields(Message) if row.name not in ("id", "parent", "parts"))
-_CONTENT = ("text", "thinking", "attachments", *_DETAILS)
+_CONTENT = ("text", "thinking", "attachments", "readings", *_DETAILS)
 _SETTINGS = ("title", "created", "model", "system", "think", "pinned")
 _TABLES = ("sampling", "extra")
 _Settings = dict[str | tuple[str, str], Any]

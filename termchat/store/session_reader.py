@@ -1,4 +1,4 @@
-"""Turns a file of format 1, written by termchat or typed by a person, into a conversation."""
+"""Turns a session file, written by termchat or typed by a person, into a conversation."""
 
 import re
 from datetime import datetime
@@ -23,11 +23,13 @@ from termchat.core.message import (
     Usage,
 )
 from termchat.core.parameters import Value
+from termchat.core.passages import ReadChoice
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import normal_key, one_line
 from termchat.store.dates import parse_date
 from termchat.store.entry import Entry, Shape, listed
 from termchat.store.labels import take_labels
+from termchat.store.readings import parse_readings
 from termchat.store.session_writer import FORMAT
 from termchat.store.toml_file import parse_toml
 
@@ -70,6 +72,10 @@ class _MessageKeys(Shape):
     timings: Any = None
     system: str | None = None
     sampling: Any = None
+    dropped_messages: _Count = 0
+    keep_in_view: bool = False
+    summary_so_far: str = ""
+    documents_read: Any = None
 
 
 class _AttachmentKeys(Shape):
@@ -78,6 +84,7 @@ class _AttachmentKeys(Shape):
     kind: AttachmentKind | None = None
     encoding: str = ""
     readable: bool = False
+    read_as: ReadChoice = "whole"
 
 
 class _UsageKeys(Shape):
@@ -97,7 +104,7 @@ def parse_session(data: bytes, path: Path) -> Conversation:
     present = top.normalised()
     version = Entry({"format": present.get("format", FORMAT)}, top.kind, top.where)
     if (number := version.read(_VersionKeys).format) > FORMAT:
-        problem = f"this is format {number}, and this termchat reads format {FORMAT}."
+        problem = f"this is format {number}, and this termchat reads up to format {FORMAT}."
         raise top.error(f"{problem} Upgrade termchat to open it.")
     extra: dict[str, Any] = {}
     keys = top.read(_TopKeys, extra)
@@ -134,8 +141,8 @@ def parse_attachments(entry: Entry, value: object) -> list[Attachment]:
         if keys.kind == "image" or (not keys.kind and _IMAGE_SUFFIX.fullmatch(path.suffix)):
             attachments.append(ImagePart(name, b"", keys.path, extra))
         else:
-            document = DocumentPart(name, b"", keys.path, extra, keys.encoding, keys.readable)
-            attachments.append(document)
+            details = (keys.encoding, keys.readable, keys.read_as)
+            attachments.append(DocumentPart(name, b"", keys.path, extra, *details))
     return attachments
 
 
@@ -216,6 +223,7 @@ def _message(
         keys.text,
         parse_attachments(entry, keys.attachments),
         keys.thinking,
+        parse_readings(entry, keys.documents_read),
         id=message_id,
         parent=above if keys.parent is None else keys.parent,
         uid=keys.uid,
@@ -228,6 +236,9 @@ def _message(
         timings=None if timings is None else Timings(*figures("timings", timings, _TimingKeys)),
         system=keys.system,
         sampling=_sampling(entry, keys.sampling, extra),
+        dropped=keys.dropped_messages,
+        pinned=keys.keep_in_view,
+        summary=keys.summary_so_far,
         extra=extra,
     )
 

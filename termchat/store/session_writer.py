@@ -1,4 +1,4 @@
-"""Turns a conversation into the tables of format 1."""
+"""Turns a conversation into the tables of a session file."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,17 +6,34 @@ from typing import Any
 import tomli_w
 
 from termchat.core.conversation import Conversation
-from termchat.core.message import ROOT, Attachment, DocumentPart, Message, Timings
+from termchat.core.message import ROOT, Attachment, DocumentPart, Message, TextPart, Timings
 from termchat.core.text import valid_unicode
+from termchat.store.readings import reading_table
 
-FORMAT = 1
+FORMAT = 2
+"""The newest. A file says so only if it has to."""
 _TIMING_DIGITS = 3
+
+
+def format_of(conversation: Conversation) -> int:
+    """2 once it holds something from which a reader of format 1 would make another prompt."""
+    return FORMAT if any(map(_needs_format_2, conversation.messages.values())) else 1
+
+
+def _needs_format_2(message: Message) -> bool:
+    if message.pinned or message.summary:
+        return True
+    if not message.parts or type(message.parts[0]) is TextPart:  # as most are; each save asks
+        return False
+    return any(reading.mode != "whole" for reading in message.readings) or any(
+        document.readable for document in message.documents
+    )
 
 
 def header_table(conversation: Conversation) -> dict[str, Any]:
     """Everything but the messages. None stands for a key that is left out."""
     table = {
-        "format": FORMAT,
+        "format": format_of(conversation),
         "title": conversation.title or None,
         "created": conversation.created,
         "model": conversation.model or None,
@@ -47,6 +64,10 @@ def message_table(message: Message) -> dict[str, Any]:
         "timings": vars(rounded(message.timings)) if message.timings else None,
         "system": message.system,
         "sampling": message.sampling,
+        "dropped_messages": message.dropped or None,
+        "keep_in_view": message.pinned or None,
+        "summary_so_far": message.summary or None,
+        "documents_read": [reading_table(reading) for reading in message.readings] or None,
     }
     return _with_extra(table, message.extra)
 
@@ -61,6 +82,8 @@ def attachment_table(attachment: Attachment) -> dict[str, Any]:
         table["encoding"] = attachment.encoding
     if isinstance(attachment, DocumentPart) and attachment.readable:
         table["readable"] = True
+    if isinstance(attachment, DocumentPart) and attachment.read != "whole":
+        table["read_as"] = attachment.read
     return _with_extra(table, attachment.extra)
 
 

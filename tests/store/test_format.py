@@ -219,7 +219,7 @@ def test_a_date_is_read_in_any_clear_form(text):
         ('"It is"', "1.10", ", message 3: text must be text in quotes"),
         ("2026-01-31T09:30:05Z", '"01/02/2026"', ", message 2: created must be a date with its"),
         ('kind = "image"', 'kind = "film"', ", message 1, attachment 1: kind must be one of"),
-        ("format = 1", "format = 2", ": this is format 2, and this termchat reads format 1"),
+        ("format = 1", "format = 3", ": this is format 3, and this termchat reads up to format 2"),
         ('"Answer briefly."', "“Hi”", ", line 6 (system = “Hi”): this is not valid TOML"),
         ("seed = 7", "seed = " + "9" * 5000, " holds a number that is too long"),
         (TEXT, '[project]\nname = "x"', ": this is not a conversation"),

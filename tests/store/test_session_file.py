@@ -75,7 +75,7 @@ def test_a_copy_from_before_a_merge_is_not_written(file, chat):
     assert "Edited" in file.path.read_text()
 
 
-@pytest.mark.parametrize(("old", "new"), [("[[messages]]", "[["), ("format = 1", "format = 2")])
+@pytest.mark.parametrize(("old", "new"), [("[[messages]]", "[["), ("format = 1", "format = 3")])
 def test_a_file_that_does_not_parse_is_left_alone_until_it_is_mended(file, chat, old, new):
     good = file.path.read_text()
     edit(file, old, new)

@@ -1,0 +1,70 @@
+"""What a reply was given of a document, as plain data."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from termchat.core.errors import TermchatError
+from termchat.core.text import counted, did_you_mean, one_line
+
+ReadMode = Literal["whole", "passages", "parts"]
+ReadChoice = Literal["auto", ReadMode]
+READ_CHOICES: tuple[ReadChoice, ...] = get_args(ReadChoice)
+_MOST_NAMES = 3
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A piece of a document that a model was given, or its own note on a part of one."""
+
+    name: str
+    """The file's name, or its path within a folder."""
+    where: str
+    """For people: `p. 12`, `lines 40-72`, `slide 3`."""
+    text: str
+
+    @property
+    def label(self) -> str:
+        return ", ".join(one_line(each) for each in (self.name, self.where) if each)
+
+
+@dataclass(frozen=True, slots=True)
+class ReadingPart:
+    """How some documents reached the model for one reply. Its prompt has this with the question."""
+
+    mode: ReadMode
+    documents: tuple[str, ...]
+    """The names of the attachments."""
+    passages: tuple[Passage, ...] = ()
+    """Best first; for `parts`, the notes in the documents' order."""
+    in_view: tuple[Passage, ...] = ()
+    """Those that an earlier turn had brought into the context, so that they were not repeated."""
+    read: int = 0
+    """How many of the passages or parts. Neighbours are joined, so there may be fewer above."""
+    total: int = 0
+
+    @property
+    def sources(self) -> tuple[Passage, ...]:
+        return self.passages + self.in_view
+
+    @property
+    def names(self) -> str:
+        names = [one_line(name, 60) for name in self.documents]
+        return ", ".join(names) if len(names) <= _MOST_NAMES else counted(len(names), "document")
+
+    @property
+    def extent(self) -> str:
+        """How much was read, such as `3 of 214 passages read`."""
+        if self.mode == "passages":
+            return f"{self.read:,} of {counted(self.total, 'passage')} read"
+        if self.mode == "parts":
+            return f"read in {counted(self.total, 'part')}, answered from notes"
+        return "read whole"
+
+
+def parse_read(typed: object) -> ReadChoice:
+    wanted = str(typed).strip().lower()
+    for choice in READ_CHOICES:
+        if choice == wanted:
+            return choice
+    problem = f"read must be auto, whole, passages or parts, not {one_line(repr(typed), 40)}."
+    raise TermchatError("setting", problem + did_you_mean(wanted, READ_CHOICES))

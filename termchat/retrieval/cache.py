@@ -1,0 +1,47 @@
+"""Keeps what has been worked out about documents: their indexes, and the notes on their parts."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from termchat.system.cache import Cache
+
+if TYPE_CHECKING:
+    from termchat.media.sections import Section
+    from termchat.retrieval.index import PassageIndex, Progress
+
+_OPEN_INDEXES = 16
+
+
+class RetrievalCache:
+    """In memory, so that it also serves without a cache folder, and in the cache. Thread-safe."""
+
+    def __init__(self, cache: Cache) -> None:
+        self._cache, self._building = cache, threading.Lock()
+        self._indexes: OrderedDict[str, PassageIndex] = OrderedDict()
+        self._notes: dict[str, str] = {}
+
+    def index(
+        self, sections: "Sequence[Section]", owner: str, progress: "Progress"
+    ) -> "PassageIndex":
+        from termchat.retrieval.index import content_key, open_index
+
+        key = content_key(sections)
+        with self._building:
+            index = self._indexes.pop(key, None)
+            self._indexes[key] = index = index or open_index(
+                sections, key, self._cache, owner, progress
+            )
+            if len(self._indexes) > _OPEN_INDEXES:
+                self._indexes.popitem(last=False)
+        return index
+
+    def note(self, key: str) -> str | None:
+        if key not in self._notes and (stored := self._cache.read(key)) is not None:
+            self._notes[key] = bytes(stored).decode()
+        return self._notes.get(key)
+
+    def keep_note(self, key: str, owner: str, text: str) -> None:
+        self._notes[key] = text
+        self._cache.write(key, owner, [text.encode(errors="replace")])

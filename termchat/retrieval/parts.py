@@ -1,0 +1,62 @@
+"""Divides a document into parts, each of which a model can read at once."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from termchat.core.passages import Passage
+from termchat.media.sections import Section
+from termchat.retrieval.cutting import cut
+from termchat.retrieval.places import place_of, span_of
+
+
+@dataclass(frozen=True)
+class DocumentSlice:
+    """Consecutive pieces of one document, or the notes on consecutive parts of it."""
+
+    document: str
+    pieces: tuple[Passage, ...]
+
+    def noted(self, text: str) -> Passage:
+        """A note on all of it, under the place that it covers."""
+        return Passage(*span_of(self.pieces[0], self.pieces[-1], self.document), text)
+
+    def halves(self) -> list["DocumentSlice"]:
+        """For one that turned out too large. The pieces of a half keep the place of the whole."""
+        size = sum(map(_size, self.pieces)) // 2 + 1
+        pieces = [
+            Passage(piece.name, piece.where, piece.text[start:stop])
+            for piece in self.pieces
+            for start, stop in cut(piece.text, size)
+        ]
+        middle = len(pieces) // 2
+        groups = filter(None, (pieces[:middle], pieces[middle:]))
+        return [DocumentSlice(self.document, tuple(group)) for group in groups]
+
+
+def divide(document: str, sections: Sequence[Section], size: int) -> list[DocumentSlice]:
+    """All of a document's text, in parts of at most `size` bytes."""
+    return gather(document, (piece for each in sections for piece in _pieces(each, size)), size)
+
+
+def gather(document: str, pieces: Iterable[Passage], size: int) -> list[DocumentSlice]:
+    groups: list[list[Passage]] = []
+    used = 0
+    for piece in pieces:
+        cost = _size(piece) + len(piece.label.encode(errors="replace"))
+        if not groups or used + cost > size:
+            groups.append([])
+            used = 0
+        groups[-1].append(piece)
+        used += cost
+    return [DocumentSlice(document, tuple(group)) for group in groups]
+
+
+def _pieces(section: Section, size: int) -> Iterator[Passage]:
+    lines = counted = 0
+    for start, stop in cut(section.text, size):
+        lines, counted = lines + section.text.count("\n", counted, start), start
+        yield Passage(section.name, place_of(section, start, stop, lines), section.text[start:stop])
+
+
+def _size(piece: Passage) -> int:
+    return len(piece.text.encode(errors="replace"))

@@ -1,0 +1,111 @@
+"""Ranks the passages of several documents against a question."""
+
+import heapq
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from termchat.retrieval.index import PassageIndex
+from termchat.retrieval.question import is_function_word, question_words
+from termchat.retrieval.terms import Word, as_title
+
+_MOST_HITS = 48
+_MOST_WORDS = 96
+# The weights of a question's terms. A plain word weighs 1, half of it for its runs of letters.
+_IDENTIFIER, _PIECE, _PAIR, _TITLE, _FUNCTION_WORD = 1.5, 0.4, 0.3, 0.4, 0.2
+# The share of a term's weight that reaches the next passage, within a paragraph or beyond it.
+_SAME_PARAGRAPH, _NEXT_PARAGRAPH = 0.5, 0.2
+_EARLIER_TOPIC = 0.15
+_GRAMS_FOR_A_MATCH = 0.6
+_Scores = dict[tuple[int, int], float]
+
+
+class Hit(NamedTuple):
+    """A passage by the number of its document, and its own number in that."""
+
+    document: int
+    passage: int
+    score: float
+
+
+def rank(
+    indexes: Sequence[PassageIndex],
+    question: str,
+    earlier: str = "",
+    check: Callable[[], object] = lambda: None,
+) -> list[Hit]:
+    """The best passages first; none if no word of the topic occurs. `check` may raise to stop.
+
+    A follow-up may name its subject only in what was said `earlier`. So that raises the passages
+    which suit both, and stands in for a question that matches nothing by itself.
+    """
+    scores, before = (_scores(indexes, text, check) for text in (question, earlier))
+    if scores and before:
+        best, best_before = max(scores.values()), max(before.values())
+        for place, score in before.items():
+            scores[place] += (scores[place] + best * _EARLIER_TOPIC) * score / best_before
+    top = heapq.nlargest(_MOST_HITS, (scores or before).items(), key=lambda item: item[1])
+    return [Hit(*place, score) for place, score in top]
+
+
+def _scores(indexes: Sequence[PassageIndex], text: str, check: Callable[[], object]) -> _Scores:
+    words = question_words(text)
+    if len(words) > _MOST_WORDS:  # the rest is pasted text; the request stands at one of its ends
+        words = words[: _MOST_WORDS // 2] + words[-_MOST_WORDS // 2 :]
+    total = sum(len(index.extents) for index in indexes)
+    scores: _Scores = defaultdict(float)
+    holders: dict[str, list[tuple[int, int]]] = defaultdict(list)
+    for phrase, weight in _weights(words).items():
+        check()
+        counts = [index.count(phrase) for index in indexes]
+        rarity = math.log(1 + (total - sum(counts) + 0.5) / (sum(counts) + 0.5))
+        for document, (index, count) in enumerate(zip(indexes, counts, strict=True)):
+            hits = index.hits(phrase, count)
+            holders[phrase] += [(document, passage) for passage, _ in hits]
+            for passage, strength in _with_neighbours(index, hits).items():
+                scores[document, passage] += weight * rarity * strength
+    return scores if any(_occurs(word, holders) for word in words) else {}
+
+
+def _weights(words: Sequence[Word]) -> dict[str, float]:
+    weights: dict[str, float] = defaultdict(float)
+    for word in dict.fromkeys(words):
+        if is_function_word(word):
+            weights[word.term] += _FUNCTION_WORD
+            continue
+        weights[word.term] += _IDENTIFIER if word.pieces else 0.5 if word.grams else 1
+        weights[as_title(word)] += _IDENTIFIER if word.pieces else _TITLE
+        for piece in word.pieces:
+            weights[piece] += _PIECE
+        for gram in word.grams:
+            weights[gram] += 0.5 / math.sqrt(len(word.grams))
+    for first, second in pairwise(words):
+        if not (is_function_word(first) or is_function_word(second)):
+            weights[f"{first.term} {second.term}"] = _PAIR
+    return weights
+
+
+def _with_neighbours(index: PassageIndex, hits: list[tuple[int, float]]) -> dict[int, float]:
+    """An answer often stands next to the sentence that names its subject."""
+    strengths = dict(hits)
+    for passage, strength in hits:
+        for step in (-1, 1):
+            share = strength
+            for near in (passage + step, passage + 2 * step):
+                if (gap := index.gap_after(min(near, near - step))) is None:
+                    break
+                share *= _NEXT_PARAGRAPH if gap.count("\n") > 1 else _SAME_PARAGRAPH
+                strengths[near] = max(share, strengths.get(near, 0))
+    return strengths
+
+
+def _occurs(word: Word, holders: dict[str, list[tuple[int, int]]]) -> bool:
+    """As it is, or in another form: with most of its runs of letters in one passage."""
+    if is_function_word(word):
+        return False
+    if any(holders[term] for term in (word.term, *word.pieces)):
+        return True
+    together = Counter(place for gram in word.grams for place in holders[gram])
+    return max(together.values(), default=0) > (len(word.grams) - 1) * _GRAMS_FOR_A_MATCH
