@@ -105,4 +105,6 @@ def _stopped(command: p.Command) -> p.Event | None:
             return p.ReplyScored(command.id, ())
         case p.Render():
             return p.PromptRendered(command.id, "")
+        case p.Measure():
+            return p.PromptsMeasured(command.id, ())
     return None

@@ -1,7 +1,7 @@
 """The protocol between the runtime and any engine: commands in, events out.
 
 Commands start in the order given and then run side by side. `Cancel` and `Retune` act at once.
-Each `Load`, `Generate`, `Score` and `Render` ends with one event: its result or `RequestFailed`.
+Each but those two, `Unload` and `Prepare` ends with one event: its result or `RequestFailed`.
 """
 
 from collections.abc import Callable
@@ -79,6 +79,16 @@ class Render:
 
 
 @dataclass(frozen=True)
+class Measure:
+    """Count the tokens of some prompts, and compute nothing. Ends in `PromptsMeasured`."""
+
+    id: int
+    model: ModelSpec
+    prompts: tuple[Prompt, ...]
+    sampling: Sampling = field(default_factory=Sampling)
+
+
+@dataclass(frozen=True)
 class Cancel:
     id: int
 
@@ -91,7 +101,7 @@ class Retune:
     sampling: Sampling
 
 
-Command = Load | Unload | Generate | Prepare | Score | Render | Cancel | Retune
+Command = Load | Unload | Generate | Prepare | Score | Render | Measure | Cancel | Retune
 
 
 @dataclass(frozen=True)
@@ -196,6 +206,21 @@ class PromptRendered:
 
 
 @dataclass(frozen=True)
+class PromptSize:
+    tokens: int
+    """More than the context holds if the prompt would be refused. A remote's is a guess."""
+    dropped_messages: int
+
+
+@dataclass(frozen=True)
+class PromptsMeasured:
+    """Empty if cancelled."""
+
+    id: int
+    sizes: tuple[PromptSize, ...]
+
+
+@dataclass(frozen=True)
 class RequestFailed:
     id: int
     error: TermchatError
@@ -212,6 +237,7 @@ Event = (
     | ReplyFinished
     | ReplyScored
     | PromptRendered
+    | PromptsMeasured
     | RequestFailed
 )
 Listener = Callable[[Event], None]

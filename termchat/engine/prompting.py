@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby, takewhile
 
-from termchat.core.errors import TermchatError
+from termchat.core.errors import ContextOverflowError, TermchatError
 from termchat.core.message import Attachment, ImagePart, Message
 from termchat.core.prompt import Prompt
+from termchat.core.protocol import PromptSize
 from termchat.core.sampling import Sampling
 from termchat.core.thinking import dialect_of
 from termchat.engine import window
@@ -65,8 +66,15 @@ class PromptBuilder:
         candidates = prompt.messages[:1] if prompt.whole else prompt.messages
         return build(window.first_message(candidates, self._context, sampling.max_tokens, measure))
 
+    def size(self, prompt: Prompt, sampling: Sampling, check: Callable[[], None]) -> PromptSize:
+        try:
+            built = self.build(prompt, sampling, check)
+        except ContextOverflowError as error:
+            return PromptSize(error.needed, len(prompt.messages) - 1)
+        return PromptSize(cells(built.units), built.dropped)
+
     def build_from(self, prompt: Prompt, start: int, constrained: bool = False) -> TokenizedPrompt:
-        messages, begun = prompt.messages[start:], prompt.begun
+        messages, begun = prompt.seen_from(start), prompt.begun
         images: list[ImagePart] = []
         earlier = messages[:-1] if begun is messages[-1] else messages
         entries = self._template_messages(prompt, earlier, images)
@@ -102,7 +110,7 @@ class PromptBuilder:
 
     def _size_if_too_large(self, prompt: Prompt, start: int, check: Callable[[], None]) -> int:
         """The tokens in text that cannot fit, counted without the template's work. Otherwise 0."""
-        parts = (part for message in prompt.messages[start:] for part in self._lay_out(message))
+        parts = (part for message in prompt.seen_from(start) for part in self._lay_out(message))
         texts = [prompt.system, prompt.begun.thinking, *(p for p in parts if isinstance(p, str))]
         if sum(map(len, texts)) <= self._context * _USUAL_MOST_CHARACTERS_PER_TOKEN:
             return 0

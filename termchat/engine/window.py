@@ -9,8 +9,15 @@ _LEAST_REPLY = 16
 _MOST_RESERVED = 4096
 _STEPS_PER_CONTEXT = 3
 _CHARACTERS_PER_TOKEN = 4
+_BYTES_PER_TOKEN = 3
 _TOKENS_PER_MESSAGE = 6
 _TOKENS_PER_FILE = 256
+
+
+def prompt_budget(context: int, max_tokens: int) -> int:
+    """The tokens that a prompt may take before old messages make way for the reply."""
+    reserved = max(_LEAST_REPLY, min(context // 4, _MOST_RESERVED))
+    return context - (reserved if max_tokens < 0 else min(max_tokens + 1, reserved))
 
 
 def first_message(
@@ -21,8 +28,7 @@ def first_message(
     The start moves between marks about a third of a context apart, and a mark depends only on the
     messages before it. So the prefix stays the same for many turns, and after a restart too.
     """
-    reserved = max(_LEAST_REPLY, min(context // 4, _MOST_RESERVED))
-    budget = context - (reserved if max_tokens < 0 else min(max_tokens + 1, reserved))
+    budget = prompt_budget(context, max_tokens)
     starts = [i for i, message in enumerate(messages) if i == 0 or message.role == "user"]
     marks = _marks(messages, set(starts), context // _STEPS_PER_CONTEXT)
     # Newest first, so that a very long conversation is never tokenized whole.
@@ -47,6 +53,8 @@ def _marks(messages: Sequence[Message], starts: set[int], step: int) -> list[int
             since = 0
         since += len(message.text) // _CHARACTERS_PER_TOKEN + _TOKENS_PER_MESSAGE
         since += len(message.attachments) * _TOKENS_PER_FILE
+        for passage in (passage for reading in message.readings for passage in reading.passages):
+            since += len(passage.text.encode(errors="replace")) // _BYTES_PER_TOKEN
     return marks
 
 

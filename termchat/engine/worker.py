@@ -107,6 +107,9 @@ class Worker:
             case p.Render():
                 built = model.prompts.build(command.prompt, Sampling(), job.check)
                 job.finish(p.PromptRendered(job.id, model.prompts.show(built.units)))
+            case p.Measure(prompts=prompts, sampling=sampling):
+                sizes = (model.prompts.size(prompt, sampling, job.check) for prompt in prompts)
+                job.finish(p.PromptsMeasured(job.id, tuple(sizes)))
 
     def _report_freed(self, spec: LocalModel) -> None:
         if job := self._loads.get(spec):

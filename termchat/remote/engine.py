@@ -17,15 +17,18 @@ from termchat.core.protocol import (
     Generate,
     Listener,
     Load,
+    Measure,
     ModelLoaded,
     ModelUnloaded,
     NoticeRaised,
+    PromptsMeasured,
     Render,
     Score,
     Unload,
 )
 from termchat.remote.client import StillLoadingError
 from termchat.remote.discovery import Endpoint, discover
+from termchat.remote.estimate import estimate
 from termchat.remote.generation import RemoteGeneration
 
 _T = TypeVar("_T")
@@ -81,12 +84,13 @@ class RemoteEngine:
                 self._endpoints.pop(command.model, None)
                 return ModelUnloaded(job.id)
             case Generate():
-                if command.model not in self._endpoints:
-                    raise TermchatError("model", "No model is loaded. Choose one first.")
-                generation = RemoteGeneration(self._endpoints[command.model], job, command)
+                generation = RemoteGeneration(self._endpoint(command.model), job, command)
                 with suppress(StoppedError):
                     await _unless_cancelled(job, generation.run)
                 return generation.finished()
+            case Measure(prompts=prompts):
+                context = self._endpoint(command.model).info.context
+                return PromptsMeasured(job.id, tuple(estimate(each, context) for each in prompts))
             case Score():
                 problem = "A remote gives probabilities only while it writes."
                 raise TermchatError("remote", f"{problem} Set Top tokens (--n-probs), and retry.")
@@ -94,6 +98,11 @@ class RemoteEngine:
                 problem = "A remote applies its template itself, so the prompt cannot be shown."
                 raise TermchatError("remote", f"{problem} Use a local model.")
         return None
+
+    def _endpoint(self, spec: ModelSpec) -> Endpoint:
+        if spec not in self._endpoints:
+            raise TermchatError("model", "No model is loaded. Choose one first.")
+        return self._endpoints[spec]
 
 
 async def _unless_cancelled(job: Job, attempt: Callable[[], Awaitable[_T]]) -> _T:

@@ -69,11 +69,10 @@ class RemoteGeneration:
 
     def _body(self, start: int) -> dict[str, Any]:
         kind, info, think = self._endpoint.kind, self._endpoint.info, self._prompt.think
+        seen = replace(self._prompt, messages=self._messages).seen_from(start)
         body = {
             "model": self._endpoint.model,
-            "messages": messages_for(
-                self._prompt.system, self._messages[start:], vision=info.vision
-            ),
+            "messages": messages_for(self._prompt.system, seen, vision=info.vision),
             "stream": True,
             "stream_options": {"include_usage": True},
             **kind.fields(self._sampling, info.context),

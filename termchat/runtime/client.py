@@ -9,7 +9,12 @@ from termchat.runtime.pump import EventPump
 
 StartEngine = Callable[[p.Listener], p.Engine]
 _LAST_EVENTS = (
-    p.ModelUnloaded | p.ReplyFinished | p.ReplyScored | p.PromptRendered | p.RequestFailed
+    p.ModelUnloaded
+    | p.ReplyFinished
+    | p.ReplyScored
+    | p.PromptRendered
+    | p.PromptsMeasured
+    | p.RequestFailed
 )
 
 

@@ -48,7 +48,9 @@ class ModelResolver:
         """`MODEL@REMOTE` is a remote's model; any other name is looked up in the catalog."""
         model, at, remote = name.rpartition("@")
         if at and remote in self.remotes:
-            return self._configured(RemoteModel(self.remotes[remote], model, self.options(name).parallel), None)
+            return self._configured(
+                RemoteModel(self.remotes[remote], model, self.options(name).parallel), None
+            )
         try:
             entry = self._workspace.catalog.find(name)
         except TermchatError as error:

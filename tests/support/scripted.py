@@ -12,6 +12,7 @@ from termchat.core import protocol as p
 from termchat.core.errors import ContextOverflowError, TermchatError
 from termchat.core.loading import LocalModel
 from termchat.core.message import Timings, Usage
+from termchat.media.layout import lay_out
 from tests.models import builders
 
 USUAL_REPLY = "It is a fine day."
@@ -62,6 +63,7 @@ class ScriptedEngine:
         """While set, work waits for `finish_load`, or for `release` and `finish`."""
         self.context = 1024
         """In words, unless a load asks for another size."""
+        self.drops = False
         self.on_submit = lambda command: None
         self.loaded: p.ModelInfo | None = None
         self._queue: deque[p.Command] = deque()
@@ -162,7 +164,20 @@ class ScriptedEngine:
         else:
             self._read(command)
 
+    def _size(self, prompt) -> p.PromptSize:
+        """With `drops` set, the oldest turns that do not fit are left out."""
+        starts = [n for n, message in enumerate(prompt.messages) if message.role == "user"]
+        for start in starts if self.drops and starts else [0]:
+            parts = (part for message in prompt.seen_from(start) for part in lay_out(message))
+            size = sum(len(part.split()) for part in parts if isinstance(part, str))
+            if size <= self.loaded.context * 3 // 4:
+                break
+        return p.PromptSize(size, start)
+
     def _read(self, command: p.Command) -> None:
+        if isinstance(command, p.Measure):
+            self._end(p.PromptsMeasured(command.id, tuple(map(self._size, command.prompts))))
+            return
         turns = command.prompt.messages
         size = sum(len(turn.text.split()) for turn in turns)
         if isinstance(command, p.Prepare):
@@ -178,6 +193,8 @@ class ScriptedEngine:
         else:
             self._left = deque(tokens(self.replies.popleft() if self.replies else USUAL_REPLY))
             self._usage = Usage(size)
-            self.post(p.PromptAccepted(command.id, size))
+            self.post(
+                p.PromptAccepted(command.id, size, self._size(command.prompt).dropped_messages)
+            )
             if not self.hold_replies:
                 self.finish()
