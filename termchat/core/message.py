@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 from termchat.core.parameters import Overrides
 from termchat.core.passages import ReadChoice, ReadingPart
 
-Role = Literal["user", "assistant"]
+Role = Literal["user", "assistant", "tool"]
 FinishReason = Literal["stop", "length", "context", "cancelled", "interrupted", "error"]
 AttachmentKind = Literal["image", "document"]
 ROOT = 0
@@ -57,8 +57,29 @@ class DocumentPart(Attachment):
     """How it is to reach the model. A front sets `auto` on what a user attaches."""
 
 
-Part = TextPart | ThinkingPart | Attachment | ReadingPart
+@dataclass(frozen=True, slots=True)
+class ToolCallPart:
+    """A reply's request to run a tool. The `tool` message that answers it names its id."""
+
+    id: str
+    name: str
+    arguments: str = "{}"
+    """A JSON object, as text."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResultPart:
+    """What came of a call. It is the text of a `tool` message, which may also hold images."""
+
+    call: str
+    text: str = ""
+    error: bool = False
+    """The call failed or was denied, and the text says why."""
+
+
+Part = TextPart | ThinkingPart | Attachment | ReadingPart | ToolCallPart | ToolResultPart
 """A new kind of content joins this union, `media/layout.py` and the session file's format."""
+_WITH_TEXT = (TextPart, ToolResultPart)
 
 
 @dataclass(frozen=True)
@@ -78,7 +99,7 @@ class Timings:
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """A draft, a question or a reply. Immutable, so what is derived from one can be cached."""
+    """A draft, question, reply or tool's result. Immutable, so what it yields can be cached."""
 
     role: Role = "user"
     parts: tuple[Part, ...] = ()
@@ -115,13 +136,20 @@ class Message:
         attachments: Iterable[Attachment] = (),
         thinking: str = "",
         readings: Iterable[ReadingPart] = (),
+        tool_calls: Iterable[ToolCallPart] = (),
         **details: Any,
     ) -> Self:
-        return cls(role, _parts(text, attachments, thinking, readings), **details)
+        return cls(role, _parts(text, attachments, thinking, readings, tool_calls), **details)
+
+    @classmethod
+    def of_result(
+        cls, result: ToolResultPart, attachments: Iterable[Attachment] = (), **details: Any
+    ) -> Self:
+        return cls("tool", (*attachments, result), **details)
 
     @property
     def text(self) -> str:
-        return "".join([part.text for part in self.parts if type(part) is TextPart])
+        return "".join([part.text for part in self.parts if isinstance(part, _WITH_TEXT)])
 
     @property
     def thinking(self) -> str:
@@ -144,22 +172,39 @@ class Message:
         return tuple([part for part in self.parts if type(part) is ReadingPart])
 
     @property
+    def tool_calls(self) -> tuple[ToolCallPart, ...]:
+        return tuple([part for part in self.parts if type(part) is ToolCallPart])
+
+    @property
+    def tool_result(self) -> ToolResultPart | None:
+        return next((part for part in self.parts if type(part) is ToolResultPart), None)
+
+    @property
     def is_blank(self) -> bool:
         """Whether there is nothing in it to send."""
-        return not (self.text.strip() or self.attachments)
+        return not (self.text.strip() or self.attachments or self.tool_calls or self.tool_result)
 
     def revised(self, **changes: Any) -> Self:
         """Like `dataclasses.replace`, but it also takes each kind of part, such as `text`."""
         content = {
             name: changes.pop(name) if name in changes else getattr(self, name)
-            for name in ("text", "attachments", "thinking", "readings")
+            for name in ("text", "attachments", "thinking", "readings", "tool_calls")
         }
+        if result := changes.pop("tool_result", self.tool_result):
+            if content["text"] != self.text:
+                result = replace(result, text=content["text"])
+            content["text"] = ""
+            return replace(self, parts=(*_parts(**content), result), **changes)
         return replace(self, parts=_parts(**content), **changes)
 
 
 def _parts(
-    text: str, attachments: Iterable[Attachment], thinking: str, readings: Iterable[ReadingPart]
+    text: str,
+    attachments: Iterable[Attachment],
+    thinking: str,
+    readings: Iterable[ReadingPart],
+    tool_calls: Iterable[ToolCallPart],
 ) -> tuple[Part, ...]:
     thought = (ThinkingPart(thinking),) if thinking else ()
-    before = (*thought, *attachments, *readings)
-    return (*before, TextPart(text)) if text else before
+    words = (TextPart(text),) if text else ()
+    return (*thought, *attachments, *readings, *words, *tool_calls)

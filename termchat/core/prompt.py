@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from termchat.core.message import DocumentPart, Message
+from termchat.core.tools import ToolChoice, ToolSpec
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,9 @@ class Prompt:
     """The conversation's key in the cache. Without one, no snapshot is read or written."""
     documents: tuple[DocumentPart, ...] = ()
     """Those of earlier messages that a question may need passages of. No engine reads them."""
+    tools: tuple[ToolSpec, ...] = ()
+    tool_choice: ToolChoice = "auto"
+    """With `none` the tools stay in the prompt, and so in the cache, but cannot be called."""
 
     def seen_from(self, start: int) -> tuple[Message, ...]:
         """What the model reads when only the messages from `start` on have room."""

@@ -10,7 +10,7 @@ from typing import Literal, Protocol
 
 from termchat.core.errors import TermchatError
 from termchat.core.loading import ModelSpec
-from termchat.core.message import FinishReason, Timings, Usage
+from termchat.core.message import FinishReason, Timings, ToolCallPart, Usage
 from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
 
@@ -162,6 +162,8 @@ class PromptAccepted:
     """How many of the oldest messages the model does not see."""
     file_tokens: tuple[int, ...] = ()
     """For `Prepare`, the cost of each file of the last message."""
+    tool_tokens: tuple[int, ...] = ()
+    """For `Prepare`, the cost of each of the prompt's tools."""
 
 
 @dataclass(frozen=True)
@@ -179,6 +181,14 @@ class TokenGenerated:
     text: str
     thinking: str = ""
     probability: TokenProbability | None = None
+
+
+@dataclass(frozen=True)
+class ToolCalled:
+    """Posted once for each complete call. A reply that ends with its calls ends in `stop`."""
+
+    id: int
+    call: ToolCallPart
 
 
 @dataclass(frozen=True)
@@ -234,6 +244,7 @@ Event = (
     | PromptAccepted
     | PromptProgressed
     | TokenGenerated
+    | ToolCalled
     | ReplyFinished
     | ReplyScored
     | PromptRendered

@@ -110,6 +110,11 @@ class Turn:
                 self.state = TurnState.WRITING
                 self._arrived.append(event)
                 self.model.client.pump.defer(self._absorb)
+            case p.ToolCalled(call=call):
+                self.state = TurnState.WRITING
+                self._absorb()
+                self._revise(tool_calls=(*self.reply.tool_calls, call))
+                self._emit(events.ReplyGrew(self.reply, ()))
             case p.NoticeRaised(message=message):
                 self._emit(events.Noticed(message, "warning"))
             case p.PromptAccepted(dropped_messages=dropped):

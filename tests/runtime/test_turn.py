@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from termchat.core import protocol as p
-from termchat.core.message import ImagePart, Message, Usage
+from termchat.core.message import ImagePart, Message, ToolCallPart, Usage
 from termchat.runtime.events import Noticed, ReplyGrew, TurnEnded
 from termchat.runtime.recorder import TurnRequest
 from termchat.runtime.session import Session
@@ -84,3 +84,20 @@ def test_closing_the_runtime_ends_a_turn_that_the_engine_never_answers(rig):
     rig.runtime.close()
     assert isinstance(heard[-1], TurnEnded) and "closed" in turn.error.message
     assert rig.engine.closed
+
+
+def test_calls_join_the_reply_in_order_and_outlast_later_text(rig):
+    turn, heard = rig.turn()
+    turn.start()
+    rig.engine.load()
+    id_ = rig.engine.expect(p.Generate).id
+    calls = (ToolCallPart("a", "git.git_log"), ToolCallPart("b", "time.now", '{"zone": "UTC"}'))
+    for event in (
+        p.PromptAccepted(id_, 5),
+        p.ToolCalled(id_, calls[0]),
+        p.TokenGenerated(id_, "And"),
+        p.ToolCalled(id_, calls[1]),
+        p.ReplyFinished(id_, "stop"),
+    ):
+        rig.engine.post(event)
+    assert (heard[-1].reply.text, heard[-1].reply.tool_calls) == ("And", calls)
