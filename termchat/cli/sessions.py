@@ -13,6 +13,7 @@ from termchat.core.text import counted, did_you_mean, one_line, printable, valid
 
 if TYPE_CHECKING:
     from termchat.core.conversation import Conversation
+    from termchat.store.importing.report import ImportReport
     from termchat.store.library import SessionLibrary, Summary
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
@@ -123,6 +124,32 @@ def export(session: str, form: str | None, output: Path | None, **_: object) -> 
         click.echo(printable(note), err=True)
 
 
+@sessions.command("import")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=Path)
+@click.option("--json", "as_json", is_flag=True, help="Print the report as a JSON object.")
+@_folder_option
+def import_(files: tuple[Path, ...], **_: object) -> None:
+    """Bring in the conversations of ChatGPT, Claude, llm or oterm.
+
+    FILE is a data export (the zip, its folder or its conversations.json), llm's logs.db or oterm's
+    store.db. Importing again adds only what is new.
+    """
+    from rich.console import Console
+
+    from termchat.store.importing.importer import SessionImporter
+
+    importer, done = SessionImporter(_library()), 0
+    try:
+        with Console(stderr=True).status("Reading") as status:
+            for done, _step in enumerate((s for file in files for s in importer.run(file)), 1):
+                status.update(counted(done, "conversation"))
+    except BaseException:
+        if done:  # what was brought before the failure stays
+            _print_report(importer.report)
+        raise
+    _print_report(importer.report)
+
+
 @sessions.command()
 @click.argument("session")
 @click.argument("title", nargs=-1, required=True)
@@ -211,6 +238,13 @@ def restore(session: str, **_: object) -> None:
     _print(f"Restored {one_line(_library().restore(session).stem)}.\n")
 
 
+def _print_report(report: "ImportReport") -> None:
+    if _inherited("as_json"):
+        _print_json(report.as_json())
+    else:
+        _print("".join(f"{line}\n" for line in report.lines()))
+
+
 def _edit(session: str, change: "Callable[[Conversation], object]") -> Path:
     library = _library()
     library.edit(path := library.find(session), change)
@@ -283,8 +317,8 @@ def _fields(summary: "Summary") -> dict[str, object]:
     return vars(summary) | {"path": str(summary.path), "updated": updated}
 
 
-def _print_json(rows: list[dict[str, object]]) -> None:
-    _print(json.dumps(rows, indent=2, ensure_ascii=False) + "\n")
+def _print_json(value: object) -> None:
+    _print(json.dumps(value, indent=2, ensure_ascii=False) + "\n")
 
 
 def _print(text: str) -> None:

@@ -46,14 +46,15 @@ class SessionLibrary:
         self._trash = self.folder / TRASH
         self._index = Index(self.folder, cache)
 
-    def new_file(self, title: str) -> SessionFile:
+    def new_file(self, title: str, day: date | None = None) -> SessionFile:
         """A file that does not exist yet. The random end keeps two termchats from one name."""
         letters = unicodedata.normalize("NFKD", title[:200].casefold()).encode("ascii", "ignore")
         slug = "-".join(re.findall("[a-z0-9]+", letters.decode().replace("'", "")))
         if len(slug) > _SLUG_LENGTH:
             slug = slug[: _SLUG_LENGTH + 1].rsplit("-", 1)[0]
         while True:
-            name = "-".join(filter(None, (str(date.today()), slug, secrets.token_hex(2)))) + ".toml"
+            parts = (str(day or date.today()), slug, secrets.token_hex(2))
+            name = "-".join(filter(None, parts)) + ".toml"
             if not any(os.path.lexists(folder / name) for folder in (self.folder, self._trash)):
                 return SessionFile(self.folder / name)
 

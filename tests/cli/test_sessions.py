@@ -10,6 +10,7 @@ from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message
 from termchat.store.session_file import SessionFile
+from tests.store.importing.exports import claude
 
 HOSTILE = "Bonjour \x1b]0;title\x07 [bold] é"
 
@@ -126,3 +127,16 @@ def test_an_export_to_a_file_takes_its_format_from_the_name(tmp_path):
     assert (tmp_path / "a.html").read_text() == run("export", "french", "--format", "html").stdout
     run("export", "french", "-o", tmp_path / "a.txt", "--format", "json")
     assert json.loads((tmp_path / "a.txt").read_text())["title"] == "In French"
+
+
+def test_an_import_counts_what_it_brought_and_names_what_it_could_not(tmp_path):
+    (export := tmp_path / "conversations.json").write_text(json.dumps(claude()))
+    assert run("import", export).stdout.splitlines() == [
+        "Imported 2 new conversations (5 messages, 1 attachment), tagged #claude.",
+        "Not brought: 1 attachment",
+        "  Sign: pier.jpg (it is not in the export)",
+        "Not brought: 1 tool call",
+        "  Sign: web_search",
+    ]
+    again = json.loads(run("import", export, "--json").stdout)
+    assert (again["added"], again["unchanged"], len(again["not_brought"])) == (0, 2, 2)

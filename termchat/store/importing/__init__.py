@@ -1,0 +1,1 @@
+"""Brings in the conversations of other programs."""

@@ -1,0 +1,139 @@
+"""Tells by its content which program a file is from, and reads its conversations."""
+
+import json
+import os
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+import msgspec
+
+from termchat.core.errors import TermchatError
+from termchat.core.text import one_line
+from termchat.media.decoding import decode
+from termchat.media.reading import is_file
+from termchat.store.importing.archive import Archive, open_zip
+from termchat.store.importing.chatgpt import read_chatgpt
+from termchat.store.importing.claude import read_claude
+from termchat.store.importing.database import Database
+from termchat.store.importing.foreign import ForeignChat, Loss
+from termchat.store.importing.llm_logs import LlmLogs, is_llm
+from termchat.store.importing.oterm import is_oterm, read_oterm
+from termchat.store.summary import modified
+
+_TAKEN = "Give ChatGPT's or Claude's export, llm's logs.db or oterm's store.db."
+_DATABASES = ("logs.db", "store.db")
+_SPACE = re.compile(r"\s*")
+_MAX_STRANGERS = 1000
+
+
+def read_source(path: Path) -> Iterator[ForeignChat | Loss]:
+    """Each conversation, or why it cannot be read. A file that is damaged gives none at all."""
+    if os.path.isdir(path):  # noqa: PTH112 (false, not an error, for a name that is too long)
+        if database := next(filter(is_file, (path / name for name in _DATABASES)), None):
+            yield from _read_database(database)
+        else:
+            yield from _read_export(path, Archive.of_folder(path))
+    elif (start := _first_bytes(path)).startswith(b"SQLite format 3\0"):
+        yield from _read_database(path)
+    elif start.startswith(b"PK"):
+        with open_zip(path) as archive:
+            yield from _read_export(path, archive)
+    else:
+        yield from _read_export(path, Archive.of_folder(path.parent, only=path))
+
+
+def _first_bytes(path: Path) -> bytes:
+    """Empty for what is no readable file, which reading it whole will explain."""
+    with suppress(OSError):
+        if is_file(path):
+            with path.open("rb") as file:
+                return file.read(16)
+    return b""
+
+
+def _read_database(path: Path) -> Iterator[ForeignChat]:
+    try:
+        with closing(Database(path)) as database:
+            database.begin()
+            if is_llm(database):
+                yield from LlmLogs(database).chats()
+            elif is_oterm(database):
+                yield from read_oterm(database, modified(path))
+            else:
+                raise TermchatError("session", f"{path} is some other database. {_TAKEN}")
+    except sqlite3.Error as error:
+        way_out = "Close the program that uses it, or import a backup."
+        raise TermchatError("session", f"Cannot read {path}: {error}. {way_out}") from None
+
+
+def _read_export(path: Path, archive: Archive) -> Iterator[ForeignChat | Loss]:
+    if not (histories := archive.histories()):
+        problem = f"{path} holds no conversations.json. If there is another zip in it, give that."
+        raise TermchatError("session", f"{problem} {_TAKEN}")
+    for name, read in histories:  # one at a time, and so twice, rather than all in memory
+        _check(name, read())
+    for name, read in histories:
+        for number, item in enumerate(_items(name, read()), 1):
+            yield _conversation(item, number, archive)
+
+
+def _check(name: str, data: bytes) -> None:
+    found = strangers = 0
+    for item in _items(name, data):
+        found += _is_conversation(item)
+        strangers += not _is_conversation(item)
+        if strangers > _MAX_STRANGERS:
+            break
+    if strangers > (_MAX_STRANGERS if found else 0):
+        problem = f"{name} is JSON, but no list of conversations with mapping or chat_messages."
+        raise TermchatError("session", f"{problem} Give the export's zip or conversations.json.")
+
+
+def _is_conversation(item: object) -> bool:
+    return isinstance(item, dict) and ("mapping" in item or "chat_messages" in item)
+
+
+def _conversation(item: object, number: int, archive: Archive) -> ForeignChat | Loss:
+    keys = item if isinstance(item, dict) else {}
+    try:
+        return read_chatgpt(item, archive.find_file) if "mapping" in keys else read_claude(item)
+    except msgspec.ValidationError as error:
+        name = keys.get("title") or keys.get("name") or f"number {number}"
+        return Loss("conversation", one_line(str(name)), f"it is damaged: {error}")
+
+
+def _items(name: str, data: bytes) -> Iterator[object]:
+    """The values of a JSON list or of JSON Lines, one by one, which spares memory."""
+    text, decoder = decode(data).text, json.JSONDecoder(strict=False)
+    del data
+
+    def skip(position: int) -> int:
+        return _SPACE.match(text, position).end()  # type: ignore[union-attr]
+
+    at = skip(0)
+    if not text.startswith(("[", "{"), at):
+        raise TermchatError("session", f"{name} is not JSON, a zip or a database. {_TAKEN}")
+    listed = text[at] == "["
+    at = skip(at + listed)
+    try:
+        while not (text.startswith("]", at) if listed else at == len(text)):
+            item, at = decoder.raw_decode(text, at)
+            yield from _unwrapped(item)
+            at = skip(at)
+            at = skip(at + text.startswith(",", at))
+        if listed and skip(at + 1) < len(text):
+            raise json.JSONDecodeError("Extra data", text, at + 1)
+    except (ValueError, RecursionError) as error:
+        cause = error if isinstance(error, json.JSONDecodeError) else "a value is too long or deep"
+        problem = f"{name} is damaged or cut short ({cause})."
+        raise TermchatError("session", f"{problem} Download it again.") from None
+
+
+def _unwrapped(item: object) -> list[object]:
+    match item:
+        case {"conversations": list(items)}:
+            return items
+    return [item]
