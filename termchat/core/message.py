@@ -75,6 +75,10 @@ class ToolResultPart:
     text: str = ""
     error: bool = False
     """The call failed or was denied, and the text says why."""
+    seconds: float = 0.0
+    """How long the tool ran."""
+    cut: int = 0
+    """How many characters were taken out of the text, which says where."""
 
 
 Part = TextPart | ThinkingPart | Attachment | ReadingPart | ToolCallPart | ToolResultPart

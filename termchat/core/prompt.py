@@ -42,13 +42,18 @@ class Prompt:
 
 
 def pinned_among(messages: Sequence[Message]) -> list[Message]:
-    """A pinned reply brings the words of its question, since templates want a question first."""
+    """A pinned reply brings the words of its question, since templates want a question first.
+
+    It leaves its tool calls behind, with their results.
+    """
     kept: list[Message] = []
-    for index, message in enumerate(messages):
-        if message.pinned:
-            asked = messages[max(index - 1, 0)]
-            if message.role == "assistant" and asked.role == "user" and not asked.pinned:
+    asked: Message | None = None
+    for message in messages:
+        asked = message if message.role == "user" else asked
+        if message.pinned and message.role != "tool":
+            if asked and not asked.pinned:
                 words = asked.text or ", ".join(file.name for file in asked.attachments)
                 kept.append(asked.revised(text=words, attachments=(), readings=()))
-            kept.append(message)
+            kept.append(message.revised(tool_calls=()) if message.tool_calls else message)
+            asked = None
     return kept

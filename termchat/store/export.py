@@ -3,9 +3,10 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, time
 
+from termchat.core.calls import NOT_RUN, PairedCall, paired
 from termchat.core.conversation import Conversation
 from termchat.core.message import Attachment, Message
 from termchat.core.text import one_line
@@ -21,8 +22,8 @@ def to_markdown(conversation: Conversation) -> str:
     blocks = [f"# {_plain(title_of(conversation))}"]
     if conversation.system:
         blocks += ["## System", _closed(conversation.system)]
-    for message in conversation.branch():
-        blocks += filter(None, _blocks(message, conversation.model))
+    for message, calls in paired(conversation.branch()):
+        blocks += filter(None, _blocks(message, calls, conversation.model))
     return "\n\n".join(blocks) + "\n"
 
 
@@ -33,7 +34,7 @@ def to_json(conversation: Conversation) -> str:
     return json.dumps(_jsonable(table), indent=2, ensure_ascii=False) + "\n"
 
 
-def _blocks(message: Message, model: str) -> Iterator[str]:
+def _blocks(message: Message, calls: Iterable[PairedCall], model: str) -> Iterator[str]:
     model = message.model or model
     speaker = f"Assistant ({_plain(model)})" if model else "Assistant"
     yield "## You" if message.role == "user" else f"## {speaker}"
@@ -41,6 +42,13 @@ def _blocks(message: Message, model: str) -> Iterator[str]:
     if message.thinking:
         yield f"<details><summary>Thinking</summary>\n\n{_closed(message.thinking)}\n\n</details>"
     yield _closed(message.text)
+    for call, result in calls:
+        yield f"**Tool call:** {_plain(call.name)}\n\n{_fenced(call.arguments, 'json')}"
+        if result:
+            yield f"**Result{f' ({_plain(result.error)})' if result.error else ''}:**"
+            yield from (_fenced(result.text, "text"), *map(_link, result.attachments))
+        else:
+            yield f"*{NOT_RUN}*"
     if message.finish not in (None, "stop"):
         yield f"*Ended: {_plain(message.error or message.finish)}*"
 
@@ -57,6 +65,11 @@ def _link(attachment: Attachment) -> str:
 
 def _plain(text: str) -> str:
     return _PUNCTUATION.sub(r"\\\g<0>", one_line(text))
+
+
+def _fenced(text: str, language: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
 def _closed(text: str) -> str:

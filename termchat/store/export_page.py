@@ -17,6 +17,7 @@ from pygments.formatters.html import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
+from termchat.core.calls import NOT_RUN, PairedCall, paired
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, ImagePart, Message
@@ -70,12 +71,14 @@ def to_html(conversation: Conversation, folder: Path) -> str:
         parts.append(f"<small>{_text(shown_tags(conversation.tags))}</small>")
     if conversation.system:
         parts.append(_folded("System prompt", conversation.system))
-    for message in conversation.branch():
-        parts += _article(message, conversation.model, folder, markdown)
+    for message, calls in paired(conversation.branch()):
+        parts += _article(message, calls, conversation.model, folder, markdown)
     return "\n".join(parts) + "\n"
 
 
-def _article(message: Message, model: str, folder: Path, markdown: MarkdownIt) -> Iterator[str]:
+def _article(
+    message: Message, calls: Sequence[PairedCall], model: str, folder: Path, markdown: MarkdownIt
+) -> Iterator[str]:
     is_reply = message.role == "assistant"
     # Without a model's folder, which would name the user to whoever gets the page.
     name = re.split(r"[/\\]", message.model or model)[-1] or "Assistant"
@@ -86,6 +89,11 @@ def _article(message: Message, model: str, folder: Path, markdown: MarkdownIt) -
     if message.thinking:
         yield _folded("Thinking", message.thinking)
     yield _formatted(message.text, markdown) if is_reply else _plain(message.text)
+    for each in calls:
+        title = each.call.name + (f" ({each.error})" if each.error else "")
+        result = each.result or Message.of("tool", NOT_RUN)
+        yield _folded(_text(one_line(title)), f"{each.call.arguments}\n\n{result.text}")
+        yield from (_attachment(item, folder) for item in result.attachments)
     if message.finish not in (None, "stop"):
         yield f'<p class="ending">Ended: {_text(message.error or message.finish)}</p>'
     yield "</article>"

@@ -14,7 +14,7 @@ from termchat.store.message_identity import Messages, match_by_birth, match_edit
 from termchat.store.session_writer import rounded
 
 _DETAILS = (row.name for row in fields(Message) if row.name not in ("id", "parent", "parts"))
-_CONTENT = ("text", "thinking", "attachments", "readings", *_DETAILS)
+_CONTENT = ("text", "thinking", "attachments", "readings", "tool_calls", "tool_result", *_DETAILS)
 _SETTINGS = ("title", "created", "model", "system", "think", "pinned")
 _TABLES = ("sampling", "extra")
 _Settings = dict[str | tuple[str, str], Any]
@@ -137,7 +137,10 @@ class _TreeMerge:
             live
             for live, old in missing.items()
             if not _changes(old, self._ours[live])
-            and (old.id in seen or not (old.text or old.thinking or old.attachments))
+            and (
+                old.id in seen
+                or not (old.text or old.thinking or old.attachments or old.tool_calls)
+            )
         }
         for live in deleted - _with_ancestors(self.result, self.result.keys() - deleted):
             del self.result[live]
@@ -194,6 +197,10 @@ def _ancestor(our: Message, their: Message) -> Message:
 
 def _is_earlier(their: Message, old: Message) -> bool:
     """Whether theirs is a reply that had yet to grow, rather than one that a person cut short."""
+    if their.role == "tool":  # its text is replaced when the call ends
+        return their.error == "interrupted" != old.error
+    if their.finish == "interrupted" and len(their.tool_calls) < len(old.tool_calls):
+        return _extends(old, their)
     if _extends(their, old) or not _extends(old, their):
         return False
     unfinished = (

@@ -32,6 +32,7 @@ from termchat.store.labels import take_labels
 from termchat.store.readings import parse_readings
 from termchat.store.session_writer import FORMAT
 from termchat.store.toml_file import parse_toml
+from termchat.store.tool_calls import with_tool_keys
 
 _IMAGE_SUFFIX = re.compile(r"(?i)\.(jpe?g|png|webp|gif|bmp|tiff?|hei[cf]|avif)")
 _MAX_INTEGER = 2**63 - 1
@@ -157,7 +158,11 @@ def _tree(top: Entry, tables: list[Any], head: int | None) -> tuple[dict[int, Me
     for index, (item, message_id) in enumerate(zip(items, ids, strict=True)):
         if appended and index == numbered and head:
             above = head
-        messages[message_id] = _message(*item, message_id, above)
+        message = _message(*item, message_id, above)
+        if message.extra or message.role == "tool":
+            answered = any(keys.role == "tool" for _, keys, _ in items[index + 1 : index + 2])
+            message = with_tool_keys(item[0], message, answered=answered)
+        messages[message_id] = message
         above = message_id
     _check_parents(messages, top)
     if head is None or appended:

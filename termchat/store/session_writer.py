@@ -9,6 +9,7 @@ from termchat.core.conversation import Conversation
 from termchat.core.message import ROOT, Attachment, DocumentPart, Message, TextPart, Timings
 from termchat.core.text import valid_unicode
 from termchat.store.readings import reading_table
+from termchat.store.tool_calls import tool_keys
 
 FORMAT = 2
 """The newest. A file says so only if it has to."""
@@ -23,8 +24,10 @@ def format_of(conversation: Conversation) -> int:
 def _needs_format_2(message: Message) -> bool:
     if message.pinned or message.summary:
         return True
-    if not message.parts or type(message.parts[0]) is TextPart:  # as most are; each save asks
-        return False
+    if not message.parts or type(message.parts[0]) is type(message.parts[-1]) is TextPart:
+        return False  # as most are; each save asks
+    if message.tool_calls or message.tool_result:
+        return True
     return any(reading.mode != "whole" for reading in message.readings) or any(
         document.readable for document in message.documents
     )
@@ -69,7 +72,7 @@ def message_table(message: Message) -> dict[str, Any]:
         "summary_so_far": message.summary or None,
         "documents_read": [reading_table(reading) for reading in message.readings] or None,
     }
-    return _with_extra(table, message.extra)
+    return _with_extra(table | tool_keys(message), message.extra)
 
 
 def attachment_table(attachment: Attachment) -> dict[str, Any]:

@@ -213,7 +213,7 @@ def test_a_date_is_read_in_any_clear_form(text):
         ("id = 3", "id = 2", ", message 3: id 2 is a duplicate of message 2's"),
         ("id = 1", "id = 0", ", message 1: id must be a whole number of at least 1"),
         ("head = 2", "head = 9", ": head is 9, but no message has that id"),
-        ('"user"', '"usr"', ", message 1: role must be one of assistant, user, not 'usr'"),
+        ('"user"', '"usr"', ", message 1: role must be one of assistant, tool, user, not"),
         ('"user"', '"System"', ", message 1: role cannot be system"),
         ('text = "It is"', "", ", message 3: text is missing"),
         ('"It is"', "1.10", ", message 3: text must be text in quotes"),
