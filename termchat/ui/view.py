@@ -128,7 +128,7 @@ class ChatView(Screen[None]):
         """Scroll to what a search found, and mark it until Escape or the next message."""
         if self._find_bar:
             self._find_bar.close()
-        self.transcript.highlight(max(words, key=len))
+        self.transcript.highlight(*words)
         self.transcript.reveal(message_id)
         self.set_focus(self.composer)
 
@@ -144,7 +144,7 @@ class ChatView(Screen[None]):
         """Close what is open and return to the composer. False if there was nothing to leave."""
         away = self.focused is not self.composer
         self.set_focus(self.composer)
-        self.transcript.highlight("")
+        self.transcript.highlight()
         if self._find_bar and self._find_bar.display:
             self._find_bar.close()
         elif self.sampling and self.sampling.display:
@@ -171,7 +171,7 @@ class ChatView(Screen[None]):
         if branch.fresh and self._find_bar:
             self._find_bar.close()
         if not (self._find_bar and self._find_bar.display):
-            self.transcript.highlight("")
+            self.transcript.highlight()
         if branch.fresh or not branch.messages:
             self.set_focus(self.composer)
 

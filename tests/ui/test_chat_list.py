@@ -56,3 +56,15 @@ async def test_the_list_pins_tags_and_filters_by_tag(launch, folders):
         await user.sees("Nothing matches.")
     chat = SessionFile(old).read()
     assert (chat.pinned, chat.tags) == (True, ())
+
+
+async def test_the_open_chat_is_pinned_and_tagged_beside_another_writers_tags(launch, folders):
+    path = save(folders, "Open")
+    async with launch(path) as user:
+        user.state.workspace.library.edit(path, lambda chat: chat.retag(["theirs"]))
+        await user.enter("/tag ours")
+        await user.sees("Tagged #theirs #ours.")
+        await user.enter("/pin")
+        await user.sees("Pinned")
+    chat = SessionFile(path).read()
+    assert (chat.pinned, chat.tags) == (True, ("theirs", "ours"))

@@ -138,9 +138,10 @@ class Transcript(Canvas, can_focus=True):
             self._viewport.bring_in(*self._extent(self._cursor))
         self._redraw()
 
-    def highlight(self, text: str) -> None:
-        """Mark where `text` occurs, in any letter case. An empty text clears the marks."""
-        self._pattern = re.compile(re.escape(printable(text)), re.IGNORECASE) if text else None
+    def highlight(self, *texts: str) -> None:
+        """Mark where the texts occur, in any letter case. With none, clear the marks."""
+        either = "|".join(re.escape(printable(text)) for text in texts if text)
+        self._pattern = re.compile(either, re.IGNORECASE) if either else None
         self._redraw()
 
     def reveal(self, message_id: int) -> None:
