@@ -25,10 +25,13 @@ def open_app(params: dict[str, Any]) -> int:
 
     workspace = Workspace(flags_from(params))
     interrupted = CrashRecovery(workspace.folders.state).interrupted_session()
+    if workspace.flags.persona:  # which would replace that conversation's settings unasked
+        interrupted = None
     try:
         state, problems = AppState(workspace, session_from(params, workspace) or interrupted), []
     except TermchatError as error:
         state, problems = AppState(workspace), [error.message]
+    state.chat.session.adopt(workspace.flags.persona)
     with protected_terminal(workspace.folders.logs):
         app = TermchatApp(state, params["attach"], problems)
         try:

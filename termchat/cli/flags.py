@@ -13,6 +13,8 @@ from termchat.core.parameters import Parameter, Table, Value
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import valid_unicode
 from termchat.runtime.workspace import Flags, Workspace
+from termchat.store.personas import PersonaLibrary
+from termchat.system.folders import Folders
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _Decorator = Callable[[Any], Any]
@@ -77,6 +79,12 @@ def chat_flags(command: _F) -> _F:
             help="An image or document.",
         ),
         click.option("--system", metavar="TEXT", help="The system prompt."),
+        click.option(
+            "--persona",
+            metavar="NAME",
+            shell_complete=_complete_persona,
+            help="A saved system prompt, with its model and sampling.",
+        ),
         click.option("--think/--no-think", default=None, help="Switch a model's thinking."),
         click.option("--remote", metavar="URL", help="Use an OpenAI-compatible server."),
         click.option("--sessions", type=_PATH, metavar="DIR", help="Keep conversations here."),
@@ -89,9 +97,10 @@ def flags_from(params: dict[str, Any]) -> Flags:
     def given(table: Table) -> dict[str, Value]:
         return {name: params[name] for name in table if params.get(name) is not None}
 
-    system = params.get("system")
+    system, name = params.get("system"), params.get("persona")
+    persona = PersonaLibrary(Folders.locate().personas).load(name) if name else None
     return Flags(
-        model=params["model"] or "",
+        model=params["model"] or (persona.model if persona else ""),
         mmproj=params["mmproj"] and params["mmproj"].expanduser().absolute(),
         loading=given(LOADING),
         sampling=given(SAMPLING),
@@ -101,6 +110,7 @@ def flags_from(params: dict[str, Any]) -> Flags:
         sessions=params.get("sessions")
         or click.get_current_context().find_root().params.get("sessions"),
         cache=not params["no_cache"],
+        persona=persona,
     )
 
 
@@ -165,6 +175,11 @@ def _read(path: Path) -> str:
 
 def _complete_model(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
     return [e.name for e in Workspace(Flags()).catalog.entries() if typed.lower() in e.name.lower()]
+
+
+def _complete_persona(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
+    names = PersonaLibrary(Folders.locate().personas).files()
+    return [name for name in names if name.lower().startswith(typed.lower())]
 
 
 def _complete_session(_: click.Context, __: click.Parameter, typed: str) -> list[str]:

@@ -32,6 +32,10 @@ class Conversation:
     extra: dict[str, Any] = field(default_factory=dict)
     pinned: bool = False
     tags: tuple[str, ...] = ()
+    persona: str = ""
+    """The name of the one that its settings were copied from."""
+    tools: tuple[str, ...] = ()
+    """The toolsets that it asks for. That grants nothing by itself."""
     highest_removed: int = field(default=0, compare=False)
     """No id is used twice while the conversation is open, so whatever holds one stays right."""
 

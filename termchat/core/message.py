@@ -131,6 +131,8 @@ class Message:
     """A note that the model reads in place of this message and all before it."""
     extra: Mapping[str, Any] = field(default_factory=dict)
     """Keys that this version does not know, kept for the next save."""
+    pasted: tuple[tuple[int, int], ...] = ()
+    """The start and end of each long paste within its text, which the app shows folded."""
 
     @classmethod
     def of(
@@ -158,6 +160,11 @@ class Message:
     @property
     def thinking(self) -> str:
         return "".join([part.text for part in self.parts if type(part) is ThinkingPart])
+
+    @property
+    def folded(self) -> str:
+        """What the app shows of it only on request: its thinking, and its long pastes."""
+        return "\n".join(filter(None, [self.thinking, *(self.text[a:z] for a, z in self.pasted)]))
 
     @property
     def attachments(self) -> tuple[Attachment, ...]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from termchat.core.message import FinishReason, Message
+from termchat.core.persona import Persona
 from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
 from termchat.runtime.events import SessionEvent, TurnObserver
@@ -54,6 +55,12 @@ class Session:
 
     def use(self, model: ModelHandle | None) -> None:
         self.model, self.settings.model = model, model.resolved if model else None
+
+    def adopt(self, persona: Persona | None) -> None:
+        """Give a resumed conversation the persona that was named with it, if there was one."""
+        if persona and self.saver.file:
+            self.settings.adopt(persona)
+            self.apply_settings()
 
     def prompt(self, last: int, *unsent: Message, continued: int = 0) -> Prompt:
         """The branch up to `last`, without the replies that never got to an answer.

@@ -6,6 +6,7 @@ from typing import Self
 
 from termchat.core.conversation import Conversation, now
 from termchat.core.parameters import Overrides, Value, layered
+from termchat.core.persona import Persona
 from termchat.core.sampling import Sampling
 from termchat.runtime.model_resolver import ResolvedModel
 from termchat.runtime.workspace import Flags
@@ -19,15 +20,29 @@ class Overlay:
     system: str | None = None
     think: bool | None = None
     sampling: dict[str, Value] = field(default_factory=dict)
+    persona: Persona | None = None
+    """What a new conversation starts from, beneath the rest."""
 
     @classmethod
     def of(cls, flags: Flags) -> Self:
-        return cls(flags.system, flags.think, dict(flags.sampling))
+        return cls(flags.system, flags.think, dict(flags.sampling), flags.persona)
 
     def new_conversation(self) -> Conversation:
+        persona = self.persona or Persona()
         return Conversation(
-            created=now(), system=self.system, think=self.think, sampling=dict(self.sampling)
+            created=now(),
+            system=persona.system if self.system is None else self.system,
+            think=persona.think if self.think is None else self.think,
+            sampling=layered(persona.sampling, self.sampling),
+            persona=persona.name,
+            tools=persona.tools,
         )
+
+    def yield_to(self, persona: Persona) -> None:
+        """A persona that is chosen later outranks the flags, in what it sets."""
+        self.system = self.system if persona.system is None else None
+        self.think = self.think if persona.think is None else None
+        self.sampling = {k: v for k, v in self.sampling.items() if k not in persona.sampling}
 
 
 @dataclass
@@ -86,6 +101,21 @@ class SettingsResolver:
 
     def set_think(self, think: bool | None) -> None:
         self.conversation.think, self.overlay.think = think, None
+
+    def adopt(self, persona: Persona) -> None:
+        """Put a copy of a persona's settings in place of the conversation's own."""
+        top = self.conversation
+        self._pin("system", top.system or "")
+        self._pin("sampling", dict(top.sampling))
+        top.system, top.think, top.sampling = persona.system, persona.think, dict(persona.sampling)
+        top.persona, top.tools = persona.name, persona.tools
+
+    def as_persona(self, name: str) -> Persona:
+        """The settings in force. Of the sampling, it has only what the user has changed."""
+        top, model = self.conversation, self.model.spec.name if self.model else ""
+        chosen = top.system is not None or self.overlay.system is not None
+        system = self.system if self.system or chosen else None
+        return Persona(name, system, model, self.think, top.tools, self._own)
 
     @property
     def _own(self) -> Overrides:

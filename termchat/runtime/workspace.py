@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from termchat.core.parameters import Overrides
+from termchat.core.persona import Persona
 from termchat.store.config import load_config
 from termchat.store.library import SessionLibrary
+from termchat.store.personas import PersonaLibrary
 from termchat.store.state import StateFile
 from termchat.system.cache import Cache
 from termchat.system.folders import Folders
@@ -30,6 +32,8 @@ class Flags:
     """A URL, or the name of a remote in the config."""
     sessions: Path | None = None
     cache: bool = True
+    persona: Persona | None = None
+    """The other flags outrank it."""
 
 
 class Workspace:
@@ -42,6 +46,7 @@ class Workspace:
         self.cache = Cache(self.folders.cache if flags.cache else None, self.config.cache_limit)
         self.state = StateFile(self.folders.state)
         self.library = SessionLibrary(self.folders, self.cache)
+        self.personas = PersonaLibrary(self.folders.personas)
 
     @cached_property
     def catalog(self) -> "Catalog":

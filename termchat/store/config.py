@@ -37,6 +37,8 @@ class Config:
     system: str = ""
     think: bool | None = None
     theme: str = ""
+    notify: bool = True
+    """Whether the end of a long reply is announced to a user who is in another window."""
     model_folders: tuple[Path, ...] = ()
     cache_limit: int = DEFAULT_LIMIT
     """In bytes."""
@@ -59,6 +61,7 @@ class _ConfigKeys(Shape):
     system: str = ""
     think: bool | None = None
     theme: str = ""
+    notify: bool = True
     model_folders: list[str] = []
     cache_gb: Annotated[float, Meta(ge=0, le=10**6)] = DEFAULT_LIMIT / 10**9
     sampling: Any = {}
@@ -85,6 +88,7 @@ def load_config(path: Path) -> Config:
         system=keys.system,
         think=keys.think,
         theme=keys.theme.strip(),
+        notify=keys.notify,
         model_folders=tuple(typed_path(text, path.parent) for text in keys.model_folders),
         cache_limit=round(keys.cache_gb * 10**9),
         sampling=top.child(keys.sampling, "sampling").settings(SAMPLING),

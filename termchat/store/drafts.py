@@ -10,6 +10,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.message import Message
 from termchat.media.reading import is_file
 from termchat.store.entry import Shape
+from termchat.store.pasted import pasted_key, take_pasted
 from termchat.store.session_reader import parse_attachments
 from termchat.store.session_writer import attachment_table, to_toml
 from termchat.store.toml_file import read_entry
@@ -36,8 +37,10 @@ class Drafts:
             return Message()
         try:
             entry = read_entry(path, "session")
-            keys = entry.read(_DraftKeys, {})
-            return Message.of("user", keys.text, parse_attachments(entry, keys.attachments))
+            extra: dict[str, Any] = {}
+            keys = entry.read(_DraftKeys, extra)
+            attachments = parse_attachments(entry, keys.attachments)
+            return Message.of("user", keys.text, attachments, pasted=take_pasted(extra, keys.text))
         except TermchatError as error:
             log.warning("%s", error)
             with suppress(OSError):
@@ -49,7 +52,8 @@ class Drafts:
         path = self._path(owner)
         if not draft.is_blank:
             attachments = [attachment_table(item) for item in draft.attachments] or None
-            write_atomically(path, to_toml({"text": draft.text, "attachments": attachments}))
+            table = {"text": draft.text, "attachments": attachments} | pasted_key(draft)
+            write_atomically(path, to_toml(table))
         elif is_file(path):
             try:
                 path.unlink(missing_ok=True)

@@ -15,7 +15,7 @@ from termchat.store.session_writer import rounded
 
 _DETAILS = (row.name for row in fields(Message) if row.name not in ("id", "parent", "parts"))
 _CONTENT = ("text", "thinking", "attachments", "readings", "tool_calls", "tool_result", *_DETAILS)
-_SETTINGS = ("title", "created", "model", "system", "think", "pinned")
+_SETTINGS = ("title", "created", "model", "system", "think", "pinned", "persona", "tools")
 _TABLES = ("sampling", "extra")
 _Settings = dict[str | tuple[str, str], Any]
 

@@ -29,6 +29,8 @@ from termchat.core.text import normal_key, one_line
 from termchat.store.dates import parse_date
 from termchat.store.entry import Entry, Shape, listed
 from termchat.store.labels import take_labels
+from termchat.store.pasted import take_pasted
+from termchat.store.persona_keys import take_persona
 from termchat.store.readings import parse_readings
 from termchat.store.session_writer import FORMAT
 from termchat.store.toml_file import parse_toml
@@ -127,6 +129,7 @@ def parse_session(data: bytes, path: Path) -> Conversation:
         messages=messages,
         extra=extra,
         **take_labels(extra),
+        **take_persona(extra),
     )
 
 
@@ -241,6 +244,7 @@ def _message(
         timings=None if timings is None else Timings(*figures("timings", timings, _TimingKeys)),
         system=keys.system,
         sampling=_sampling(entry, keys.sampling, extra),
+        pasted=take_pasted(extra, keys.text),
         dropped=keys.dropped_messages,
         pinned=keys.keep_in_view,
         summary=keys.summary_so_far,

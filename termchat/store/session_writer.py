@@ -8,6 +8,7 @@ import tomli_w
 from termchat.core.conversation import Conversation
 from termchat.core.message import ROOT, Attachment, DocumentPart, Message, TextPart, Timings
 from termchat.core.text import valid_unicode
+from termchat.store.pasted import pasted_key
 from termchat.store.readings import reading_table
 from termchat.store.tool_calls import tool_keys
 
@@ -46,6 +47,7 @@ def header_table(conversation: Conversation) -> dict[str, Any]:
         "sampling": conversation.sampling or None,
     }
     labels = {"pinned": conversation.pinned, "tags": list(conversation.tags)}
+    labels |= {"persona": conversation.persona, "tools": list(conversation.tools)}
     return _with_extra(table, conversation.extra) | {k: v for k, v in labels.items() if v}
 
 
@@ -72,7 +74,7 @@ def message_table(message: Message) -> dict[str, Any]:
         "summary_so_far": message.summary or None,
         "documents_read": [reading_table(reading) for reading in message.readings] or None,
     }
-    return _with_extra(table | tool_keys(message), message.extra)
+    return _with_extra(table | tool_keys(message), message.extra) | pasted_key(message)
 
 
 def attachment_table(attachment: Attachment) -> dict[str, Any]:

@@ -28,6 +28,10 @@ class Folders:
     def themes(self) -> Path:
         return self.config / "themes"
 
+    @property
+    def personas(self) -> Path:
+        return self.config / "personas"
+
     @classmethod
     def locate(cls, sessions: Path | None = None) -> "Folders":
         """Under `TERMCHAT_HOME` if that is set, else in the platform's usual places."""

@@ -14,6 +14,9 @@ _STDERR = 2
 # Leaves the alternate screen, shows the cursor, and turns off mouse, focus, paste and kitty keys.
 _RESET = b"\x1b[<u\x1b[?1000l\x1b[?1003l\x1b[?1006l\x1b[?1015l\x1b[?1004l\x1b[?2004l\x1b[?2048l"
 _RESET += b"\x1b[?7h\x1b[0m\x1b[?1049l\x1b[?25h"
+_SAVE_TITLE = b"\x1b[22;0t"
+# A terminal that cannot save its title is left with an empty one, and so shows its default.
+_RESTORE_TITLE = b"\x1b]2;\x07\x1b[23;0t"
 
 
 @contextmanager
@@ -26,7 +29,7 @@ def protected_terminal(logs: Path) -> Iterator[None]:
     os.dup2(log, _STDERR)
     os.close(log)
     try:
-        with _restored_on_crash(screen, logs):
+        with _title_restored(screen), _restored_on_crash(screen, logs):
             yield
     finally:
         os.dup2(screen, _STDERR)
@@ -43,6 +46,16 @@ def stderr_on_screen() -> Iterator[None]:
     finally:
         os.dup2(log, _STDERR)
         os.close(log)
+
+
+@contextmanager
+def _title_restored(screen: int) -> Iterator[None]:
+    os.write(screen, _SAVE_TITLE)
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # the window may have been closed
+            os.write(screen, _RESTORE_TITLE)
 
 
 @contextmanager
@@ -63,7 +76,7 @@ def _restored_on_crash(screen: int, logs: Path) -> Iterator[None]:
         libc.signal(number, None)
         with suppress(OSError, termios.error):
             termios.tcsetattr(screen, termios.TCSAFLUSH, settings)
-            os.write(screen, _RESET + os.fsencode(farewell))
+            os.write(screen, _RESET + _RESTORE_TITLE + os.fsencode(farewell))
         os.kill(os.getpid(), number)
 
     handler = ctypes.CFUNCTYPE(None, ctypes.c_int)(last_act)
