@@ -119,7 +119,7 @@ def export(session: str, form: str | None, output: Path | None, **_: object) -> 
         _print(write_export(conversation, path.parent, output, form) + "\n")
         return
     _print(export_text(conversation, path.parent, form))
-    if form != "html" and exported_attachments(conversation, form):
+    if sys.stderr.isatty() and form != "html" and exported_attachments(conversation, form):
         note = f"Its links to attachments start from {path.parent}. -o FILE takes them along."
         click.echo(printable(note), err=True)
 

@@ -3,7 +3,7 @@
 # ruff: noqa: PTH100, PTH110, PTH111, PTH113
 # Unlike pathlib, os.path raises nothing for a name that is too long, or an unknown `~user`.
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from os.path import abspath, exists, expanduser, isfile, realpath
@@ -33,6 +33,8 @@ class ModelEntry:
     """`termchat`, `folder`, `file`, or the name of the program that keeps it."""
     header: Header
     projector: Header | None = None
+    former_name: str = ""
+    """What the first release listed it as, if that differs."""
 
     @property
     def size(self) -> int:
@@ -112,18 +114,28 @@ class Catalog:
             ) from error
 
     def _candidates(self) -> Iterator[ModelFile]:
-        """Lazily, each file once and under a name of its own."""
+        """Lazily, each file once and under a name of its own.
+
+        Those that the first release named otherwise come last, so none takes a name from another.
+        """
         seen: set[object] = set()
         names: set[str] = set()
+        renamed = []
         for location in self._locations():
             for found in location.candidates():
                 identity = _identity(found.path)
                 if identity not in seen:
                     seen.add(identity)
-                    choices = (found.name, f"{found.name} ({found.source})", str(found.path))
-                    name = next((n for n in choices if n not in names), str(found.path))
-                    names.add(name)
-                    yield replace(found, name=name)
+                    plain = found.file_stem or found.name
+                    name = _claim(names, found, plain, f"{plain} ({found.source})")
+                    if found.file_stem or name == str(found.path):
+                        renamed.append(replace(found, former_name=name))
+                    else:
+                        yield replace(found, name=name)
+        for found in renamed:
+            places = (found.source, *(parent.name for parent in found.path.parents if parent.name))
+            choices = [f"{found.name} ({place})" for place in places]
+            yield replace(found, name=_claim(names, found, found.name, *choices))
 
     def _locate(self, name: str, headers: HeaderCache) -> ModelFile:
         path = Path(abspath(expanduser(name)))
@@ -131,17 +143,19 @@ class Catalog:
             return self._at(path)
         listed = []
         for candidate in self._candidates():
-            if candidate.name == name:
+            if name in (candidate.name, candidate.former_name or candidate.name):
                 return candidate
             listed.append(candidate)
         # A link or tag that was merged into another entry still answers to its own name.
         merged = (
-            c for location in self._locations() for c in location.candidates() if c.name == name
+            c
+            for place in self._locations()
+            for c in place.candidates()
+            if name in (c.name, c.file_stem or c.name)
         )
         if alias := next(merged, None):
             return alias
-        match = best_match(name, listed, lambda candidate: _is_chat(candidate, headers))
-        if match:
+        if match := _best_match(name, listed, lambda candidate: _is_chat(candidate, headers)):
             return match
         if name.strip() and exists(path):
             return loose_file(path)  # reading it will say what it is instead of a model
@@ -172,7 +186,32 @@ def _entry(candidate: ModelFile, headers: HeaderCache, problems: list[str]) -> M
             problems.append(error.message)
     mmproj = pair(candidate, header, projectors)
     projector = projectors[mmproj] if mmproj else None
-    return ModelEntry(candidate.name, candidate.path, mmproj, candidate.source, header, projector)
+    name, former = candidate.name, candidate.former_name
+    return ModelEntry(name, candidate.path, mmproj, candidate.source, header, projector, former)
+
+
+def _claim(taken: set[str], found: ModelFile, *choices: str) -> str:
+    """The first name that is free, or else the file's path."""
+    name = next((choice for choice in choices if choice not in taken), str(found.path))
+    taken.add(name)
+    return name
+
+
+def _best_match(
+    name: str, listed: list[ModelFile], usable: Callable[[ModelFile], bool]
+) -> ModelFile | None:
+    """A part of a name that meant one model to the first release still means that one."""
+    by_former_name = {model.former_name or model.name: model for model in listed}
+    as_before = [replace(model, name=former) for former, model in by_former_name.items()]
+    if not any(name.strip().casefold() in _whole_names(model) for model in listed):
+        with suppress(TermchatError):
+            if match := best_match(name, as_before, usable):
+                return by_former_name[match.name]
+    return best_match(name, listed, usable)
+
+
+def _whole_names(model: ModelFile) -> tuple[str, str]:
+    return model.name.casefold(), model.name.casefold().rpartition(":")[0]
 
 
 def _identity(path: Path) -> object:

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,10 @@ class ModelFile:
     """Whether no different model lies beside it, so that a nameless projector must be its own."""
     bundled: bool = False
     """Whether the projectors were published with it, whatever their names."""
+    file_stem: str = ""
+    """Set where the name comes from the folders, since the file's own says too little."""
+    former_name: str = ""
+    """What the first release listed it as, if that differs. Sessions and settings may hold it."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +129,22 @@ def _tree(root: Path, source: str, repo_of: Callable[[Path], str]) -> Iterator[M
 
 
 def _plain(location: Location) -> Iterator[ModelFile]:
-    return _tree(location.root, location.source, lambda _: "")
+    for found in _tree(location.root, location.source, lambda _: ""):
+        name = _name_from_folders(location.root, found.path)
+        yield replace(found, name=name, file_stem=found.name) if name else found
+
+
+def _name_from_folders(root: Path, path: Path) -> str:
+    """For a file that another termchat keeps, or one with a name such as `ggml-model-f16.gguf`."""
+    folder, label = path.parent.name, quantisations.named_in(filenames.stem(path.name))
+    per_quantisation = bool(folder) and quantisations.named_in(folder) == folder.upper()
+    for models in (root / "models", root):  # its home may have been named, or its models folder
+        if per_quantisation and (target := InstallTarget.holding(models, path)):
+            return target.name
+    if filenames.family(path.name):
+        return ""
+    model, label = (path.parent.parent.name, folder) if per_quantisation else (folder, label)
+    return f"{model}:{label}" if model and label else model
 
 
 def _own(location: Location) -> Iterator[ModelFile]:

@@ -1,8 +1,9 @@
 """Turns a model's name into what an engine needs to load it."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
 
 from termchat.core.errors import TermchatError
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from termchat.models.catalog import ModelEntry
     from termchat.models.fit import Fit, FreeMemory, Verdict
 
+_T = TypeVar("_T")
 _RECENT_MODELS = 50
 
 
@@ -40,6 +42,8 @@ class ModelResolver:
         self._flags, self._config = workspace.flags, workspace.config
         self._mmproj_for = ""  # --mmproj belongs to the first model chosen, not to later ones
         self._chosen_options: dict[str, dict[str, Value]] = {}
+        self._former_names: dict[str, str] = {}
+        """Under which the config and the state may hold the settings of a model."""
         self._flagged_remote = flagged = self._remote_of(self._flags.remote)
         self.remotes = {**self._config.remotes, **({flagged.name: flagged} if flagged else {})}
         """Only those that the user has named, so a session file can never add an address."""
@@ -61,6 +65,7 @@ class ModelResolver:
                 f"{name} runs on a remote that you have not named. "
                 "To use it, give its address with --remote, or add it to the config.",
             ) from error
+        self._note_former_name(entry)
         if self._flags.mmproj and self._mmproj_for in ("", entry.name):
             self._mmproj_for = entry.name
             entry = replace(entry, mmproj=self._flags.mmproj)
@@ -96,8 +101,8 @@ class ModelResolver:
         self._workspace.state.update(to_front)
 
     def options(self, name: str, state: State | None = None) -> LoadOptions:
-        remembered = (state or self._workspace.state.read()).loading.get(name, {})
-        own = self._config.models.get(name)
+        remembered = self._entry_for(name, (state or self._workspace.state.read()).loading) or {}
+        own = self._entry_for(name, self._config.models)
         layers = (self._config.loading, own.loading if own else {}, remembered, self._flags.loading)
         return LoadOptions(**layered(*layers, self._chosen_options.get(name, {})))
 
@@ -107,18 +112,26 @@ class ModelResolver:
         """How a model would fit, with the options that it would be loaded with."""
         from termchat.models.fit import assess
 
+        self._note_former_name(entry)
         return assess(entry.header, entry.projector, self.options(entry.name, state), memory)
 
     def remember_option(self, model: str, name: str, value: Value | None) -> None:
         """Chosen in the app, it outranks a flag for the rest of this run. None forgets it."""
 
         def change(options: dict[str, dict[str, Value]]) -> None:
-            options.setdefault(model, {}).pop(name, None)
+            options.setdefault(model, dict(self._entry_for(model, options) or {})).pop(name, None)
             if value is not None:
                 options[model][name] = value
 
         change(self._chosen_options)
         self._workspace.state.update(lambda state: change(state.loading))
+
+    def _note_former_name(self, entry: "ModelEntry") -> None:
+        if entry.former_name:
+            self._former_names[entry.name] = entry.former_name
+
+    def _entry_for(self, name: str, by_model: Mapping[str, _T]) -> _T | None:
+        return by_model.get(name if name in by_model else self._former_names.get(name, name))
 
     def _remote_of(self, given: str) -> Remote | None:
         if not given or given in self._config.remotes:
@@ -134,7 +147,7 @@ class ModelResolver:
         )
 
     def _configured(self, spec: ModelSpec, entry: "ModelEntry | None") -> ResolvedModel:
-        own = self._config.models.get(spec.name)
+        own = self._entry_for(spec.name, self._config.models)
         return ResolvedModel(
             spec,
             entry.header.sampling if entry else {},

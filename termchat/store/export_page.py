@@ -79,6 +79,10 @@ def to_html(conversation: Conversation, folder: Path) -> str:
 def _article(
     message: Message, calls: Sequence[PairedCall], model: str, folder: Path, markdown: MarkdownIt
 ) -> Iterator[str]:
+    if message.role == "tool":
+        yield _folded("A tool's result", message.text)
+        yield from (_attachment(item, folder) for item in message.attachments)
+        return
     is_reply = message.role == "assistant"
     # Without a model's folder, which would name the user to whoever gets the page.
     name = re.split(r"[/\\]", message.model or model)[-1] or "Assistant"
@@ -94,6 +98,7 @@ def _article(
         result = each.result or Message.of("tool", NOT_RUN)
         yield _folded(_text(one_line(title)), f"{each.call.arguments}\n\n{result.text}")
         yield from (_attachment(item, folder) for item in result.attachments)
+    yield from (_folded(call.name, call.arguments) for call in message.tool_calls)
     if message.finish not in (None, "stop"):
         yield f'<p class="ending">Ended: {_text(message.error or message.finish)}</p>'
     yield "</article>"
@@ -136,7 +141,7 @@ def _plain(text: str) -> str:
 
 
 def _folded(title: str, text: str) -> str:
-    return f"<details><summary>{title}</summary>{_plain(text)}</details>"
+    return f"<details><summary>{_text(title)}</summary>{_plain(text)}</details>"
 
 
 def _formatted(text: str, markdown: MarkdownIt) -> str:

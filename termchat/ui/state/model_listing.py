@@ -41,10 +41,10 @@ def local_listing(workspace: Workspace, resolver: ModelResolver) -> ModelListing
     """The user's models, last used first, and then the starters that they lack."""
     state, memory, scan = workspace.state.read(), fit.free_memory(), workspace.catalog.scan()
     rank = {name: place for place, name in enumerate(state.recent_models)}
-    rows = [
-        local_row(entry, resolver, memory, state)
-        for entry in sorted(scan.entries, key=lambda entry: rank.get(entry.name, len(rank)))
-    ]
+    entries = sorted(
+        scan.entries, key=lambda e: rank.get(e.name, rank.get(e.former_name, len(rank)))
+    )
+    rows = [local_row(entry, resolver, memory, state) for entry in entries]
     best = None if rows else best_starter(memory)
     owned = {row.name.partition(":")[0] for row in rows}
     rows += [
