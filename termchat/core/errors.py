@@ -30,11 +30,8 @@ class ContextOverflowError(TermchatError):
     """The prompt does not fit, even without the messages that may be left out."""
 
     def __init__(self, needed: int, available: int) -> None:
-        super().__init__(
-            "context",
-            f"The message needs {needed:,} tokens, but the context holds {available:,}. "
-            "Shorten it, or enlarge the context (--ctx).",
-        )
+        self.problem = f"The message needs {needed:,} tokens, but the context holds {available:,}."
+        super().__init__("context", f"{self.problem} Shorten it.")
         self.needed = needed
 
 

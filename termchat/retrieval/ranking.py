@@ -22,7 +22,7 @@ _GRAMS_FOR_A_MATCH = 0.6
 _Scores = dict[tuple[int, int], float]
 
 
-class Hit(NamedTuple):
+class Ranked(NamedTuple):
     """A passage by the number of its document, and its own number in that."""
 
     document: int
@@ -35,7 +35,7 @@ def rank(
     question: str,
     earlier: str = "",
     check: Callable[[], object] = lambda: None,
-) -> list[Hit]:
+) -> list[Ranked]:
     """The best passages first; none if no word of the topic occurs. `check` may raise to stop.
 
     A follow-up may name its subject only in what was said `earlier`. So that raises the passages
@@ -47,7 +47,7 @@ def rank(
         for place, score in before.items():
             scores[place] += (scores[place] + best * _EARLIER_TOPIC) * score / best_before
     top = heapq.nlargest(_MOST_HITS, (scores or before).items(), key=lambda item: item[1])
-    return [Hit(*place, score) for place, score in top]
+    return [Ranked(*place, score) for place, score in top]
 
 
 def _scores(indexes: Sequence[PassageIndex], text: str, check: Callable[[], object]) -> _Scores:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from termchat.core.passages import Passage
 from termchat.retrieval.index import Extent, PassageIndex
 from termchat.retrieval.places import place_of
-from termchat.retrieval.ranking import Hit
+from termchat.retrieval.ranking import Ranked
 
 _USUAL_TOKENS = 1100
 _USUAL_CHARACTERS = 4400
@@ -37,10 +37,10 @@ class Budget(NamedTuple):
 
 
 def select(
-    indexes: Sequence[PassageIndex], hits: Sequence[Hit], costs: Sequence[int], budget: Budget
-) -> list[Hit]:
+    indexes: Sequence[PassageIndex], hits: Sequence[Ranked], costs: Sequence[int], budget: Budget
+) -> list[Ranked]:
     """The best that fit, given what each costs in tokens."""
-    chosen: list[Hit] = []
+    chosen: list[Ranked] = []
     tokens = characters = 0
     for hit, cost in zip(hits, costs, strict=True):
         if hit.score < hits[0].score * _WEAK:
@@ -54,7 +54,7 @@ def select(
     return chosen
 
 
-def passages_of(indexes: Sequence[PassageIndex], hits: Sequence[Hit]) -> list[Passage]:
+def passages_of(indexes: Sequence[PassageIndex], hits: Sequence[Ranked]) -> list[Passage]:
     """Best first. Those that follow one another in their document become one."""
     runs = sorted(_runs(indexes, hits), key=lambda run: -max(hit.score for hit in run))
     passages = []
@@ -67,8 +67,8 @@ def passages_of(indexes: Sequence[PassageIndex], hits: Sequence[Hit]) -> list[Pa
     return passages
 
 
-def _runs(indexes: Sequence[PassageIndex], hits: Sequence[Hit]) -> Iterator[list[Hit]]:
-    run: list[Hit] = []
+def _runs(indexes: Sequence[PassageIndex], hits: Sequence[Ranked]) -> Iterator[list[Ranked]]:
+    run: list[Ranked] = []
     for hit in sorted(hits):
         follows = run and run[-1][:2] == (hit.document, hit.passage - 1)
         if run and not (follows and indexes[hit.document].gap_after(hit.passage - 1) is not None):

@@ -7,6 +7,19 @@ from typing import Literal, Self
 from termchat.core import protocol as p
 from termchat.core.errors import TermchatError
 from termchat.core.message import FinishReason, Message
+from termchat.core.passages import ReadingPart
+
+
+@dataclass(frozen=True)
+class WorkProgress:
+    """How far the work on documents, or on a summary, has come."""
+
+    stage: Literal["index", "notes"]
+    label: str
+    """Such as `reading part 3 of 12`."""
+    fraction: float
+    wait: str = ""
+    """Such as `about 4 min left`."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +32,7 @@ class ContextUsage:
     first_seen: int | None = None
     """The id of the oldest message that the model sees, if it does not see them all."""
     progress: p.PromptProgressed | None = None
+    work: WorkProgress | None = None
 
     def after(self, event: p.Event, messages: Sequence[Message]) -> Self:
         """As it stands after an event of the request for `messages`."""
@@ -41,6 +55,13 @@ class Noticed:
 @dataclass(frozen=True)
 class ContextChanged:
     context: ContextUsage
+
+
+@dataclass(frozen=True)
+class DocumentsRead:
+    """What the reply that is about to be written has been given."""
+
+    readings: Sequence[ReadingPart]
 
 
 @dataclass(frozen=True)
@@ -93,7 +114,7 @@ class Failed:
     error: TermchatError
 
 
-TurnEvent = Noticed | ContextChanged | ReplyGrew | QuestionReturned | TurnEnded
+TurnEvent = Noticed | ContextChanged | DocumentsRead | ReplyGrew | QuestionReturned | TurnEnded
 SessionEvent = Noticed | ConversationChanged | SaveFailed
 ModelEvent = Noticed | ModelReady | Failed
 TurnObserver = Callable[[TurnEvent], object]

@@ -6,10 +6,12 @@ from termchat.core import protocol as p
 from termchat.core.errors import TermchatError, TextOnlyError
 from termchat.core.loading import LocalModel
 from termchat.core.message import Message
+from termchat.retrieval.cache import RetrievalCache
 from termchat.runtime.client import EngineClient
 from termchat.runtime.events import Failed, ModelEvent, ModelReady, Noticed
 from termchat.runtime.model_resolver import ResolvedModel
 from termchat.runtime.recovery import CrashRecovery
+from termchat.runtime.speed import SpeedEstimate
 
 AfterLoad = Callable[[TermchatError | None], object]
 
@@ -22,10 +24,12 @@ class ModelHandle:
         resolved: ResolvedModel,
         client: EngineClient,
         recovery: CrashRecovery,
+        retrieval: RetrievalCache,
         emit: Callable[[ModelEvent], object],
     ) -> None:
         self.resolved, self.spec, self.client = resolved, resolved.spec, client
         self._recovery, self._emit = recovery, emit
+        self.retrieval, self.speed = retrieval, SpeedEstimate(resolved)
         self.info: p.ModelInfo | None = None
         """Set while the model is loaded."""
         self.progress: float | None = None

@@ -1,9 +1,9 @@
 """Writes a turn's messages into its conversation."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from termchat.core.message import Message
+from termchat.core.message import DocumentPart, Message
 from termchat.runtime.saver import SessionSaver
 from termchat.store.titles import automatic_title
 
@@ -54,6 +54,19 @@ class TurnRecorder:
         self._latest = self._conversation.update(self.reply.id, **changes)
         self.saver.touch()
         return self._latest
+
+    def note_readable(self, question: Message) -> None:
+        """Keep which web pages of the question went as their readable text."""
+        stored = self._conversation.messages.get(question.id)
+        readable = {each.path or each.source for each in question.documents if each.readable}
+        if stored and readable:
+            files = [
+                replace(file, readable=True)
+                if isinstance(file, DocumentPart) and (file.path or file.source) in readable
+                else file
+                for file in stored.attachments
+            ]
+            self._conversation.update(stored.id, attachments=files)
 
     def withdraw(self) -> None:
         """Put the conversation back as it was, unless another writer has built on the turn."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from termchat.core.errors import TermchatError
 from termchat.core.loading import ModelSpec
+from termchat.retrieval.cache import RetrievalCache
 from termchat.runtime.client import EngineClient, StartEngine
 from termchat.runtime.events import ModelEvent, ModelReady
 from termchat.runtime.model_handle import ModelHandle
@@ -25,6 +26,7 @@ class Runtime:
         self.observer: Callable[[ModelEvent], object] = lambda _: None
         self.resolver = ModelResolver(workspace)
         self.recovery = CrashRecovery(workspace.folders.state)
+        self._retrieval = RetrievalCache(workspace.cache)
         self.pump = EventPump()
         self.client = EngineClient(
             self.pump, start_engine or (lambda listener: EngineRouter(listener, workspace.cache))
@@ -34,7 +36,9 @@ class Runtime:
     def model(self, resolved: ResolvedModel) -> ModelHandle:
         """The same handle for the same file and load options. Nothing is loaded yet."""
         if resolved.spec not in self.models:
-            handle = ModelHandle(resolved, self.client, self.recovery, self._on_event)
+            handle = ModelHandle(
+                resolved, self.client, self.recovery, self._retrieval, self._on_event
+            )
             self.models[resolved.spec] = handle
         return self.models[resolved.spec]
 

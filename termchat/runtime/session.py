@@ -9,6 +9,7 @@ from termchat.core.persona import Persona
 from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
 from termchat.runtime.events import SessionEvent, TurnObserver
+from termchat.runtime.history import prompt_from
 from termchat.runtime.model_handle import ModelHandle
 from termchat.runtime.recorder import TurnRecorder, TurnRequest
 from termchat.runtime.saver import SessionSaver
@@ -67,15 +68,14 @@ class Session:
 
         The reply being `continued` counts as soon as it has some thinking.
         """
-        branch = self.conversation.branch(last)
-        kept = [
-            m for m in branch if m.role == "user" or m.text or (m.id == continued and m.thinking)
-        ]
-        messages = [*kept, *unsent]
+        messages = [*self.conversation.branch(last), *unsent]
+        if messages and (end := messages[-1]).role == "assistant":
+            begun = end.text or end.tool_calls or (end.id == continued and end.thinking)
+            messages = messages if begun else messages[:-1]
         if folder := self.saver.folder:
             messages = [located(folder, message) for message in messages]
         system, think, date = self.settings.system, self.settings.think, self.conversation.created
-        return Prompt(tuple(messages), system, think, date=date, owner=self.saver.owner)
+        return prompt_from(messages, Prompt((), system, think, date=date, owner=self.saver.owner))
 
     def start(self, request: TurnRequest, observer: TurnObserver) -> Turn:
         """Save the request's messages, and only then ask the model."""

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from enum import Enum, auto
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from termchat.core import protocol as p
 from termchat.core.errors import TermchatError
@@ -12,7 +12,11 @@ from termchat.core.sampling import Sampling
 from termchat.core.text import counted
 from termchat.runtime import events
 from termchat.runtime.model_handle import ModelHandle
+from termchat.runtime.reading.reader import DocumentReader, has_documents
 from termchat.runtime.recorder import TurnRecorder
+
+if TYPE_CHECKING:
+    from termchat.runtime.reading.planner import ReadingPlan
 
 
 class TurnState(Enum):
@@ -21,6 +25,10 @@ class TurnState(Enum):
     NEW = auto()
     LOADING = auto()
     """It waits for its model."""
+    SEARCHING = auto()
+    """Its documents are measured, and those that are too long are indexed and searched."""
+    TAKING_NOTES = auto()
+    """The model reads them part by part."""
     SUBMITTED = auto()
     """The engine has yet to say whether the prompt fits."""
     READING = auto()
@@ -58,6 +66,7 @@ class Turn:
         self.result: p.ReplyFinished | None = None
         """The engine's figures. For a turn that was stopped, they come a little after its end."""
         self._request = 0
+        self._reader = DocumentReader(model, prompt, self._on_progress)
         self._arrived: list[p.TokenGenerated] = []
 
     @property
@@ -69,7 +78,7 @@ class Turn:
         if refusal := self._image_refusal():
             self._end("error", refusal)
         else:
-            self.model.load(self._submit)
+            self.model.load(self._on_loaded)
 
     def retune(self, sampling: Sampling) -> None:
         self.sampling = sampling
@@ -78,6 +87,7 @@ class Turn:
 
     def stop(self, reason: FinishReason = "cancelled", error: TermchatError | None = None) -> None:
         """End the turn here and now."""
+        self._reader.stop()
         if self._request and not self.ended:
             self.model.client.submit(p.Cancel(self._request))
         self._end(reason, error)
@@ -87,15 +97,35 @@ class Turn:
         messages = self.prompt.messages
         return self.model.image_refusal(messages if self.prompt.whole else messages[-1:])
 
-    def _submit(self, load_error: TermchatError | None) -> None:
+    def _on_loaded(self, load_error: TermchatError | None) -> None:
         if error := load_error or self._image_refusal():
             self._end("error", error)
         elif not self.ended:
-            self.state = TurnState.SUBMITTED
-            details = (self.model.spec, self.prompt, self.sampling, self._replay, self._reuse)
-            self._request = self.model.client.request(
-                lambda id_: p.Generate(id_, *details), self._on_event
-            )
+            self._read_documents() if has_documents(self.prompt) else self._submit()
+
+    def _read_documents(self) -> None:
+        self.model.client.abandon(self._request)
+        self.state, self._request = TurnState.SEARCHING, 0
+        self._reader.start(self.sampling, self._on_planned)
+
+    def _on_progress(self, work: events.WorkProgress) -> None:
+        self.state = TurnState.TAKING_NOTES if work.stage == "notes" else TurnState.SEARCHING
+        self.context = replace(self.context, work=work)
+        self._emit(events.ContextChanged(self.context))
+
+    def _on_planned(self, plan: "ReadingPlan | TermchatError") -> None:
+        if isinstance(plan, TermchatError):
+            self._end("error", plan)
+        else:
+            self.prompt = plan.prompt
+            self._submit()
+
+    def _submit(self) -> None:
+        self.state = TurnState.SUBMITTED
+        details = (self.model.spec, self.prompt, self.sampling, self._replay, self._reuse)
+        self._request = self.model.client.request(
+            lambda id_: p.Generate(id_, *details), self._on_event
+        )
 
     def _on_event(self, event: p.Event) -> None:
         match event:
@@ -104,6 +134,8 @@ class Turn:
                 self._end(event.reason, None)
             case _ if self.ended:
                 pass
+            case _ if self.state is TurnState.SUBMITTED and self._reader.learns_from(event):
+                self._read_documents()
             case p.RequestFailed(error=error):
                 self._end("error", error)
             case p.TokenGenerated():
@@ -119,10 +151,23 @@ class Turn:
                 self._emit(events.Noticed(message, "warning"))
             case p.PromptAccepted(dropped_messages=dropped):
                 self.state = TurnState.READING
+                self._record_what_is_seen(dropped)
                 self._mention_unseen_images(dropped)
                 self._measure(event)
             case _:
                 self._measure(event)
+
+    def _record_what_is_seen(self, dropped: int) -> None:
+        unseen = sum(not message.pinned for message in self.prompt.messages[:dropped])
+        if not ((plan := self._reader.take_plan()) or unseen or self.reply.dropped):
+            return
+        self._revise(dropped=unseen, readings=plan.readings if plan else self.reply.readings)
+        if self._recorder:
+            if plan:
+                self._recorder.note_readable(plan.question)
+            self._recorder.saver.commit()
+        if plan and plan.readings:
+            self._emit(events.DocumentsRead(plan.readings))
 
     def _mention_unseen_images(self, dropped: int) -> None:
         count = sum(len(message.images) for message in self.prompt.messages[dropped:])
@@ -153,6 +198,7 @@ class Turn:
     def _account(self, result: p.ReplyFinished) -> None:
         self._absorb()
         self.result, usage = result, result.usage
+        self.model.speed.note(result)
         outdated = self.ended and self._recorder and not self._recorder.untouched
         if outdated or self.state in (TurnState.SUBMITTED, TurnState.WITHDRAWN):
             return
@@ -169,7 +215,7 @@ class Turn:
         self._absorb()
         kept = self.state in (TurnState.READING, TurnState.WRITING) or reason == "interrupted"
         self.state = TurnState.FINISHED if kept else TurnState.WITHDRAWN
-        self.error, self.context = error, replace(self.context, progress=None)
+        self.error, self.context = error, replace(self.context, progress=None, work=None)
         if kept:
             self._revise(finish=reason, error=error.message if error else "")
         if self._recorder and kept:

@@ -8,7 +8,7 @@ from termchat.media.sections import Section
 from termchat.retrieval import index as indexing
 from termchat.retrieval.cache import RetrievalCache
 from termchat.retrieval.question import is_about_whole, is_plain_summary
-from termchat.retrieval.ranking import Hit, rank
+from termchat.retrieval.ranking import Ranked, rank
 from termchat.retrieval.selection import Budget, passages_of, select
 from termchat.system.cache import Cache
 
@@ -102,7 +102,7 @@ def test_a_word_is_as_rare_as_it_is_in_all_documents_together():
 def test_neighbours_are_joined_under_their_lines():
     lines = [f"entry {n} of the harbour's long and careful log" for n in range(100)]
     index = indexed(Section("a.log", "", "\n".join(lines), 801))
-    joined, apart = passages_of([index], [Hit(0, 5, 1), Hit(0, 1, 2), Hit(0, 2, 3)])
+    joined, apart = passages_of([index], [Ranked(0, 5, 1), Ranked(0, 1, 2), Ranked(0, 2, 3)])
     for passage in joined, apart:
         first, last = map(int, passage.where.removeprefix("lines ").split("-"))
         assert passage.text == "\n".join(lines[first - 801 : last - 800])
@@ -113,7 +113,7 @@ def test_only_strong_matches_get_more_than_the_usual_budget():
     index, budget = pages(*"abcde"), Budget(usual=100, most=200, characters=1000)
 
     def taken(*scores):
-        hits = [Hit(0, n, score) for n, score in enumerate(scores)]
+        hits = [Ranked(0, n, score) for n, score in enumerate(scores)]
         return len(select([index], hits, [50] * len(hits), budget))
 
     assert taken(9, 9, 9, 9, 9) == 4

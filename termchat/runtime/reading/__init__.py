@@ -1,0 +1,1 @@
+"""Gets documents to a model: whole, by passages or by parts."""
