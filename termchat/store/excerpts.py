@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import accumulate, islice
+from itertools import accumulate, islice, takewhile
 
 from termchat.core.text import printable
 from termchat.store.terms import Term, fold
@@ -52,13 +52,16 @@ def excerpt(text: str, terms: Sequence[Term]) -> tuple[str, tuple[Span, ...]]:
 
 
 def _densest(text: str, terms: Sequence[Term]) -> int:
-    """Where the first stretch with the most different terms starts."""
+    """Where the shortest stretch with the most different terms starts."""
     places = _places(text, terms)
 
-    def variety(start: int) -> int:
-        return len({term for first, last, term in places if start <= first < start + _LENGTH // 2})
+    def density(index: int) -> tuple[int, int]:
+        start = places[index][0]
+        near = takewhile(lambda place: place[0] < start + _LENGTH // 2, places[index:])
+        nearest = {term: first for first, _, term in reversed(list(near))}
+        return len(nearest), start - max(nearest.values())
 
-    return max((first for first, _, _ in places), key=variety, default=0)
+    return places[max(range(len(places)), key=density)][0] if places else 0
 
 
 def _places(text: str, terms: Sequence[Term]) -> list[tuple[int, int, int]]:

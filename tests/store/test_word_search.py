@@ -198,3 +198,8 @@ def test_an_excerpt_is_one_short_line_whose_marks_lie_within_it(before, after, w
     assert marks and all(
         any(term.words[0] in fold(line[start:end]) for term in terms) for start, end in marks
     )
+
+
+def test_an_excerpt_goes_to_where_the_words_are_closest():
+    text = f"index {'far ' * 20}vacuum. {'filler ' * 80}Now vacuum the index."
+    assert excerpt(text, parse_terms("index vacuum"))[0].endswith("Now vacuum the index.")

@@ -120,7 +120,7 @@ def _read_step(
     message: _ExportedMessage, step: ForeignMessage, chat: ForeignChat, find_file: FindFile
 ) -> None:
     content, metadata = message.content or _Content(), message.metadata or _Metadata()
-    role, step.created = message.author.role.lower(), foreign_date(message.create_time)
+    role, step.created = message.author.role.strip().lower(), foreign_date(message.create_time)
     if about := metadata.user_context_message_data:
         chat.system = "\n\n".join(str(about[k]) for k in _ABOUT_THE_USER if about.get(k)) or None
     hidden = metadata.is_visually_hidden_from_conversation
@@ -130,7 +130,10 @@ def _read_step(
         _read_call(message.recipient or "", content, step)
         return
     texts, pointers = _parts(content, step)
-    if role not in ("user", "assistant"):  # a tool, of whose results only drawn images were shown
+    if role not in ("user", "assistant", "tool"):
+        step.losses.append(Loss("other part", f"a message by {role}"))
+        return
+    if role == "tool":  # of its results, only drawn images were shown
         drawn = (pointer for pointer, was_drawn in pointers.items() if was_drawn)
         step.files = [find_file(pointer, "") for pointer in drawn]
         return

@@ -86,10 +86,11 @@ def read_claude(raw: object) -> ForeignChat:
 def _read_step(turn: _ExportedTurn, step: ForeignMessage, model: str | None) -> None:
     step.created, step.files = foreign_date(turn.created_at), list(_files(turn))
     # Beside blocks, `text` repeats the thinking and has a notice in place of each tool call.
-    blocks = turn.content or [_ContentBlock(text=turn.text)]
+    blocks = [block for block in turn.content or () if block.text or block.type != "text"]
+    blocks = blocks or [_ContentBlock(text=turn.text)]
     step.text = "\n\n".join(filter(None, (_block_text(block, step) for block in blocks)))
     step.thinking = "\n\n".join(filter(None, (block.thinking for block in blocks)))
-    if turn.sender.lower() in ("human", "user"):
+    if turn.sender.strip().lower() in ("human", "user"):
         step.role = "user"
     else:
         step.text, step.model = _ARTIFACT.sub(_tagged_artifact, step.text), model or "Claude"

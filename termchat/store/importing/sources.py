@@ -26,7 +26,9 @@ from termchat.store.summary import modified
 _TAKEN = "Give ChatGPT's or Claude's export, llm's logs.db or oterm's store.db."
 _DATABASES = ("logs.db", "store.db")
 _SPACE = re.compile(r"\s*")
+_START_BYTES = 4096
 _MAX_STRANGERS = 1000
+"""Of a list's items, how many may be no conversations before it is taken for something else."""
 
 
 def read_source(path: Path) -> Iterator[ForeignChat | Loss]:
@@ -107,6 +109,9 @@ def _conversation(item: object, number: int, archive: Archive) -> ForeignChat | 
 
 def _items(name: str, data: bytes) -> Iterator[object]:
     """The values of a JSON list or of JSON Lines, one by one, which spares memory."""
+    if not decode(data[:_START_BYTES]).text.lstrip().startswith(("[", "{")):
+        problem = "is not JSON, which starts with [ or {, nor a zip or a database"
+        raise TermchatError("session", f"{name} {problem if data else 'is empty'}. {_TAKEN}")
     text, decoder = decode(data).text, json.JSONDecoder(strict=False)
     del data
 
@@ -114,9 +119,7 @@ def _items(name: str, data: bytes) -> Iterator[object]:
         return _SPACE.match(text, position).end()  # type: ignore[union-attr]
 
     at = skip(0)
-    if not text.startswith(("[", "{"), at):
-        raise TermchatError("session", f"{name} is not JSON, a zip or a database. {_TAKEN}")
-    listed = text[at] == "["
+    listed = text.startswith("[", at)
     at = skip(at + listed)
     try:
         while not (text.startswith("]", at) if listed else at == len(text)):

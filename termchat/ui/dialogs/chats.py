@@ -203,12 +203,20 @@ def _marked(hit: Hit, style: str, start: int = 0) -> list[Styled]:
 
 
 def _lead_in(hit: Hit, width: int) -> int:
-    """Where to start a snippet, at a word, so that a row of `width` shows what was found."""
-    if not hit.marks or cell_len(hit.snippet[: hit.marks[-1][1]]) < width:
-        return 0
-    first = hit.marks[0][0]
-    start = first - width // 5
-    return max(hit.snippet.find(" ", start, first) + 1, start) if start > 1 else 0
+    """Where to start a snippet, at a word, so that a row of `width` shows the most of the words."""
+    text = hit.snippet
+
+    def shown(start: int) -> int:
+        seen = (
+            text[a:b] for a, b in hit.marks if a >= start and cell_len(text[start:b]) < width - 1
+        )
+        return len(set(map(str.casefold, seen)))
+
+    starts = [0]
+    for first, _ in hit.marks:
+        early = max(first - width // 5, 0)
+        starts += [max(text.find(" ", early, first) + 1, early), first]
+    return max((start for start in starts if start != 1), key=shown)
 
 
 def _column(parts: Sequence[Styled], width: int) -> list[Styled]:

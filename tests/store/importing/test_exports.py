@@ -115,8 +115,9 @@ def test_a_damaged_conversation_or_message_costs_only_itself(imports):
     chats = [*chatgpt()[:1], {"title": "Odd", "mapping": 7}, None]
     chats[0]["mapping"]["reply"]["message"]["author"] = None
     chats[0]["mapping"]["thanks"]["message"]["content"]["parts"] = ["Half an emoji \ud83d"]
+    chats[0]["mapping"]["retry"]["message"]["author"] = {"role": "critic"}
     names = {name for _, _, name in lost(imports.run(chats))}
-    assert names == {"Odd", "number 3", "a damaged message", "web"}
+    assert names == {"Odd", "number 3", "a damaged message", "a message by critic", "web"}
     assert imports.texts("Tides") == ["When is high tide?", "", "Half an emoji \ufffd"]
 
 
@@ -134,7 +135,7 @@ def lying_zip(path):
     ("make", "cause"),
     [
         (lambda p: None, "does not exist"),
-        (lambda p: p.write_text(""), "is not JSON"),
+        (lambda p: p.write_text(""), "is empty"),
         (lambda p: p.write_text("<html>"), "is not JSON"),
         (lambda p: p.write_text('[{"uuid": "u"}]'), "no list of conversations"),
         (lambda p: p.write_text("[" + "0," * 10**6), "no list of conversations"),
