@@ -83,3 +83,22 @@ class DocumentReader:
         lost, self._start = self._prompt.messages[self._plan.start : dropped], dropped
         repeats = any(reading.in_view for reading in self._plan.readings)
         return repeats or any(each.read != "whole" for m in lost for each in m.documents)
+
+
+def plan_reading(
+    model: ModelHandle,
+    prompt: Prompt,
+    sampling: Sampling,
+    on_progress: Callable[[WorkProgress], object] = lambda _: None,
+) -> "ReadingPlan":
+    """Read the documents as a turn would, and wait for that. The model has to be loaded."""
+    reader = DocumentReader(model, prompt, on_progress)
+    outcome: list[ReadingPlan | TermchatError] = []
+    reader.start(sampling, outcome.append)
+    try:
+        model.client.pump.run_until(lambda: outcome)
+    finally:
+        reader.stop()
+    if isinstance(outcome[0], TermchatError):
+        raise outcome[0]
+    return outcome[0]
