@@ -158,7 +158,7 @@ class Turn:
                 self._measure(event)
 
     def _record_what_is_seen(self, dropped: int) -> None:
-        unseen = sum(not message.pinned for message in self.prompt.messages[:dropped])
+        unseen = len(self.prompt.messages) - len(self.prompt.seen_from(dropped))
         if not ((plan := self._reader.take_plan()) or unseen or self.reply.dropped):
             return
         self._revise(dropped=unseen, readings=plan.readings if plan else self.reply.readings)
@@ -166,6 +166,8 @@ class Turn:
             if plan:
                 self._recorder.note_readable(plan.question)
             self._recorder.saver.commit()
+        for name in plan.missing if plan else ():
+            self._emit(events.Noticed(f"{name} is missing, so it was not searched.", "warning"))
         if plan and plan.readings:
             self._emit(events.DocumentsRead(plan.readings))
 

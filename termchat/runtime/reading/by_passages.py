@@ -59,12 +59,12 @@ class PassageSearch:
             if message.role == "user" and reading.mode == "passages"
             for passage in reading.passages
         ]
-        known = [hit for hit in chosen if _is_among(self._unplaced(hit), visible)]
+        holders = {hit: _holder(self._unplaced(hit), visible) for hit in chosen}
         return ReadingPart(
             "passages",
             tuple(dict.fromkeys(document.name for document in self._documents)),
-            tuple(passages_of(indexes, [hit for hit in chosen if hit not in known])),
-            tuple(passages_of(indexes, known)),
+            tuple(passages_of(indexes, [hit for hit in chosen if not holders[hit]])),
+            tuple(dict.fromkeys(filter(None, holders.values()))),
             read=len(chosen),
             total=sum(len(index.extents) for index in indexes),
         )
@@ -87,5 +87,5 @@ class PassageSearch:
         return Passage(section.name, where, index.text(extent))
 
 
-def _is_among(passage: Passage, others: Sequence[Passage]) -> bool:
-    return any(passage.name == other.name and passage.text in other.text for other in others)
+def _holder(passage: Passage, given: Sequence[Passage]) -> Passage | None:
+    return next((p for p in given if p.name == passage.name and passage.text in p.text), None)

@@ -8,6 +8,7 @@ from termchat.core.message import DocumentPart, Message
 from termchat.core.passages import ReadingPart
 from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
+from termchat.media.layout import is_missing
 from termchat.retrieval.question import is_about_whole
 from termchat.runtime.history import as_given, identity
 from termchat.runtime.model_task import ModelTask
@@ -31,6 +32,8 @@ class ReadingPlan:
     """The oldest message that it counts on the model seeing."""
     tokens: int
     """Roughly what the question takes, with all that it is given."""
+    missing: tuple[str, ...]
+    """The names of the documents that could not be searched, since their copies are gone."""
 
 
 class ReadingPlanner:
@@ -57,7 +60,8 @@ class ReadingPlanner:
             start = dropped
         given = [passage.text for reading in readings for passage in reading.passages]
         tokens = sizer.question + self._used + (sum(sizer.texts(given)) if given else 0)
-        return ReadingPlan(prompt, self._question, tuple(readings), start, tokens)
+        missing = tuple(each.name for each in self._prompt.documents if is_missing(each))
+        return ReadingPlan(prompt, self._question, tuple(readings), start, tokens, missing)
 
     def _given(self, readings: Sequence[ReadingPart]) -> Prompt:
         messages = (*self._prompt.messages[:-1], as_given(self._question, readings))
