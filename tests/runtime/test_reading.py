@@ -112,6 +112,7 @@ def test_passages_that_are_still_in_view_are_sources_but_are_not_sent_again():
 def test_every_source_is_in_the_window_however_long_the_chat_gets():
     chat = Chatting()
     chat.ask("Who mended the bell?", log())
+    chat.engine.replies.extend(["word " * 100] * 9)
     for question in ("And the lamp?", "What of the tide?", "Who mended the bell?") * 3:
         turn = chat.ask(question)
         seen = turn.prompt.seen_from(turn.context.dropped)
