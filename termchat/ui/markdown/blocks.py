@@ -1,17 +1,12 @@
 """The block structure of a Markdown text."""
 
-from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from termchat.core.text import unix_newlines
+from termchat.ui.markdown.syntax import parser
 
 if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
-    from markdown_it.rules_block import StateBlock
     from markdown_it.token import Token
-
-DEEPEST = 20
-"""Quotes may nest this deep, and lists half as deep. What lies further in is shown as typed."""
 
 
 class Block(NamedTuple):
@@ -40,28 +35,14 @@ class CodeBlock(NamedTuple):
     """The line above it and the words after its fence, which may name a file."""
 
 
-@cache
-def parser() -> "MarkdownIt":
-    from markdown_it import MarkdownIt
-    from markdown_it.rules_block import paragraph
+def parse(source: str) -> tuple[list[Block], int | None]:
+    """The top-level blocks, with their inline content left unparsed.
 
-    def too_deep(state: "StateBlock", start: int, end: int, silent: bool) -> bool:
-        # At its own limit, markdown-it drops the rest of the text.
-        return state.level >= DEEPEST and paragraph(state, start, end, silent)
-
-    markdown = MarkdownIt("commonmark", {"html": False, "maxNesting": DEEPEST + 4})
-    # A link reference would vanish from the reply, and change blocks that were already drawn.
-    markdown.enable(["table", "strikethrough"]).disable("reference")
-    # In a chat, a new line and its indent are meant: think of a poem, or of code with no fence.
-    markdown.disable("newline")
-    markdown.block.ruler.before("table", "too_deep", too_deep)
-    return markdown
-
-
-def parse(source: str) -> list[Block]:
-    """The top-level blocks. Their inline content is left unparsed."""
+    Also the line, if any, from which more text could make a formula of several blocks.
+    """
     tokens: list[Token] = []
-    parser().block.parse(source, parser(), {}, tokens)
+    notes: dict[str, int] = {}
+    parser().block.parse(source, parser(), notes, tokens)
     stack: list[list[Block]] = [[]]
     for token in tokens:
         if token.nesting < 0:
@@ -71,14 +52,14 @@ def parse(source: str) -> list[Block]:
         stack[-1].append(block)
         if token.nesting > 0:
             stack.append(block.children)
-    return stack[0]
+    return stack[0], notes.get("undecided")
 
 
 def code_blocks(text: str) -> list[CodeBlock]:
     """Every code block, in order."""
     found = []
     above = ""
-    waiting = parse(unix_newlines(text))[::-1]
+    waiting = parse(unix_newlines(text))[0][::-1]
     while waiting:
         block = waiting.pop()
         waiting.extend(reversed(block.children))

@@ -1,4 +1,4 @@
-"""Emphasis, code and links within a block."""
+"""Emphasis, code, formulas and links within a block."""
 
 import re
 from collections.abc import Iterator
@@ -7,15 +7,14 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from termchat.core.text import one_line, printable
-from termchat.ui.markdown.blocks import parser
 from termchat.ui.markdown.rows import TAB_SIZE, Span
+from termchat.ui.markdown.syntax import parser
 
 if TYPE_CHECKING:
     from markdown_it.token import Token
 
 _EMPHASIS = {"strong_open": "bold", "em_open": "italic", "s_open": "strike"}
 _LINK_STYLE = "underline accent"
-_OPENABLE = re.compile(r"https?://\S|mailto:\S", re.IGNORECASE)
 _BARE_ADDRESS = re.compile(
     r"""\b(https?://(?:[^\s<>"`()\[\]。，、）]|\([^\s()]*\))+(?<![.,;:!?'*]))"""
 )
@@ -30,24 +29,36 @@ class Link:
     url: str
 
 
-def inline_spans(source: str, style: str) -> list[Span]:
+@dataclass(frozen=True)
+class DisplayedFormula:
+    """Marks the one-line form of a formula that a paragraph may draw over several rows."""
+
+    latex: str
+    alone: bool
+    """It has a line to itself in the source, or several."""
+
+
+def inline_spans(source: str, style: str, *, in_table: bool = False) -> list[Span]:
     spans: list[Span] = []
     start = 0
     while len(source) - start > _PIECE:
         limit = start + _PIECE
-        end = source.rfind("\n", start, limit) + 1 or source.rfind(" ", start, limit) + 1 or limit
-        spans += _parse(source[start:end], style)
+        # A cut between lines or sentences is the least likely to fall within a formula.
+        ends = (source.rfind(mark, start, limit) + 1 for mark in ("\n", ". ", " "))
+        end = next(filter(None, ends), limit)
+        spans += parse_inline(source[start:end], style, in_table)
         start = end
-    return [*spans, *_parse(source[start:], style)]
+    return [*spans, *parse_inline(source[start:], style, in_table)]
 
 
 @lru_cache(256)
-def _parse(source: str, style: str) -> tuple[Span, ...]:
+def parse_inline(source: str, style: str, in_table: bool = False) -> tuple[Span, ...]:
+    """As `inline_spans`, in one piece however long that takes."""
     tokens: list[Token] = []
-    parser().inline.parse(source, parser(), {}, tokens)
+    parser().inline.parse(source, parser(), {"in_table": in_table}, tokens)
     spans: list[Span] = []
     styles = [style]
-    address, label_start = "", 0
+    openings: list[tuple[Token, int]] = []
     for token in tokens:
         match token.type:
             case "strong_open" | "em_open" | "s_open":
@@ -55,14 +66,17 @@ def _parse(source: str, style: str) -> tuple[Span, ...]:
             case "strong_close" | "em_close" | "s_close":
                 styles.pop()
             case "link_open":
-                address, label_start = str(token.attrs["href"]), len(spans)
+                openings.append((token, len(spans)))
             case "link_close":
-                spans[label_start:] = _link(spans[label_start:], address)
+                link, label_start = openings.pop()
+                spans[label_start:] = _link(spans[label_start:], link)
             case "image":
-                label = Span(_shown(token.content) or "image", styles[-1])
-                spans += _link([label], str(token.attrs["src"]))
+                spans += _link([Span(_shown(token.content) or "image", styles[-1])], token)
             case "code_inline":
-                spans += _with_addresses(_shown(token.content), f"{styles[-1]} code_inline")
+                code = token.content.replace("\\|", "|") if in_table else token.content
+                spans += _with_addresses(_shown(code), f"{styles[-1]} code_inline")
+            case "inline_maths" | "display_maths":
+                spans.append(_formula(token, styles[-1], in_table=in_table))
             case "hardbreak":
                 spans.append(Span("\n"))
             case "text":
@@ -72,6 +86,21 @@ def _parse(source: str, style: str) -> tuple[Span, ...]:
             case _:
                 spans += _with_addresses(_shown(token.content), styles[-1])
     return tuple(spans)
+
+
+def _formula(token: "Token", style: str, *, in_table: bool) -> Span:
+    from termchat.ui.maths.typesetting import inline_maths
+
+    latex = token.content
+    if in_table and latex.count("\\|") % 2:  # no norm, but a bar that was escaped for the table
+        latex = latex.replace("\\|", "|")
+    text = inline_maths(latex)
+    if text is None:
+        return Span(token.markup.expandtabs(TAB_SIZE), f"{style} code_inline")
+    if token.type == "display_maths":
+        return Span(text, style, DisplayedFormula(latex, token.meta["alone"]))
+    # Italics tell the variable from the word "a".
+    return Span(text, f"{style} italic" if len(text) == 1 and text.isalpha() else style)
 
 
 def _shown(text: str) -> str:
@@ -87,14 +116,15 @@ def _with_addresses(text: str, style: str) -> Iterator[Span]:
             yield Span(part, style)
 
 
-def _link(label: list[Span], address: str) -> list[Span]:
+def _link(label: list[Span], token: "Token") -> list[Span]:
     """The label, then where it leads unless it says so itself: a label alone could mislead."""
-    link = Link(address) if _OPENABLE.match(address) else None
-    spans = [
-        Span(span.text, f"{span.style} {_LINK_STYLE}" if link else span.style, link)
-        for span in label
-    ]
+    address = str(token.attrs.get("href") or token.attrs.get("src") or "")
+    link = Link(address) if address else None
+    spans = [Span(span.text, f"{span.style} {_LINK_STYLE}", link) for span in label]
     text = "".join(span.text for span in label)
-    if address and address not in (text, f"mailto:{text}"):
-        spans.append(Span(f" ({one_line(address)})", "muted", link))
+    remarks = [] if address in (text, f"mailto:{text}") else [one_line(address)]
+    if title := token.attrs.get("title"):
+        remarks.append(_shown(str(title)))
+    if remarks:
+        spans.append(Span(f" ({', '.join(remarks)})", "muted", link))
     return spans

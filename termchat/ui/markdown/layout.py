@@ -6,14 +6,17 @@ from typing import NamedTuple
 
 from termchat.ui.markdown.blocks import Block, parse
 from termchat.ui.markdown.code import bottom_edge, closed_code, open_line, top_edge
-from termchat.ui.markdown.inline import inline_spans
-from termchat.ui.markdown.rows import Column, Row, Span, wrap
-from termchat.ui.markdown.table import table_rows
+from termchat.ui.markdown.inline import inline_spans, parse_inline
+from termchat.ui.markdown.paragraph import paragraph_rows
+from termchat.ui.markdown.rows import TAB_SIZE, Column, Row, Span, wrap
+from termchat.ui.markdown.table import Table
 
 _BULLETS = "•◦▪"
 _HEADINGS = {"h1": "bold accent", "h2": "bold accent"}
 _LISTS = ("bullet_list_open", "ordered_list_open")
 _LONGEST_REMEMBERED = 2000
+_MATHS = {"maths", "unfinished_maths"}
+_TASK_BOXES = ("[ ] ", "[x] ", "[X] ")
 _QUOTE_BAR = Span("▎ ", "muted")
 
 
@@ -22,8 +25,6 @@ class Start(NamedTuple):
 
     line: int
     row: int
-    number: int | None = None
-    """The number shown on it, which depends on the items before."""
 
 
 @dataclass
@@ -48,20 +49,27 @@ class Layout:
     item as it was typed, rather than loose or tight as a whole.
     """
 
-    def __init__(self, source: str, column: Column, first_number: int | None = None) -> None:
+    def __init__(self, source: str, column: Column, tables: dict[int, Table]) -> None:
+        """`tables` has, by their first line, those whose earlier lines are not in the source."""
         self.lines = source.split("\n")
         self.rows: list[Row] = []
         self.starts: list[Start] = []
         self.fence: OpenFence | None = None
-        self._first_number = first_number
+        self.tables = tables
+        self.absorbed: set[int] = set()
+        """The lines that their tables now hold, and that a longer source must leave out."""
         self._bullets_around = 0
         # With a newline added, even an empty last line counts as a line.
-        self._blocks(parse(source + "\n"), column)
+        blocks, undecided = parse(source + "\n")
+        self._blocks(blocks, column)
+        if undecided is not None:
+            self.starts = [start for start in self.starts if start.line < undecided]
 
     def _blocks(self, blocks: list[Block], column: Column) -> None:
         for index, block in enumerate(blocks):
             top_level = block.token.level == 0
-            if index and (top_level or self._follows_blank(block)):
+            is_maths = {block.token.type, blocks[index - 1].token.type} & _MATHS
+            if index and (top_level or is_maths or self._follows_blank(block)):
                 self.rows.append(Row(column.lead))
             if block.token.type in _LISTS:
                 self._list(block, column)
@@ -88,11 +96,18 @@ class Layout:
                 heading = column._replace(
                     style=f"{_HEADINGS.get(token.tag, 'bold')} {column.style}"
                 )
-                self.rows += _paragraph(block.children[0].token.content, heading)
+                self.rows += wrap(
+                    inline_spans(block.children[0].token.content, heading.style), column
+                )
+            case "maths":
+                self.rows += paragraph_rows(list(parse_inline(token.content, column.style)), column)
+            case "unfinished_maths":
+                source = token.content.expandtabs(TAB_SIZE)
+                self.rows += wrap([Span(source, f"{column.style} code_inline")], column)
             case "blockquote_open":
                 self._container(block, column.indented(_QUOTE_BAR))
-            case "table_open":
-                self.rows += table_rows(block, column)
+            case "table":
+                self._table(block, column)
             case "hr":
                 self.rows.append(column.decoration(Span("─" * column.width, "border")))
             case _:
@@ -104,32 +119,49 @@ class Layout:
         else:
             self.rows.append(Row(column.lead))
 
+    def _table(self, block: Block, column: Column) -> None:
+        header, delimiter, *body = block.token.content.split("\n")
+        start, stop = block.lines.start, block.lines.stop
+        table = self.tables.get(start) or Table(header, delimiter, column)
+        growing = body.pop() if body and stop == len(self.lines) else ""
+        for line in body:
+            table.add(line)
+        if body:
+            self.tables[start] = table
+            self.absorbed.update(range(start + 2, start + 2 + len(body)))
+        self.rows += table.rows(growing)
+
     def _list(self, block: Block, column: Column) -> None:
-        top_level = block.token.level == 0
-        number = None
-        if block.token.type == "ordered_list_open":
-            resumed = self._first_number if top_level and not self.rows else None
-            number = int(block.token.attrs.get("start", 1)) if resumed is None else resumed
         for index, item in enumerate(block.children):
             if index and self._follows_blank(item):
                 self.rows.append(Row(column.lead))
             # Without the list before it, an item could be read as the header of a table.
-            if top_level and not (index and self._may_head_a_table(item)):
-                self.starts.append(Start(item.lines.start, len(self.rows), number))
-            self._item(item, column, number)
-            number = None if number is None else number + 1
+            if block.token.level == 0 and not (index and self._may_head_a_table(item)):
+                self.starts.append(Start(item.lines.start, len(self.rows)))
+            self._item(item, column)
 
-    def _item(self, item: Block, column: Column, number: int | None) -> None:
-        marker = "- " if number is None else f"{number}. "
-        shown = f"{_BULLETS[self._bullets_around % len(_BULLETS)]} " if number is None else marker
-        inner = column.indented(Span(" " * len(marker)))
+    def _item(self, item: Block, column: Column) -> None:
+        # Numbers are never corrected, and a plus stays one: they may be years, ranks or signs.
+        marker = f"{item.token.info}{item.token.markup} "
+        is_bullet = marker in ("- ", "* ")
+        shown = f"{_BULLETS[self._bullets_around % len(_BULLETS)]} " if is_bullet else marker
+        style = "muted"
+        inner = column.indented(Span(" " * len(shown)))
+        if inner is not column and (box := _take_task_box(item)):
+            marker += box
+            shown = ("" if is_bullet else shown) + ("☐ " if box == "[ ] " else "☑ ")
+            style = "muted" if box == "[ ] " else "success"
+            inner = Column(column.width - len(shown), (*column.lead, Span(" " * len(shown))))
+            inner = inner._replace(style=column.style)
         first = len(self.rows)
-        self._bullets_around += number is None
+        if inner is column:  # too narrow to indent
+            self.rows += wrap([Span(shown.rstrip(), style)], column)
+        self._bullets_around += is_bullet
         self._container(item, inner)
-        self._bullets_around -= number is None
+        self._bullets_around -= is_bullet
         if inner is not column:
             row, place = self.rows[first], len(column.lead)
-            lead = (*column.lead, Span(shown, "muted"), *row.lead[place + 1 :])
+            lead = (*column.lead, Span(shown, style), *row.lead[place + 1 :])
             indent = " " * sum(len(span.text) for span in column.lead if span.text.isspace())
             self.rows[first] = row._replace(lead=lead, marker=indent + marker + row.marker.lstrip())
 
@@ -169,8 +201,20 @@ def last_line_rows(line: str, fence: OpenFence) -> list[Row]:
     return open_line(line, fence.language, fence.column, fence.inside)[0]
 
 
+def _take_task_box(item: Block) -> str:
+    """Remove the `[ ] ` or `[x] ` that an item starts with, if it does, and return it."""
+    if not item.children or item.children[0].token.type != "paragraph_open":
+        return ""
+    text = item.children[0].children[0].token
+    box = f"{text.content} "[:4]
+    if box not in _TASK_BOXES:
+        return ""
+    text.content = text.content[4:]
+    return box
+
+
 def _paragraph(source: str, column: Column) -> list[Row]:
-    return wrap(inline_spans(source, column.style), column)
+    return paragraph_rows(inline_spans(source, column.style), column)
 
 
 # A quote or a list item is laid out anew until it ends, though most of it stays the same.

@@ -7,6 +7,7 @@ from termchat.ui.markdown.code import bottom_edge, open_line
 from termchat.ui.markdown.layout import Layout, OpenFence, Start, last_line_rows
 from termchat.ui.markdown.plain import PlainRenderer
 from termchat.ui.markdown.rows import Column, Row
+from termchat.ui.markdown.table import Table
 
 # Past any of these, Markdown is shown as typed.
 MAX_MARKDOWN_CHARACTERS = 200_000
@@ -25,42 +26,59 @@ class Renderer:
         self._reset()
 
     def _reset(self) -> None:
-        self._source = ""
+        self._text = ""
         self._rows: list[Row] = []
-        self._offset = 0
-        self._start = Start(0, 0)
+        self._tail = ""
+        """The source of the rows from `_settled` on, less the lines that `_tables` hold."""
+        self._settled = 0
+        self._tables: dict[int, Table] = {}
         self._fence: OpenFence | None = None
+        self._line_count = self._most_columns = 0
 
     def render(self, text: str) -> list[Row]:
         """The rows for `text`, which is quick if it extends the text of the last call."""
-        if len(text) > MAX_MARKDOWN_CHARACTERS or _too_heavy(source := printable(text)):
+        if len(text) > MAX_MARKDOWN_CHARACTERS:
             return self._plain.render(text)
-        if not source.startswith(self._source):
+        if not text.startswith(self._text):
             self._reset()
-        if source != self._source and not self._extend_fence(source):
-            self._lay_out_tail(source)
-        self._source = source
+        added = text[len(self._text) :]
+        added = printable(added.removeprefix("\n") if self._text.endswith("\r") else added)
+        last_lines = self._tail[self._tail.rfind("\n") + 1 :] + added
+        self._text, self._tail = text, self._tail + added
+        if self._is_too_heavy(last_lines):
+            return self._plain.render(text)
+        if added and not self._extend_fence(last_lines.split("\n")):
+            self._lay_out_tail()
         return self._rows
 
-    def _lay_out_tail(self, source: str) -> None:
-        settled = self._start.row
-        tail = Layout(source[self._offset :], self._column, self._start.number)
-        self._rows = self._rows[:settled] + tail.rows
+    def _is_too_heavy(self, last_lines: str) -> bool:
+        self._line_count += last_lines.count("\n")
+        # Each line of a table is padded to full width, so a little text can make many cells.
+        columns = (rule.count("|") for rule in _TABLE_RULE.findall(last_lines))
+        self._most_columns = max(self._most_columns, *columns, 0)
+        cells = self._line_count * self._most_columns
+        return self._line_count > MAX_MARKDOWN_LINES or cells > MAX_MARKDOWN_CELLS
+
+    def _lay_out_tail(self) -> None:
+        tail = Layout(self._tail, self._column, self._tables)
+        self._rows = self._rows[: self._settled] + tail.rows
         self._fence = tail.fence
         if self._fence:
-            self._fence.row += settled
-        for start in reversed(tail.starts[1:]):
-            if _settles_what_is_above(start.line, tail.lines):
-                self._offset += sum(len(line) + 1 for line in tail.lines[: start.line])
-                self._start = start._replace(row=settled + start.row)
-                break
+            self._fence.row += self._settled
+        starts = reversed(tail.starts[1:])
+        start = next((s for s in starts if _settles_what_is_above(s.line, tail.lines)), Start(0, 0))
+        self._settled += start.row
+        kept = [line for line in range(start.line, len(tail.lines)) if line not in tail.absorbed]
+        self._tail = "\n".join([tail.lines[line] for line in kept])
+        self._tables = {
+            place: tail.tables[line] for place, line in enumerate(kept) if line in tail.tables
+        }
 
-    def _extend_fence(self, source: str) -> bool:
+    def _extend_fence(self, lines: list[str]) -> bool:
         """Add lines to an open code block without parsing, if none of them can end it."""
         fence = self._fence
         if fence is None or fence.indent is None:
             return False
-        lines = source[self._source.rfind("\n") + 1 :].split("\n")
         margin = " " * fence.indent
         for line in lines:
             closing = line.lstrip(" \t").startswith(fence.mark * 3)
@@ -83,10 +101,3 @@ def _settles_what_is_above(line: int, lines: list[str]) -> bool:
         return True
     may_join_a_list = lines[line][0] in " \t-+*0123456789"
     return not lines[line - 1].strip(" \t") and not may_join_a_list
-
-
-def _too_heavy(source: str) -> bool:
-    lines = source.count("\n")
-    # The parser pads each line of a table to full width, so a little text can make many cells.
-    columns = max((rule.count("|") for rule in _TABLE_RULE.findall(source)), default=0)
-    return lines > MAX_MARKDOWN_LINES or lines * columns > MAX_MARKDOWN_CELLS

@@ -1,82 +1,137 @@
 """Tables, fitted to the width that there is."""
 
-from functools import lru_cache
+from collections.abc import Sequence
 from itertools import zip_longest
+from typing import NamedTuple
 
-from termchat.ui.markdown.blocks import Block
+from rich.cells import cell_len
+
 from termchat.ui.markdown.inline import inline_spans
 from termchat.ui.markdown.rows import Column, Row, Span, width_of, wrap
+from termchat.ui.markdown.table_syntax import alignments, cells, is_whole_row
 
 _GAP = 3
 _NARROWEST_CELL = 8
-_SHARE_ON_THE_LEFT = {"text-align:right": 1.0, "text-align:center": 0.5}
 
-Cells = tuple[tuple[Span, ...], ...]
-
-
-def table_rows(table: Block, column: Column) -> list[Row]:
-    lines = [line for section in table.children for line in section.children]
-    sources = [tuple(cell.children[0].token.content for cell in line.children) for line in lines]
-    header = _cells(sources[0], f"{column.style} bold")
-    body = [_cells(source, column.style) for source in sources[1:]]
-    wanted = [max(*map(width_of, cells), 1) for cells in zip(header, *body, strict=True)]
-    room = column.width - _GAP * (len(wanted) - 1)
-    if sum(min(width, _NARROWEST_CELL) for width in wanted) > room:
-        return _records(header, body, column)
-
-    widths = _share(wanted, room)
-    shares = tuple(
-        _SHARE_ON_THE_LEFT.get(str(cell.token.attrs.get("style")), 0) for cell in lines[0].children
-    )
-    rule = (" " * _GAP).join("─" * width for width in widths)
-    rows = [*_line(header, widths, shares, column), column.decoration(Span(rule, "muted"))]
-    laid_out = [_line(cells, widths, shares, column) for cells in body]
-    wrapped = any(len(line) > 1 for line in laid_out)
-    for index, line in enumerate(laid_out):
-        if index and wrapped:
-            rows.append(column.decoration(Span(rule, "border")))
-        rows += line
-    return rows
+Cells = list[list[Span]]
 
 
-@lru_cache(256)
-def _cells(sources: tuple[str, ...], style: str) -> Cells:
-    return tuple(tuple(inline_spans(source, style)) for source in sources)
+class _Shape(NamedTuple):
+    """All that the rows of a table's line depend on, besides its cells."""
+
+    widths: tuple[int, ...]
+    """Empty if the columns do not fit, and each line is shown as a record."""
+    ruled: bool
+    """Some cell takes several rows, so the lines have rules between them."""
+
+
+class Table:
+    """A table that grows. Its earlier lines are laid out again only if a column's width changes."""
+
+    def __init__(self, header: str, delimiter: str, column: Column) -> None:
+        self._column = column
+        self._shares = alignments(header, delimiter)
+        self._framed = header.endswith("|")
+        self._header = self._cells(header, f"{column.style} bold")
+        self._header_widths = _widest([1] * len(self._shares), self._header)
+        self._body: list[Cells] = []
+        self._body_widths = [0] * len(self._shares)
+        self._has_breaks = False
+        self._shape: _Shape | None = None
+        self._rows: list[Row] = []
+        self._laid_out = 0
+
+    def add(self, line: str) -> None:
+        """Add a line that will not change."""
+        self._body.append(self._cells(line, self._column.style))
+        self._body_widths = _widest(self._body_widths, self._body[-1])
+        self._has_breaks |= _has_breaks(self._body[-1])
+
+    def rows(self, growing: str = "") -> list[Row]:
+        """With a last line that is still being written, if there is one."""
+        last = self._cells(growing, self._column.style)
+        shape = own = self._shape_with(last)
+        # Half a cell can be wider than the whole, as `**a` is. It must not move the lines above.
+        if self._framed and not is_whole_row(growing, len(last)):
+            shape = self._shape_with([[] for _ in last])
+            own = own._replace(ruled=shape.ruled) if own.widths and shape.widths else shape
+        if shape != self._shape:
+            self._shape, self._rows, self._laid_out = shape, self._head(shape), 0
+        for index in range(self._laid_out, len(self._body)):
+            self._rows += self._line(self._body[index], shape, first=index == 0)
+        self._laid_out = len(self._body)
+        if growing or not self._rows:
+            return self._rows + self._line(last, own, first=not self._body)
+        return self._rows
+
+    def _cells(self, line: str, style: str) -> Cells:
+        return [inline_spans(cell, style, in_table=True) for cell in cells(line, len(self._shares))]
+
+    def _shape_with(self, last: Cells) -> _Shape:
+        body = _widest(self._body_widths, last)
+        wanted = list(map(max, body, self._header_widths))
+        room = self._column.width - _GAP * (len(wanted) - 1)
+        if sum(min(width, _NARROWEST_CELL) for width in wanted) > room:
+            return _Shape((), ruled=False)
+        widths = _share(wanted, room)
+        wraps = any(needed > width for needed, width in zip(body, widths, strict=True))
+        return _Shape(widths, wraps or self._has_breaks or _has_breaks(last))
+
+    def _head(self, shape: _Shape) -> list[Row]:
+        if not shape.widths:
+            return []
+        return [*self._abreast(self._header, shape), self._rule(shape, "muted")]
+
+    def _line(self, line: Cells, shape: _Shape, *, first: bool) -> list[Row]:
+        if not shape.widths:
+            return [Row(self._column.lead)] * (not first) + self._record(line)
+        rule = [self._rule(shape, "border")] if shape.ruled and not first else []
+        return rule + self._abreast(line, shape)
+
+    def _rule(self, shape: _Shape, style: str) -> Row:
+        rule = (" " * _GAP).join("─" * width for width in shape.widths)
+        return self._column.decoration(Span(rule, style))
+
+    def _abreast(self, line: Cells, shape: _Shape) -> list[Row]:
+        wrapped = map(wrap, line, map(Column, shape.widths))
+        rows = []
+        for parts in zip_longest(*wrapped, fillvalue=Row()):
+            spans: list[Span] = []
+            owed = 0
+            for part, width, share in zip(parts, shape.widths, self._shares, strict=True):
+                spare = width - width_of(part.spans)
+                left = int(spare * share)
+                spans += [Span(" " * (owed + left)), *part.spans]
+                owed = spare - left + _GAP
+            rows.append(Row(self._column.lead, tuple(span for span in spans if span.text)))
+        return rows
+
+    def _record(self, line: Cells) -> list[Row]:
+        """For a table with too many columns: a `heading: value` row for each."""
+        rows = []
+        for heading, cell in zip(self._header, line, strict=True):
+            rows += wrap([*heading, Span(": ", "muted"), *cell], self._column)
+        return rows
+
+
+def _widest(widths: Sequence[int], line: Cells) -> list[int]:
+    texts = ("".join([span.text for span in cell]) for cell in line)
+    pairs = zip(widths, texts, strict=True)
+    return [max(width, *map(cell_len, text.split("\n"))) for width, text in pairs]
+
+
+def _has_breaks(line: Cells) -> bool:
+    return any("\n" in span.text for cell in line for span in cell)
 
 
 def _share(wanted: list[int], room: int) -> tuple[int, ...]:
     """Narrow columns get what they want, and wide ones equal parts of the rest."""
     widths = list(wanted)
-    for served, index in enumerate(sorted(range(len(wanted)), key=wanted.__getitem__)):
-        widths[index] = min(wanted[index], room // (len(wanted) - served))
+    waiting = sorted(range(len(wanted)), key=wanted.__getitem__, reverse=True)
+    while waiting and wanted[waiting[-1]] <= room // len(waiting):
+        room -= wanted[waiting.pop()]
+    # From left to right, so that the odd cell does not go back and forth as the columns grow.
+    for served, index in enumerate(sorted(waiting)):
+        widths[index] = room // (len(waiting) - served)
         room -= widths[index]
     return tuple(widths)
-
-
-@lru_cache(256)
-def _line(
-    cells: Cells, widths: tuple[int, ...], shares: tuple[float, ...], column: Column
-) -> list[Row]:
-    wrapped = [wrap(cell, Column(width)) for cell, width in zip(cells, widths, strict=True)]
-    rows = []
-    for parts in zip_longest(*wrapped, fillvalue=Row()):
-        spans: list[Span] = []
-        owed = 0
-        for part, width, share in zip(parts, widths, shares, strict=True):
-            spare = width - width_of(part.spans)
-            left = int(spare * share)
-            spans += [Span(" " * (owed + left)), *part.spans]
-            owed = spare - left + _GAP
-        rows.append(Row(column.lead, tuple(span for span in spans if span.text)))
-    return rows
-
-
-def _records(header: Cells, body: list[Cells], column: Column) -> list[Row]:
-    """For a table with too many columns: each line as a group of `heading: value` rows."""
-    rows: list[Row] = []
-    for cells in body or [((),) * len(header)]:
-        if rows:
-            rows.append(Row(column.lead))
-        for heading, cell in zip(header, cells, strict=True):
-            rows += wrap([*heading, Span(": ", "muted"), *cell], column)
-    return rows

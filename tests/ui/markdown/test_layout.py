@@ -39,8 +39,8 @@ def test_emphasis_and_headings_are_styled():
     ]
 
 
-def test_lists_nest_count_and_hang():
-    assert drawn("9. one two three four\n9. b\n   - c\n     - d\n\n9. e", 16) == [
+def test_lists_nest_and_hang():
+    assert drawn("9. one two three four\n10. b\n    - c\n      - d\n\n11. e", 16) == [
         "9. one two three",
         "   four",
         "10. b",

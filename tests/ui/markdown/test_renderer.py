@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from termchat.core.text import printable
-from termchat.ui.markdown import layout, renderer
+from termchat.ui.markdown import layout, renderer, table
 from termchat.ui.markdown.renderer import Renderer
 from termchat.ui.markdown.rows import Column
 
@@ -14,6 +14,9 @@ LINE_BODIES = [
     *["```", "```", "````", "```python", "~~~", "~~~c", "``", 'x = """', "/* y", "z */", "if a:"],
     *["a | b", "| a | b |", "-|-", "|:-|-:|", "---", "===", "-", "1", "[a](http://b.c)", "[a]: b"],
     *["日本語のテキスト", "👩‍👩‍👧 ❤️", "<b>", "&#x202e;", "\x1b[31m", "\\", "\u00a0"],
+    *["$$", "$$", "\\[", "\\]", "so $$", "x^2 $$", "$$\\frac{a}{b}$$", "$x_1$", "=", "+ 3t", "$5"],
+    *["\\begin{align}", "a &= b \\\\", "\\end{align}", "[ ] do", "[x]", ">>> x", "2**3", "__a__"],
+    *["| a | b |\n|---|---|", "| c<br>d | **e** |", "| `f|g` | h | i |", "| a rather long cell |"],
 ]
 lines = st.tuples(
     st.lists(st.sampled_from(LINE_STARTS), max_size=2).map("".join),
@@ -35,6 +38,7 @@ def whole(text, width=30):
 @given(documents, st.lists(st.integers(1, 12), min_size=1, max_size=5))
 @example("``` a | b\n-|-", [1])
 @example("- a\n- b | c\n-|-\nd\ne", [1])
+@example("so $$\ng\n=\nt^2\n- 3t\n- 4\n+ 5\n$$\nend", [1])
 @example("1. a\n1. b\n\n1. c\n1. d\n\ne\n\n5. f", [1])
 def test_any_split_renders_as_the_whole_does(text, steps):
     growing = Renderer(Column(30))
@@ -53,6 +57,53 @@ def test_rows_are_printable_and_fit(text, width):
         assert cell_len(line) <= width
 
 
+# A word of its own for each place, which no rule may drop, split from its marks or reorder.
+WORDS = [
+    "W",
+    "W",
+    "*W*",
+    "**W**",
+    "`W`",
+    "$W$",
+    "\\(W\\)",
+    "$\\text{W}^2$",
+    "$\\nosuch{W}$",
+    "[W](W)",
+]
+WORDS += ['[W](http://W "W")', "![W](W)", "<W>", "<W:W>", "W|W", "| W |", "\\W", "_W_", "W<br>W"]
+MARKS = ["|", "$", "$$", "\\[", "\\]", "*", "**", "`", "```", "|-|-|", "---", "=", "[ ]", "\\"]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(WORDS + MARKS + LINE_STARTS + ["\n"] * 9 + ["\n|-|-|\n"] * 2)))
+def test_no_word_of_the_source_is_lost(parts):
+    pieces = "".join(part if part in LINE_STARTS or "\n" in part else f"{part} " for part in parts)
+    first, *rest = pieces.split("W")
+    words = [f"{number}w{number}" for number in range(100, 100 + len(rest))]
+    text = first + "".join(map(str.__add__, words, rest))
+    shown = "\n".join(drawn(whole(text, 2000)))
+    assert [word for word in words if word not in shown] == []
+
+
+@pytest.mark.parametrize(
+    "cell", ["word", "**bold**", "$\\alpha^2$", "some words that have to wrap"]
+)
+def test_a_streaming_table_does_not_lay_out_its_earlier_lines_again(cell, monkeypatch):
+    wrapped = []
+    wrap = table.wrap
+    monkeypatch.setattr(table, "wrap", lambda *cell: wrapped.append(cell) or wrap(*cell))
+
+    def cost(lines):
+        wrapped.clear()
+        text = "| a | b |\n|-|-|\n" + "".join(f"| {n % 10} | {cell} |\n" for n in range(lines))
+        growing = Renderer(Column(30))
+        for end in range(0, len(text), 3):
+            growing.render(text[:end])
+        return len(wrapped)
+
+    assert cost(100) < 11 * cost(10)
+
+
 def test_a_text_that_was_rewritten_is_rendered_afresh():
     growing = Renderer(Column(30))
     growing.render("one\n\ntwo\n\nthree")
@@ -68,8 +119,15 @@ def test_a_text_that_was_rewritten_is_rendered_afresh():
         "- `a | b`\n" * 200,
         "```python\n" + "x = 1\n\n" * 200,
         "1. Do this:\n   ```python\n" + "   x = 1\n\n" * 200,
+        "$$\nx^2\n$$\n" * 100,
+        "| a | b |\n|-|-|\n" + "| one | two |\n" * 100,
+        "a | b\n-|-\n" + "one | two\n" * 100,
+        "> - | a | b |\n>   |-|-|\n" + ">   | one | two |\n" * 100,
     ],
-    ids=["paragraphs", "numbers", "bullets", "bars", "fence", "fence in a list"],
+    ids=[
+        *["paragraphs", "numbers", "bullets", "bars", "fence", "fence in a list", "formulas"],
+        *["table", "open table", "table in a quote"],
+    ],
 )
 def test_streaming_parses_only_the_tail(text, monkeypatch):
     parsed = []

@@ -1,0 +1,157 @@
+"""Finds the formulas in Markdown, and tells them from prices, shell variables and patterns."""
+
+import re
+from typing import TYPE_CHECKING
+
+from termchat.ui.markdown.table_syntax import is_delimiter_row
+
+if TYPE_CHECKING:
+    from markdown_it.rules_block import StateBlock
+    from markdown_it.rules_inline import StateInline
+
+MAX_FORMULA_LINES = 100
+
+_ENVIRONMENT = (
+    r"\\begin\{((?:align|gather|equation|eqnarray|multline|cases|array|\w?matrix)[a-z*]*)\}"
+)
+_DISPLAY_OPENER = re.compile(rf"(?<![$\\])\$\$(?!\$)|(?<!\\)\\\[|{_ENVIRONMENT}")
+_CODE_SPAN = re.compile(r"`[^`]*`")
+_BRACES = r"(?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\})*"
+_FORMULA = re.compile(
+    r"(?<!\$)\$\$(?!\$)(?P<dollars>(?:[^\\`$]|\\.|\$(?!\$))++)\$\$(?!\$)"
+    r"|\\\[(?P<brackets>(?:[^\\`]|\\[^\[\]])++)\\\]"
+    r"|\\\((?P<parentheses>(?:[^\\`]|\\[^()])++)\\\)"
+    r"|(?:(?<![A-Za-z0-9$])|(?=\$[_^]))\$(?P<dollar>(?:[^\\`$\n]|\\.)++)\$(?!\d)"
+    rf"|(?P<environment>{_ENVIRONMENT}.*?\\end\{{\6\}})"
+    rf"|(?P<boxed>\\boxed\{{{_BRACES}\}})",
+    re.DOTALL,
+)
+_LATEX = re.compile(r"\\[a-zA-Z{|%$]|[=^]|(?<![A-Za-z]{3})_")
+_ARITHMETIC = re.compile(r"[\w)!] ?[-+*/<>] ?[\w(]|\w\(")
+_WORDS = re.compile(r"(?<![\w\\])[^\W\d_]{2,}[:,.]?\s+\w|\w[:,.]?\s+[^\W\d_]{2,}|[a-z]{4}|\*\*")
+_UNFINISHED = re.compile(r"(?<![\^_\\])[-+*/=:(\[{<>@&]\s*$")
+_FULL_STOP = re.compile(r"[.,;](?=[ \t]*(\n|$))")
+_OTHER_BLOCK = re.compile(r"```|~~~|#{1,6} ")
+
+
+def formula(state: "StateInline", silent: bool) -> bool:
+    """An inline rule. Its token has the LaTeX as content, and the exact source as markup."""
+    source, start = state.src, state.pos
+    match = _FORMULA.match(source, start, state.posMax) if source[start] in "$\\" else None
+    if not match or not _is_maths(match):
+        return False
+    kind = match.lastgroup or ""
+    latex, end = match[kind], match.end()
+    display = kind in ("dollars", "brackets", "environment")
+    if display and (stop := _FULL_STOP.match(source, end, state.posMax)):
+        latex, end = latex + stop[0], stop.end()
+    if not silent:
+        token = state.push("display_maths" if display else "inline_maths", "", 0)
+        token.content, token.markup = latex, source[start:end]
+        token.meta["alone"] = "\n" in latex or _is_alone(source, start, end)
+    state.pos = end
+    return True
+
+
+def _is_alone(source: str, start: int, end: int) -> bool:
+    return not (source[:start].rpartition("\n")[2] + source[end:].partition("\n")[0]).strip()
+
+
+def _is_maths(match: re.Match[str]) -> bool:
+    kind, source = match.lastgroup or "", match.string
+    latex = match[kind]
+    marked = bool(_LATEX.search(latex))
+    if kind == "dollar":
+        return _is_dollar_maths(latex, source[match.end() : match.end() + 1])
+    if kind == "parentheses":
+        return marked or not (_WORDS.search(latex) or latex.startswith((".", "[^")))
+    alone = _is_alone(source, *match.span())
+    if kind == "dollars" and (alone or latex.isalnum()):
+        return True
+    plain = _ARITHMETIC.search(latex) or (alone and latex != latex.strip())
+    return marked or bool(plain and not _WORDS.search(latex))
+
+
+def _is_dollar_maths(latex: str, following: str) -> bool:
+    has_command = "\\" in latex
+    if latex[0].isspace() != latex[-1].isspace() or not latex.strip():
+        return False
+    if len(latex.strip()) == 1 and latex[0].isspace():
+        return latex.strip().isalnum() and latex.isascii()
+    if len(latex) > 1 and _UNFINISHED.search(latex):
+        return has_command and not following.isalnum()
+    if re.match(r"[A-Za-z_{(]", following) and len(latex) > 1:
+        return has_command or "^" in latex or bool(re.fullmatch(r"_\w+|_\{\w+\}|\(.*\)", latex))
+    if _LATEX.search(latex):
+        return True
+    return (not _WORDS.search(latex) and any(map(str.isalnum, latex))) or len(latex) == 1
+
+
+def formula_lines(state: "StateBlock", start: int, end: int, silent: bool) -> bool:
+    """A block rule that keeps a formula's lines together, lest one be read as a list or a heading.
+
+    It notes in `undecided` the first line that more text could make it read otherwise.
+    """
+    first = _line(state, start)
+    opened = _left_open(first)
+    if opened is None:
+        return False
+    opener, closer = opened
+    leads = opener.start() == 0
+    stop, closed = _reach(state, start, end, closer, leads=leads)
+    last_line = len(state.bMarks) - 2
+    if stop >= last_line:
+        state.env["undecided"] = min(state.env.get("undecided", start), start)
+    lines = [_line(state, number) for number in range(start, min(stop + closed, end))]
+    text = "\n".join(lines).rstrip()
+    if closed:
+        match = _FORMULA.match(text, opener.start())
+        if not match or not _is_maths(match):
+            return False
+    elif not leads or stop < last_line or (len(lines) > 1 and _is_prose(lines[1])):
+        return False
+    if not silent:
+        state.line = start + len(lines)
+        token = state.push("maths" if closed else "unfinished_maths", "", 0)
+        token.content, token.map = text, [start, state.line]
+    return True
+
+
+def _line(state: "StateBlock", number: int) -> str:
+    return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]]
+
+
+def _left_open(line: str) -> tuple[re.Match[str], str] | None:
+    """The opener of a displayed formula that goes on past this line, and what will close it."""
+    line = _CODE_SPAN.sub(lambda code: " " * len(code[0]), line)
+    position = 0
+    while opener := _DISPLAY_OPENER.search(line, position):
+        closer = {"$$": "$$", "\\[": "\\]"}.get(opener[0], f"\\end{{{opener[1]}}}")
+        found = line.find(closer, opener.end())
+        if found < 0:
+            return opener, closer
+        position = found + len(closer)
+    return None
+
+
+def _reach(
+    state: "StateBlock", start: int, end: int, closer: str, *, leads: bool
+) -> tuple[int, bool]:
+    """The line that closes a formula, or else the first that cannot be part of it."""
+    limit = min(end, start + MAX_FORMULA_LINES)
+    after_blank = False
+    for number in range(start + 1, limit):
+        line = _line(state, number)
+        outdented = line and state.sCount[number] < state.blkIndent
+        if (outdented and (after_blank or not leads)) or (after_blank and _is_prose(line)):
+            return number, False
+        if _OTHER_BLOCK.match(line) or is_delimiter_row(line) or not (line or leads):
+            return number, False
+        if closer in line:
+            return number, True
+        after_blank = not line
+    return limit, False
+
+
+def _is_prose(line: str) -> bool:
+    return bool(_WORDS.search(line)) and not _LATEX.search(line.partition("$")[0])

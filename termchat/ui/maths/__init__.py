@@ -1,0 +1,1 @@
+"""Typesets LaTeX maths with Unicode characters."""
