@@ -13,6 +13,8 @@ from termchat.core.message import ImagePart
 from termchat.media.documents import decode_text
 from termchat.media.images import load_image
 from termchat.store.session_file import SessionFile
+from termchat.ui.markdown.renderer import Renderer
+from termchat.ui.markdown.rows import Column
 from tests.support.samples import disc, encoded
 
 _IN_PROPORTION = "<= 13"
@@ -31,6 +33,24 @@ def scaling() -> Iterator[Result]:
         for index, unit in enumerate(("s", "MB")):
             figures = column(large, index), "a tenth of that", column(usual, index)
             yield Result(work, subject, *figures, unit, _IN_PROPORTION)
+    large, usual = alternate(5, *(isolated(_stream_table, rows) for rows in (1000, 100)))
+    yield Result(
+        "Stream a table", "1,000 rows", large, "a tenth of that", usual, "s", _IN_PROPORTION
+    )
+
+
+def _stream_table(rows: int) -> float:
+    """CPU seconds to lay it out after every eight characters, which is about two tokens."""
+    text = "| No. | Name | Value | Note |\n|--:|---|---|---|\n" + "".join(
+        f"| {n} | **item {n}** | {n * n % 9973} | {'a few words ' * (n % 4)}|\n"
+        for n in range(rows)
+    )
+    renderer = Renderer(Column(76))
+    renderer.render("Load the *parser* first.")
+    started = time.process_time()
+    for end in range(0, len(text) + 8, 8):
+        renderer.render(text[:end])
+    return time.process_time() - started
 
 
 def _cost(work: Callable[[], object]) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from termchat.ui.markdown.code import bottom_edge, closed_code, open_line, top_e
 from termchat.ui.markdown.inline import inline_spans, parse_inline
 from termchat.ui.markdown.paragraph import paragraph_rows
 from termchat.ui.markdown.rows import TAB_SIZE, Column, Row, Span, wrap
-from termchat.ui.markdown.table import Table
+from termchat.ui.markdown.table import GrowingTable
 
 _BULLETS = "•◦▪"
 _HEADINGS = {"h1": "bold accent", "h2": "bold accent"}
@@ -49,7 +49,7 @@ class Layout:
     item as it was typed, rather than loose or tight as a whole.
     """
 
-    def __init__(self, source: str, column: Column, tables: dict[int, Table]) -> None:
+    def __init__(self, source: str, column: Column, tables: dict[int, GrowingTable]) -> None:
         """`tables` has, by their first line, those whose earlier lines are not in the source."""
         self.lines = source.split("\n")
         self.rows: list[Row] = []
@@ -122,7 +122,7 @@ class Layout:
     def _table(self, block: Block, column: Column) -> None:
         header, delimiter, *body = block.token.content.split("\n")
         start, stop = block.lines.start, block.lines.stop
-        table = self.tables.get(start) or Table(header, delimiter, column)
+        table = self.tables.get(start) or GrowingTable(header, delimiter, column)
         growing = body.pop() if body and stop == len(self.lines) else ""
         for line in body:
             table.add(line)

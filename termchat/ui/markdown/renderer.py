@@ -7,7 +7,7 @@ from termchat.ui.markdown.code import bottom_edge, open_line
 from termchat.ui.markdown.layout import Layout, OpenFence, Start, last_line_rows
 from termchat.ui.markdown.plain import PlainRenderer
 from termchat.ui.markdown.rows import Column, Row
-from termchat.ui.markdown.table import Table
+from termchat.ui.markdown.table import GrowingTable
 
 # Past any of these, Markdown is shown as typed.
 MAX_MARKDOWN_CHARACTERS = 200_000
@@ -31,7 +31,7 @@ class Renderer:
         self._tail = ""
         """The source of the rows from `_settled` on, less the lines that `_tables` hold."""
         self._settled = 0
-        self._tables: dict[int, Table] = {}
+        self._tables: dict[int, GrowingTable] = {}
         self._fence: OpenFence | None = None
         self._line_count = self._most_columns = 0
 

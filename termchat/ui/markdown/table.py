@@ -16,7 +16,7 @@ _NARROWEST_CELL = 8
 Cells = list[list[Span]]
 
 
-class _Shape(NamedTuple):
+class _TableShape(NamedTuple):
     """All that the rows of a table's line depend on, besides its cells."""
 
     widths: tuple[int, ...]
@@ -25,7 +25,7 @@ class _Shape(NamedTuple):
     """Some cell takes several rows, so the lines have rules between them."""
 
 
-class Table:
+class GrowingTable:
     """A table that grows. Its earlier lines are laid out again only if a column's width changes."""
 
     def __init__(self, header: str, delimiter: str, column: Column) -> None:
@@ -37,7 +37,7 @@ class Table:
         self._body: list[Cells] = []
         self._body_widths = [0] * len(self._shares)
         self._has_breaks = False
-        self._shape: _Shape | None = None
+        self._shape: _TableShape | None = None
         self._rows: list[Row] = []
         self._laid_out = 0
 
@@ -67,32 +67,32 @@ class Table:
     def _cells(self, line: str, style: str) -> Cells:
         return [inline_spans(cell, style, in_table=True) for cell in cells(line, len(self._shares))]
 
-    def _shape_with(self, last: Cells) -> _Shape:
+    def _shape_with(self, last: Cells) -> _TableShape:
         body = _widest(self._body_widths, last)
         wanted = list(map(max, body, self._header_widths))
         room = self._column.width - _GAP * (len(wanted) - 1)
         if sum(min(width, _NARROWEST_CELL) for width in wanted) > room:
-            return _Shape((), ruled=False)
+            return _TableShape((), ruled=False)
         widths = _share(wanted, room)
         wraps = any(needed > width for needed, width in zip(body, widths, strict=True))
-        return _Shape(widths, wraps or self._has_breaks or _has_breaks(last))
+        return _TableShape(widths, wraps or self._has_breaks or _has_breaks(last))
 
-    def _head(self, shape: _Shape) -> list[Row]:
+    def _head(self, shape: _TableShape) -> list[Row]:
         if not shape.widths:
             return []
         return [*self._abreast(self._header, shape), self._rule(shape, "muted")]
 
-    def _line(self, line: Cells, shape: _Shape, *, first: bool) -> list[Row]:
+    def _line(self, line: Cells, shape: _TableShape, *, first: bool) -> list[Row]:
         if not shape.widths:
             return [Row(self._column.lead)] * (not first) + self._record(line)
         rule = [self._rule(shape, "border")] if shape.ruled and not first else []
         return rule + self._abreast(line, shape)
 
-    def _rule(self, shape: _Shape, style: str) -> Row:
+    def _rule(self, shape: _TableShape, style: str) -> Row:
         rule = (" " * _GAP).join("─" * width for width in shape.widths)
         return self._column.decoration(Span(rule, style))
 
-    def _abreast(self, line: Cells, shape: _Shape) -> list[Row]:
+    def _abreast(self, line: Cells, shape: _TableShape) -> list[Row]:
         wrapped = map(wrap, line, map(Column, shape.widths))
         rows = []
         for parts in zip_longest(*wrapped, fillvalue=Row()):

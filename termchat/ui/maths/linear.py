@@ -15,7 +15,7 @@ from termchat.ui.maths.nodes import (
     Nodes,
     Root,
     Scripts,
-    Term,
+    SpacedNode,
     is_function,
     terms,
 )
@@ -194,7 +194,7 @@ def _ends_in_plain_script(node: Node) -> bool:
     return is_one_word(last) and small_script(last, above=bool(node.above)) is None
 
 
-def _is_factor_beside(neighbour: Term | None, gap: str) -> bool:
+def _is_factor_beside(neighbour: SpacedNode | None, gap: str) -> bool:
     """Whether a factor stands there, rather than a sign, a wide space or a word of text."""
     if neighbour is None or len(gap) > 1 or neighbour.node in (NOTHING, Atom(".")):
         return False
@@ -204,7 +204,7 @@ def _is_factor_beside(neighbour: Term | None, gap: str) -> bool:
     return neighbour.kind in ("operand", "operator")
 
 
-def _runs_into(before: Term | None, term: Term, after: Term | None) -> bool:
+def _runs_into(before: SpacedNode | None, term: SpacedNode, after: SpacedNode | None) -> bool:
     """Whether a neighbour would seem to be part of a fraction or a root."""
     preceded = _is_factor_beside(before, term.gap)
     followed = _is_factor_beside(after, after.gap if after else "")
@@ -217,7 +217,9 @@ def _runs_into(before: Term | None, term: Term, after: Term | None) -> bool:
     return False
 
 
-def _is_mixed_number(before: Term | None, fraction: Fraction, after: Term | None) -> bool:
+def _is_mixed_number(
+    before: SpacedNode | None, fraction: Fraction, after: SpacedNode | None
+) -> bool:
     """As in 2 1/2, which in brackets would read as a product."""
     parts = (before.node if before else None, *fraction.top, *fraction.bottom)
     whole_numbers = len(parts) == 3 and all(

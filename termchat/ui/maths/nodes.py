@@ -91,7 +91,7 @@ TYPED_SPACE = Atom("", "space")
 NOTHING = Atom("")
 
 
-class Term(NamedTuple):
+class SpacedNode(NamedTuple):
     """A node in its row, with the part that it plays there."""
 
     gap: str
@@ -106,7 +106,7 @@ def kind_of(node: Node) -> Kind:
     return node.kind if isinstance(node, Atom) else "operand"
 
 
-def is_function(term: Term) -> bool:
+def is_function(term: SpacedNode) -> bool:
     """Whether it is the like of sin or log₂, which a bracket follows without a space."""
     node = term.node
     if isinstance(node, Scripts) and isinstance(node.base, Atom) and not node.base.limits:
@@ -114,9 +114,9 @@ def is_function(term: Term) -> bool:
     return term.kind == "operator" and isinstance(node, Atom) and node.text.isalpha()
 
 
-def terms(nodes: Nodes, *, tight: bool = False) -> list[Term]:
+def terms(nodes: Nodes, *, tight: bool = False) -> list[SpacedNode]:
     """Space a row much as TeX does. A script is tight: it has no spaces around its signs."""
-    row: list[Term] = []
+    row: list[SpacedNode] = []
     asked, typed = "", False
     for node in nodes:
         kind = kind_of(node)
@@ -127,13 +127,15 @@ def terms(nodes: Nodes, *, tight: bool = False) -> list[Term]:
             kind = "sign"
         gap = ""
         if row and row[-1].node != NOTHING:
-            gap = asked or " " * _spaced(row[-1], Term("", node, kind), typed=typed, tight=tight)
-        row.append(Term(gap, node, kind))
+            gap = asked or " " * _spaced(
+                row[-1], SpacedNode("", node, kind), typed=typed, tight=tight
+            )
+        row.append(SpacedNode(gap, node, kind))
         asked, typed = "", False
     return row
 
 
-def _spaced(left: Term, right: Term, *, typed: bool, tight: bool) -> bool:
+def _spaced(left: SpacedNode, right: SpacedNode, *, typed: bool, tight: bool) -> bool:
     kinds = {left.kind, right.kind}
     if left.kind in ("open", "sign") or right.kind in ("close", "punctuation"):
         return False
