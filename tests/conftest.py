@@ -28,6 +28,8 @@ def folders(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TERMCHAT_HOME", str(home / "termchat"))
     for name in (*OTHER_PROGRAMS, "XDG_CACHE_HOME", "NO_COLOR", "VISUAL", "EDITOR"):
         monkeypatch.delenv(name, raising=False)
+    for name in ("TMUX", "SSH_CONNECTION"):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(locations, "_OLLAMA_SERVICE", home / "no-service")
     return Folders.locate()
 

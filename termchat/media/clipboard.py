@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -18,6 +19,7 @@ from termchat.media.paths import pasted_paths
 from termchat.media.reading import is_file
 
 TIMEOUT_S = 3.0
+_READ_BACKS, _READ_BACK_PAUSE_S = 3, 0.05
 _T = TypeVar("_T")
 _NATIVE = ("darwin", "win32")
 _IMAGE_TYPES = ("png", "jpeg", "webp", "gif", "bmp", "tiff", "avif", "heic")
@@ -38,12 +40,17 @@ def clipboard_content() -> bytes | list[Path] | str:
 
 
 def copy_text(text: str) -> bool:
-    """Whether the system clipboard took the text."""
+    """Whether the system clipboard now holds the text."""
     import pyperclip
 
     def copy() -> bool:
         pyperclip.copy(valid_unicode(text))
-        return True
+        # pyperclip does not look at whether its program failed, as one does without its display.
+        for _ in range(_READ_BACKS):
+            if pyperclip.paste().split() == valid_unicode(text).split():
+                return True
+            time.sleep(_READ_BACK_PAUSE_S)
+        return False
 
     return _bounded(copy, False)
 

@@ -1,6 +1,5 @@
 """The one registry of actions, from which keys, slash commands, the palette and help all come."""
 
-import re
 from enum import Enum
 from typing import Literal
 
@@ -12,18 +11,25 @@ class Action(Enum):
     """Each has a title, its usual keys, their scope, and what may follow its slash command."""
 
     SEND = "Send the message", "enter", "composer"
-    NEWLINE = "Start a new line", "ctrl+j,shift+enter", "composer"
+    NEWLINE = "Start a new line", "ctrl+j,shift+enter,alt+enter", "composer"
+    CLEAR_DRAFT = "Clear the composer; Ctrl+Z undoes it", "ctrl+x", "composer"
+    UNFOLD = "Unfold pasted text, to edit it", "ctrl+t", "composer"
     EDITOR = "Write in $EDITOR", "ctrl+g"
     PASTE = "Paste text or an image", "ctrl+v", "composer"
     ATTACH = "Attach images or documents", "ctrl+o", "anywhere", "FILE"
     STOP = "Stop the reply; else leave a panel", "escape"
-    COPY_SELECTION = "Copy the selection; else stop", "ctrl+c"
+    COPY_SELECTION = "Copy the selection; else stop, clear", "ctrl+c"
     MODEL = "Choose or download a model", "ctrl+l", "anywhere", "NAME"
     UNLOAD = "Unload the model and free its memory"
     ENLARGE = "Enlarge the model's context"
     SAMPLING = "Sampling panel", "ctrl+s"
     SYSTEM = "Set the system prompt", "", "anywhere", "TEXT"
+    SET = "Change a setting", "", "anywhere", "NAME VALUE"
+    SHOW = "Show the settings in force"
+    PERSONA = "Choose a persona", "", "anywhere", "NAME"
+    SAVE_PERSONA = "Save these settings as a persona", "", "anywhere", "NAME"
     NEW = "New conversation", "ctrl+n"
+    CLEAR = "New conversation, same settings"
     CHATS = "Saved conversations, and search", "ctrl+r", "anywhere", "TEXT"
     FIND = "Find in this conversation", "ctrl+f", "anywhere", "TEXT"
     RENAME = "Rename this conversation", "", "anywhere", "TITLE"
@@ -48,7 +54,7 @@ class Action(Enum):
     INSPECT = "Inspect a reply's tokens", "i", "message"
     PREVIOUS_BRANCH = "Show the previous branch", "left", "message"
     NEXT_BRANCH = "Show the next branch", "right", "message"
-    THINKING = "Fold or unfold the thinking", "t", "message"
+    THINKING = "Fold or unfold thinking, or a paste", "t", "message"
     VIEW = "View an image at full size", "v", "message"
     DELETE = "Delete a message and what follows", "d,delete", "message"
     UNDO = "Undo the last deletion", "u", "message"
@@ -61,20 +67,3 @@ class Action(Enum):
 
 
 ACTIONS = {action.id: action for action in Action}
-_COMMAND = re.compile(r"(/[a-z-]+)(?:\s+(.*))?", re.DOTALL)
-_BY_SLASH = {action.slash: action for action in ACTIONS.values() if action.scope != "composer"}
-
-
-def slash_command(text: str) -> tuple[Action, str] | None:
-    """The command that a message spells, with its argument. Anything else is text to send."""
-    match = _COMMAND.fullmatch(text.rstrip())
-    action = _BY_SLASH.get(match[1]) if match else None
-    if match and action and (action.argument or not match[2]):
-        return action, match[2] or ""
-    return None
-
-
-def completions(text: str) -> list[Action]:
-    """The commands that start with `text`, an exact one first."""
-    found = [action for slash, action in _BY_SLASH.items() if text and slash.startswith(text)]
-    return sorted(found, key=lambda action: action.slash != text)

@@ -20,8 +20,9 @@ from termchat.ui.input.queue import InputQueue
 from termchat.ui.keymap import Keymap
 from termchat.ui.screen import ChatScreen
 from termchat.ui.state.app import AppState
-from termchat.ui.state.updates import DownloadEnded, Update
+from termchat.ui.state.updates import DownloadEnded, ReplyEnded, Status, Update
 from termchat.ui.theme_manager import ThemeManager
+from termchat.ui.window import TerminalWindow
 
 _FRAME_S = 1 / 8  # longer than the other fronts', since drawing costs more than writing
 _CHARACTERS_READ_PER_S = 15
@@ -44,7 +45,8 @@ class TermchatApp(App[None], inherit_bindings=False):
         """Ended by a signal rather than by the user."""
         keymap, themes = Keymap(state.workspace.config.keys), ThemeManager(self, state.workspace)
         self._problems = [*problems, *keymap.problems, *themes.problems]
-        self.main = ChatScreen(state, keymap, themes)
+        self.main = ChatScreen(state, keymap, themes, self.input)
+        self._window = TerminalWindow(self._write_to_terminal, state.pump)
 
     def get_default_screen(self) -> ChatScreen:
         return self.main
@@ -59,6 +61,7 @@ class TermchatApp(App[None], inherit_bindings=False):
             self._handle_signals()
             gc.freeze()  # or every full collection walks all that was made at launch
             gc.enable()
+        self.app_resume_signal.subscribe(self, lambda _: self._window.repeat_title())
         self.state.start()
         self.state.mention_unused_gpu()
         if self._attach_first:
@@ -96,12 +99,20 @@ class TermchatApp(App[None], inherit_bindings=False):
     def _observe(self, update: Update) -> None:
         if not self.main.is_attached:
             return
+        if isinstance(update, Status):
+            self._window.show_title(update.title)
+        elif isinstance(update, ReplyEnded) and self.state.workspace.config.notify:
+            self._window.announce(update, focused=self.app_focus)
         observe = None if self.screen is self.main else getattr(self.screen, "observe", None)
         if observe and not isinstance(update, ReplyGrew):
             observe(update)
         elif isinstance(update, DownloadEnded) and isinstance(update.result, TermchatError):
             self.notify(update.result.message, severity="error")
         self.main.observe(update)
+
+    def _write_to_terminal(self, sequence: str) -> None:
+        if self._driver:
+            self._driver.write(sequence)
 
     def _handle_signals(self) -> None:
         def leave() -> None:

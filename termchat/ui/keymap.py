@@ -47,8 +47,8 @@ class Keymap:
     def action(self, key: str, scope: Scope) -> Action | None:
         return self._actions.get((key, scope))
 
-    def labels(self, action: Action) -> str:
-        return ", ".join(map(_label, self._keys[action.id]))
+    def labels(self, action: Action, most: int | None = None) -> str:
+        return ", ".join(map(_label, self._keys[action.id][:most]))
 
     def label(self, action: Action) -> str:
         """Its first key, or its slash command if it has none."""
@@ -58,7 +58,9 @@ class Keymap:
 
 def _action(entry: str) -> Action:
     if normal_key(entry) not in ACTIONS:
-        raise ValueError("there is no such action; F1 lists them." + did_you_mean(entry, ACTIONS))
+        raise ValueError(
+            "there is no such action; docs/using.md lists them." + did_you_mean(entry, ACTIONS)
+        )
     return ACTIONS[normal_key(entry)]
 
 

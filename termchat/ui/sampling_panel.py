@@ -50,6 +50,7 @@ class SamplingPanel(Vertical):
         self._preset = _PresetChoice(_PRESET)
         self.form = Form([self._preset, *map(control_for, [*SAMPLING.values(), _SYSTEM, _THINK])])
         self._chart, self._help = Label(id="chart"), Label(id="control-help")
+        self._chart.border_title = "Chances of the next token"
 
     @property
     def _settings(self) -> SettingsEditor:
@@ -60,10 +61,10 @@ class SamplingPanel(Vertical):
         yield self._chart
         yield self._help
 
-    def enter(self) -> None:
+    def enter(self, name: str = "temperature") -> None:
         self.display = True
         self.show()
-        self.screen.set_focus(self.form.controls["temperature"])
+        self.form.reveal(name)
 
     def on_resize(self) -> None:
         self._chart.styles.height = min(max(self.size.height - 17, 4), _LONGEST_CHART + 1) + 1
@@ -98,7 +99,8 @@ class SamplingPanel(Vertical):
     def on_control_opened(self, event: Control.Opened) -> None:
         name, value = event.name, self.form.controls[event.name].value
         if name == "preset":
-            question = LineDialog("Save these values as a preset named")
+            note = "To keep the system prompt and the model too, use /save-persona."
+            question = LineDialog("Save these values as a preset named", note=note)
             self.app.push_screen(question, self._save_preset)
             return
         row = self.form.controls[name].row
@@ -139,7 +141,9 @@ class SamplingPanel(Vertical):
     def _bars(self) -> list[Styled]:
         moment = telling_moment(self._state.chat.probabilities.latest)
         if moment is None:
-            return [("After a reply, a chart here shows what these settings do.", "$muted")]
+            return [
+                ("After a reply, this shows what the settings do to one of its tokens.", "$muted")
+            ]
         before, token = moment
         width, height = self._chart.size
         context = tail(before.replace("\n", " ").strip(), width - 7)

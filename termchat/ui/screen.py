@@ -11,7 +11,9 @@ from termchat.ui.handlers.conversations import ConversationHandlers
 from termchat.ui.handlers.messages import MessageHandlers
 from termchat.ui.handlers.models import ModelHandlers
 from termchat.ui.handlers.navigation import NavigationHandlers
+from termchat.ui.handlers.settings import SettingsHandlers
 from termchat.ui.handlers.writing import WritingHandlers
+from termchat.ui.input.queue import InputQueue
 from termchat.ui.keymap import Keymap
 from termchat.ui.markdown.code import CodeButton
 from termchat.ui.state import updates
@@ -22,11 +24,16 @@ from termchat.ui.view import ChatView
 from termchat.ui.widgets.attach_panel import Chip
 from termchat.ui.widgets.composer import Composer
 
+_UNDO_KEYS = ("ctrl+z", "super+z")
+
 
 class ChatScreen(ChatView):
-    def __init__(self, state: AppState, keymap: Keymap, themes: ThemeManager) -> None:
+    def __init__(
+        self, state: AppState, keymap: Keymap, themes: ThemeManager, input_queue: InputQueue
+    ) -> None:
         composer = Composer(self._composer_key, lambda text: self.writing.paste(text), self._typed)
-        super().__init__(state, keymap, themes, composer)
+        super().__init__(state, keymap, themes, composer, input_queue)
+        settings = SettingsHandlers(self)
         self.writing, self.models = WritingHandlers(self), ModelHandlers(self)
         self.messages = MessageHandlers(self)
         writing, models, messages = self.writing, self.models, self.messages
@@ -35,6 +42,9 @@ class ChatScreen(ChatView):
             Action.ATTACH: writing.attach,
             Action.MODEL: models.model,
             Action.SYSTEM: models.system,
+            Action.SET: settings.set,
+            Action.PERSONA: settings.persona,
+            Action.SAVE_PERSONA: settings.save_persona,
             Action.CHATS: chats.chats,
             Action.FIND: chats.find,
             Action.RENAME: chats.rename,
@@ -45,8 +55,10 @@ class ChatScreen(ChatView):
             Action.THEME: navigation.theme,
         }
         self._plain: dict[Action, Callable[[], None]] = {
-            Action.SEND: lambda: writing.send(self.perform),
+            Action.SEND: writing.send,
             Action.NEWLINE: writing.newline,
+            Action.CLEAR_DRAFT: writing.clear,
+            Action.UNFOLD: writing.unfold,
             Action.EDITOR: writing.editor,
             Action.PASTE: writing.paste_clipboard,
             Action.UNLOAD: models.unload,
@@ -54,13 +66,15 @@ class ChatScreen(ChatView):
             Action.SAMPLING: models.sampling,
             Action.NEW: chats.new,
             Action.PIN: chats.pin,
+            Action.CLEAR: settings.clear,
+            Action.SHOW: settings.show,
             Action.QUIT: chats.quit,
             Action.STOP: navigation.stop,
             Action.COPY_SELECTION: navigation.copy_selection,
             Action.CURSOR: navigation.cursor,
             Action.PAGE_UP: navigation.page_up,
             Action.PAGE_DOWN: navigation.page_down,
-            Action.PALETTE: lambda: navigation.palette(self.perform),
+            Action.PALETTE: navigation.palette,
             Action.HELP: navigation.help,
             Action.COPY: messages.copy,
             Action.COPY_CODE: messages.copy_code,
@@ -77,10 +91,13 @@ class ChatScreen(ChatView):
             Action.UNDO: messages.undo,
         }
 
-    def perform(self, action: Action, argument: str = "") -> None:
+    def perform(self, action: Action, argument: str = "") -> bool:
+        done = False
         with reporting(self):
             self._with_argument[action](argument) if action.argument else self._plain[action]()
+            done = True
         self.state.publish_status()
+        return done
 
     def observe(self, update: updates.Update) -> None:
         match update:
@@ -143,12 +160,14 @@ class ChatScreen(ChatView):
             return key == "tab" or self._run_key(key, "composer")
         if command and self.completions.press(key):
             return True
+        if (key == "tab" and self.writing.mend()) or (key in _UNDO_KEYS and self.writing.restore()):
+            return True
         recalled = key in ("up", "down") and self.writing.recall(-1 if key == "up" else 1)
         return recalled or self._run_key(key, "composer")
 
     def _typed(self, text: str) -> None:
         self.state.chat.composer.type(text)
-        self.show_completions(text)
+        self.show_typed(text)
 
     def _focus_next_area(self) -> None:
         sliders = [self.sampling.form.controls["temperature"]] if self.sampling else []

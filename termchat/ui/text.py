@@ -35,7 +35,7 @@ def bar(fraction: float, width: int) -> str:
 
 def meter(fraction: float, width: int, style: str = "$primary") -> list[Styled]:
     full = round(max(0, min(fraction, 1)) * width)
-    return [("━" * full, style), ("─" * (width - full), "$line")]
+    return [("█" * full, style), ("░" * (width - full), "$muted")]
 
 
 def percent(p: float) -> str:
@@ -45,14 +45,3 @@ def percent(p: float) -> str:
 def token_label(token: str) -> str:
     """A token with its white space made visible."""
     return token.replace(" ", "·").replace("\n", "↵").replace("\t", "→") or "∅"
-
-
-def hints(*pairs: tuple[str, str], width: int = 1000) -> list[Styled]:
-    """Keys with what they do: as many as fit in `width`."""
-    parts: list[Styled] = []
-    for key, meaning in pairs:
-        width -= len(key) + len(meaning) + (3 if parts else 1)
-        if width < 0:
-            break
-        parts += ["  " if parts else "", (key, "$foreground"), (f" {meaning}", "$muted")]
-    return parts

@@ -9,7 +9,9 @@ from textual.screen import Screen
 
 from termchat.core.message import Attachment, Message
 from termchat.runtime import events
-from termchat.ui.actions import Action, completions
+from termchat.ui.actions import Action
+from termchat.ui.commands import Command, completions
+from termchat.ui.input.queue import InputQueue
 from termchat.ui.keymap import Keymap
 from termchat.ui.state import updates
 from termchat.ui.state.app import AppState
@@ -28,11 +30,14 @@ if TYPE_CHECKING:
     from termchat.ui.widgets.find_bar import FindBar
 
 _MOST_COMPLETIONS = 6
-_WELCOME = {
-    Action.ATTACH: "Attach a picture or file",
-    Action.MODEL: "Choose a model",
-    Action.CHATS: "Earlier conversations",
-    Action.HELP: "All keys and commands",
+_WELCOME: dict[str, Action | str] = {
+    "Commands": "/",
+    "Mention a file": "@",
+    "Attach a picture or file": Action.ATTACH,
+    "Copy, edit or retry a message": Action.CURSOR,
+    "Choose a model": Action.MODEL,
+    "Earlier conversations": Action.CHATS,
+    "All keys and commands": Action.HELP,
 }
 
 
@@ -42,21 +47,28 @@ class ChatView(Screen[None]):
     AUTO_FOCUS = "Composer"
 
     def __init__(
-        self, state: AppState, keymap: Keymap, themes: ThemeManager, composer: Composer
+        self,
+        state: AppState,
+        keymap: Keymap,
+        themes: ThemeManager,
+        composer: Composer,
+        input_queue: InputQueue,
     ) -> None:
         super().__init__()
+        self.input_queue = input_queue
         self.state, self.keymap, self.themes, self.composer = state, keymap, themes, composer
         self.saved_chats = SavedChats(state)
         self.transcript = Transcript(themes.palette, self._locate)
         themes.changed = self.transcript.set_palette
         self.attachments = AttachPanel(self._locate)
-        self.completions: RowList[Action] = RowList(_describe_command)
+        self.completions: RowList[Command] = RowList(_describe_command)
         self._title, self._status = TitleBar(), StatusLine()
         self._body, self._entry = Horizontal(id="body"), Horizontal(id="entry")
         # Mounted when first wanted: every widget on this screen slows the launch and each layout.
         self.sampling: SamplingPanel | None = None
         self._find_bar: FindBar | None = None
         self._context_start: int | None = None
+        self._hinted: Focus = "composer"
 
     def compose(self) -> ComposeResult:
         yield self._title
@@ -71,11 +83,16 @@ class ChatView(Screen[None]):
 
     def on_mount(self) -> None:
         welcome = Text.assemble(("termchat\n\n", "bold"))
-        for action, meaning in _WELCOME.items():
-            welcome.append(f"{meaning:<26}{self.keymap.label(action):>8}\n")
+        for meaning, key in _WELCOME.items():
+            label = key if isinstance(key, str) else self.keymap.label(key)
+            welcome.append(f"{meaning:<30}{label:>10}\n")
         self.transcript.set_placeholder(welcome)
         self._show_branch(self.state.chat.branch(fresh=True))
         self.show_draft(self.state.chat.composer.draft)
+
+    def perform(self, action: Action, argument: str = "") -> bool:
+        """Do what a key, a click or a command asks. False if that failed."""
+        raise NotImplementedError
 
     def on_resize(self) -> None:
         self.call_after_refresh(self.on_descendant_focus)
@@ -101,6 +118,7 @@ class ChatView(Screen[None]):
                 self.notify(error.message, severity="error")
 
     def show_draft(self, draft: Message) -> None:
+        self.composer.pastes = self.state.chat.composer.pastes
         self.composer.put(draft.text)
         self.attachments.show(draft.attachments)
         self.show_completions(draft.text)
@@ -112,17 +130,25 @@ class ChatView(Screen[None]):
             self.completions.display = bool(found)
             self.completions.styles.height = min(len(found), _MOST_COMPLETIONS)
 
+    def show_typed(self, text: str) -> None:
+        self.show_completions(text)
+        if self._focus != self._hinted:
+            self.on_descendant_focus()
+
     async def toggle_sampling(self) -> None:
+        if self.sampling and self.sampling.has_focus_within:
+            self.close_panel()
+        else:
+            await self.show_sampling()
+
+    async def show_sampling(self, control: str = "temperature") -> None:
         from termchat.ui.sampling_panel import SamplingPanel
 
         if self.sampling is None:
             self.sampling = SamplingPanel(self.state)
             await self._body.mount(self.sampling)
-        if self.sampling.has_focus_within:
-            self.close_panel()
-        else:
-            self.sampling.enter()
-            self.add_class("tuning")
+        self.sampling.enter(control)
+        self.add_class("tuning")
 
     def show_match(self, message_id: int, words: list[str]) -> None:
         """Scroll to what a search found, and mark it until Escape or the next message."""
@@ -154,12 +180,20 @@ class ChatView(Screen[None]):
             return away
         return True
 
+    @property
+    def _focus(self) -> Focus:
+        composer = self.composer
+        if self.focused not in (None, composer):
+            kinds: dict[type, Focus] = {Transcript: "message", Chip: "chip"}
+            return kinds.get(type(self.focused), "panel")
+        if composer.pastes.chips(composer.text):
+            return "paste"
+        return "draft" if self.state.chat.composer.draft.parts else "composer"
+
     def _show_status(self, status: updates.Status) -> None:
-        kinds: dict[type, Focus] = {Composer: "composer", Transcript: "message", Chip: "chip"}
-        self._title.show(status)
-        self._status.show(
-            status, self.keymap, kinds.get(type(self.focused or self.composer), "panel")
-        )
+        self._hinted = self._focus
+        self._title.show(status, self.perform)
+        self._status.show(status, self.keymap, self._hinted, self.perform)
         self.attachments.show_costs(status.costs)
         if self._context_start != status.context.first_seen:
             self._context_start = status.context.first_seen
@@ -179,5 +213,5 @@ class ChatView(Screen[None]):
         return self.state.chat.saver.locate(attachment)
 
 
-def _describe_command(action: Action, width: int) -> list[Styled]:
-    return [fitted(f"{action.slash} {action.argument}", 20), (action.title, "$muted")]
+def _describe_command(command: Command, width: int) -> list[Styled]:
+    return [fitted(f"{command.slash} {command.argument}", 20), (command.title, "$muted")]

@@ -74,7 +74,14 @@ def test_a_display_without_a_program_gets_advice(monkeypatch):
 def test_text_is_copied(monkeypatch):
     copied = []
     monkeypatch.setattr(pyperclip, "copy", copied.append)
+    monkeypatch.setattr(pyperclip, "paste", lambda: copied[-1])
     assert (copy_text("a\udce9"), copied) == (True, ["a\ufffd"])
+
+
+def test_a_copy_that_silently_failed_is_not_claimed(monkeypatch):
+    monkeypatch.setattr(pyperclip, "copy", lambda text: None)
+    monkeypatch.setattr(pyperclip, "paste", lambda: "")
+    assert not copy_text("a")
 
 
 def test_a_clipboard_that_never_answers_is_given_up(monkeypatch):

@@ -15,8 +15,13 @@ from tests.ui.driving import User
 @pytest.fixture
 def clipboard(monkeypatch):
     held = SimpleNamespace(content="")
+
+    def copy_text(text):
+        held.content = text
+        return True
+
     monkeypatch.setattr(system_clipboard, "clipboard_content", lambda: held.content)
-    monkeypatch.setattr(system_clipboard, "copy_text", lambda text: setattr(held, "content", text))
+    monkeypatch.setattr(system_clipboard, "copy_text", copy_text)
     return held
 
 

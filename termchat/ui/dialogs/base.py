@@ -1,6 +1,7 @@
 """What all dialogs have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
@@ -9,13 +10,14 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.screen import ModalScreen
 
-from termchat.ui.text import Styled, hints, styled
+from termchat.ui.text import Styled, styled
+from termchat.ui.widgets.clickable import ClickableLabel, hint_spots
 from termchat.ui.widgets.field import Field
-from termchat.ui.widgets.label import Label
 from termchat.ui.widgets.rows import RowList
 
 Result = TypeVar("Result")
 Item = TypeVar("Item")
+_KEY_NAMES = {"Esc": "escape", "Bksp": "backspace", "Del": "delete"}
 
 
 class Dialog(ModalScreen[Result | None]):
@@ -27,13 +29,14 @@ class Dialog(ModalScreen[Result | None]):
 
     def __init__(self, title: str) -> None:
         super().__init__()
-        self.box, self.hints = Vertical(id="box"), Label(id="hints")
+        self.box, self.hints = Vertical(id="box"), ClickableLabel(id="hints")
         self.retitle(title)
 
     def compose(self) -> ComposeResult:
         with self.box:
             yield from self.content()
-            self.hints.say(*hints(*self.HINTS, ("Esc", "close")))
+            hints = (*self.HINTS, ("Esc", "close"))
+            self.hints.offer(*hint_spots((key, text, self._presser(key)) for key, text in hints))
             yield self.hints
 
     def content(self) -> ComposeResult:
@@ -59,6 +62,14 @@ class Dialog(ModalScreen[Result | None]):
     def on_click(self, event: events.Click) -> None:
         if event.widget is self:
             self.finish()
+
+    def _presser(self, label: str) -> Callable[[], object] | None:
+        """A click on a hint presses its key. One for a pair of arrows names no single key."""
+        key = _KEY_NAMES.get(label, label.lower().replace("^", "ctrl+"))
+        return partial(self._press, key) if key.isascii() else None
+
+    def _press(self, key: str) -> None:
+        self.app.post_message(events.Key(key, None))
 
 
 class Picker(Dialog[Result], Generic[Item, Result]):

@@ -16,8 +16,10 @@ _HEADINGS = {
 }
 _MORE = (
     "Up recalls earlier prompts, and Tab reaches the attachments. Drop files on the terminal to "
-    "attach them; [img-0] in a message places the first image there. To change a key, name its "
-    'command under [keys] in config.toml, as in retry = "ctrl+t".'
+    "attach them; [img-0] in a message places the first image there.\n\n"
+    "Commands from Ollama and others work too, such as /bye, /regen, /load NAME and "
+    "/set parameter num_ctx 8192. Start with a space to send a command as a message.\n\n"
+    'To change a key, name its command under [keys] in config.toml, as in retry = "f5".'
 )
 
 
@@ -33,8 +35,8 @@ class Help(Dialog[None]):
         for scope, heading in _HEADINGS.items():
             parts.append((f"{heading}\n", "bold"))
             for action in (action for action in ACTIONS.values() if action.scope == scope):
-                command = action.id if scope == "composer" else f"{action.slash} {action.argument}"
-                keys = (fitted(self._keymap.labels(action), 20), "$primary")
+                command = "" if scope == "composer" else f"{action.slash} {action.argument}"
+                keys = (fitted(self._keymap.labels(action, most=2), 20), "$primary")
                 parts += [keys, fitted(action.title, 37), (f"{command.strip()}\n", "$muted")]
             parts.append("\n")
         with VerticalScroll():

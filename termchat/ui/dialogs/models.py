@@ -43,6 +43,10 @@ class ModelPicker(Picker[ModelRow, str]):
         self._notice, self._details = Label(id="notice"), Label(id="details")
         self._form = Form(map(control_for, LOADING.values()))
 
+    @property
+    def filling(self) -> bool:
+        return not self._picker.ready
+
     def content(self) -> ComposeResult:
         yield self._notice
         yield self.field

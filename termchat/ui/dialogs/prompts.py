@@ -1,6 +1,7 @@
 """Small dialogs that ask one thing."""
 
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 
 from textual import events
 from textual.app import ComposeResult
@@ -56,7 +57,7 @@ class TextDialog(Dialog[str]):
     def pressed(self, key: str) -> bool:
         if key == "enter":
             self.finish(self._area.text)
-        elif key in ("ctrl+j", "shift+enter"):
+        elif key in ("ctrl+j", "shift+enter", "alt+enter"):
             self._area.add("\n")
         else:
             return super().pressed(key)
@@ -96,19 +97,22 @@ class Menu(Picker[int, int]):
         entries: Sequence[tuple[str, str]],
         start: int = 0,
         preview: Callable[[int], None] | None = None,
+        keywords: Sequence[str] = (),
     ) -> None:
-        """Each entry is a label, and a remark to show at the right."""
+        """Each entry is a label, and a remark to show at the right. Its `keywords` find it too."""
         super().__init__(title, "Type to filter")
         self._entries, self._start, self._preview = entries, start, preview
+        self._texts = [
+            " ".join((*entry, words))
+            for entry, words in zip_longest(entries, keywords, fillvalue="")
+        ]
 
     def describe(self, item: int, width: int) -> Sequence[Styled]:
         label, remark = self._entries[item]
         return [fitted(label, width - len(remark)), (remark, "$muted")]
 
     def filter(self, typed: str) -> None:
-        found = fuzzy(
-            typed, range(len(self._entries)), lambda index: " ".join(self._entries[index])
-        )
+        found = fuzzy(typed, range(len(self._texts)), self._texts.__getitem__)
         self.rows.show(found, 0 if typed else self._start)
 
     def choose(self, item: int) -> None:

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
+from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment
+from termchat.core.text import valid_unicode
 from termchat.ui.failures import reporting
 from termchat.ui.state.chat import ChatState
 from termchat.ui.view import ChatView
@@ -47,12 +49,14 @@ class Handlers:
             self.ask(LineDialog(title, value, note), then)
 
     def copy_text(self, text: str, what: str) -> None:
-        """OSC 52 reaches the user's own machine over SSH; pyperclip serves terminals without it."""
-        from termchat.media.clipboard import copy_text
+        """OSC 52 reaches the user's own machine over SSH. The rest is for where it does not."""
+        from termchat.ui.state.copying import copy_and_report
 
-        self.screen.app.copy_to_clipboard(text)
-        self.state.pump.background(lambda: copy_text(text), lambda _: None)
-        self.screen.notify(f"Copied {what}.", timeout=2)
+        def report(news: str | TermchatError) -> None:
+            self.screen.notify(str(news))
+
+        self.screen.app.copy_to_clipboard(valid_unicode(text))
+        self.state.pump.background(lambda: copy_and_report(text, what), report)
 
     def preview(self, image: Attachment) -> None:
         from termchat.ui.dialogs.preview import Preview

@@ -85,7 +85,7 @@ class MessageHandlers(Handlers):
         self._switch(1)
 
     def thinking(self) -> None:
-        message = self._target("unfold", lambda message: bool(message.thinking))
+        message = self._target("unfold", lambda message: bool(message.folded))
         self.screen.transcript.toggle_thinking(message.id)
 
     def view(self) -> None:

@@ -1,15 +1,23 @@
 """The actions on the model."""
 
+from termchat.core.errors import TermchatError
+from termchat.ui.actions import Action
 from termchat.ui.handlers.base import Handlers
 from termchat.ui.state.updates import ContextOutgrown
 
 
 class ModelHandlers(Handlers):
     def model(self, name: str = "") -> None:
-        if name:
-            self.state.use_model(name)
-        else:
+        if not name:
             self.pick()
+            return
+        try:
+            self.state.use_model(name)
+        except TermchatError:
+            # Ollama's `/load` brings back what its `/save` kept, which here is a persona.
+            if not self.state.workspace.personas.find(name):
+                raise
+            self.screen.perform(Action.PERSONA, name)
 
     def unload(self) -> None:
         self.state.unload()

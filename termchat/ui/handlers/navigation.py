@@ -1,7 +1,5 @@
 """The actions on the screen itself."""
 
-from collections.abc import Callable
-
 from termchat.core.errors import TermchatError
 from termchat.core.text import did_you_mean
 from termchat.ui.actions import Action
@@ -19,10 +17,15 @@ class NavigationHandlers(Handlers):
 
     def copy_selection(self) -> None:
         screen = self.screen
-        if text := screen.get_selected_text() or screen.composer.selected_text:
+        written = screen.composer.pastes.unfolded(screen.composer.selected_text)
+        if text := screen.get_selected_text() or written:
             self.copy_text(text, "the selection")
             screen.clear_selection()
-        elif not self.state.stop():
+        elif self.state.stop():
+            pass
+        elif screen.focused is screen.composer and self.chat.composer.draft.parts:
+            screen.perform(Action.CLEAR_DRAFT)
+        else:
             screen.notify(f"To quit: {screen.keymap.label(Action.QUIT)}", timeout=2)
 
     def cursor(self) -> None:
@@ -51,16 +54,26 @@ class NavigationHandlers(Handlers):
             menu, lambda index: themes.show(before) if index is None else themes.keep(names[index])
         )
 
-    def palette(self, perform: Callable[[Action], None]) -> None:
+    def palette(self) -> None:
         from termchat.ui.dialogs.prompts import Menu
+        from termchat.ui.palette import palette_entries
 
-        actions = [action for action in Action if action is not Action.PALETTE]
-        keymap, on_message = self.screen.keymap, self.screen.focused is self.screen.transcript
-        entries = [
-            (a.title, a.slash if a.scope == "message" and not on_message else keymap.label(a))
-            for a in actions
-        ]
-        self.ask(Menu("Commands", entries), lambda index: perform(actions[index]))
+        screen = self.screen
+        entries = palette_entries(
+            screen.keymap,
+            self.chat.settings.values.sampling,
+            answered=bool(self.chat.conversation.messages),
+            on_message=screen.focused is screen.transcript,
+        )
+
+        def chosen(index: int) -> None:
+            if isinstance(target := entries[index].target, Action):
+                screen.perform(target)
+            else:
+                screen.call_next(screen.show_sampling, target)
+
+        rows, keywords = [(e.title, e.remark) for e in entries], [e.keywords for e in entries]
+        self.ask(Menu("Commands", rows, keywords=keywords), chosen)
 
     def help(self) -> None:
         from termchat.ui.dialogs.help import Help

@@ -1,6 +1,5 @@
 """The actions on the draft."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 from textual.app import SuspendNotSupported
@@ -8,22 +7,56 @@ from textual.app import SuspendNotSupported
 from termchat.core.errors import TermchatError
 from termchat.core.message import ImagePart
 from termchat.media.paths import typed_files, typed_path
-from termchat.ui.actions import Action, slash_command
+from termchat.ui.actions import Action
+from termchat.ui.commands import slash_command, slip
 from termchat.ui.handlers.base import Handlers
 from termchat.ui.state.composer import image_number
 from termchat.ui.widgets.attach_panel import Intent
 
 
 class WritingHandlers(Handlers):
-    def send(self, perform: Callable[[Action, str], None]) -> None:
-        text = self.chat.composer.draft.text
+    _queried = ""
+    """The text that was held back as a mistyped command. A second Enter sends it."""
+
+    def send(self) -> None:
+        text, queried, self._queried = self.chat.composer.draft.text, self._queried, ""
+        if queried:
+            self.screen.app.clear_notifications()
         if command := slash_command(text):
-            self.put("")
-            if command[1]:  # so that a mistyped argument can be recalled and mended
-                self.state.history.add(text)
-            perform(*command)
+            self._run_command(text, *command)
+        elif text != queried and (mistyped := slip(text)):
+            self._queried = text
+            again = f"{self.screen.keymap.label(Action.SEND)} sends it as a message."
+            mend = "Tab corrects it; " if mistyped.mended else ""
+            self.screen.notify(f"{mistyped.problem}\n{mend}{again}", severity="warning")
         elif self.state.send():
             self.screen.transcript.follow()
+
+    def mend(self) -> bool:
+        """Put the nearest command in place of a mistyped one. False if there is none."""
+        mistyped = self._queried == self.chat.composer.draft.text and slip(self._queried)
+        if not (mistyped and mistyped.mended):
+            return False
+        self.screen.app.clear_notifications()
+        self.put(mistyped.mended)
+        return True
+
+    def clear(self) -> None:
+        """With some text selected, the same key cuts that, as it does everywhere."""
+        composer = self.screen.composer
+        if selected := composer.pastes.unfolded(composer.selected_text):
+            self.copy_text(selected, "the selection")
+            composer.add("")
+        elif self.chat.composer.clear():
+            self.screen.notify("Cleared. Ctrl+Z brings it back.", timeout=2)
+
+    def restore(self) -> bool:
+        """Undo a clearing, once the typing since then has been undone."""
+        return not self.screen.composer.history.undo_stack and self.chat.composer.restore()
+
+    def unfold(self) -> None:
+        if not self.screen.composer.unfold():
+            self.screen.notify("There is no folded paste in the composer.", timeout=2)
 
     def newline(self) -> None:
         self.screen.composer.add("\n")
@@ -49,6 +82,7 @@ class WritingHandlers(Handlers):
         from termchat.media.clipboard import clipboard_content
 
         def use(content: bytes | list[Path] | str | TermchatError) -> None:
+            release()
             if isinstance(content, bytes):
                 self.chat.attach([ImagePart("pasted image.png", content)])
             elif isinstance(content, list):
@@ -58,6 +92,7 @@ class WritingHandlers(Handlers):
             else:
                 self.screen.notify("The clipboard is empty or out of reach: see termchat doctor.")
 
+        release = self.screen.input_queue.hold()  # or the next keys would get there first
         self.state.pump.background(clipboard_content, use)
 
     def attach(self, typed: str = "") -> None:
@@ -81,13 +116,13 @@ class WritingHandlers(Handlers):
 
     def paste(self, text: str) -> None:
         if not self.chat.paste(text):
-            self.screen.composer.add(text)
+            self.screen.composer.add_pasted(text)
 
     def recall(self, by: int) -> bool:
         composer = self.screen.composer
         at_edge = composer.cursor_at_first_line if by < 0 else composer.cursor_at_last_line
         text = (
-            self.state.history.step(composer.text, by)
+            self.state.history.step(composer.whole_text, by)
             if at_edge or composer.cursor_at_end_of_text
             else None
         )
@@ -109,3 +144,13 @@ class WritingHandlers(Handlers):
         elif file := self.chat.saver.locate(composer.draft.attachments[index]):
             self.preview(file)
         self.screen.set_focus(self.screen.composer)
+
+    def _run_command(self, text: str, action: Action, argument: str) -> None:
+        """One that is refused stays in the composer, to be mended."""
+        chat = self.chat
+        self.put("")
+        if argument:
+            self.state.history.add(text)
+        done = self.screen.perform(action, argument)
+        if argument and not done and chat is self.chat and not chat.composer.draft.text:
+            self.put(text)

@@ -59,6 +59,7 @@ class AppState:
         loading = model.progress if model else None
         return Status(
             title=chat.conversation.title,
+            persona=chat.conversation.persona,
             model=model.name if model else "",
             quantisation=entry.header.quantisation if entry else "",
             vision=bool(model and entry and not model.text_only),

@@ -1,5 +1,6 @@
 """What the user can do within one conversation."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -25,6 +26,7 @@ from termchat.ui.state.updates import (
     ContextOutgrown,
     Emit,
     ModelWanted,
+    ReplyEnded,
     SettingsChanged,
 )
 
@@ -46,6 +48,7 @@ class ChatState:
         self.settings = SettingsEditor(session, workspace.state, emit)
         self.meter = ContextMeter(session, runtime.client)
         self.probabilities = ProbabilityCache(session, runtime.client, emit)
+        self._started_at = 0.0
         self._deleted: list[list[Message]] = []
         self._said: set[events.Noticed] = set()
         session.observer = self._on_session_event
@@ -150,7 +153,8 @@ class ChatState:
             self.resume(last)
 
     def edit(self, message: Message) -> None:
-        self.composer.begin_edit(message.id, Message.of("user", message.text, message.attachments))
+        draft = Message.of("user", message.text, message.attachments, pasted=message.pasted)
+        self.composer.begin_edit(message.id, draft)
 
     def switch(self, message_id: int, step: int) -> None:
         """Show the branch of an earlier or a later sibling."""
@@ -241,6 +245,7 @@ class ChatState:
     ) -> None:
         self.meter.abandon()
         self.probabilities.abandon()
+        self._started_at = time.monotonic()
         self.session.start(request, partial(self._on_turn_event, request, known, edited))
         self._emit(self.branch())
 
@@ -276,6 +281,9 @@ class ChatState:
 
     def _after_turn(self, request: TurnRequest, ended: events.TurnEnded) -> None:
         error, model, waiting = ended.error, self.session.model, self.composer.waiting
+        if ended.reason not in ("cancelled", "interrupted"):
+            seconds = time.monotonic() - self._started_at
+            self._emit(ReplyEnded(self.conversation.title, seconds, failed=error is not None))
         needed = ended.context.used if ended.reason == "context" else 0
         if isinstance(error, ContextOverflowError):
             needed = error.needed

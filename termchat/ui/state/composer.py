@@ -15,6 +15,7 @@ from termchat.runtime.pump import EventPump
 from termchat.runtime.saver import SessionSaver
 from termchat.store.drafts import Drafts
 from termchat.system.cache import owner_of
+from termchat.ui.state.pastes import Pastes
 from termchat.ui.state.updates import DraftChanged, Emit
 
 _TAG = re.compile(r"\[img-(\d{1,6})\]")
@@ -26,17 +27,19 @@ class ComposerState:
     def __init__(self, saver: SessionSaver, drafts: Drafts, pump: EventPump, emit: Emit) -> None:
         self._saver, self._drafts, self._pump, self._emit = saver, drafts, pump, emit
         self._saved_under = self._owner
-        self.draft = self._saved = drafts.read(self._owner)
+        self.pastes = Pastes()
+        self._saved = drafts.read(self._owner)
+        self.draft = self.pastes.learn(self._saved)
         self.waiting: deque[Message] = deque()
         self.editing: int | None = None
         """The message that the draft will become a sibling of."""
         self.attaching = 0
         """How many files are still being attached."""
-        self._set_aside = self._unedited = Message()
+        self._set_aside = self._unedited = self._cleared = Message()
 
     @property
     def unsent(self) -> Message:
-        return _joined(*self.waiting, self.draft, self._set_aside)
+        return self.pastes.marked(_joined(*self.waiting, self.draft, self._set_aside))
 
     def type(self, text: str) -> None:
         self.draft = self.draft.revised(text=valid_unicode(text))
@@ -55,7 +58,21 @@ class ComposerState:
         draft, aside = self.draft, self._set_aside
         self.editing, self._set_aside = None, Message()
         self.put(aside)
-        return draft
+        return self.pastes.marked(draft)
+
+    def clear(self) -> bool:
+        """Put the text and the attachments away, for `restore`. False if there were none."""
+        if written := bool(self.draft.parts):
+            self._cleared = self.draft
+            self.put(Message())
+        return written
+
+    def restore(self) -> bool:
+        """Bring back what was cleared last. False if nothing was."""
+        cleared, self._cleared = self._cleared, Message()
+        if cleared.parts:
+            self.put(_joined(cleared, self.draft) if self.draft.parts else cleared)
+        return bool(cleared.parts)
 
     def give_back(self, *drafts: Message) -> None:
         """Return unsent messages, ahead of what is being written.
@@ -70,6 +87,7 @@ class ComposerState:
             self._set_aside = _joined(*returned, self._set_aside)
 
     def begin_edit(self, message_id: int, draft: Message) -> None:
+        draft = self.pastes.learn(draft)
         if self.editing is None or self.draft != self._unedited:
             self._set_aside = _joined(self.draft, self._set_aside)
         self.editing, self._unedited = message_id, draft

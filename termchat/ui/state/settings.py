@@ -2,6 +2,7 @@
 
 from termchat.core.errors import TermchatError
 from termchat.core.parameters import Overrides, Value
+from termchat.core.persona import Persona
 from termchat.core.sampling import PRESETS, SAMPLING
 from termchat.runtime.session import Session
 from termchat.store.state import StateFile
@@ -36,6 +37,11 @@ class SettingsEditor:
 
     def set_think(self, think: bool | None) -> None:
         self.values.set_think(think)
+        self._changed()
+
+    def adopt(self, persona: Persona) -> None:
+        self.values.overlay.yield_to(persona)
+        self.values.adopt(persona)
         self._changed()
 
     def presets(self) -> dict[str, Overrides]:

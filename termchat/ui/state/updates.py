@@ -30,6 +30,7 @@ class Status:
     """All that stands around the conversation: in the title, the status line and the draft's."""
 
     title: str
+    persona: str
     model: str
     quantisation: str
     vision: bool
@@ -78,6 +79,16 @@ class ContextOutgrown:
 
 
 @dataclass(frozen=True)
+class ReplyEnded:
+    """Without the user having stopped it."""
+
+    title: str
+    """Its conversation's."""
+    seconds: float
+    failed: bool
+
+
+@dataclass(frozen=True)
 class DownloadEnded:
     reference: str
     result: str | TermchatError
@@ -92,6 +103,7 @@ Update = (
     | Failed
     | ModelWanted
     | Noticed
+    | ReplyEnded
     | ReplyGrew
     | SaveFailed
     | SettingsChanged

@@ -15,6 +15,7 @@ from termchat.ui.markdown.rows import Column, Row, Span, shorten, width_of, wrap
 from termchat.ui.transcript.attachments import Locate, Thumbnail, attachment_rows
 from termchat.ui.transcript.buttons import MessageButton, buttons, with_buttons
 from termchat.ui.transcript.labels import footer, speaker
+from termchat.ui.transcript.pastes import rows_with_pastes
 
 _CONTEXT_LABEL = " The model sees the conversation from here "
 _KEPT_FOR_THE_HEADER = 22
@@ -33,7 +34,7 @@ class SwitchBranch:
 
 @dataclass(frozen=True)
 class ToggleThinking:
-    """What a click on a reply's thinking asks for."""
+    """What a click on a reply's thinking, or on a folded paste, asks for."""
 
     message_id: int
 
@@ -112,6 +113,9 @@ class MessageView:
         if message.role == "user":
             text = message.text.rstrip().lstrip("\r\n")
             gap = [column.decoration()] if message.attachments else []
+            if message.pasted and not options.as_source:
+                toggle = ToggleThinking(message.id)
+                return gap + rows_with_pastes(message, column, toggle, unfolded=options.unfolded)
             return gap + self._answer.render(text) if text else []
         answer = self._answer.render(message.text)
         rows = (

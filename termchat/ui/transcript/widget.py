@@ -160,7 +160,7 @@ class Transcript(Canvas, can_focus=True):
 
     def toggle_thinking(self, message_id: int) -> None:
         index = self._branch.index_of(message_id)
-        if index is None or not self._branch.messages[index].thinking:
+        if index is None or not self._branch.messages[index].folded:
             return
         self._viewport.move_to(min(self._viewport.top(), RowPosition(index, 0)))
         self._branch.unfolded ^= {message_id}
@@ -296,7 +296,7 @@ class Transcript(Canvas, can_focus=True):
         if self._pattern is None:
             return None
         message = self._branch.messages[index]
-        if self._pattern.search(message.thinking):
+        if self._pattern.search(message.folded):
             self._branch.unfolded.add(message.id)
         found = next(matches(self._pattern, self._branch.view(index).rows), None)
         return RowPosition(index, found[0]) if found else None

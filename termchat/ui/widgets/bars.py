@@ -1,20 +1,24 @@
 """The title above the conversation, and the status line below it."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
-from rich.cells import cell_len
+from textual import events
 
 from termchat.core.text import counted
 from termchat.ui.actions import Action
 from termchat.ui.keymap import Keymap
 from termchat.ui.state.updates import Status
-from termchat.ui.text import Styled, fitted, hints, meter
+from termchat.ui.text import Styled, fitted, meter
 from termchat.ui.transcript.labels import short_model
-from termchat.ui.widgets.label import Label
+from termchat.ui.widgets.clickable import ClickableLabel, Hotspot, cells, hint_spots
 
-Focus = Literal["composer", "message", "chip", "panel"]
-_METER = 8
+Focus = Literal["composer", "draft", "paste", "message", "chip", "panel"]
+"""What has the keyboard. The first three are the composer: empty, with text, or with a paste."""
+Perform = Callable[[Action], object]
+_METER = 6
 _NEARLY_FULL = 0.75
 _HINTS = {
     "idle": {
@@ -37,33 +41,58 @@ _HINTS = {
     },
     "panel": {Action.STOP: "close"},
 }
-_CHIP_HINTS = (("Enter", "place in text"), ("v", "view"), ("Del", "remove"))
+_DRAFT_HINTS = {
+    "composer": {},
+    "draft": {Action.CLEAR_DRAFT: "clear"},
+    "paste": {Action.UNFOLD: "unfold", Action.CLEAR_DRAFT: "clear"},
+}
+_CHIP_HINTS = (("Enter", "place in text", "enter"), ("v", "view", "v"), ("Del", "remove", "delete"))
 
 
-class TitleBar(Label):
-    def show(self, status: Status) -> None:
+class TitleBar(ClickableLabel):
+    """The conversation's title, persona and model. A click on each changes it."""
+
+    def show(self, status: Status, perform: Perform) -> None:
         name = re.sub(
             rf"(?i)[-:._]{re.escape(status.quantisation)}$", "", short_model(status.model)
         )
         facts = [name or "no model", status.quantisation, "vision" * status.vision]
-        right = fitted(" · ".join(filter(None, facts)), self.size.width * 2 // 3).rstrip()
-        title = fitted(status.title or "New conversation", self.size.width - cell_len(right) - 2)
-        self.say((title, "bold"), (f"  {right}", "$muted"))
+        width = self.size.width
+
+        def spot(text: str, room: int, style: str, action: Action) -> Hotspot:
+            return Hotspot(((fitted(text, room).rstrip(), style),), partial(perform, action))
+
+        right: list[Styled | Hotspot] = []
+        if status.persona:
+            right += [spot(status.persona, width // 5, "$primary", Action.PERSONA), "  "]
+        model = " · ".join(filter(None, facts))
+        right.append(spot(model, width * 2 // 3 - cells(right), "$muted", Action.MODEL))
+        room = width - cells(right)
+        title = spot(status.title or "New conversation", room - 2, "bold", Action.RENAME)
+        self.offer(title, " " * (room - cells([title])), *right)
 
 
-class StatusLine(Label):
+class StatusLine(ClickableLabel):
     """What is going on at the left, and the keys that suit the moment at the right."""
 
-    def show(self, status: Status, keymap: Keymap, focus: Focus) -> None:
+    def show(self, status: Status, keymap: Keymap, focus: Focus, perform: Perform) -> None:
         writing = "editing" if status.editing else "busy" if status.busy else "idle"
-        actions = _HINTS.get(writing if focus == "composer" else focus, {})
-        pairs = [(keymap.label(action), text) for action, text in actions.items()]
-        pairs = [(key.replace("Ctrl+", "^"), text) for key, text in pairs or _CHIP_HINTS]
+        actions = _HINTS.get(focus, {})
+        if focus in _DRAFT_HINTS:
+            usual, own = _HINTS[writing], _DRAFT_HINTS[focus]
+            actions = own | usual if writing == "idle" else usual | own
+        hints = [
+            (keymap.label(action).replace("Ctrl+", "^"), text, partial(perform, action))
+            for action, text in actions.items()
+        ] or [(label, text, partial(self._press, key)) for label, text, key in _CHIP_HINTS]
         left = [] if focus == "message" and not status.busy else _state(status)
-        room = self.size.width - _width(left)
-        helping = keymap.label(Action.HELP)
-        right = [*hints(*pairs, width=room - len(helping) - 4), f"  {helping}"]
-        self.say(*left, " " * max(room - _width(right), 0), *right)
+        room = self.size.width - cells(left)
+        helping = Hotspot((keymap.label(Action.HELP),), partial(perform, Action.HELP))
+        right = [*hint_spots(hints, room - cells([helping]) - 4), "  ", helping]
+        self.offer(*left, " " * max(room - cells(right), 0), *right)
+
+    def _press(self, key: str) -> object:
+        return self.app.post_message(events.Key(key, None))
 
 
 def _state(status: Status) -> list[Styled]:
@@ -96,8 +125,5 @@ def _context(status: Status) -> list[Styled]:
         return [(info.device, "$muted")]
     share = used / info.context
     style = "$error" if share > 1 else "$warning" if share > _NEARLY_FULL else "$primary"
-    return [*meter(share, _METER, style), (f" {used:,}/{info.context:,} · {info.device}", "$muted")]
-
-
-def _width(parts: list[Styled]) -> int:
-    return sum(cell_len(part if isinstance(part, str) else part[0]) for part in parts)
+    figures = (f" {used:,}/{info.context:,} · {info.device}", "$muted")
+    return [("context ", "$muted"), *meter(share, _METER, style), figures]

@@ -33,14 +33,27 @@ class Form(VerticalScroll, can_focus=False, inherit_bindings=False):
         for name, control in self.controls.items():
             control.show(values[name], dimmed=name in dimmed)
 
+    def reveal(self, name: str) -> None:
+        """Put the focus on a control, opening its group."""
+        control = self.controls[name]
+        if not control.display:
+            self._toggle(control.row.group)
+        self.screen.set_focus(control)
+        self.call_after_refresh(control.scroll_visible, animate=False)
+
     def on_control_opened(self, event: Control.Opened) -> None:
-        for fold in self.query(Fold):
-            if fold.row.name == event.name:
-                event.stop()
-                fold.show(not fold.value)
-                for control in self.controls.values():
-                    if control.row.group == event.name:
-                        control.display = bool(fold.value)
+        if self._toggle(event.name):
+            event.stop()
+
+    def _toggle(self, group: str) -> bool:
+        """False if there is no such group."""
+        fold = next((fold for fold in self.query(Fold) if fold.row.name == group), None)
+        if fold:
+            fold.show(not fold.value)
+            for control in self.controls.values():
+                if control.row.group == group:
+                    control.display = bool(fold.value)
+        return fold is not None
 
     def on_key(self, event: events.Key) -> None:
         if event.key in ("up", "down") and isinstance(self.screen.focused, Control):

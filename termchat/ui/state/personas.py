@@ -1,0 +1,88 @@
+"""Choosing, saving and describing personas in the app."""
+
+from dataclasses import dataclass, replace
+
+from termchat.core.errors import TermchatError
+from termchat.core.persona import Persona
+from termchat.core.sampling import SAMPLING
+from termchat.core.text import one_line
+from termchat.store.personas import PersonaLibrary, read_persona
+from termchat.ui.state.app import AppState
+
+
+@dataclass(frozen=True)
+class PersonaRow:
+    """A persona's file, as the picker lists it."""
+
+    name: str
+    content: Persona | TermchatError
+
+
+def persona_rows(library: PersonaLibrary) -> list[PersonaRow]:
+    """A broken file is listed with its problem, and hides none of the others."""
+    rows = []
+    for name, path in library.files().items():
+        try:
+            rows.append(PersonaRow(name, read_persona(path)))
+        except TermchatError as error:
+            rows.append(PersonaRow(name, error))
+    return rows
+
+
+def use_persona(state: AppState, persona: Persona) -> None:
+    """If its model cannot be had, that is an error, but the rest applies."""
+    state.chat.settings.adopt(persona)
+    if not persona.model:
+        return
+    try:
+        name = state.resolver.resolve(persona.model).spec.name
+    except TermchatError as error:
+        problem = f"{persona.name} is in use, but not with its own model. {error.message}"
+        raise TermchatError("model", problem) from error
+    if name != state.status.model:
+        state.use_model(persona.model)
+
+
+def save_persona(state: AppState, name: str) -> Persona:
+    """The present settings, whose conversation then goes by that name."""
+    saved = state.workspace.personas.save(state.chat.settings.values.as_persona(name))
+    state.chat.conversation.persona = saved.name
+    state.chat.saver.touch()
+    return saved
+
+
+def start_over(state: AppState) -> None:
+    """A new conversation with the settings of this one, as after Ollama's `/clear`."""
+    top, model = state.chat.conversation, state.status.model
+    kept = Persona(top.persona, top.system, "", top.think, top.tools, dict(top.sampling))
+    state.open(None)
+    use_persona(state, replace(kept, model="" if model == state.status.model else model))
+
+
+def persona_facts(persona: Persona) -> list[tuple[str, str]]:
+    """Each thing that it sets, as a label and a value."""
+    sampling = (f"{name} {SAMPLING[name].show(value)}" for name, value in persona.sampling.items())
+    facts = {
+        "Model": persona.model,
+        "Sampling": ", ".join(one_line(setting, 60) for setting in sampling),
+        "Thinking": {None: "", True: "on", False: "off"}[persona.think],
+        "Tools": ", ".join(persona.tools),
+        "System": persona.system or "",
+    }
+    return [(label, value) for label, value in facts.items() if value]
+
+
+def settings_facts(state: AppState) -> list[tuple[str, str]]:
+    """What is behind the next reply, for `/show`."""
+    values, status = state.chat.settings.values, state.status
+    sampling = {
+        name: value
+        for name, value in vars(values.sampling).items()
+        if SAMPLING[name].group == "Common" or value != SAMPLING[name].default
+    }
+    facts = persona_facts(replace(values.as_persona(""), sampling=sampling))
+    if status.info and status.info.context:
+        used = f"{status.context.used:,} of {status.info.context:,} tokens"
+        facts.insert(1, ("Context", f"{used}, on {status.info.device}"))
+    named = {"Persona": state.chat.conversation.persona, "Saved in": state.chat.saver.path}
+    return [*facts, *((label, str(value)) for label, value in named.items() if value)]
