@@ -8,6 +8,7 @@ from termchat.core.loading import LOADING
 from termchat.core.parameters import Parameter
 from termchat.core.sampling import PRESETS, SAMPLING
 from termchat.ui.actions import ACTIONS
+from termchat.ui.commands import ALIASES
 from termchat.ui.keymap import Keymap
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -17,6 +18,7 @@ _MARKED = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- /\2 -->)", re.DOTALL)
 def refreshed(page: str) -> str:
     """The page, with the table between each `<!-- name -->` and `<!-- /name -->` written anew."""
     tables = {"sampling": _sampling, "presets": _presets, "loading": _loading, "keys": _keys}
+    tables["aliases"] = _aliases
     return _MARKED.sub(lambda match: match[1] + tables[match[2]]() + match[3], page)
 
 
@@ -55,6 +57,14 @@ def _keys() -> str:
         for action in ACTIONS.values()
     )
     return _table(("Action", "Keys", "Where", "Command", "Id"), rows)
+
+
+def _aliases() -> str:
+    rows = (
+        (f"`{action.slash}`", ", ".join(f"`{name}`" for name in names))
+        for action, names in ALIASES.items()
+    )
+    return _table(("Command", "Also"), rows)
 
 
 def _described(row: Parameter) -> tuple[str, str, str]:

@@ -24,6 +24,7 @@ _MORE = (
 
 
 class Help(Dialog[None]):
+    DEFAULT_CLASSES = "tall"
     HINTS = (("↑↓", "scroll"),)
 
     def __init__(self, keymap: Keymap) -> None:
