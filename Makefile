@@ -29,7 +29,7 @@ docs: $(VENV)/.dev
 	$(BIN)/python -m scripts.screenshot
 
 $(VENV)/.run: pyproject.toml constraints.txt
-	@sh scripts/setup.sh "$(PYTHON)" $(VENV) .
+	@sh scripts/setup.sh "$(PYTHON)" $(VENV) '.[mcp,serve]'
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt

@@ -14,9 +14,11 @@ from termchat.core.loading import LOADING, Remote
 from termchat.core.parameters import Overrides
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import one_line
+from termchat.core.tool_settings import ToolSettings
 from termchat.media.paths import typed_path
 from termchat.store.entry import Entry, Shape, listed
 from termchat.store.toml_file import read_entry
+from termchat.store.tool_config import tool_settings
 from termchat.system.cache import DEFAULT_LIMIT
 
 
@@ -48,6 +50,7 @@ class Config:
     keys: Mapping[str, str] = field(default_factory=dict)
     """A binding's id to its keys, separated by commas. The UI validates both."""
     remotes: Mapping[str, Remote] = field(default_factory=dict)
+    tools: ToolSettings = field(default_factory=ToolSettings)
 
 
 class _ModelKeys(Shape):
@@ -69,6 +72,8 @@ class _ConfigKeys(Shape):
     models: dict[str, Any] = {}
     keys: Any = {}
     remotes: dict[str, Any] = {}
+    tools: Any = {}
+    mcp_servers: Any = {}
 
 
 class _RemoteKeys(Shape):
@@ -96,6 +101,7 @@ def load_config(path: Path) -> Config:
         models={name: _model(top, name, raw) for name, raw in keys.models.items()},
         keys=_bindings(top.child(keys.keys, "keys")),
         remotes={name: _remote(top, name, raw) for name, raw in keys.remotes.items()},
+        tools=tool_settings(top, keys.tools, keys.mcp_servers, path.parent),
     )
 
 

@@ -36,6 +36,8 @@ class State:
     """Oldest first. Only the last `MAX_PROMPTS` are kept, and no very long one."""
     said: list[str] = field(default_factory=list)
     """The notices that are shown only once."""
+    allowed_tools: list[str] = field(default_factory=list)
+    """Those that the app runs unasked."""
 
 
 class StateFile:

@@ -1,0 +1,1 @@
+"""What a model may call: built-in tools, Python functions and MCP servers."""

@@ -1,0 +1,35 @@
+"""The rules for which calls run, which are put to the user, and which are denied."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from termchat.tools.tool import Tool
+
+Verdict = Literal["run", "ask", "deny"]
+
+
+@dataclass(frozen=True)
+class ApprovalRules:
+    """Nothing in them comes from a session file, a persona or a server."""
+
+    patterns: Sequence[str] = ()
+    """From `--allow`."""
+    grants: Callable[[], Collection[str]] | None = None
+    """What the user has allowed for good. None where there is nobody to ask: `run` and the API."""
+
+    def verdict(self, tool: Tool) -> Verdict:
+        if tool.trusted or self.allows(tool):
+            return "run"
+        if self.grants is None:
+            return "deny"
+        return "run" if tool.grant in self.grants() else "ask"
+
+    def allows(self, tool: Tool) -> bool:
+        return any(matches(pattern, tool.name) for pattern in self.patterns)
+
+
+def matches(pattern: str, name: str) -> bool:
+    """A glob on `SOURCE.TOOL`. A toolset's name alone means all its tools."""
+    return fnmatchcase(name, pattern) or name.partition(".")[0] == pattern

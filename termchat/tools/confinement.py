@@ -1,0 +1,58 @@
+"""Keeps the paths that a model names inside one folder."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from termchat.core.text import one_line
+from termchat.tools.tool import ToolError
+
+
+class ConfinedFolder:
+    """Resolves a path with all its links, and refuses it unless it then lies in the folder."""
+
+    def __init__(self, root: Path, protected: Sequence[Path] = ()) -> None:
+        """What is `protected` decides which commands run, so it is never written."""
+        self._root = Path(os.path.realpath(root))
+        self._protected = [Path(os.path.realpath(path)) for path in protected]
+
+    def holds(self, path: Path) -> bool:
+        """Whether it exists, and is inside once its links are resolved."""
+        try:
+            return Path(os.path.realpath(path, strict=True)).is_relative_to(self._root)
+        except (OSError, ValueError):
+            return False
+
+    def relative(self, path: Path) -> str:
+        return path.relative_to(self._root).as_posix()
+
+    def existing(self, typed: str) -> Path:
+        path = self._resolved(typed)
+        if not os.path.lexists(path):
+            raise ToolError(f"{one_line(typed)} does not exist. List the folder to see what does.")
+        return path
+
+    def writable(self, typed: str) -> Path:
+        path = self._resolved(typed)
+        folded = Path(str(path).casefold())  # some file systems ignore letter case
+        if ".git" in Path(self.relative(path).casefold()).parts or any(
+            folded.is_relative_to(str(other).casefold()) for other in self._protected
+        ):
+            raise ToolError(
+                f"{one_line(typed)} belongs to git or to termchat, and is never written."
+            )
+        if os.path.lexists(path) and not os.access(path, os.W_OK):
+            raise ToolError(f"{one_line(typed)} is read-only.")
+        return path
+
+    def _resolved(self, typed: str) -> Path:
+        given = self._root / os.path.expanduser(typed)  # noqa: PTH111 (pathlib raises for ~nobody)
+        # On Windows, merely resolving //host/share would contact that host.
+        if "\0" not in typed and given.drive == self._root.drive:
+            path = Path(os.path.realpath(given))
+            # `realpath` gives up at a loop of links, and leaves the later ones unresolved.
+            nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
+            if self.holds(nearest) and nearest == Path(os.path.realpath(nearest)):
+                return path
+        problem = f"{one_line(typed)} is outside the working folder."
+        raise ToolError(f"{problem} Use a path relative to it; the folder itself is a dot.")

@@ -1,0 +1,63 @@
+"""All the toolsets that the user has, by name."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from termchat.core.text import did_you_mean, one_line
+from termchat.core.tool_settings import McpServer
+from termchat.tools.files import files_toolset
+from termchat.tools.mcp_toolset import McpToolset
+from termchat.tools.selection import belongs, chosen
+from termchat.tools.shell import shell_toolset
+from termchat.tools.tool import Tool, Toolset
+
+
+class Toolbox:
+    """Shared by every chat, so that a server runs once. Making it starts none."""
+
+    def __init__(
+        self,
+        folder: Path,
+        servers: Iterable[McpServer],
+        timeout_s: float,
+        protected: Sequence[Path] = (),
+        problems: Sequence[str] = (),
+    ) -> None:
+        """Of two `servers` with one name, the later counts. `problems` say why any are missing."""
+        toolsets = [files_toolset(folder, protected), shell_toolset(folder, timeout_s)]
+        toolsets += (McpToolset(server, folder, timeout_s) for server in servers)
+        self.toolsets = {toolset.name: toolset for toolset in toolsets}
+        self.problems = problems
+
+    def named(self, names: Sequence[str]) -> list[Toolset]:
+        """In a fixed order, so that the same choice always gives the same prompt."""
+        return [
+            each for each in self.toolsets.values() if any(belongs(n, each.name) for n in names)
+        ]
+
+    def tools(self, names: Sequence[str]) -> list[Tool]:
+        return [tool for toolset in self.named(names) for tool in chosen(names, toolset)]
+
+    def unknown(self, names: Sequence[str]) -> list[str]:
+        """A sentence on each name that names nothing, as far as is known without starting."""
+        return list(filter(None, map(self._unknown, names)))
+
+    def close(self) -> None:
+        for toolset in self.toolsets.values():
+            toolset.stop()
+        for toolset in self.toolsets.values():
+            toolset.join()
+
+    def _unknown(self, name: str) -> str:
+        if not (toolsets := self.named([name])):
+            choices = (
+                did_you_mean(name, self.toolsets) or f" There are: {', '.join(self.toolsets)}."
+            )
+            return " ".join(
+                [f"There is no toolset named {one_line(name)}.{choices}", *self.problems]
+            )
+        toolset = toolsets[0]
+        if name in self.toolsets or toolset.problem or not toolset.listed or self.tools([name]):
+            return ""
+        hint = did_you_mean(name, [tool.name for tool in toolset.tools])
+        return f"There is no tool named {one_line(name)}.{hint}"
