@@ -20,13 +20,13 @@ _LAST_OUTPUT_S = 1.0
 def shell_toolset(folder: Path, timeout_s: float) -> Toolset:
     def run(command: str, stop: StopSignal) -> ToolOutput:
         """Run a shell command in the user's working folder, and return what it prints."""
-        return _Command(command, folder).wait(timeout_s, stop)
+        return _ShellProcess(command, folder).wait(timeout_s, stop)
 
     about = f"any command, for up to {timeout_s:g} s"
     return Toolset(SHELL, about, [builtin_tool(f"{SHELL}.run", run)])
 
 
-class _Command:
+class _ShellProcess:
     """A running command. It has no input or terminal, and its process group ends with it."""
 
     def __init__(self, command: str, folder: Path) -> None:
