@@ -83,16 +83,16 @@ async def test_one_key_shows_a_reply_as_its_source(launch):
 @pytest.mark.parametrize(
     ("text", "name"),
     [
-        ("```python\nx", "code.py"),
-        ("```\nx", "code.txt"),
+        ("```python\nx", "snippet.py"),
+        ("```\nx", "snippet.txt"),
         ("```dockerfile\nx", "Dockerfile"),
         ("```python:src/app.py\nx", "app.py"),
         ('```js title="main.js"\nx', "main.js"),
         ("**tool.rs**\n\n```rust\nx", "tool.rs"),
         ("Save it as hello.c.\n```c\nx", "hello.c"),
         ("```python\n# util.py\nx", "util.py"),
-        ("Run main.py like so:\n```sh\nx", "code.sh"),
-        ("```sh ../../.bashrc\nx", "code.sh"),
+        ("Run main.py like so:\n```sh\nx", "snippet.sh"),
+        ("```sh ../../.bashrc\nx", "snippet.sh"),
     ],
 )
 def test_the_suggested_name_suits_the_language_and_is_never_a_path(text, name):

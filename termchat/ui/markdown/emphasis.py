@@ -23,7 +23,8 @@ _UNDERSCORED_NAME = re.compile(r"[^\W_]+(_+[^\W_]|\(|\.\w)")
 _DUNDER = re.compile(r"[A-Za-z0-9]+__")
 _ESCAPABLE = "*_`$#|~"
 _ESCAPED_BLOCK_MARK = re.compile(r"^ *(\\[-+>]|\d+\\[.)])$")
-_PATH_OR_PATTERN = re.compile(r"\\[^\W_]|\b[A-Za-z]:\\|^\W?\.\.?\\|%\\|\w\\\*\.\w|\\\\")
+_PATH_OR_PATTERN = re.compile(r"\\[^\W_]|^\W?\.\.?\\|%\\|\w\\\*\.\w|\\\\|\\_\(")
+_DRIVE = re.compile(r"\b[A-Za-z]:\\")
 _WORD_BEFORE, _WORD_AFTER = re.compile(r"\S*$"), re.compile(r"\S*")
 
 
@@ -94,8 +95,8 @@ def backslash(state: "StateInline", silent: bool) -> bool:
         for match in (_WORD_BEFORE.search(before), _WORD_AFTER.match(source, at, at + _CONTEXT))
     )
     line = before.rpartition("\n")[2] + "\\" + following
-    escapes = following and following in _ESCAPABLE and not _PATH_OR_PATTERN.search(word)
-    if escapes or _ESCAPED_BLOCK_MARK.match(line):
+    is_text = _DRIVE.search(line) or _PATH_OR_PATTERN.search(word)
+    if (following and following in _ESCAPABLE and not is_text) or _ESCAPED_BLOCK_MARK.match(line):
         shown, length = following, 2
     else:
         shown, length = ("\\\\", 2) if following == "\\" else ("\\", 1)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from termchat.ui.markdown.blocks import Block, parse
 from termchat.ui.markdown.code import bottom_edge, closed_code, open_line, top_edge
 from termchat.ui.markdown.inline import inline_spans, parse_inline
-from termchat.ui.markdown.paragraph import paragraph_rows
+from termchat.ui.markdown.paragraph import ends_in_formula, paragraph_rows
 from termchat.ui.markdown.rows import TAB_SIZE, Column, Row, Span, wrap
 from termchat.ui.markdown.table import GrowingTable
 
@@ -68,8 +68,7 @@ class Layout:
     def _blocks(self, blocks: list[Block], column: Column) -> None:
         for index, block in enumerate(blocks):
             top_level = block.token.level == 0
-            is_maths = {block.token.type, blocks[index - 1].token.type} & _MATHS
-            if index and (top_level or is_maths or self._follows_blank(block)):
+            if index and (top_level or block.token.type in _MATHS or self._stands_apart(block)):
                 self.rows.append(Row(column.lead))
             if block.token.type in _LISTS:
                 self._list(block, column)
@@ -78,8 +77,9 @@ class Layout:
                 self.starts.append(Start(block.lines.start, len(self.rows)))
             self._block(block, column)
 
-    def _follows_blank(self, block: Block) -> bool:
-        return not self.lines[block.lines.start - 1].strip(" \t>")
+    def _stands_apart(self, block: Block) -> bool:
+        follows_blank = not self.lines[block.lines.start - 1].strip(" \t>")
+        return follows_blank or ends_in_formula(self.rows)
 
     def _may_head_a_table(self, block: Block) -> bool:
         first, second = [*self.lines[block.lines.start : block.lines.start + 2], ""][:2]
@@ -133,7 +133,7 @@ class Layout:
 
     def _list(self, block: Block, column: Column) -> None:
         for index, item in enumerate(block.children):
-            if index and self._follows_blank(item):
+            if index and self._stands_apart(item):
                 self.rows.append(Row(column.lead))
             # Without the list before it, an item could be read as the header of a table.
             if block.token.level == 0 and not (index and self._may_head_a_table(item)):
@@ -151,8 +151,8 @@ class Layout:
             marker += box
             shown = ("" if is_bullet else shown) + ("☐ " if box == "[ ] " else "☑ ")
             style = "muted" if box == "[ ] " else "success"
-            inner = Column(column.width - len(shown), (*column.lead, Span(" " * len(shown))))
-            inner = inner._replace(style=column.style)
+            lead = (*column.lead, Span(" " * len(shown)))
+            inner = Column(column.width - len(shown), lead, column.style)
         first = len(self.rows)
         if inner is column:  # too narrow to indent
             self.rows += wrap([Span(shown.rstrip(), style)], column)

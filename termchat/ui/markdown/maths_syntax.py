@@ -30,6 +30,10 @@ _LATEX = re.compile(r"\\[a-zA-Z{|%$]|[=^]|(?<![A-Za-z]{3})_")
 _ARITHMETIC = re.compile(r"[\w)!] ?[-+*/<>] ?[\w(]|\w\(")
 _WORDS = re.compile(r"(?<![\w\\])[^\W\d_]{2,}[:,.]?\s+\w|\w[:,.]?\s+[^\W\d_]{2,}|[a-z]{4}|\*\*")
 _UNFINISHED = re.compile(r"(?<![\^_\\])[-+*/=:(\[{<>@&]\s*$")
+_NAME = re.compile(r"[A-Za-z]+(\(\w+\))?")
+_VARIABLE_START = re.compile(r"[A-Za-z_{(]")
+_PREFIX = re.compile(r"\^|^_(\d+|\{\w+\})$|^\(.*\)$")
+"""What a letter may follow with no space, as in H$_2$O or $(n+1)$th."""
 _FULL_STOP = re.compile(r"[.,;](?=[ \t]*(\n|$))")
 _OTHER_BLOCK = re.compile(r"```|~~~|#{1,6} ")
 
@@ -64,7 +68,9 @@ def _is_maths(match: re.Match[str]) -> bool:
     if kind == "dollar":
         return _is_dollar_maths(latex, source[match.end() : match.end() + 1])
     if kind == "parentheses":
-        return marked or not (_WORDS.search(latex) or latex.startswith((".", "[^")))
+        if latex.startswith((".*", "[^")):  # a group in a pattern for sed
+            return False
+        return marked or latex[0] == " " or not _WORDS.search(latex)
     alone = _is_alone(source, *match.span())
     if kind == "dollars" and (alone or latex.isalnum()):
         return True
@@ -73,18 +79,21 @@ def _is_maths(match: re.Match[str]) -> bool:
 
 
 def _is_dollar_maths(latex: str, following: str) -> bool:
-    has_command = "\\" in latex
-    if latex[0].isspace() != latex[-1].isspace() or not latex.strip():
+    """Whether what is between two dollar signs is a formula, given the character after them."""
+    inside, has_command = latex.strip(), "\\" in latex
+    if latex[0].isspace() != latex[-1].isspace():  # as in "$5 or $"
         return False
-    if len(latex.strip()) == 1 and latex[0].isspace():
-        return latex.strip().isalnum() and latex.isascii()
-    if len(latex) > 1 and _UNFINISHED.search(latex):
+    if len(inside) <= 1:
+        return latex == inside or (inside.isascii() and inside.isalnum())
+    if _UNFINISHED.search(latex):  # as in "$HOME/$"
         return has_command and not following.isalnum()
-    if re.match(r"[A-Za-z_{(]", following) and len(latex) > 1:
-        return has_command or "^" in latex or bool(re.fullmatch(r"_\w+|_\{\w+\}|\(.*\)", latex))
-    if _LATEX.search(latex):
+    if _VARIABLE_START.match(following):
+        return has_command or bool(_PREFIX.search(latex))
+    if _LATEX.search(latex) or _NAME.fullmatch(latex):
         return True
-    return (not _WORDS.search(latex) and any(map(str.isalnum, latex))) or len(latex) == 1
+    if latex != inside and not _ARITHMETIC.search(latex):  # as in "$ and $"
+        return False
+    return any(map(str.isalnum, latex)) and not _WORDS.search(latex)
 
 
 def formula_lines(state: "StateBlock", start: int, end: int, silent: bool) -> bool:

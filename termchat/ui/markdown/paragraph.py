@@ -3,7 +3,7 @@
 from termchat.ui.markdown.inline import DisplayedFormula
 from termchat.ui.markdown.rows import Column, Row, Span, split_spans, wrap
 
-_INDENT = Span("  ")
+_INDENT = Span("  ", "muted")
 
 
 def paragraph_rows(spans: list[Span], column: Column) -> list[Row]:
@@ -20,6 +20,10 @@ def paragraph_rows(spans: list[Span], column: Column) -> list[Row]:
         return wrap(spans, column)
     parts.append(_text_rows(spans[start:], column))
     return [row for part in parts if part for row in (Row(column.lead), *part)][1:]
+
+
+def ends_in_formula(rows: list[Row]) -> bool:
+    return bool(rows) and _INDENT in rows[-1].lead
 
 
 def _text_rows(spans: list[Span], column: Column) -> list[Row]:

@@ -138,6 +138,7 @@ def _scripts(node: Scripts) -> Box:
         return stacked([*above, base, *below], len(above))
     raised, lowered = small_script(node.above, above=True), small_script(node.below, above=False)
     if base.height > 1:
+        above = [text_box(raised)] if raised and not below else above
         side = [*above, *[_BLANK] * (base.height - len(above) - len(below)), *below]
         level = base.baseline + (above[0].height - 1 if above else 0)
         return beside(base, Box(stacked(side, align="l").lines, level))

@@ -176,7 +176,9 @@ def _is_factor(nodes: Nodes) -> bool:
 def _is_product(nodes: Nodes) -> bool:
     """Whether it reads as one thing before a slash."""
     row = terms(nodes)
-    return bool(row) and all(
+    if not row or (isinstance(last := row[-1].node, Root) and is_one_word(last.body)):
+        return False
+    return all(
         term.kind == "operand" and term.node not in _DIVISIONS and _is_factor((term.node,))
         for term in row
     )

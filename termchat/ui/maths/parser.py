@@ -146,7 +146,7 @@ class _FormulaParser:
             return (SYMBOLS[token],)
         if token.isspace():
             return (TYPED_SPACE,)
-        if token in _ROW_ENDS or token in ("^", "_", "$"):
+        if token in _ROW_ENDS or token in ("^", "_"):
             raise CannotTypesetError
         if _IGNORED.fullmatch(token):
             return ()

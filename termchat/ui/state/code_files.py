@@ -25,8 +25,8 @@ def suggested_name(block: CodeBlock) -> str:
     for name in reversed(names):
         if any(fnmatch(name, pattern) for pattern in patterns):
             return str(name)
-    general = (pattern.replace("*", "code") for pattern in patterns)
-    return next(filter(_FILE_NAME.fullmatch, general), "code.txt")
+    general = (pattern.replace("*", "snippet") for pattern in patterns)
+    return next(filter(_FILE_NAME.fullmatch, general), "snippet.txt")
 
 
 def code_path(typed: str) -> Path:

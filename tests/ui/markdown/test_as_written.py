@@ -47,6 +47,9 @@ def styled(text, style):
     rated $$ to $$$, or $$ and $$
     价格$5，另一个$10
     a <br> in prose
+    use $ and $ signs, or $_GET and $_POST
+    "C:\My Docs\_old" and s/\([^a]*\)/\(.*\)/
+    ¯\_(ツ)_/¯
     """.strip().splitlines(),
 )
 def test_marks_that_are_not_markup_show_as_written(text):
@@ -95,6 +98,7 @@ def test_emphasis_still_works(text, style, marked, shown):
         (r"so $$x=1$$ or \[y=2\] holds", "so x = 1 or y = 2 holds"),
         (r"The answer is \boxed{42}.", "The answer is ⟦42⟧."),
         (r"$\$5$ and $ABC$ and $2x$", "$5 and ABC and 2x"),
+        (r"\( time \), $P(heads)$ and \( $15 \)", "time, P(heads) and $15"),
         (r"`$x^2$`", "$x^2$"),
         (r"# On $\pi$", "On π"),
     ],
@@ -131,6 +135,10 @@ def test_a_tall_formula_leaves_its_sentence_and_takes_its_full_stop():
 )
 def test_what_cannot_be_typeset_shows_as_its_exact_source(text):
     assert drawn(text) == text.split("\n")
+
+
+def test_a_formula_in_a_list_has_room_around_it():
+    assert drawn("- a\n  \\[ x^2 \\]\n- b") == ["• a", "", "    x²", "", "• b"]
 
 
 def test_a_formula_that_is_never_closed_does_not_swallow_the_reply():

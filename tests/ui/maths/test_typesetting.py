@@ -26,6 +26,7 @@ INLINE = r"""
     \frac{\text{net gain}}{\text{cost}}   (net gain)/cost
     \sqrt2+\sqrt{x+1}+\sqrt[3]{8}         √2 + √(x + 1) + ∛8
     \sqrt{2}x+2\sqrt[n]{x}                (√2)x + 2(ⁿ√x)
+    \frac{\sqrt\pi}{2}                    (√π)/2
     \sum_{i=1}^n i                        ∑ᵢ₌₁ⁿ i
     \lim_{x\to0}\frac{\sin x}{x}          lim_(x→0) ((sin x)/x)
     \log_2(x)+\sin\frac{\pi}{2}           log₂(x) + sin(π/2)
@@ -48,7 +49,7 @@ DISPLAYED = {
         x = ────────────────
                    2a""",
     r"\sum_{i=1}^n\left(\frac1i\right)^2": """
-         n  ⎛1⎞2
+         n  ⎛1⎞²
          ∑  ⎜─⎟
         i=1 ⎝i⎠""",
     r"\left[\begin{array}{rr|r}1&20&3\\40&5&6\end{array}\right]": """
