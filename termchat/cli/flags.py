@@ -10,6 +10,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.loading import LOADING
 from termchat.core.message import DocumentPart
 from termchat.core.parameters import Parameter, Table, Value
+from termchat.core.passages import READ_CHOICES
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import valid_unicode
 from termchat.runtime.workspace import Flags, Workspace
@@ -78,6 +79,13 @@ def chat_flags(command: _F) -> _F:
             metavar="FILE",
             help="An image or document.",
         ),
+        click.option(
+            "--read",
+            type=click.Choice(READ_CHOICES, case_sensitive=False),
+            default="auto",
+            metavar="|".join(READ_CHOICES),
+            help="How documents reach the model. [auto]",
+        ),
         click.option("--system", metavar="TEXT", help="The system prompt."),
         click.option(
             "--persona",
@@ -110,6 +118,7 @@ def flags_from(params: dict[str, Any]) -> Flags:
         sessions=params.get("sessions")
         or click.get_current_context().find_root().params.get("sessions"),
         cache=not params["no_cache"],
+        read=params.get("read") or "auto",
         persona=persona,
     )
 

@@ -2,6 +2,7 @@
 
 import heapq
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -18,6 +19,7 @@ _IDENTIFIER, _PIECE, _PAIR, _TITLE, _FUNCTION_WORD = 1.5, 0.4, 0.3, 0.4, 0.2
 # The share of a term's weight that reaches the next passage, within a paragraph or beyond it.
 _SAME_PARAGRAPH, _NEXT_PARAGRAPH = 0.5, 0.2
 _EARLIER_TOPIC = 0.15
+_CONTENTS, _LEADER = 0.2, re.compile(r"(?m)(?:\. ?){6} *\d+$")
 _GRAMS_FOR_A_MATCH = 0.6
 _Scores = dict[tuple[int, int], float]
 
@@ -47,7 +49,13 @@ def rank(
         for place, score in before.items():
             scores[place] += (scores[place] + best * _EARLIER_TOPIC) * score / best_before
     top = heapq.nlargest(_MOST_HITS, (scores or before).items(), key=lambda item: item[1])
-    return [Ranked(*place, score) for place, score in top]
+    hits = (Ranked(*place, score * _worth(indexes[place[0]], place[1])) for place, score in top)
+    return sorted(hits, key=lambda hit: -hit.score)
+
+
+def _worth(index: PassageIndex, passage: int) -> float:
+    """A table of contents matches nearly every question, and answers none."""
+    return _CONTENTS if len(_LEADER.findall(index.text(index.extents[passage]))) > 1 else 1
 
 
 def _scores(indexes: Sequence[PassageIndex], text: str, check: Callable[[], object]) -> _Scores:

@@ -8,6 +8,7 @@ from termchat.core import protocol as p
 from termchat.core.errors import TermchatError
 from termchat.core.message import FinishReason, Message
 from termchat.core.passages import ReadingPart
+from termchat.core.prompt import Prompt
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ class TurnEnded:
     error: TermchatError | None
     context: ContextUsage
     probabilities: Sequence[p.TokenProbability]
+    prompt: Prompt
 
 
 @dataclass(frozen=True)

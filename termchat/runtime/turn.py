@@ -227,7 +227,8 @@ class Turn:
                 self._emit(events.QuestionReturned(question))
             self._recorder.withdraw()
         reply = self.reply if kept else None
-        self._emit(events.TurnEnded(reply, reason, error, self.context, self.probabilities))
+        details = (self.context, self.probabilities, self.prompt)
+        self._emit(events.TurnEnded(reply, reason, error, *details))
 
     def _revise(self, **changes: Any) -> None:
         revise = self._recorder.revise if self._recorder else self.reply.revised

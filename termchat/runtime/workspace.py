@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from termchat.core.parameters import Overrides
+from termchat.core.passages import ReadChoice
 from termchat.core.persona import Persona
 from termchat.store.config import load_config
 from termchat.store.library import SessionLibrary
@@ -34,6 +35,7 @@ class Flags:
     cache: bool = True
     persona: Persona | None = None
     """The other flags outrank it."""
+    read: ReadChoice = "auto"
 
 
 class Workspace:

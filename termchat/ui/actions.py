@@ -58,6 +58,12 @@ class Action(Enum):
     VIEW = "View an image at full size", "v", "message"
     DELETE = "Delete a message and what follows", "d,delete", "message"
     UNDO = "Undo the last deletion", "u", "message"
+    SOURCES = "Open the passages behind a reply", "enter", "message"
+    PIN_MESSAGE = "Keep a message in the model's view", "p", "message"
+    READ = "Choose how documents are read", "", "anywhere", "MODE"
+    COMPACT = "Summarise the older turns"
+    SUMMARY = "Read or edit the summary"
+    UNCOMPACT = "Undo the summary"
 
     def __init__(self, title: str, keys: str = "", scope: Scope = "anywhere", argument: str = ""):
         self.title, self.keys, self.scope, self.argument = title, keys, scope, argument

@@ -7,6 +7,7 @@ from textual import events
 from termchat.runtime.events import SaveFailed
 from termchat.ui.actions import Action, Scope
 from termchat.ui.failures import reporting
+from termchat.ui.handlers.context import ContextHandlers
 from termchat.ui.handlers.conversations import ConversationHandlers
 from termchat.ui.handlers.messages import MessageHandlers
 from termchat.ui.handlers.models import ModelHandlers
@@ -35,11 +36,12 @@ class ChatScreen(ChatView):
         super().__init__(state, keymap, themes, composer, input_queue)
         settings = SettingsHandlers(self)
         self.writing, self.models = WritingHandlers(self), ModelHandlers(self)
-        self.messages = MessageHandlers(self)
+        self.messages, self.seeing = MessageHandlers(self), ContextHandlers(self)
         writing, models, messages = self.writing, self.models, self.messages
         chats, navigation = ConversationHandlers(self), NavigationHandlers(self)
         self._with_argument: dict[Action, Callable[[str], None]] = {
             Action.ATTACH: writing.attach,
+            Action.READ: self.seeing.read,
             Action.MODEL: models.model,
             Action.SYSTEM: models.system,
             Action.SET: settings.set,
@@ -63,6 +65,9 @@ class ChatScreen(ChatView):
             Action.PASTE: writing.paste_clipboard,
             Action.UNLOAD: models.unload,
             Action.ENLARGE: models.enlarge,
+            Action.COMPACT: self.seeing.compact,
+            Action.SUMMARY: self.seeing.summary,
+            Action.UNCOMPACT: self.seeing.uncompact,
             Action.SAMPLING: models.sampling,
             Action.NEW: chats.new,
             Action.PIN: chats.pin,
@@ -87,6 +92,8 @@ class ChatScreen(ChatView):
             Action.NEXT_BRANCH: messages.next_branch,
             Action.THINKING: messages.thinking,
             Action.VIEW: messages.view,
+            Action.SOURCES: self.seeing.sources,
+            Action.PIN_MESSAGE: self.seeing.pin_message,
             Action.DELETE: messages.delete,
             Action.UNDO: messages.undo,
         }
@@ -123,7 +130,10 @@ class ChatScreen(ChatView):
         self.writing.paste(event.text)
 
     def on_chip_wanted(self, event: Chip.Wanted) -> None:
-        self.writing.use_attachment(event.intent, event.index)
+        if event.intent == "read":
+            self.seeing.read_one(event.index)
+        else:
+            self.writing.use_attachment(event.intent, event.index)
 
     def on_row_list_chosen(self) -> None:
         self._composer_key("enter")
@@ -132,8 +142,13 @@ class ChatScreen(ChatView):
         self.state.chat.switch(event.message_id, event.delta)
 
     def on_transcript_button_clicked(self, event: Transcript.ButtonClicked) -> None:
-        with self.messages.aimed_at(event.button.message_id):
+        message_id = event.button.message_id
+        with self.messages.aimed_at(message_id), self.seeing.aimed_at(message_id):
             self.perform(event.button.action)
+
+    def on_transcript_source_clicked(self, event: Transcript.SourceClicked) -> None:
+        with self.seeing.aimed_at(event.source.message_id), reporting(self):
+            self.seeing.sources(event.source.index)
 
     def on_transcript_code_clicked(self, event: Transcript.CodeClicked) -> None:
         if event.button is CodeButton.COPY:

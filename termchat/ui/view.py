@@ -183,6 +183,8 @@ class ChatView(Screen[None]):
     @property
     def _focus(self) -> Focus:
         composer = self.composer
+        if isinstance(self.focused, Chip) and self.focused.is_document:
+            return "document"
         if self.focused not in (None, composer):
             kinds: dict[type, Focus] = {Transcript: "message", Chip: "chip"}
             return kinds.get(type(self.focused), "panel")
@@ -194,7 +196,7 @@ class ChatView(Screen[None]):
         self._hinted = self._focus
         self._title.show(status, self.perform)
         self._status.show(status, self.keymap, self._hinted, self.perform)
-        self.attachments.show_costs(status.costs)
+        self.attachments.show_costs(status.costs, status.forecasts)
         if self._context_start != status.context.first_seen:
             self._context_start = status.context.first_seen
             self.transcript.set_context_start(self._context_start)

@@ -116,7 +116,7 @@ async def test_a_large_paste_becomes_a_document_and_arrives_whole(launch):
     async with launch() as user:
         await user.paste(text)
         await user.sees("pasted text", "800 kB")
-        await user.ask("Why?")
+        await user.ask("Which line?")
         (file,) = user.state.chat.conversation.branch()[0].attachments
         assert user.state.chat.saver.locate(file).source.read_text() == text
 

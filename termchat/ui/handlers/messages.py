@@ -1,30 +1,17 @@
 """The actions on one message."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
-from termchat.core.errors import TermchatError
 from termchat.core.message import Message
 from termchat.core.text import counted, one_line
 from termchat.ui.actions import Action
-from termchat.ui.handlers.base import Handlers
+from termchat.ui.handlers.aimed import AimedHandlers
 from termchat.ui.markdown.blocks import CodeBlock, code_blocks
 from termchat.ui.state.inspection import Inspection
 
 
-class MessageHandlers(Handlers):
-    _clicked: Message | None = None
-
-    @contextmanager
-    def aimed_at(self, message_id: int) -> Iterator[None]:
-        """Act on the message whose button was clicked, wherever the cursor is."""
-        self._clicked = self.chat.conversation.messages.get(message_id)
-        try:
-            yield
-        finally:
-            self._clicked = None
-
+class MessageHandlers(AimedHandlers):
     def copy(self) -> None:
         self.copy_text(self._target("copy", _is_reply).text, "the message")
 
@@ -130,17 +117,6 @@ class MessageHandlers(Handlers):
         message = self._target("switch", lambda message: message.id in forks)
         if message.id in forks:
             self.chat.switch(message.id, step)
-
-    def _target(self, verb: str, suits: Callable[[Message], bool] = lambda _: True) -> Message:
-        """The message that was clicked or is under the cursor, or else the last one that suits."""
-        transcript = self.screen.transcript
-        message = self._clicked or (
-            transcript.cursor if self.screen.focused is transcript else None
-        )
-        message = message or next(filter(suits, reversed(self.chat.conversation.branch())), None)
-        if message is None:
-            raise TermchatError("session", f"There is nothing to {verb} here.")
-        return self.chat.conversation.messages.get(message.id, message)
 
 
 def _is_reply(message: Message) -> bool:

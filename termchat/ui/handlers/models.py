@@ -1,6 +1,7 @@
 """The actions on the model."""
 
 from termchat.core.errors import TermchatError
+from termchat.runtime.overflow import why_no_larger_context
 from termchat.ui.actions import Action
 from termchat.ui.handlers.base import Handlers
 from termchat.ui.state.updates import ContextOutgrown
@@ -28,7 +29,7 @@ class ModelHandlers(Handlers):
             self.state.enlarge_context(size)
             self.screen.notify(f"The context now holds {size:,} tokens.")
         else:
-            self.screen.notify("This needs a loaded local model, and room in it and in memory.")
+            self.screen.notify(why_no_larger_context(self.state.model))
 
     def sampling(self) -> None:
         self.screen.call_next(self.screen.toggle_sampling)

@@ -138,7 +138,7 @@ class WritingHandlers(Handlers):
         if intent == "remove":
             composer.detach(index)
         elif number is None:
-            self.screen.notify("A document always comes before the text of its message.")
+            self.screen.notify("Only an image can be viewed.")
         elif intent == "place":
             self.screen.composer.add(f"[img-{number}]")
         elif file := self.chat.saver.locate(composer.draft.attachments[index]):

@@ -73,6 +73,7 @@ class AppState:
             unsaved=chat.saver.problem is not None,
             downloads=tuple(self.downloads.active.values()),
             costs=chat.meter.costs,
+            forecasts=chat.meter.forecaster.forecasts,
         )
 
     def publish_status(self) -> None:

@@ -12,11 +12,13 @@ from termchat.core.protocol import TokenProbability
 from termchat.core.text import printable
 from termchat.media.paths import pasted_paths
 from termchat.runtime import events
+from termchat.runtime.overflow import explained
 from termchat.runtime.recorder import TurnRequest
 from termchat.runtime.runtime import Runtime
 from termchat.runtime.session import Session
 from termchat.runtime.turn import Turn
 from termchat.store.drafts import Drafts
+from termchat.ui.state.compactor import Compactor
 from termchat.ui.state.composer import ComposerState
 from termchat.ui.state.context_meter import ContextMeter
 from termchat.ui.state.inspection import Inspection, ProbabilityCache
@@ -49,6 +51,7 @@ class ChatState:
         self.meter = ContextMeter(session, runtime.client)
         self.probabilities = ProbabilityCache(session, runtime.client, emit)
         self._started_at = 0.0
+        self.compactor, self._read_choice = Compactor(session, emit), workspace.flags.read
         self._deleted: list[list[Message]] = []
         self._said: set[events.Noticed] = set()
         session.observer = self._on_session_event
@@ -61,11 +64,13 @@ class ChatState:
     @property
     def context(self) -> events.ContextUsage:
         progress = self.probabilities.progress or self.meter.context.progress
-        return replace(self.meter.context, progress=progress)
+        work = self.compactor.progress or (self.turn.context.work if self.turn else None)
+        return replace(self.meter.context, progress=progress, work=work)
 
     @property
     def busy(self) -> bool:
-        return self.turn is not None or self.probabilities.scoring is not None
+        working = self.turn or self.compactor.progress
+        return bool(working) or self.probabilities.scoring is not None
 
     def siblings(self) -> dict[int, tuple[int, int]]:
         """For each message that has siblings, its place among them from 1, and their number."""
@@ -81,7 +86,9 @@ class ChatState:
         composer, edited = self.composer, self._edited
         if composer.attaching:
             self._emit(events.Noticed("A file is still being attached. Send again in a moment."))
-        if composer.attaching or composer.draft.is_blank:
+        elif self.compactor.progress:
+            self._emit(events.Noticed("The summary is still being written. Send again after it."))
+        if composer.attaching or self.compactor.progress or composer.draft.is_blank:
             return False
         rewrites_reply = edited is not None and edited.role == "assistant"
         if not (rewrites_reply or (self._can_reply() and self._can_see(composer.draft))):
@@ -91,7 +98,9 @@ class ChatState:
             edited = self._edited
         parent, draft = self._draft_parent, composer.take()
         if edited and rewrites_reply:
-            self.conversation.add(parent, Message.of("assistant", draft.text))
+            self.conversation.add(
+                parent, Message.of("assistant", draft.text, readings=edited.readings)
+            )
             self.saver.commit()
         elif self.turn:
             composer.waiting.append(draft)
@@ -102,7 +111,15 @@ class ChatState:
 
     def attach(self, sources: Sequence[Path | Attachment]) -> None:
         model = self.session.model
-        self.composer.attach(sources, vision=not (model and model.text_only), added=self._can_see)
+        vision, read = not (model and model.text_only), self._read_choice
+        self.composer.attach(sources, vision=vision, read_choice=read, added=self._can_see)
+
+    def compact(self) -> None:
+        if self.turn:
+            self._emit(events.Noticed("The model is busy. Compact when it has finished."))
+        elif self._can_reply() and self.session.model:
+            self.meter.abandon()
+            self.compactor.start(self.session.model)
 
     def paste(self, text: str) -> bool:
         """Attach dropped files, or a very long text. False leaves the text to be typed."""
@@ -116,6 +133,7 @@ class ChatState:
 
     def stop(self) -> None:
         self.session.stop()
+        self.compactor.stop()
         self.probabilities.abandon()
 
     def retry(self, message: Message) -> None:
@@ -140,7 +158,7 @@ class ChatState:
         if message := self.conversation.messages.get(inspection.message_id):
             tokens = inspection.fork(index, choice)
             text = "".join(token.token for token in tokens)
-            begun = Message.of("assistant", text, thinking=message.thinking)
+            begun = Message.of("assistant", text, (), message.thinking, message.readings)
             self._restart(TurnRequest(message.parent, reply=begun), tokens)
 
     def go_on(self, outgrown: ContextOutgrown) -> None:
@@ -220,6 +238,8 @@ class ChatState:
 
     def put_away(self) -> None:
         self.meter.abandon()
+        self.meter.forecaster.stop()
+        self.compactor.stop()
         self.saver.flush()
         self.composer.put_away()
 
@@ -269,6 +289,7 @@ class ChatState:
                 if event.reply:
                     self.meter.context = event.context
                     self.probabilities.keep(event.reply.id, [*known, *event.probabilities])
+                    self.compactor.offer(event.reply)
                     self._emit(SettingsChanged())  # its chart shows the latest reply
                 self._after_turn(request, event)
             case events.Noticed() if event in self._said:
@@ -287,6 +308,8 @@ class ChatState:
         needed = ended.context.used if ended.reason == "context" else 0
         if isinstance(error, ContextOverflowError):
             needed = error.needed
+        if error and model:
+            error = explained(error, model, ended.prompt, in_app=True)
         if needed and model and (size := model.larger_context(needed)):
             self._emit(ContextOutgrown(error, size, request))
         elif error:

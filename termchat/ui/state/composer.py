@@ -8,10 +8,12 @@ from pathlib import Path
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, Message
+from termchat.core.passages import ReadChoice
 from termchat.core.text import byte_size, valid_unicode
 from termchat.runtime.attachments import attach
 from termchat.runtime.events import Failed
 from termchat.runtime.pump import EventPump
+from termchat.runtime.reading.requesting import read_as
 from termchat.runtime.saver import SessionSaver
 from termchat.store.drafts import Drafts
 from termchat.system.cache import owner_of
@@ -109,6 +111,7 @@ class ComposerState:
         sources: Sequence[Path | Attachment],
         *,
         vision: bool,
+        read_choice: ReadChoice,
         added: Callable[[Message], object],
     ) -> None:
         """Check and copy files in the background. One bad file does not hold back the others."""
@@ -118,7 +121,7 @@ class ComposerState:
             results: list[Attachment | TermchatError] = []
             for source in sources:
                 try:
-                    results += attach(source, folder, vision=vision)
+                    results += read_as(attach(source, folder, vision=vision), read_choice)
                 except TermchatError as error:
                     results.append(error)
             return results

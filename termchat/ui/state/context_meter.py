@@ -7,6 +7,7 @@ from termchat.core.protocol import Event, Prepare, PromptAccepted
 from termchat.runtime.client import EngineClient
 from termchat.runtime.events import ContextUsage
 from termchat.runtime.session import Session
+from termchat.ui.state.read_choices import DraftForecaster
 
 
 class ContextMeter:
@@ -17,6 +18,7 @@ class ContextMeter:
         self.context = ContextUsage()
         self.costs: dict[str, int] = {}
         """The tokens of the draft's attachments, by path."""
+        self.forecaster = DraftForecaster(session)
         self._seen: object = None
         self._prepared: object = None
         self._request = 0
@@ -26,6 +28,9 @@ class ContextMeter:
         if model is None or model.info is None:
             self._prepared = None
             return
+        if (sent := self.forecaster.as_sent(model, parent, draft)) is None:
+            return
+        draft = sent
         last, settings = session.conversation.messages.get(parent), session.settings
         state = (model, last, draft, settings.system, settings.think)
         if state == self._seen and state != self._prepared:
@@ -45,4 +50,4 @@ class ContextMeter:
 
     def abandon(self) -> None:
         self._client.abandon(self._request)
-        self.context, self._prepared = replace(self.context, progress=None), None
+        self.context, self._prepared = replace(self.context, progress=None, work=None), None

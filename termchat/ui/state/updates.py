@@ -12,6 +12,7 @@ from termchat.runtime.recorder import TurnRequest
 
 if TYPE_CHECKING:
     from termchat.models.progress import PullProgress
+    from termchat.runtime.reading.forecast import ReadingForecast
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Status:
     downloads: "tuple[PullProgress, ...]"
     costs: Mapping[str, int]
     """The tokens of the draft's attachments, by path."""
+    forecasts: "Mapping[str, ReadingForecast]"
+    """How its documents would be read, by path."""
 
 
 @dataclass(frozen=True)

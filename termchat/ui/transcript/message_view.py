@@ -16,6 +16,7 @@ from termchat.ui.transcript.attachments import Locate, Thumbnail, attachment_row
 from termchat.ui.transcript.buttons import MessageButton, buttons, with_buttons
 from termchat.ui.transcript.labels import footer, speaker
 from termchat.ui.transcript.pastes import rows_with_pastes
+from termchat.ui.transcript.seen import seen_rows, summary_rows
 
 _CONTEXT_LABEL = " The model sees the conversation from here "
 _KEPT_FOR_THE_HEADER = 22
@@ -85,7 +86,9 @@ class MessageView:
             _header(message, options, column),
             *attachment_rows(message.attachments, column, self._locate, self._picture),
             *self._body(message, options, column),
+            *seen_rows(message, column),
             *_ending(message, options, column),
+            *summary_rows(message, column),
         ]
         self.own_rows = range(len(above), len(self.rows) - 1)
 
@@ -157,6 +160,8 @@ def _header(message: Message, options: ViewOptions, column: Column) -> Row:
     switch = []
     if options.with_buttons and message.role == "user":
         switch += buttons(message, column.width - _KEPT_FOR_THE_HEADER)
+    if message.pinned:
+        switch += [Span("  pinned ×", "accent", MessageButton(Action.PIN_MESSAGE, message.id))]
     if options.as_source:
         switch += [Span("  source ×", "warning", MessageButton(Action.SOURCE, message.id))]
     if options.branch:

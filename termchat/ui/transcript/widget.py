@@ -22,6 +22,7 @@ from termchat.ui.transcript.buttons import MessageButton
 from termchat.ui.transcript.canvas import Canvas
 from termchat.ui.transcript.message_view import SwitchBranch, ToggleThinking
 from termchat.ui.transcript.painter import LEFT_MARGIN
+from termchat.ui.transcript.seen import OpenSource
 from termchat.ui.transcript.selection import Point, character_at, line_at, matches, word_at
 
 _WHEEL_ROWS = 3
@@ -59,6 +60,10 @@ class Transcript(Canvas, can_focus=True):
     @dataclass
     class ImageClicked(Event):
         file: Attachment
+
+    @dataclass
+    class SourceClicked(Event):
+        source: OpenSource
 
     @dataclass
     class LinkClicked(Event):
@@ -262,6 +267,8 @@ class Transcript(Canvas, can_focus=True):
                     self.post_message(self.CodeClicked(action, block))
             case OpenImage(file) if not repeated:
                 self.post_message(self.ImageClicked(file))
+            case OpenSource() if not repeated:
+                self.post_message(self.SourceClicked(action))
             case Link(url) if not repeated:
                 self.post_message(self.LinkClicked(url))
             case _:

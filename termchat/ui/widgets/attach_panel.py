@@ -12,11 +12,12 @@ from textual.message import Message
 from termchat.core.message import Attachment, DocumentPart
 from termchat.core.text import counted
 from termchat.ui.state.composer import image_number, measure
+from termchat.ui.state.read_choices import Forecasts, choice_label
 from termchat.ui.text import fitted
 from termchat.ui.widgets.label import Label
 from termchat.ui.widgets.picture import Picture
 
-Intent = Literal["remove", "place", "view"]
+Intent = Literal["remove", "place", "read", "view"]
 _KEYS: dict[str, Intent] = {
     "delete": "remove",
     "backspace": "remove",
@@ -49,19 +50,35 @@ class Chip(Horizontal, can_focus=True):
         yield self._label
         yield Label(("✕", "$muted"), classes="remove")
 
-    def show_cost(self, tokens: int | None) -> None:
-        encoding = self._attachment.encoding if isinstance(self._attachment, DocumentPart) else ""
-        kind = (encoding or "document") if self._number is None else f"[img-{self._number}]"
+    @property
+    def is_document(self) -> bool:
+        return self._number is None
+
+    def show_cost(self, tokens: int | None, forecasts: Forecasts) -> None:
+        file, size = self._attachment, self._size_text
+        if isinstance(file, DocumentPart):
+            forecast = forecasts.get(file.path)
+            way, refused = choice_label(file, forecast)
+            size += f" · {counted(forecast.costs['whole'].tokens, 'token')}" if forecast else ""
+            kind, last = file.encoding or "document", (f"{way} ▾", "$error" if refused else "")
+        else:
+            kind = f"[img-{self._number}]"
+            last = ("" if tokens is None else counted(tokens, "token"), "$muted")
         self._label.say(
-            (fitted(self._attachment.name, _NAME_WIDTH).rstrip() + "\n", "bold"),
+            (fitted(file.name, _NAME_WIDTH).rstrip() + "\n", "bold"),
             (kind, "$primary"),
-            (f" {self._size_text}\n", "$muted"),
-            ("" if tokens is None else counted(tokens, "token"), "$muted"),
+            (f" {size}\n", "$muted"),
+            last,
         )
+
+    def _want(self, intent: Intent) -> None:
+        """A document has no place in the text, and instead a way of being read."""
+        reads = intent == "place" and self.is_document
+        self.post_message(self.Wanted("read" if reads else intent, self._index))
 
     def on_key(self, event: events.Key) -> None:
         if event.key in _KEYS:
-            self.post_message(self.Wanted(_KEYS[event.key], self._index))
+            self._want(_KEYS[event.key])
         elif event.key in ("left", "right"):
             (self.screen.focus_next if event.key == "right" else self.screen.focus_previous)(Chip)
         else:
@@ -71,7 +88,7 @@ class Chip(Horizontal, can_focus=True):
     def on_click(self, event: events.Click) -> None:
         removes = event.widget and event.widget.has_class("remove")
         intent: Intent = "view" if isinstance(event.widget, Picture) else "place"
-        self.post_message(self.Wanted("remove" if removes else intent, self._index))
+        self._want("remove" if removes else intent)
 
 
 class AttachPanel(HorizontalScroll, can_focus=False, inherit_bindings=False):
@@ -89,7 +106,7 @@ class AttachPanel(HorizontalScroll, can_focus=False, inherit_bindings=False):
             self.chips = [Chip(attachments, i, self._locate(a)) for i, a in enumerate(attachments)]
             self.mount_all(self.chips)
 
-    def show_costs(self, costs: Mapping[str, int]) -> None:
+    def show_costs(self, costs: Mapping[str, int], forecasts: Forecasts) -> None:
         """The tokens of those that the engine has measured, by path."""
         for chip, attachment in zip(self.chips, self._shown, strict=True):
-            chip.show_cost(costs.get(attachment.path))
+            chip.show_cost(costs.get(attachment.path), forecasts)

@@ -15,10 +15,11 @@ from termchat.ui.text import Styled, fitted, meter
 from termchat.ui.transcript.labels import short_model
 from termchat.ui.widgets.clickable import ClickableLabel, Hotspot, cells, hint_spots
 
-Focus = Literal["composer", "draft", "paste", "message", "chip", "panel"]
+Focus = Literal["composer", "draft", "paste", "message", "chip", "document", "panel"]
 """What has the keyboard. The first three are the composer: empty, with text, or with a paste."""
 Perform = Callable[[Action], object]
 _METER = 6
+_LONGEST_WORK = 30
 _NEARLY_FULL = 0.75
 _HINTS = {
     "idle": {
@@ -47,6 +48,7 @@ _DRAFT_HINTS = {
     "paste": {Action.UNFOLD: "unfold", Action.CLEAR_DRAFT: "clear"},
 }
 _CHIP_HINTS = (("Enter", "place in text", "enter"), ("v", "view", "v"), ("Del", "remove", "delete"))
+_DOCUMENT_HINTS = (("Enter", "how to read it", "enter"), *_CHIP_HINTS[1:])
 
 
 class TitleBar(ClickableLabel):
@@ -81,10 +83,11 @@ class StatusLine(ClickableLabel):
         if focus in _DRAFT_HINTS:
             usual, own = _HINTS[writing], _DRAFT_HINTS[focus]
             actions = own | usual if writing == "idle" else usual | own
+        keys = _DOCUMENT_HINTS if focus == "document" else _CHIP_HINTS
         hints = [
             (keymap.label(action).replace("Ctrl+", "^"), text, partial(perform, action))
             for action, text in actions.items()
-        ] or [(label, text, partial(self._press, key)) for label, text, key in _CHIP_HINTS]
+        ] or [(label, text, partial(self._press, key)) for label, text, key in keys]
         left = [] if focus == "message" and not status.busy else _state(status)
         room = self.size.width - cells(left)
         helping = Hotspot((keymap.label(Action.HELP),), partial(perform, Action.HELP))
@@ -109,6 +112,10 @@ def _state(status: Status) -> list[Styled]:
 def _work(status: Status) -> list[Styled]:
     if status.loading is not None:
         label, fraction = "loading", status.loading
+    elif work := status.context.work:
+        wait = f" {work.wait}" if work.wait else f" {work.fraction:.0%}"
+        label = fitted(work.label, _LONGEST_WORK).rstrip()
+        return [(f"{label} ", "$muted"), *meter(work.fraction, _METER), (wait, "$muted")]
     elif progress := status.context.progress:
         label = "encoding image" if progress.stage == "image" else "reading"
         fraction = progress.fraction

@@ -1,0 +1,76 @@
+"""The rows that say what the model saw: a reply's sources, what it missed, and a summary."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from termchat.core.message import Message
+from termchat.core.passages import ReadingPart
+from termchat.core.text import counted, one_line
+from termchat.ui.actions import Action
+from termchat.ui.markdown.plain import PlainRenderer
+from termchat.ui.markdown.rows import Column, Row, Span, shorten, width_of
+from termchat.ui.state.sources import numbered_sources
+from termchat.ui.transcript.buttons import MessageButton
+
+_BAR = Span("│ ", "accent")
+_GAP = Span("  ")
+
+
+@dataclass(frozen=True)
+class OpenSource:
+    """What a click on one of a reply's sources asks for."""
+
+    message_id: int
+    index: int
+
+
+def seen_rows(reply: Message, column: Column) -> list[Row]:
+    """They come from the record of what was sent, whatever the reply itself claims."""
+    rows = [row for each in reply.readings for row in _flow(_reading(reply, each), column)]
+    if reply.dropped:
+        missed = f"The model did not see {counted(reply.dropped, 'older message')}."
+        offer = Span(Action.COMPACT.slash, "accent", MessageButton(Action.COMPACT, reply.id))
+        rows += _flow([Span(missed, "warning"), offer], column)
+    return rows
+
+
+def summary_rows(message: Message, column: Column) -> list[Row]:
+    """They follow the last message that the summary stands for."""
+    if not message.summary:
+        return []
+    inner = Column(column.width, style="muted").indented(_BAR)
+    heading = [
+        Span("Summary, which the model reads in place of the messages above", "bold"),
+        Span("edit", "accent", MessageButton(Action.SUMMARY, message.id)),
+        Span("undo", "accent", MessageButton(Action.UNCOMPACT, message.id)),
+    ]
+    return [*_flow(heading, inner), *PlainRenderer(inner).render(message.summary), Row()]
+
+
+def _reading(reply: Message, reading: ReadingPart) -> Iterator[Span]:
+    yield Span(f"≡ {reading.names}: {reading.extent}", "muted")
+    for index, (passage, owner) in enumerate(numbered_sources(reply)):
+        if owner is reading:
+            named = reading.documents == (passage.name,) and passage.where
+            label = one_line(passage.where) if named else passage.label
+            yield Span(f"[{index + 1}] {label}", "accent", OpenSource(reply.id, index))
+
+
+def _flow(items: Iterable[Span], column: Column) -> list[Row]:
+    """Side by side, with no item broken over two rows."""
+    lines: list[list[Span]] = []
+    for item in items:
+        item = item._replace(text=_fitted(item.text, column.width))
+        if lines and width_of([*lines[-1], _GAP, item]) <= column.width:
+            lines[-1] += [_GAP, item]
+        else:
+            lines.append([item])
+    return [column.decoration(*line) for line in lines]
+
+
+def _fitted(text: str, width: int) -> str:
+    """Cut in the middle, since the place or the extent stands at the end."""
+    if width_of([Span(text)]) <= width:
+        return text
+    end = shorten(text[::-1], width * 2 // 3)[::-1]
+    return shorten(text, width - width_of([Span(end)]) + 1)[:-1] + end
