@@ -18,6 +18,7 @@ _MOST_WORDS = 96
 _IDENTIFIER, _PIECE, _PAIR, _TITLE, _FUNCTION_WORD = 1.5, 0.4, 0.3, 0.4, 0.2
 # The share of a term's weight that reaches the next passage, within a paragraph or beyond it.
 _SAME_PARAGRAPH, _NEXT_PARAGRAPH = 0.5, 0.2
+_BACKWARDS = 0.6  # a subject is named before it is discussed
 _EARLIER_TOPIC = 0.15
 _CONTENTS, _LEADER = 0.2, re.compile(r"(?m)(?:\. ?){6} *\d+$")
 _GRAMS_FOR_A_MATCH = 0.6
@@ -100,7 +101,7 @@ def _with_neighbours(index: PassageIndex, hits: list[tuple[int, float]]) -> dict
     strengths = dict(hits)
     for passage, strength in hits:
         for step in (-1, 1):
-            share = strength
+            share = strength * (_BACKWARDS if step < 0 else 1)
             for near in (passage + step, passage + 2 * step):
                 if (gap := index.gap_after(min(near, near - step))) is None:
                     break

@@ -23,7 +23,7 @@ class Budget(NamedTuple):
     most: int
     """Tokens for strong matches, in a script where `usual` holds little text."""
     characters: int
-    """The amount of text that is not little."""
+    """The most text. Less than half of it is little."""
 
     @classmethod
     def of(cls, room: int, documents: int, scale: int = 1) -> "Budget":
@@ -46,7 +46,7 @@ def select(
         if hit.score < hits[0].score * _WEAK:
             break
         extent = indexes[hit.document].extents[hit.passage]
-        strong = hit.score >= hits[0].score * _STRONG and characters < budget.characters
+        strong = hit.score >= hits[0].score * _STRONG and characters < budget.characters // 2
         within = tokens + cost <= (budget.most if strong else budget.usual)
         if within and (not chosen or characters < budget.characters):
             chosen.append(hit)

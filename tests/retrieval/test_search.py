@@ -99,6 +99,12 @@ def test_a_word_is_as_rare_as_it_is_in_all_documents_together():
     assert best([long, short], "pier crane bench").name == "short"
 
 
+def test_a_table_of_contents_ranks_below_the_chapter():
+    contents = "Damaged files . . . . . . . . 2\nOptions . . . . . . . . . 3"
+    index = pages(contents, "Much can be got back from damaged files, with patience.", "Options")
+    assert best([index], "damaged files").where == "p. 2"
+
+
 def test_neighbours_are_joined_under_their_lines():
     lines = [f"entry {n} of the harbour's long and careful log" for n in range(100)]
     index = indexed(Section("a.log", "", "\n".join(lines), 801))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from textual.app import ComposeResult
 from textual.containers import VerticalScroll
+from textual.geometry import clamp
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, Message
@@ -12,7 +13,7 @@ from termchat.ui.dialogs.base import Dialog
 from termchat.ui.state.sources import Surroundings, numbered_sources, surroundings
 from termchat.ui.widgets.label import Label
 
-_MOST_ROWS_ABOVE = 8
+_ROWS_ABOVE = (2, 8)
 
 
 class SourceViewer(Dialog[None]):
@@ -61,5 +62,5 @@ class SourceViewer(Dialog[None]):
 
     def _scroll_to_passage(self) -> None:
         place, height = self._passage.virtual_region, self._text.size.height
-        above = max(0, min((height - place.height) // 2, _MOST_ROWS_ABOVE))
+        above = clamp((height - place.height) // 2, *_ROWS_ABOVE)
         self._text.scroll_to(y=place.y - above, animate=False)
