@@ -1,6 +1,6 @@
 """The one table of sampling parameters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from termchat.core.parameters import Overrides, Table, parameter
 
@@ -116,6 +116,10 @@ class Sampling:
     @property
     def deterministic(self) -> bool:
         return self.temperature == 0 or self.seed >= 0
+
+    def variant(self, index: int) -> "Sampling":
+        """For one of several replies to a prompt, which the same seed would make alike."""
+        return replace(self, seed=(self.seed + index) % (MAX_SEED + 1)) if self.seed >= 0 else self
 
     @property
     def constrained(self) -> bool:

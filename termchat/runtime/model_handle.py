@@ -48,6 +48,11 @@ class ModelHandle:
             return not self.info.vision
         return isinstance(self.spec, LocalModel) and self.spec.mmproj is None
 
+    @property
+    def parallel(self) -> int:
+        """How many replies it writes at once, which is known only once it is loaded."""
+        return self.info.parallel if self.info else 1
+
     def image_refusal(self, messages: Iterable[Message]) -> TextOnlyError | None:
         """The error for the first image in `messages`, if this model cannot see."""
         image = next((image for message in messages for image in message.images), None)

@@ -48,9 +48,9 @@ class OllamaRoutes:
 
     async def _answer(self, body: Body, responder: Responder, *, chat: bool) -> None:
         started = time.perf_counter()
-        async with self._service.reply(body, read_chat if chat else read_generate) as reply:
+        async with self._service.replies(body, read_chat if chat else read_generate) as (reply,):
             if reply.request.stream:
-                async for batch in reply.batches():
+                async for _, batch in ReplyStream.merged([reply]):
                     await responder.stream(*(_line(reply, [token], chat=chat) for token in batch))
             rest, result = await reply.whole(), await reply.finished()
             last = _line(reply, rest, chat=chat) | _figures(result, time.perf_counter() - started)

@@ -12,6 +12,8 @@ from termchat.server import fields
 from termchat.server.errors import RefusalError, unsupported
 from termchat.server.requests import GenerationRequest, RequestBody, RequestMessage, read_messages
 
+MOST_CHOICES = 128
+
 
 class _ImageUrl(Struct):
     url: str
@@ -85,8 +87,9 @@ def read_completion(body: fields.Body) -> GenerationRequest:
     fields.refuse(body, "tools", "functions", "logit_bias", "audio", "web_search_options", "lora")
     if body.get("tool_choice") not in (None, "none", "auto"):
         raise unsupported("tool_choice")
-    if body.get("n") not in (None, 1):
-        raise unsupported("an n other than 1")
+    choices = 1 if body.get("n") is None else body["n"]
+    if isinstance(choices, bool) or choices not in range(1, MOST_CHOICES + 1):
+        raise RefusalError(400, f"n must be a whole number from 1 to {MOST_CHOICES}.")
     asked = fields.validate(body, _Completion)
     sampling = fields.read_sampling(body, max_completion_tokens="max_tokens")
     sampling |= (asked.response_format or _ResponseFormat()).constraint()
@@ -96,4 +99,5 @@ def read_completion(body: fields.Body) -> GenerationRequest:
     prompt = read_messages(asked.messages or (), think)
     request = asked.request(prompt, sampling, bool(asked.stream))
     usage_apart = bool(asked.stream_options and asked.stream_options.include_usage)
-    return replace(request, cached=asked.cache_prompt is not False, usage_apart=usage_apart)
+    cached = asked.cache_prompt is not False
+    return replace(request, cached=cached, usage_apart=usage_apart, choices=int(choices))

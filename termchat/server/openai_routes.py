@@ -30,20 +30,15 @@ class OpenAiRoutes:
         ]
 
     async def _complete(self, body: Body, responder: Responder) -> None:
-        async with self._service.reply(body, read_completion) as reply:
+        async with self._service.replies(body, read_completion) as replies:
+            stream = replies[0].request.stream
             head = {
                 "id": f"chatcmpl-{secrets.token_hex(12)}",
-                "object": "chat.completion.chunk" if reply.request.stream else "chat.completion",
+                "object": "chat.completion.chunk" if stream else "chat.completion",
                 "created": int(time.time()),
-                "model": reply.model,
+                "model": replies[0].model,
             }
-            if reply.request.stream:
-                await _stream(reply, head, responder)
-                return
-            tokens, result = await reply.whole(), await reply.finished()
-            message = {"role": "assistant", **_said(tokens)}
-            choice = _choice(reply, tokens, message=message, finish_reason=finish_reason(result))
-            await responder.whole(head | choice | _figures(result))
+            await (_stream if stream else _whole)(replies, head, responder)
 
     def _models(self, _: Request) -> Response:
         data = [self._model(name, entry) for name, entry in self._service.models.listed().items()]
@@ -60,19 +55,39 @@ class OpenAiRoutes:
         return head | {"meta": meta}
 
     async def _health(self, _: Request) -> Response:
-        if any(model.progress is not None for model in self._service.runtime.models.values()):
+        models = self._service.runtime.models.values()
+        if any(m.progress is not None for m in models) and not any(m.info for m in models):
             raise RefusalError(503, "The model is loading. Try again shortly.", "loading")
         return json_response({"status": "ok"})
 
 
-async def _stream(reply: ReplyStream, head: dict[str, Any], responder: Responder) -> None:
-    await responder.stream(head | _choice(reply, (), delta={"role": "assistant", "content": ""}))
-    async for batch in reply.batches():
-        await responder.stream(*(head | _choice(reply, [t], delta=_said([t])) for t in batch))
-    result = await reply.finished()
-    end = head | _choice(reply, (), delta={}, finish_reason=finish_reason(result))
-    figures = _figures(result)
-    last = [end, head | {"choices": []} | figures] if reply.request.usage_apart else [end | figures]
+async def _whole(replies: list[ReplyStream], head: dict[str, Any], responder: Responder) -> None:
+    choices, results = [], []
+    for reply in replies:
+        tokens, result = await reply.whole(), await reply.finished()
+        message = {"role": "assistant", **_said(tokens)}
+        choices.append(_choice(reply, tokens, message=message, finish_reason=finish_reason(result)))
+        results.append(result)
+    await responder.whole(head | {"choices": choices} | _figures(results))
+
+
+async def _stream(replies: list[ReplyStream], head: dict[str, Any], responder: Responder) -> None:
+    def chunk(reply: ReplyStream, *tokens: TokenGenerated, **details: object) -> dict[str, Any]:
+        return head | {"choices": [_choice(reply, tokens, **details)]}
+
+    opening = {"role": "assistant", "content": ""}
+    await responder.stream(*(chunk(reply, delta=opening) for reply in replies))
+    results = []
+    async for reply, batch in ReplyStream.merged(replies):
+        if batch:
+            await responder.stream(*(chunk(reply, t, delta=_said([t])) for t in batch))
+            continue
+        results.append(await reply.finished())
+        end = chunk(reply, delta={}, finish_reason=finish_reason(results[-1]))
+        if len(results) < len(replies):
+            await responder.stream(end)
+    figures, apart = _figures(results), replies[0].request.usage_apart
+    last = [end, head | {"choices": []} | figures] if apart else [end | figures]
     await responder.stream(*last, "[DONE]", last=True)
 
 
@@ -87,20 +102,23 @@ def _choice(
 ) -> dict[str, Any]:
     entries = reply.logprobs(tokens)
     logprobs = {"content": entries} if entries else None
-    return {"choices": [{"index": 0, "logprobs": logprobs, "finish_reason": None, **details}]}
+    return {"index": reply.index, "logprobs": logprobs, "finish_reason": None, **details}
 
 
-def _figures(result: ReplyFinished) -> dict[str, Any]:
-    usage = result.usage
+def _figures(results: Sequence[ReplyFinished]) -> dict[str, Any]:
+    """The prompt counts once, however many choices answer it."""
+    prompt = results[0].usage.prompt_tokens
+    written = sum(result.usage.completion_tokens for result in results)
+    cached = min(result.usage.cached_tokens for result in results)
     return {
         "usage": {
-            "prompt_tokens": usage.prompt_tokens,
-            "completion_tokens": usage.completion_tokens,
-            "total_tokens": usage.prompt_tokens + usage.completion_tokens,
-            "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
+            "prompt_tokens": prompt,
+            "completion_tokens": written,
+            "total_tokens": prompt + written,
+            "prompt_tokens_details": {"cached_tokens": cached},
         },
         "timings": {
-            "prompt_ms": round(result.timings.first_token_s * 1000),
-            "predicted_per_second": result.timings.tokens_per_s,
+            "prompt_ms": round(results[0].timings.first_token_s * 1000),
+            "predicted_per_second": results[0].timings.tokens_per_s,
         },
     }

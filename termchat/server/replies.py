@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import Any
 
 from termchat.core.protocol import ReplyFinished, TokenGenerated
@@ -17,11 +17,18 @@ _IMPOSSIBLE = -9999.0  # JSON has no infinity; this is OpenAI's stand-in
 class ReplyStream:
     """Holds tokens until the client takes them, so that a slow reader delays nobody else."""
 
-    def __init__(self, request: GenerationRequest, model: str, turn: Turn | None) -> None:
-        """A request that only loads a model has no turn."""
-        self.request, self.model, self._turn = request, model, turn
+    def __init__(
+        self,
+        request: GenerationRequest,
+        model: str,
+        turn: Turn | None,
+        changed: asyncio.Event,
+        index: int = 0,
+    ) -> None:
+        """A request that only loads a model has no turn. A request's choices share `changed`."""
+        self.request, self.model, self.index = request, model, index
+        self._turn, self._changed = turn, changed
         self._tokens: list[TokenGenerated] = []
-        self._changed = asyncio.Event()
         if turn:
             turn.observers.append(self._on_event)
 
@@ -32,14 +39,19 @@ class ReplyStream:
             if turn.state is TurnState.WITHDRAWN:
                 await self.finished()
 
-    async def batches(self) -> AsyncIterator[list[TokenGenerated]]:
-        """The tokens, as many at a time as have arrived."""
-        while True:
-            await self._until(lambda: bool(self._tokens))
-            if not self._tokens:
-                return
-            batch, self._tokens = self._tokens, []
-            yield batch
+    @staticmethod
+    async def merged(
+        replies: Sequence["ReplyStream"],
+    ) -> AsyncIterator[tuple["ReplyStream", list[TokenGenerated]]]:
+        """Each reply's tokens, as many at a time as have arrived. An empty batch is its last."""
+        unfinished = list(replies)
+        while unfinished:
+            await unfinished[0]._until(lambda: any(r._tokens or r._ended for r in unfinished))
+            for reply in [r for r in unfinished if r._tokens or r._ended]:
+                batch, reply._tokens = reply._tokens, []
+                if not batch:
+                    unfinished.remove(reply)
+                yield reply, batch
 
     async def whole(self) -> list[TokenGenerated]:
         await self.finished()
@@ -64,8 +76,12 @@ class ReplyStream:
             if (chance := token.probability)
         ]
 
+    @property
+    def _ended(self) -> bool:
+        return self._turn is None or self._turn.ended
+
     async def _until(self, ready: Callable[[], bool]) -> None:
-        while self._turn and not (self._turn.ended or ready()):
+        while not (self._ended or ready()):
             self._changed.clear()
             await self._changed.wait()
 

@@ -16,7 +16,7 @@ from termchat.server.fields import read_parameter
 
 @dataclass(frozen=True)
 class GenerationRequest:
-    """A client's request for one reply, validated and free of its protocol."""
+    """A client's request for a reply, validated and free of its protocol."""
 
     model: str
     prompt: Prompt | None
@@ -28,6 +28,8 @@ class GenerationRequest:
     cached: bool = True
     usage_apart: bool = False
     """Whether a stream is to end with a chunk of its own for the usage."""
+    choices: int = 1
+    """How many replies to write."""
 
 
 class RequestBody(Struct):

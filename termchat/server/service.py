@@ -30,10 +30,10 @@ class CompletionService:
         self._reading = asyncio.Lock()
 
     @asynccontextmanager
-    async def reply(
+    async def replies(
         self, body: Body, read: Callable[[Body], GenerationRequest]
-    ) -> AsyncIterator[ReplyStream]:
-        """An accepted request, which is cancelled if the block is left before it ends."""
+    ) -> AsyncIterator[list[ReplyStream]]:
+        """One for each choice of an accepted request. Leaving the block early cancels them."""
 
         def understand() -> tuple[GenerationRequest, str, ResolvedModel]:
             request = read(body)
@@ -42,22 +42,27 @@ class CompletionService:
         async with self._reading:
             request, name, resolved = await asyncio.to_thread(understand)
         model = self.runtime.model(resolved)
+        changed = asyncio.Event()
         if request.prompt is None:
             await _loaded(model)
-            yield ReplyStream(request, name, None)
+            yield [ReplyStream(request, name, None, changed)]
             return
         overlay, config = Overlay(sampling=dict(request.sampling)), self.runtime.workspace.config
         sampling = SettingsResolver(config, Conversation(), overlay, resolved).sampling
         # The app shows what a model does not see. A client cannot be shown, so it is refused.
         prompt = replace(request.prompt, whole=True)
-        turn = Turn(model, prompt, sampling, replay=request.cached, reuse=request.cached)
-        reply = ReplyStream(request, name, turn)
-        self._queue.add(turn)
+        turns = [
+            Turn(model, prompt, sampling.variant(n), replay=request.cached, reuse=request.cached)
+            for n in range(request.choices)
+        ]
+        replies = [ReplyStream(request, name, turn, changed, n) for n, turn in enumerate(turns)]
+        self._queue.add(*turns)
         try:
-            await reply.accepted()
-            yield reply
+            await replies[0].accepted()
+            yield replies
         finally:
-            turn.stop()
+            for turn in reversed(turns):  # or each stop would start the next
+                turn.stop()
 
 
 async def _loaded(model: ModelHandle) -> None:

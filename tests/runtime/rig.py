@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from termchat.core.loading import LocalModel
+from termchat.core.loading import LoadOptions, LocalModel
 from termchat.core.message import Message
 from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
@@ -14,12 +14,13 @@ from tests.support.serving import Puppet
 
 
 class Rig:
-    def __init__(self):
-        self.engine = Puppet()
+    def __init__(self, **options):
+        self.engine, self.options = Puppet(), LoadOptions(**options)
         self.runtime = Runtime(Workspace(Flags()), self._start, habits=False)
 
     def model(self, name="a", mmproj=None):
-        return self.runtime.model(ResolvedModel(LocalModel(name, Path(f"{name}.gguf"), mmproj)))
+        spec = LocalModel(name, Path(f"{name}.gguf"), mmproj, self.options)
+        return self.runtime.model(ResolvedModel(spec))
 
     def turn(self, *messages, model=None, **details):
         """A turn that has not been started, and the list of its events."""

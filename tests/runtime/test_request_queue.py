@@ -6,12 +6,13 @@ from termchat.core import protocol as p
 from termchat.core.errors import TermchatError, UnavailableError
 from termchat.core.message import Message
 from termchat.runtime.request_queue import RequestQueue
+from termchat.runtime.turn import TurnState
 from tests.runtime.rig import Rig
 
 
 class Callers(Rig):
-    def __init__(self, capacity=2):
-        super().__init__()
+    def __init__(self, capacity=2, parallel=1):
+        super().__init__(parallel=parallel)
         self.queue = RequestQueue(capacity)
 
     def add(self, model="a", text="Hi"):
@@ -67,6 +68,29 @@ def test_closing_tells_everyone_why(rig):
     rig.queue.close()
     assert all("shutting down" in turn.error.message for turn in turns)
     with pytest.raises(UnavailableError):
+        rig.add()
+
+
+def test_a_model_takes_as_many_turns_as_it_writes_and_holds_up_no_other():
+    rig = Callers(capacity=3, parallel=0)
+    *_, third, fourth = [rig.add("a") for _ in range(4)]
+    rig.engine.load(parallel=2)
+    first = rig.engine.expect(p.Generate)
+    rig.engine.post(p.PromptAccepted(first.id, 5))
+    rig.engine.expect(p.Generate)
+    rig.add("b")
+    assert rig.engine.load().model.name == rig.engine.expect(p.Generate).model.name == "b"
+    assert third.state is fourth.state is TurnState.NEW
+    rig.engine.post(p.ReplyFinished(first.id, "stop"))
+    assert (third.state, fourth.state) == (TurnState.SUBMITTED, TurnState.NEW)
+
+
+def test_with_no_queue_only_what_can_start_is_taken():
+    rig = Callers(capacity=0, parallel=0)
+    rig.model().load()
+    rig.engine.load(parallel=2)
+    assert [rig.add().state for _ in range(2)] == [TurnState.SUBMITTED] * 2
+    with pytest.raises(UnavailableError, match="queue is full"):
         rig.add()
 
 

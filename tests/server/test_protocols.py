@@ -159,6 +159,30 @@ def test_a_full_queue_says_when_to_try_again(http, puppet, later, route):
 
 
 @pytest.mark.parametrize("stream", [True, False])
+def test_n_writes_its_choices_together_and_counts_the_prompt_once(http, puppet, later, stream):
+    asked = later(http.post, OPENAI, json=HELLO | {"n": 2, "seed": 7, "stream": stream})
+    puppet.load(parallel=4)
+    commands = []
+    for _ in range(2):
+        commands.append(puppet.expect(Generate))
+        puppet.post(PromptAccepted(commands[-1].id, 5))
+    assert [command.sampling.seed for command in commands] == [7, 8]
+    for command, word, reason in zip(
+        commands[::-1], ["Two", "One"], ["length", "stop"], strict=True
+    ):
+        puppet.post(TokenGenerated(command.id, word))
+        puppet.post(ReplyFinished(command.id, reason, Usage(5, 0, 1)))
+    lines = [line.removeprefix("data: ") for line in asked.result().text.splitlines()]
+    objects = [json.loads(line) for line in lines if line.startswith("{")]
+    said = {0: "", 1: ""}
+    for choice in (choice for each in objects for choice in each["choices"]):
+        text = choice["delta" if stream else "message"].get("content", "")
+        said[choice["index"]] += text + (choice["finish_reason"] or "")
+    assert said == {0: "Onestop", 1: "Twolength"}
+    assert (objects[-1]["usage"]["prompt_tokens"], objects[-1]["usage"]["total_tokens"]) == (5, 7)
+
+
+@pytest.mark.parametrize("stream", [True, False])
 def test_a_client_that_leaves_cancels_its_reply(http, puppet, stream):
     connection = HTTPConnection(http.base_url.host, http.base_url.port)
     connection.request("POST", OPENAI, json.dumps(HELLO | {"stream": stream}))

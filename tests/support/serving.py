@@ -105,9 +105,10 @@ class Puppet:
         assert isinstance(command, kind), command
         return command
 
-    def load(self, *, vision: bool = True) -> Load:
+    def load(self, *, vision: bool = True, parallel: int = 1) -> Load:
         command = self.expect(Load)
-        self.post(ModelLoaded(command.id, ModelInfo(command.model.name, 512, vision, "CPU")))
+        info = ModelInfo(command.model.name, 512, vision, "CPU", parallel=parallel)
+        self.post(ModelLoaded(command.id, info))
         return command
 
 
