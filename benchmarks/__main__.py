@@ -7,14 +7,25 @@ import sys
 import psutil
 
 import termchat
-from benchmarks import conversation, decoding, engine, launch, models, scaling, screen, serving
+from benchmarks import (
+    conversation,
+    decoding,
+    engine,
+    launch,
+    models,
+    parallel,
+    scaling,
+    screen,
+    serving,
+)
 from benchmarks.measure import HEADER
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
         *(decoding.decode, engine.prefill, engine.resume, engine.image, engine.speculation),
-        *(engine.stop, engine.switches, conversation.conversation),
+        *(engine.speculation_large, engine.stop, engine.switches, conversation.conversation),
+        *(parallel.parallel, parallel.shared_prompt, parallel.few_at_once, decoding.warm),
         *(screen.streaming, screen.ui_thread, screen.memory, launch.launch, launch.dialogs),
         *(models.header, models.fit, models.import_memory, scaling.scaling, serving.serving),
     )

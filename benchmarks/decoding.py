@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import native
-from benchmarks.material import CONTEXT, STORY
+from benchmarks.material import CONTEXT, STORY, document
 from benchmarks.measure import Result, alternate, column, isolated
 from benchmarks.relay import Pace, relay
 from benchmarks.servers import SERVERS, Start
@@ -42,6 +42,14 @@ def decode() -> Iterator[Result]:
         yield Result(length, "135M", column(pairs, 0), name, column(pairs, 1), "tok/s")
 
 
+def warm() -> Iterator[Result]:
+    path, count = real_model(TEXT).path, 600
+    contenders = partial(_ours, path, count, others=4), partial(native.bare_decode, path, 40, count)
+    (rounds,) = alternate(3, partial(relay, *contenders))
+    work = (f"Decode {count} tokens, with four other conversations warm", "135M", column(rounds, 0))
+    yield Result(*work, "bare loop", column(rounds, 1), "tok/s", ">= 0.95")
+
+
 def _beside(start: Start, path: Path) -> tuple[float, float, int]:
     """Ollama may end its reply early, and early tokens are quicker, so ours is cut to match."""
     with tempfile.TemporaryDirectory() as home, start(Path(home), path) as ask:
@@ -50,13 +58,14 @@ def _beside(start: Start, path: Path) -> tuple[float, float, int]:
     return ours, theirs.tokens_per_s, theirs.reply_tokens
 
 
-def _ours(path: Path, count: int, pace: Pace | None = None) -> float:
-    pace = pace or Pace()
+def _ours(path: Path, count: int, pace: Pace | None = None, *, others: int = 0) -> float:
+    """`others` conversations of 400 tokens are read first, and must be warm afterwards."""
+    pace, timed = pace or Pace(), False
 
     def start_engine(listener: Listener) -> Engine:
         def listen(event: Event) -> None:
             listener(event)
-            if isinstance(event, TokenGenerated):
+            if timed and isinstance(event, TokenGenerated):
                 pace.token()
 
         return EngineThread(listen, Cache(None))
@@ -68,5 +77,11 @@ def _ours(path: Path, count: int, pace: Pace | None = None) -> float:
     with tempfile.TemporaryDirectory() as home:
         os.environ["TERMCHAT_HOME"] = home
         with Model(Runtime(Workspace(flags), start_engine)) as model:
+            chats = [model.chat(max_tokens=1) for _ in range(others)]
+            for number, chat in enumerate(chats):
+                chat.send(f"Log {number}. {document(31)}").answer()
+            timed = True
             model.chat().send(STORY, max_tokens=count, ignore_eos=True, seed=1).answer()
+            timed = False
+            assert all(chat.send("Why?").answer().usage.cached_tokens > 350 for chat in chats)
     return pace.tokens_per_s

@@ -24,6 +24,7 @@ from tests.support.serving import TERMCHAT, environment
 
 _ROUNDS = 3
 _LONG = f"{document(330)}\n\nWho painted the lamp?"  # about 4,000 tokens
+_REWRITE = f"Repeat this text with the spelling corrected:\n\n{MISSPELT}"
 _QUESTIONS = ("What colour is the circle?", "What shape is it?")
 
 
@@ -96,7 +97,7 @@ def speculation() -> Iterator[Result]:
             150,
             1.4,
         ),
-        "rewriting text": (f"Repeat this text with the spelling corrected:\n\n{MISSPELT}", 90, 1.4),
+        "rewriting text": (_REWRITE, 90, 1.4),
         "free prose": (STORY, 250, 0.97),
     }
     for name, (prompt, count, target) in tasks.items():
@@ -107,6 +108,24 @@ def speculation() -> Iterator[Result]:
         ours, plain = alternate(7, *contenders)
         work = f"Speculation, {name}"
         yield Result(work, "360M", ours, "--no-speculate", plain, "tok/s", f">= {target}")
+
+
+def speculation_large() -> Iterator[Result]:
+    """Above temperature 0 the two sides may write different texts."""
+    path = real_model("HuggingFaceTB/SmolLM2-1.7B-Instruct", "Q4_0").path
+    tasks = (
+        ("rewriting text", _REWRITE, 0, 2),
+        ("rewriting text", _REWRITE, 0.7, 1.5),
+        ("free prose", STORY, 0.7, 0.97),
+    )
+    for name, prompt, temperature, target in tasks:
+        sampling = {"max_tokens": 90, "temperature": temperature}
+        contenders = (
+            isolated(_speed, path, prompt, speculate=on, **sampling) for on in (True, False)
+        )
+        ours, plain = alternate(5, *contenders)
+        work = f"Speculation, {name}, temperature {temperature}"
+        yield Result(work, "1.7B Q4_0", ours, "--no-speculate", plain, "tok/s", f">= {target}")
 
 
 def stop() -> Iterator[Result]:

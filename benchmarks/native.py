@@ -18,20 +18,43 @@ from termchat.models.fit import CPU_BATCH
 class BareLoop:
     """The limit: `llama_decode` and an argmax, with the settings that are fastest on a CPU."""
 
-    def __init__(self, path: Path, batch: int = 512) -> None:
+    def __init__(self, path: Path, batch: int = 512, sequences: int = 1) -> None:
         native.start()
         model = llama.llama_model_load_from_file(bytes(path), llama.llama_model_default_params())
         params = llama.llama_context_default_params()
         params.n_ctx, params.n_batch, params.n_ubatch = CONTEXT, CONTEXT, batch
         params.n_threads = params.n_threads_batch = default_threads()
         params.flash_attn_type = llama.LLAMA_FLASH_ATTN_TYPE_DISABLED
+        params.n_seq_max, params.kv_unified = sequences, True
         self._context = llama.llama_init_from_model(model, params)
         self._size = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
 
     def step(self, tokens: list[int]) -> int:
         array = (llama.llama_token * len(tokens))(*tokens)
         assert llama.llama_decode(self._context, llama.llama_batch_get_one(array, len(tokens))) == 0
-        logits = llama.llama_get_logits_ith(self._context, -1)
+        return self._likeliest(-1)
+
+    def share(self, sequences: int) -> None:
+        """Give every sequence what the first has read."""
+        for sequence in range(1, sequences):
+            llama.llama_memory_seq_cp(llama.llama_get_memory(self._context), 0, sequence, -1, -1)
+
+    def step_all(self, position: int, runs: list[list[int]]) -> list[int]:
+        """One batch, with a run of tokens for each sequence. The runs are equally long."""
+        length = len(runs[0])
+        batch = llama.llama_batch_init(length * len(runs), 0, 1)
+        batch.n_tokens = length * len(runs)
+        for index in range(batch.n_tokens):
+            sequence, offset = divmod(index, length)
+            batch.token[index], batch.pos[index] = runs[sequence][offset], position + offset
+            batch.n_seq_id[index], batch.seq_id[index][0] = 1, sequence
+            batch.logits[index] = offset == length - 1
+        assert llama.llama_decode(self._context, batch) == 0
+        llama.llama_batch_free(batch)
+        return [self._likeliest((sequence + 1) * length - 1) for sequence in range(len(runs))]
+
+    def _likeliest(self, row: int) -> int:
+        logits = llama.llama_get_logits_ith(self._context, row)
         return int(np.ctypeslib.as_array(logits, (self._size,)).argmax())
 
 
@@ -41,6 +64,18 @@ def bare_decode(path: Path, prompt_tokens: int, count: int, pace: Pace) -> float
         tokens = [loop.step(tokens)]
         pace.token()
     return pace.tokens_per_s
+
+
+def bare_batched(path: Path, sequences: int, shared: int, own: int, count: int) -> float:
+    """Tokens a second in all. Each prompt is `shared` tokens, read beforehand, and `own` more."""
+    loop = BareLoop(path, sequences=sequences)
+    loop.step(_filler(shared))
+    loop.share(sequences)
+    started = time.perf_counter()
+    tokens = loop.step_all(shared, [_filler(own + n)[n:] for n in range(sequences)])
+    for position in range(shared + own, shared + own + count - 1):
+        tokens = loop.step_all(position, [[token] for token in tokens])
+    return sequences * count / (time.perf_counter() - started)
 
 
 def bare_prefill(path: Path, count: int) -> float:

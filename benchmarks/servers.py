@@ -23,6 +23,7 @@ class Timed:
     tokens_per_s: float
     prompt_tokens: int
     reply_tokens: int
+    cached_tokens: int
 
 
 Ask = Callable[[Sequence[str], int], Timed]
@@ -70,13 +71,14 @@ def on_each(work: Callable[[Start, Path], float]) -> list[Callable[[], float] | 
 
 
 def stream_chat(
-    url: str, model: str, turns: Sequence[str], count: int, **sampling: object
+    url: str, model: str, turns: Sequence[str], count: int, system: str = "", **sampling: object
 ) -> Timed:
     """One streamed request, timed at the client."""
     roles = ("user", "assistant")
+    messages = [{"role": roles[i % 2], "content": text} for i, text in enumerate(turns)]
     body = {
         "model": model,
-        "messages": [{"role": roles[i % 2], "content": text} for i, text in enumerate(turns)],
+        "messages": [{"role": "system", "content": system}] * bool(system) + messages,
         "stream": True,
         "stream_options": {"include_usage": True},
         "max_tokens": count,
@@ -98,9 +100,9 @@ def stream_chat(
                         arrivals.append(time.perf_counter())
     arrivals = arrivals or [time.perf_counter()]
     speed = (usage["completion_tokens"] - 1) / max(arrivals[-1] - arrivals[0], 1e-9)
-    return Timed(
-        text, arrivals[0] - started, speed, usage["prompt_tokens"], usage["completion_tokens"]
-    )
+    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens", 0)
+    counts = (usage["prompt_tokens"], usage["completion_tokens"], cached)
+    return Timed(text, arrivals[0] - started, speed, *counts)
 
 
 def _asker(url: str) -> Ask:

@@ -1,0 +1,101 @@
+"""Measures several replies at once, as the clients of `termchat serve` see them."""
+
+import itertools
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+from benchmarks import native
+from benchmarks.material import CONTEXT, STORY, document
+from benchmarks.measure import Result, alternate, isolated
+from benchmarks.servers import Timed, stream_chat
+from tests.support.peers import find_peer, ollama_server
+from tests.support.real_models import LARGER_TEXT, real_model
+from tests.support.serving import termchat_server
+
+_CLIENTS, _TOKENS = 8, 64
+_SUBJECTS = ("fox", "pilot", "baker", "river", "clock", "garden", "storm", "library")
+_numbers = itertools.count(100)
+Ask = Callable[..., Timed]
+
+
+def parallel() -> Iterator[Result]:
+    """Every prompt is new, so that neither server has it in its cache."""
+    with _servers() as (ours, ollama):
+        first = ours([_prompt()], 1)
+        sizes = (first.cached_tokens, first.prompt_tokens - first.cached_tokens, _TOKENS)
+        bare = isolated(native.bare_batched, real_model(LARGER_TEXT).path, _CLIENTS, *sizes)
+        rounds = alternate(5, partial(_total, ours), bare, ollama and partial(_total, ollama))
+    work = (f"{_CLIENTS} requests at once", "360M", rounds[0])
+    yield Result(*work, f"Ollama, {_CLIENTS} parallel", rounds[2], "tok/s", ">= 1.1")
+    yield Result(*work, "bare batched loop", rounds[1], "tok/s", ">= 0.9")
+
+
+def shared_prompt() -> Iterator[Result]:
+    def total(ask: Ask) -> float:
+        return _total(partial(ask, system=f"Log {next(_numbers)}. {document(84)}"))
+
+    with _servers() as (ours, ollama):
+        rounds = alternate(2, partial(total, ours), ollama and partial(total, ollama))
+    work = f"{_CLIENTS} at once, behind a new 1,000-token system prompt"
+    yield Result(work, "360M", rounds[0], "Ollama", rounds[1], "tok/s", ">= 5")
+
+
+def few_at_once() -> Iterator[Result]:
+    with _servers(peer=False) as (ask, _):
+        for count in (2, 3):
+            together, apart = alternate(
+                5, partial(_total, ask, count), partial(_total, ask, count, at_once=1)
+            )
+            work = (f"{count} requests at once", "360M", together)
+            yield Result(*work, "one after another", apart, "tok/s", ">= 0.95")
+
+        def first_token() -> float:
+            return statistics.median(ask([_prompt()], 1).first_token_s for _ in range(3))
+
+        def beside_a_long_reply() -> float:
+            with ThreadPoolExecutor(1) as pool:
+                long = pool.submit(ask, [STORY], 150)
+                time.sleep(0.5)
+                waited = first_token()
+                assert not long.done()
+            return waited
+
+        busy, idle = alternate(3, beside_a_long_reply, first_token)
+    yield Result("First token during a long reply", "360M", busy, "when idle", idle, "s", "<= 3")
+
+
+@contextmanager
+def _servers(*, peer: bool = True) -> Iterator[tuple[Ask, Ask | None]]:
+    path, ollama = real_model(LARGER_TEXT).path, None
+    with ExitStack() as stack:
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        flags = ("-m", str(path), "--ctx", str(CONTEXT), "--no-speculate", "--no-cache")
+        url, _ = stack.enter_context(termchat_server(home, *flags))
+        ours = partial(stream_chat, url, path.stem, temperature=0.8)
+        if peer and find_peer("ollama"):
+            settings = {"OLLAMA_NUM_PARALLEL": str(_CLIENTS), "OLLAMA_CONTEXT_LENGTH": "2048"}
+            server = stack.enter_context(ollama_server(home / "ollama", **settings))
+            server.create("model", path)
+            ollama = partial(stream_chat, server.url, "model", temperature=0.8)
+        for ask in filter(None, (ours, ollama)):
+            ask([_prompt()], 8)  # loads the model
+        yield ours, ollama
+
+
+def _prompt() -> str:
+    number = next(_numbers)
+    return f"Story {number}: write a very long one about a {_SUBJECTS[number % len(_SUBJECTS)]}."
+
+
+def _total(ask: Ask, count: int = _CLIENTS, at_once: int = _CLIENTS) -> float:
+    """The tokens of all replies, over the time from the first request to the last token."""
+    started = time.perf_counter()
+    with ThreadPoolExecutor(at_once) as pool:
+        replies = list(pool.map(lambda _: ask([_prompt()], _TOKENS), range(count)))
+    return sum(reply.reply_tokens for reply in replies) / (time.perf_counter() - started)
