@@ -1,5 +1,6 @@
 """Turns bytes that declare no encoding into text."""
 
+import io
 import re
 from typing import NamedTuple
 
@@ -20,6 +21,17 @@ class Decoded(NamedTuple):
 
 def decode(data: bytes) -> Decoded:
     """Text from UTF-8, UTF-16, UTF-32 or a Windows code page. Invalid bytes become U+FFFD."""
+    encoding = _encoding_of(data)
+    text = data.decode(encoding, "replace").lstrip("\ufeff")
+    return Decoded(text, encoding if encoding in _CODE_PAGES else "")
+
+
+def text_stream(source: io.BufferedReader) -> io.TextIOWrapper:
+    """In the encoding of what has arrived so far. Invalid bytes become lone surrogates."""
+    return io.TextIOWrapper(source, _encoding_of(source.peek()), "surrogateescape")
+
+
+def _encoding_of(data: bytes) -> str:
     import chardet
 
     sample = _LEADING_ASCII_LINES.sub(b"", data, count=1)
@@ -30,5 +42,4 @@ def decode(data: bytes) -> Decoded:
         compat_names=False,
     )
     encoding = found["encoding"] or "utf-8"  # it names none for binary data
-    guessed = encoding in _CODE_PAGES and not data.isascii()
-    return Decoded(data.decode(encoding, "replace").lstrip("\ufeff"), encoding if guessed else "")
+    return "utf-8" if encoding in _CODE_PAGES and data.isascii() else encoding
