@@ -23,9 +23,10 @@ def record(cache: Cache, key: str, owner: str, recording: Recording) -> None:
 
 
 def recall(cache: Cache, key: str, request: int) -> Recording | None:
-    data = cache.read(key)
-    if data is None:
-        return None
+    return cache.load(key, lambda data: _parse(data, request))
+
+
+def _parse(data: memoryview, request: int) -> Recording:
     stored, reason, count, seed = json.loads(bytes(data))
     tokens = [
         TokenGenerated(

@@ -79,8 +79,8 @@ class SnapshotStore:
         """Add a conversation's snapshot on disk to the parked ones, unless it has one there."""
         if any(each.owner == owner for each in self.parked):
             return
-        if (data := self._writer.cache.read(self._key(owner))) is not None:
-            self.parked = [*self.parked, _parse(owner, data)][-_MOST_PARKED:]
+        if stored := self._writer.cache.load(self._key(owner), lambda data: _parse(owner, data)):
+            self.parked = [*self.parked, stored][-_MOST_PARKED:]
 
     def restore(self, snapshot: Snapshot, sequence: CachedSequence) -> None:
         sound = sequence.adopt(snapshot)

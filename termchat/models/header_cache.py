@@ -1,7 +1,6 @@
 """Remembers headers between runs, for as long as their files stay the same."""
 
 import functools
-from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 
@@ -21,11 +20,9 @@ class HeaderCache:
 
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
-        self._stored: dict[str, Header] = {}
+        self._stored = cache.load(_KEY, msgspec.msgpack.Decoder(dict[str, Header]).decode) or {}
         self._used: dict[str, Header] = {}
         self.read = functools.cache(self._recall)
-        with suppress(msgspec.DecodeError):
-            self._stored = msgspec.msgpack.decode(cache.read(_KEY) or b"", type=dict[str, Header])
 
     def _recall(self, path: Path) -> Header:
         try:

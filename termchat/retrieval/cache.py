@@ -38,9 +38,9 @@ class RetrievalCache:
         return index
 
     def note(self, key: str) -> str | None:
-        if key not in self._notes and (stored := self._cache.read(key)) is not None:
-            self._notes[key] = bytes(stored).decode()
-        return self._notes.get(key)
+        if key in self._notes:
+            return self._notes[key]
+        return self._cache.load(key, lambda data: bytes(data).decode())
 
     def keep_note(self, key: str, owner: str, text: str) -> None:
         self._notes[key] = text

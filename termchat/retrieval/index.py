@@ -92,18 +92,25 @@ def open_index(
     sections: Sequence[Section], key: str, cache: Cache, owner: str, progress: Progress
 ) -> PassageIndex:
     """From the cache, which checks its entries. One that is missing or damaged is built."""
+    if stored := cache.load(key, lambda data: _index(sections, lambda new: new.deserialize(data))):
+        return stored
+
+    def build(database: sqlite3.Connection) -> None:
+        _build(database, sections, progress)
+        if cache.limit:
+            cache.write(key, owner, [database.serialize()])
+
+    return _index(sections, build)
+
+
+def _index(sections: Sequence[Section], fill: Callable[[sqlite3.Connection], None]) -> PassageIndex:
     database = sqlite3.connect(":memory:", check_same_thread=False)
     try:
-        if stored := cache.read(key):
-            database.deserialize(stored)
-        else:
-            _build(database, sections, progress)
-            if cache.limit:
-                cache.write(key, owner, [database.serialize()])
+        fill(database)
+        return PassageIndex(sections, database)
     except BaseException:
         database.close()
         raise
-    return PassageIndex(sections, database)
 
 
 def _build(database: sqlite3.Connection, sections: Sequence[Section], progress: Progress) -> None:

@@ -103,17 +103,16 @@ class Index:
 
     def _loaded(self) -> dict[str, tuple[Signature | None, Summary]]:
         if self._known is None:
-            known = {}
-            for name, seen, title, updated, tags, *rest in json.loads(
-                bytes(self._cache.read(self._key) or b"[]")
-            ):
-                path, when = self._folder / name, datetime.fromisoformat(updated)
-                known[name] = (
-                    tuple(seen),
-                    replace(Summary(path.stem, path, title, when, *rest), tags=tuple(tags)),
-                )
-            self._known = dict(known)
+            self._known = self._cache.load(self._key, self._parse) or {}
         return self._known
+
+    def _parse(self, data: memoryview) -> dict[str, tuple[Signature | None, Summary]]:
+        known: dict[str, tuple[Signature | None, Summary]] = {}
+        for name, seen, title, updated, tags, *rest in json.loads(bytes(data)):
+            path, when = self._folder / name, datetime.fromisoformat(updated)
+            summary = replace(Summary(path.stem, path, title, when, *rest), tags=tuple(tags))
+            known[name] = tuple(seen), summary
+        return known
 
     def _save(self, known: dict[str, tuple[Signature | None, Summary]]) -> None:
         rows = [

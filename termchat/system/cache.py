@@ -2,13 +2,14 @@
 
 import hashlib
 import logging
-import mmap
 import os
+import shutil
 import time
 import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from termchat.core.errors import StoppedError
 from termchat.system.files import TEMPORARY_SUFFIX, replacing
@@ -17,6 +18,7 @@ DEFAULT_LIMIT = 4 * 10**9
 _CHECKSUM_BYTES = 4
 _CHUNK = 8 * 2**20
 _ABANDONED_AFTER_S = 600
+_T = TypeVar("_T")
 log = logging.getLogger(__name__)
 
 
@@ -38,16 +40,24 @@ class Cache:
         self.limit = limit if folder else 0
 
     def read(self, key: str) -> memoryview | None:
-        """An entry's content, mapped rather than copied. A damaged entry is dropped."""
+        """An entry's content. A damaged entry is dropped."""
         for path in self._matching(f"{key}.*"):
-            with suppress(OSError, ValueError), path.open("rb") as file:
-                data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-                content, checksum = data[:-_CHECKSUM_BYTES], data[-_CHECKSUM_BYTES:]
-                if zlib.crc32(content).to_bytes(_CHECKSUM_BYTES) == checksum:
+            if (content := self._checked(path, key)) is not None:
+                with suppress(OSError):
                     os.utime(path)
-                    return content
+                return content
             _remove(path)
         return None
+
+    def load(self, key: str, parse: Callable[[memoryview], _T]) -> _T | None:
+        """What `parse` makes of an entry. One that it fails on, in whatever way, is dropped."""
+        content = self.read(key)
+        try:
+            return None if content is None else parse(content)
+        except Exception as error:
+            log.warning("Cache entry %s was dropped: %r", key, error)
+            self.drop(key)
+            return None
 
     def write(
         self,
@@ -62,7 +72,7 @@ class Cache:
             return
         try:
             with replacing(self._folder / f"{key}.{owner or 'shared'}", sync=False) as file:
-                checksum = 0
+                checksum = _first_checksum(key)
                 for chunk in (v[i : i + _CHUNK] for v in views for i in range(0, len(v), _CHUNK)):
                     if stopped():
                         raise StoppedError
@@ -81,6 +91,16 @@ class Cache:
         """Remove all that was cached for a conversation."""
         for path in self._matching(f"*.{owner}"):
             _remove(path)
+
+    def _checked(self, path: Path, key: str) -> memoryview | None:
+        with suppress(OSError):
+            if path.is_file() and path.stat().st_size <= self.limit:
+                # Copied, since a mapped file that is cut short ends the process.
+                data = memoryview(path.read_bytes())
+                content, checksum = data[:-_CHECKSUM_BYTES], data[-_CHECKSUM_BYTES:]
+                if zlib.crc32(content, _first_checksum(key)).to_bytes(_CHECKSUM_BYTES) == checksum:
+                    return content
+        return None
 
     def _matching(self, pattern: str) -> list[Path]:
         try:
@@ -104,6 +124,11 @@ class Cache:
                 _remove(path)
 
 
+def _first_checksum(key: str) -> int:
+    """Starting from the key, neither an empty entry nor another key's passes for sound."""
+    return zlib.crc32(key.encode())
+
+
 def _remove(path: Path) -> None:
     with suppress(OSError):
-        path.unlink()
+        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
