@@ -1,6 +1,7 @@
 """The `termchat` command."""
 
 import importlib
+import io
 import os
 import sys
 import threading
@@ -12,10 +13,12 @@ from click.core import ParameterSource
 
 from termchat.cli.exit_status import FAILED, INTERRUPTED
 from termchat.cli.flags import SectionedCommand, chat_flags
+from termchat.cli.streams import guard_streams
 from termchat.core.errors import TermchatError
 from termchat.core.text import printable
 from termchat.core.version import VERSION
 from termchat.engine.thread import THREAD_NAME
+from termchat.system.crashes import explained_crashes
 from termchat.system.folders import Folders
 from termchat.system.logs import start_logging
 
@@ -79,10 +82,13 @@ def root(ctx: click.Context, /, **params: Any) -> None:
 
 
 def main() -> NoReturn:
+    guard_streams()
     try:
-        status = root.main(prog_name="termchat", standalone_mode=False) or 0
+        with explained_crashes(Folders.locate().logs):
+            status = root.main(prog_name="termchat", standalone_mode=False) or 0
     except click.ClickException as error:
-        error.show()
+        error.show(text := io.StringIO())  # which may quote an argument, such as a file's name
+        click.echo(printable(text.getvalue()), nl=False, err=True)
         status = error.exit_code
     except TermchatError as error:
         click.echo(f"termchat: {printable(error.message)}", err=True)
@@ -92,7 +98,7 @@ def main() -> NoReturn:
     if any(thread.name == THREAD_NAME for thread in threading.enumerate()):
         # It is inside a native call that cannot be interrupted. An orderly exit would run
         # llama.cpp's destructors under it, and crash.
-        with suppress(OSError):
+        with suppress(OSError, TermchatError):
             sys.stdout.flush()
         os._exit(status)
     sys.exit(status)

@@ -1,13 +1,12 @@
 """Protects the terminal from native code, which may print over the screen or crash behind it."""
 
-import ctypes
 import os
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from termchat.system.crashes import explained_crashes
 from termchat.system.logs import open_log
 
 _STDERR = 2
@@ -65,25 +64,12 @@ def _restored_on_crash(screen: int, logs: Path) -> Iterator[None]:
         return
     import termios
 
-    settings, libc = termios.tcgetattr(screen), ctypes.CDLL(None)
-    fatal = (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
-    farewell = f"termchat crashed in native code; see {logs}. Start it again to carry on.\n"
+    settings = termios.tcgetattr(screen)
 
-    # Python's own handlers run only between bytecodes of the main thread, which a crash never
-    # reaches. This one is called by the C library, on the thread that crashed.
-    def last_act(number: int) -> None:
-        signal.alarm(2)  # ends the process even if the next lines hang
-        libc.signal(number, None)
+    def restore() -> None:
         with suppress(OSError, termios.error):
             termios.tcsetattr(screen, termios.TCSAFLUSH, settings)
-            os.write(screen, _RESET + _RESTORE_TITLE + os.fsencode(farewell))
-        os.kill(os.getpid(), number)
+            os.write(screen, _RESET + _RESTORE_TITLE)
 
-    handler = ctypes.CFUNCTYPE(None, ctypes.c_int)(last_act)
-    for number in fatal:
-        libc.signal(number, handler)
-    try:
+    with explained_crashes(logs, screen, restore):
         yield
-    finally:
-        for number in fatal:
-            libc.signal(number, None)
