@@ -27,7 +27,7 @@ from termchat.store.toml_file import MAX_SESSION_BYTES
 from termchat.system.cache import digest
 
 KEY = "imported"
-"""At the top of the file: the program, and digests of the chat's id and of its messages' ids."""
+"""At the top of the file: the program, a digest of the chat's id, and the uids brought so far."""
 _MARK = re.compile(rb"""(?m)^[ \t]*imported[ \t]*=[ \t]*["']\w+ ([0-9a-f]{16}) """)
 _IMAGE_SUFFIXES = {b"\x89PNG": ".png", b"\xff\xd8\xff": ".jpg", b"GIF8": ".gif", b"RIFF": ".webp"}
 _UID_LENGTH = 12
@@ -79,15 +79,15 @@ class SessionImporter:
             raise TermchatError("session", "it is empty")
         file = SessionFile(self._known[key]) if key in self._known else None
         conversation = file.read() if file else _started(chat)
-        mark = f"{chat.program.lower()} {key} {digest(sorted(tree.messages))[:8]}"
-        changes = _Changes()
-        # With the same messages as last time, one that is absent here was deleted here.
-        grown = conversation.extra.get(KEY) != mark
-        self._fill(conversation, key, tree, changes, grown=grown)
+        brought, changes = (
+            dict.fromkeys(str(conversation.extra.get(KEY, "")).split()[2:]),
+            _Changes(),
+        )
+        self._fill(conversation, key, tree, brought, changes)
         if not (changes.messages or changes.attachments):
             self.report.unchanged += 1
         else:
-            conversation.extra[KEY] = mark
+            conversation.extra[KEY] = " ".join([chat.program.lower(), key, *brought])
             self._write(conversation, key, file)
             self.report.added += file is None
             self.report.extended += file is not None
@@ -112,11 +112,10 @@ class SessionImporter:
         conversation: Conversation,
         key: str,
         tree: JoinedTree,
+        brought: dict[str, None],
         changes: _Changes,
-        *,
-        grown: bool,
     ) -> None:
-        """Add the messages that are new, and the files that an earlier import lacked."""
+        """Add the messages that are new, also to `brought`, and the files that were lacking."""
         by_uid = {message.uid: message for message in conversation.messages.values()}
         ids: dict[str | None, int] = {None: ROOT}
         first_new = last = conversation.highest_id + 1
@@ -125,14 +124,17 @@ class SessionImporter:
             if known := by_uid.get(uid):
                 ids[source.key] = known.id
                 self._mend(conversation, known, source, changes)
-            elif grown:
+            elif uid in brought:  # it was deleted here, so what follows it moves up
+                ids[source.key] = ids[source.parent]
+            else:
+                brought[uid] = None
                 ids[source.key] = last = first_new + changes.messages
                 files = self._attachments(source, changes)
                 conversation.messages[last] = _message(source, files, last, ids[source.parent], uid)
                 changes.messages += 1
                 changes.attachments += sum(bool(item.path) for item in files)
         if changes.messages:
-            _move_head(conversation, ids[tree.head] if tree.head else None, first_new)
+            _move_head(conversation, ids[tree.head] or None, first_new)
 
     def _mend(
         self, conversation: Conversation, known: Message, source: ForeignMessage, changes: _Changes

@@ -95,6 +95,18 @@ def test_a_later_export_adds_its_new_messages_and_the_files_that_were_missing(im
     assert imports.files(imports.chat("Pictures").messages[1])["buoy.png"] == RED
 
 
+@pytest.mark.parametrize("parent", ["thanks", "reply", "edit"])
+def test_a_message_deleted_here_stays_deleted_when_its_chat_has_grown(imports, parent):
+    imports.run(later := chatgpt())
+    imports.library.edit(imports.library.find("Tides"), lambda chat: chat.remove(chat.head))
+    before = {message.text for message in imports.chat("Tides").messages.values()}
+    later[0]["mapping"]["more"] = node(parent, "user", "And tomorrow?", at=30)
+    later[0]["current_node"] = "more"
+    assert (imports.run(later).messages, imports.run(later).messages) == (1, 0)
+    after = {message.text for message in imports.chat("Tides").messages.values()}
+    assert after == before | {"And tomorrow?"} and "Thanks" not in after
+
+
 @pytest.mark.parametrize(
     "save",
     [
