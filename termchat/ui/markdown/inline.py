@@ -104,7 +104,7 @@ def _formula(token: "Token", style: str, *, in_table: bool) -> Span:
 
 
 def _shown(text: str) -> str:
-    # An entity such as &#x202e; can spell a control character that the source did not hold.
+    # In a link's title, an entity such as &#x202e; can spell a control character.
     return printable(text).replace("\t", " ").replace("\n", " ")
 
 

@@ -30,6 +30,8 @@ def parser() -> "MarkdownIt":
     markdown.enable(["table", "strikethrough"]).disable("reference")
     # In a chat, a new line and its indent are meant: think of a poem, or of code with no fence.
     markdown.disable("newline")
+    # A reply that writes `&lt;` is speaking of the entity, since it could have written `<`.
+    markdown.disable("entity")
     # What leads nowhere that can be opened may be no link at all, like `handlers[0](event)`.
     markdown.validateLink = lambda url: bool(_OPENABLE.match(url))  # type: ignore[method-assign]
     blocks, inline = markdown.block.ruler, markdown.inline.ruler

@@ -47,6 +47,7 @@ def styled(text, style):
     rated $$ to $$$, or $$ and $$
     价格$5，另一个$10
     a <br> in prose
+    write &lt;b&gt; for <b>, &amp; for & and &#169; in ?a=1&copy;
     use $ and $ signs, or $_GET and $_POST
     "C:\My Docs\_old" and s/\([^a]*\)/\(.*\)/
     ¯\_(ツ)_/¯

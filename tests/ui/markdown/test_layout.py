@@ -108,6 +108,7 @@ def test_other_links_are_only_text(address):
 
 def test_entities_cannot_spell_control_characters():
     assert "".join(drawn("a&#27;&#x202e;&#13;&NewLine;&Tab;b")).isprintable()
+    assert "".join(drawn('[a](https://a "&#27;&#x202e;&NewLine;")')).isprintable()
 
 
 def test_code_is_highlighted_only_in_a_named_language():
