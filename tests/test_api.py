@@ -69,6 +69,20 @@ def test_a_refusal_raises_and_leaves_the_chat_usable(model):
     assert chat.send("go").answer().usage.prompt_tokens < 30
 
 
+def test_read_chooses_how_a_document_reaches_the_model(tmp_path):
+    path = tmp_path / "notes.txt"
+    path.write_text("The tide came in.\n\n" * 40 + "Osvald mended the bell.")
+    with termchat.load(tiny_model(tmp_path / "tiny.gguf"), threads=1, ctx=2048) as model:
+        chat = model.chat(max_tokens=2)
+        assert chat.send("Who mended the bell?", attach=path).answer().sources == []
+        source = (
+            model.chat(max_tokens=2).send("Bell?", attach=path, read="passages").answer().sources[0]
+        )
+        assert source.name == "notes.txt" and source.text.endswith("mended the bell.")
+        with pytest.raises(termchat.TermchatError, match="Did you mean passages"):
+            chat.send("Who?", read="pasages")
+
+
 def test_a_closed_model_says_so(model):
     chat = model.chat()
     model.close()

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 from termchat.core.answer import Answer
+from termchat.core.passages import ReadChoice, parse_read
 from termchat.core.sampling import SAMPLING
 from termchat.runtime import questions
 from termchat.runtime.events import ReplyGrew, TurnEvent
@@ -69,16 +70,23 @@ class Chat:
         self._latest: Reply | None = None
 
     def send(
-        self, prompt: str, *, attach: Iterable[str | PathLike[str]] = (), **sampling: object
+        self,
+        prompt: str,
+        *,
+        attach: Iterable[str | PathLike[str]] = (),
+        read: ReadChoice = "auto",
+        **sampling: object,
     ) -> Reply:
-        """Start a reply, once the one before has ended. `sampling` holds for this reply alone."""
+        """Start a reply, once the one before has ended. `sampling` holds for this reply alone.
+
+        `read` says how documents reach the model: those attached, or else the chat's earlier ones.
+        """
         session, overlay = self._session, self._overlay
-        assert session.model
         settings = overlay.sampling | SAMPLING.parse(sampling)
         files = map(Path, [attach] if isinstance(attach, str | PathLike) else attach)
-        question = questions.compose(prompt, files, session.model, session.saver.folder)
         if self._latest:
             self._latest._wait()
+        question = questions.compose(session, prompt, files, parse_read(read))
         session.settings.overlay = replace(overlay, sampling=settings)
         self._latest = Reply(session, TurnRequest(session.conversation.head, question), self._owner)
         return self._latest

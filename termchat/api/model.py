@@ -9,6 +9,7 @@ from typing import Self
 from termchat.api.chat import Chat
 from termchat.core.answer import Answer
 from termchat.core.loading import LOADING
+from termchat.core.passages import ReadChoice
 from termchat.core.sampling import SAMPLING
 from termchat.runtime import questions
 from termchat.runtime.runtime import Runtime
@@ -84,6 +85,7 @@ def ask(
     model: str = "",
     attach: Iterable[str | PathLike[str]] = (),
     system: str | None = None,
+    read: ReadChoice = "auto",
     **sampling: object,
 ) -> Answer:
     """Load a model, ask it one question, and free it. Ctrl+C gives the answer so far.
@@ -92,7 +94,7 @@ def ask(
     """
     settings = SAMPLING.parse(sampling)
     with load(model) as loaded:
-        reply = loaded.chat(system=system).send(prompt, attach=attach, **settings)
+        reply = loaded.chat(system=system).send(prompt, attach=attach, read=read, **settings)
         try:
             return reply.answer()
         except KeyboardInterrupt:

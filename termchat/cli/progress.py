@@ -1,4 +1,4 @@
-"""Shows a pull's progress on stderr."""
+"""Shows the progress of long work on stderr."""
 
 import time
 from typing import Self, TextIO
@@ -19,8 +19,7 @@ class ProgressPrinter:
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self._shown: PullProgress | None = None
-        self._shown_at = 0.0
+        self._stage, self._fraction, self._shown_at = "", 0.0, 0.0
         self._bar = Progress(
             TextColumn("{task.description}"),
             BarColumn(_BAR_CELLS),
@@ -41,20 +40,21 @@ class ProgressPrinter:
     def __exit__(self, *_: object) -> None:
         self._bar.stop()
 
-    def __call__(self, progress: PullProgress) -> None:
-        stage, figures = progress.stage.capitalize(), one_line(progress.describe(), 400)
+    def __call__(self, pull: PullProgress) -> None:
+        stage, figures = pull.stage.capitalize(), one_line(pull.describe(), 400)
+        self.show(stage, pull.fraction, figures, f"{stage} {one_line(pull.name)}: {figures}")
+
+    def show(self, stage: str, fraction: float, figures: str, line: str) -> None:
+        """A bar stands between `stage` and `figures`. Where there can be none, `line` is used."""
         if self._stream.isatty():
-            done = 100 * progress.fraction
+            done = 100 * fraction
             self._bar.update(
                 self._task, description=stage, completed=done, figures=figures, refresh=True
             )
-        elif self._is_news(progress):
-            self._shown, self._shown_at = progress, time.monotonic()
-            print(f"{stage} {one_line(progress.name)}: {figures}", file=self._stream, flush=True)
+        elif self._is_news(stage, fraction):
+            self._stage, self._fraction, self._shown_at = stage, fraction, time.monotonic()
+            print(line, file=self._stream, flush=True)
 
-    def _is_news(self, progress: PullProgress) -> bool:
-        shown = self._shown
-        if shown is None or shown.stage != progress.stage:
-            return True
-        finished = shown.done < progress.done == progress.total
-        return finished or time.monotonic() - self._shown_at >= _LINE_EVERY_S
+    def _is_news(self, stage: str, fraction: float) -> bool:
+        overdue = time.monotonic() - self._shown_at >= _LINE_EVERY_S
+        return stage != self._stage or self._fraction < fraction == 1 or overdue

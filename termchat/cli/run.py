@@ -3,21 +3,24 @@
 import json
 import signal
 import sys
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any
 
 import click
 
 from termchat.cli.exit_status import FAILED, INTERRUPTED
 from termchat.cli.flags import SectionedCommand, chat_flags, flags_from, session_from
+from termchat.cli.reading_report import ReadingReport
 from termchat.core.answer import Answer
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, DocumentPart, Message
+from termchat.core.passages import ReadChoice
 from termchat.core.text import counted, printable
 from termchat.runtime import questions
 from termchat.runtime.events import ModelEvent, Noticed, ReplyGrew, SessionEvent, TurnEvent
+from termchat.runtime.overflow import enlarging_hint
 from termchat.runtime.recorder import TurnRequest
 from termchat.runtime.runtime import Runtime
 from termchat.runtime.session import Session
@@ -36,7 +39,8 @@ _STDIN = "standard input"
 def run(prompt: str, save: bool, as_json: bool, show_prompt: bool, **params: Any) -> int:
     """Answer one question, for scripts and pipes.
 
-    The reply goes to stdout, and everything else to stderr. Piped input is added after PROMPT.
+    The reply goes to stdout, and everything else to stderr. Piped input is added after PROMPT;
+    if it is too long for that, it is read like an attached document.
 
     \b
     termchat run "What is the capital of France?"
@@ -48,8 +52,8 @@ def run(prompt: str, save: bool, as_json: bool, show_prompt: bool, **params: Any
     try:
         workspace = Workspace(flags_from(params))
         path = session_from(params, workspace)
-        text, files = _with_stdin(prompt, list(params["attach"]))
-        if not text.strip() and not files:
+        piped, read = _piped(), workspace.flags.read
+        if not (prompt.strip() or piped or params["attach"]):
             raise click.UsageError("Give a prompt, pipe some text in, or attach a file.")
         session = Session(workspace, Overlay.of(workspace.flags), path, keep=save)
         with closing(Runtime(workspace)) as runtime:
@@ -57,14 +61,18 @@ def run(prompt: str, save: bool, as_json: bool, show_prompt: bool, **params: Any
             model = questions.required_model(runtime, session.conversation.model)
             session.use(model)
             model.load()
-            folder = None if show_prompt else session.saver.folder
-            question = questions.compose(text, files, model, folder)
+            text, rest = _with_piped(session, prompt, piped, read)
+            files = [*params["attach"], *rest]
+            question = questions.compose(session, text, files, read, keep=not show_prompt)
             if show_prompt:
-                head = session.conversation.head
-                printer.write(questions.render(model, session.prompt(head, question)))
+                with printer.reading:
+                    rendered = questions.render(session, question, printer.reading.progress)
+                printer.write(rendered)
                 return 0
-            answer = _ask(runtime, session, question, printer)
-            printer.finish(answer)
+            with printer.reading:
+                answer = _ask(runtime, session, question, printer)
+            cut = answer.dropped_messages or answer.finish_reason == "context"
+            printer.finish(answer, enlarging_hint(model) if cut else "")
     except TermchatError as error:
         answer = Answer(error=error)
         printer.finish(answer)
@@ -88,27 +96,39 @@ def _ask(runtime: Runtime, session: Session, question: Message, printer: "_Print
     return questions.answer_of(turn, session.saver.path, session.saver.problem)
 
 
-def _with_stdin(prompt: str, files: list[Path | Attachment]) -> tuple[str, list[Path | Attachment]]:
+def _piped() -> Sequence[Attachment]:
     if sys.stdin is None or sys.stdin.isatty():
-        return prompt, files
-    from termchat.media.documents import document_text
+        return []
     from termchat.media.intake import read_stream, take
 
     data = read_stream(sys.stdin.buffer, _STDIN)
-    piped = take(data, _STDIN) if data.strip() else []
-    texts = [document_text(file) for file in piped if isinstance(file, DocumentPart)]
-    images = [file for file in piped if file.kind == "image"]
-    return "\n\n".join(filter(None, [prompt, *texts])), [*files, *images]
+    return take(data, _STDIN) if data.strip() else []
+
+
+def _with_piped(
+    session: Session, prompt: str, piped: Sequence[Attachment], read: ReadChoice
+) -> tuple[str, Sequence[Attachment]]:
+    """The text of the question, and what is left to attach. With no prompt, the pipe is that."""
+    from termchat.media.documents import document_text
+
+    if not (piped and isinstance(document := piped[0], DocumentPart)):
+        return prompt, piped
+    if read == "auto" and (not prompt.strip() or questions.fits_whole(session, prompt, document)):
+        read = "whole"
+    if read != "whole":
+        return prompt, piped
+    return "\n\n".join(filter(None, [prompt, document_text(document)])), []
 
 
 class _Printer:
     """Writes the reply to stdout as it comes, and all else to stderr."""
 
     def __init__(self, *, quiet: bool) -> None:
-        self._quiet = quiet
+        self._quiet, self.reading = quiet, ReadingReport()
         self._line_open = self._thinking = False
 
     def __call__(self, event: TurnEvent | SessionEvent | ModelEvent) -> None:
+        self.reading(event)
         if isinstance(event, Noticed):
             _say(event.message)
         elif isinstance(event, ReplyGrew) and not self._quiet:
@@ -126,7 +146,8 @@ class _Printer:
         sys.stdout.buffer.flush()
         self._line_open = not text.endswith("\n")
 
-    def finish(self, answer: Answer) -> None:
+    def finish(self, answer: Answer, way_out: str = "") -> None:
+        """`way_out` follows what is said of a full context."""
         self._end_thinking()
         if self._quiet:
             self.write(json.dumps(_as_json(answer), ensure_ascii=False))
@@ -134,9 +155,9 @@ class _Printer:
             self.write("\n")
         if answer.dropped_messages:
             oldest = counted(answer.dropped_messages, "oldest message")
-            _say(f"The context is full, so the model did not see the {oldest}. --ctx enlarges it.")
+            _say(f"The context is full, so the model did not see the {oldest}.{way_out}")
         if answer.finish_reason == "context":
-            _say("The reply stopped because the context is full. --ctx enlarges it.")
+            _say(f"The reply stopped because the context is full.{way_out}")
         if answer.error:
             _say(answer.error.message)
 

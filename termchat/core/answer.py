@@ -5,6 +5,7 @@ from pathlib import Path
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import FinishReason, Timings, Usage
+from termchat.core.passages import Passage
 from termchat.core.protocol import TokenProbability
 
 
@@ -24,3 +25,5 @@ class Answer:
     usage: Usage = field(default_factory=Usage)
     timings: Timings = field(default_factory=Timings)
     probs: tuple[TokenProbability, ...] = ()
+    sources: list[Passage] = field(default_factory=list, hash=False)
+    """The passages, or the notes on parts, that it was given. A whole document adds none."""

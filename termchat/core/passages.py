@@ -1,5 +1,6 @@
 """What a reply was given of a document, as plain data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -59,6 +60,12 @@ class ReadingPart:
         if self.mode == "parts":
             return f"read in {counted(self.total, 'part')}, answered from notes"
         return "read whole"
+
+
+def numbered_sources(readings: Sequence[ReadingPart]) -> list[tuple[Passage, ReadingPart]]:
+    """In the order of their numbers in the prompt, and then those that it had from earlier."""
+    given = [(passage, each) for each in readings for passage in each.passages]
+    return given + [(passage, each) for each in readings for passage in each.in_view]
 
 
 def parse_read(typed: object) -> ReadChoice:

@@ -56,6 +56,18 @@ class ModelTask:
 
         self.model.client.pump.background(run, finish)
 
+    def run(self, work: Callable[[], _T]) -> _T:
+        """Like `start`, for a front that can wait for the result."""
+        outcome: list[_T | TermchatError] = []
+        self.start(work, outcome.append)
+        try:
+            self.model.client.pump.run_until(lambda: outcome)
+        finally:
+            self.stop()
+        if isinstance(outcome[0], TermchatError):
+            raise outcome[0]
+        return outcome[0]
+
     def stop(self) -> None:
         self._stopped = True
         self._answers.put(None)

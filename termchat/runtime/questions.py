@@ -1,17 +1,23 @@
 """The steps of a question for the fronts where nobody can be asked back: `run` and the API."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from termchat.core import protocol as p
 from termchat.core.answer import Answer
-from termchat.core.errors import ContextOverflowError, TermchatError
-from termchat.core.message import Attachment, Message, Timings, Usage
-from termchat.core.prompt import Prompt
+from termchat.core.errors import TermchatError
+from termchat.core.message import Attachment, DocumentPart, Message, Timings, Usage
+from termchat.core.passages import ReadChoice, numbered_sources
 from termchat.core.text import valid_unicode
 from termchat.runtime.attachments import attach
+from termchat.runtime.events import WorkProgress
 from termchat.runtime.model_handle import ModelHandle
+from termchat.runtime.model_task import ModelTask
+from termchat.runtime.overflow import explained
+from termchat.runtime.reading.reader import has_documents, plan_reading
+from termchat.runtime.reading.requesting import with_choice
 from termchat.runtime.runtime import Runtime
+from termchat.runtime.session import Session
 from termchat.runtime.turn import Turn, TurnState
 
 _CHOOSE = "Name a model with -m. termchat models lists yours, and termchat pull fetches one."
@@ -31,14 +37,37 @@ def required_model(runtime: Runtime, stored: str = "") -> ModelHandle:
 
 
 def compose(
-    text: str, files: Iterable[Path | Attachment], model: ModelHandle, folder: Path | None
+    session: Session,
+    text: str,
+    files: Iterable[Path | Attachment],
+    read: ReadChoice = "auto",
+    *,
+    keep: bool = True,
 ) -> Message:
-    """A question with its files checked, and copied into `folder` if there is one."""
-    attached = [a for file in files for a in attach(file, folder, vision=not model.text_only)]
+    """A question with its files checked. With `keep`, a saved session gets copies of them."""
+    assert session.model
+    folder, vision = session.saver.folder if keep else None, not session.model.text_only
+    attached = [each for file in files for each in attach(file, folder, vision=vision)]
     question = Message.of("user", valid_unicode(text), attached)
     if question.is_blank:
         raise TermchatError("setting", "The prompt is empty. Give some text, or attach a file.")
-    return question
+    return with_choice(question, session.conversation.branch(), read)
+
+
+def fits_whole(session: Session, text: str, document: DocumentPart) -> bool:
+    """Whether the context has room for a document beside the text of a question."""
+    from termchat.runtime.reading.sizes import DocumentSizer
+
+    assert session.model
+    wait_until_loaded(session.model)
+    prompt = session.prompt(session.conversation.head, Message.of("user", valid_unicode(text)))
+    task, sampling = ModelTask(session.model), session.sampling
+
+    def measure() -> bool:
+        sizer = DocumentSizer(task, prompt, sampling)
+        return sizer.whole(document) <= sizer.room_for_whole
+
+    return task.run(measure)
 
 
 def interrupt(turn: Turn) -> None:
@@ -51,10 +80,7 @@ def interrupt(turn: Turn) -> None:
 def answer_of(turn: Turn, session: Path | None, unsaved: TermchatError | None) -> Answer:
     """The outcome of a turn that has ended. `unsaved` says why its session is not on disk."""
     reply, error = turn.reply, turn.error or unsaved
-    if isinstance(error, ContextOverflowError) and (
-        size := turn.model.larger_context(error.needed)
-    ):
-        error = TermchatError("context", f"{error.message} --ctx {size} would do.")
+    error = error and explained(error, turn.model, turn.prompt)
     finish = reply.finish if turn.state is TurnState.FINISHED else None
     return Answer(
         reply.text,
@@ -69,6 +95,7 @@ def answer_of(turn: Turn, session: Path | None, unsaved: TermchatError | None) -
         usage=reply.usage or Usage(),
         timings=reply.timings or Timings(),
         probs=tuple(turn.probabilities),
+        sources=[passage for passage, _ in numbered_sources(reply.readings)],
     )
 
 
@@ -80,9 +107,15 @@ def wait_until_loaded(model: ModelHandle) -> None:
         raise outcome[0]
 
 
-def render(model: ModelHandle, prompt: Prompt) -> str:
-    """The prompt as the model would read it."""
+def render(
+    session: Session, question: Message, on_progress: Callable[[WorkProgress], object]
+) -> str:
+    """The prompt as the model would read it, with the passages or notes that it would be given."""
+    model, prompt = session.model, session.prompt(session.conversation.head, question)
+    assert model
     wait_until_loaded(model)
+    if has_documents(prompt):
+        prompt = plan_reading(model, prompt, session.sampling, on_progress).prompt
     events: list[p.Event] = []
     model.client.request(lambda id_: p.Render(id_, model.spec, prompt), events.append)
     model.client.pump.run_until(lambda: events)

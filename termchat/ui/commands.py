@@ -13,7 +13,7 @@ ALIASES: dict[Action, tuple[str, ...]] = {
     Action.HELP: ("/?", "/commands", "/keys", "/shortcuts"),
     Action.MODEL: ("/models", "/list", "/load", "/set model"),
     Action.CHATS: ("/history", "/sessions", "/resume", "/search"),
-    Action.ATTACH: ("/image", "/file", "/read", "/add"),
+    Action.ATTACH: ("/image", "/file", "/add"),
     Action.SAMPLING: ("/settings", "/parameters", "/params"),
     Action.SHOW: ("/info", "/status", "/show info", "/show parameters", "/show system"),
     Action.PERSONA: ("/personas", "/role"),

@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 
@@ -39,7 +40,7 @@ def test_json_has_the_documented_fields_and_a_repeat_is_replayed(model):
     first, second = (run_json("hi", "-m", model, "--seed", "7", "--n-probs", "2") for _ in range(2))
     assert list(first) == [
         *("text", "thinking", "finish_reason", "error", "model", "seed", "session", "replayed"),
-        *("dropped_messages", "usage", "timings", "probs"),
+        *("dropped_messages", "usage", "timings", "probs", "sources"),
     ]
     assert (first["finish_reason"], first["seed"], first["session"]) == ("length", 7, None)
     assert first["usage"] == {"prompt_tokens": 22, "cached_tokens": 0, "completion_tokens": 12}
@@ -80,6 +81,45 @@ def test_documents_reach_the_prompt_and_showing_it_saves_nothing(model, tmp_path
     shown = run(*flags, stdin=pdf("Piped page")).stdout.decode()
     assert shown.index("paper.pdf") < shown.index("First page") < shown.index("Piped page")
     assert not folders.sessions.exists()
+
+
+@pytest.fixture
+def log(tmp_path):
+    lines = [f"Day {day}: the tide came in and went out again." for day in range(1, 201)]
+    lines[119] = "Day 120: Osvald mended the bell."
+    (tmp_path / "log.txt").write_text("\n".join(lines))
+    return tmp_path / "log.txt"
+
+
+@pytest.mark.parametrize("piped", [False, True])
+def test_a_long_document_is_searched_and_its_sources_are_named(model, log, piped):
+    flags = ("Who mended the bell?", "-m", model, "--ctx", "2048", *(() if piped else ("-a", log)))
+    stdin, name = (log.read_bytes(), "standard input") if piped else (b"", "log.txt")
+    done = run(*flags, "--json", "--save", stdin=stdin)
+    best = json.loads(done.stdout)["sources"][0]
+    first, last = map(int, best["where"].removeprefix("lines ").split("-"))
+    lines = log.read_text().splitlines()[first - 1 : last]
+    assert best == {"name": name, "where": best["where"], "text": "\n".join(lines)}
+    assert first <= 120 <= last
+    said = rf"termchat: {name}: \d of 1\d passages read.\n  \[1\] {name}, {best['where']}\n"
+    assert re.match(said, done.stderr.decode())
+    shown = run(*flags, "--show-prompt", stdin=stdin).stdout.decode()
+    assert best["text"] in shown and "Day 1:" not in shown
+    assert "Day 7:" in run_json("-c", "And day 7?", "--ctx", "2048")["sources"][0]["text"]
+
+
+def test_run_says_that_it_read_whole_or_by_parts(model, log):
+    whole = run("hi", "-m", model, "-a", log, "--ctx", "16384", "--json")
+    assert whole.stderr == b"termchat: log.txt: read whole.\n"
+    assert json.loads(whole.stdout)["sources"] == []
+    said = run("Summarise this.", "-m", model, "-a", log, "--ctx", "4096").stderr.decode()
+    assert re.search(r"reading part 1 of (\d+).*log.txt: read in \1 parts", said, re.DOTALL)
+
+
+def test_whole_is_refused_with_both_sizes_and_a_way_that_works(model, log):
+    done = run("hi", "-m", model, "-a", log, "--ctx", "2048", "--read", "whole")
+    assert done.returncode == 1
+    assert re.search(r"needs 9,\d+ tokens.* holds 2,048.*--read passages", done.stderr.decode())
 
 
 def test_an_attached_image_reaches_the_vision_model(vision_model, tmp_path):

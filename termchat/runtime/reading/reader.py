@@ -92,13 +92,7 @@ def plan_reading(
     on_progress: Callable[[WorkProgress], object] = lambda _: None,
 ) -> "ReadingPlan":
     """Read the documents as a turn would, and wait for that. The model has to be loaded."""
-    reader = DocumentReader(model, prompt, on_progress)
-    outcome: list[ReadingPlan | TermchatError] = []
-    reader.start(sampling, outcome.append)
-    try:
-        model.client.pump.run_until(lambda: outcome)
-    finally:
-        reader.stop()
-    if isinstance(outcome[0], TermchatError):
-        raise outcome[0]
-    return outcome[0]
+    from termchat.runtime.reading.planner import ReadingPlanner
+
+    task = ModelTask(model, on_progress)
+    return task.run(lambda: ReadingPlanner(task, prompt, sampling, 0).plan())

@@ -9,8 +9,9 @@ from textual.geometry import clamp
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, Message
+from termchat.core.passages import numbered_sources
 from termchat.ui.dialogs.base import Dialog
-from termchat.ui.state.sources import Surroundings, numbered_sources, surroundings
+from termchat.ui.state.sources import Surroundings, surroundings
 from termchat.ui.widgets.label import Label
 
 _ROWS_ABOVE = (2, 8)
@@ -21,7 +22,8 @@ class SourceViewer(Dialog[None]):
 
     def __init__(self, reply: Message, index: int, documents: Sequence[DocumentPart]) -> None:
         super().__init__("")
-        self._sources, self._index, self._documents = numbered_sources(reply), index, documents
+        self._sources = numbered_sources(reply.readings)
+        self._index, self._documents = index, documents
         self._before, self._after = Label(classes="around"), Label(classes="around")
         self._passage = Label(id="passage")
         self._text = VerticalScroll(self._before, self._passage, self._after, id="source")

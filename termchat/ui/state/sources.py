@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from termchat.core.message import DocumentPart, Message
+from termchat.core.message import DocumentPart
 from termchat.core.passages import Passage, ReadingPart
 from termchat.media.sections import Section, sections_of
 from termchat.retrieval.places import find_passage
@@ -18,12 +18,6 @@ class Surroundings:
     after: str = ""
     remark: str = ""
     """Why there are none."""
-
-
-def numbered_sources(reply: Message) -> list[tuple[Passage, ReadingPart]]:
-    """In the order of their numbers in the prompt, and then those that it had from earlier."""
-    given = [(passage, each) for each in reply.readings for passage in each.passages]
-    return given + [(passage, each) for each in reply.readings for passage in each.in_view]
 
 
 def surroundings(

@@ -4,12 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from termchat.core.message import Message
-from termchat.core.passages import ReadingPart
+from termchat.core.passages import ReadingPart, numbered_sources
 from termchat.core.text import counted, one_line
 from termchat.ui.actions import Action
 from termchat.ui.markdown.plain import PlainRenderer
 from termchat.ui.markdown.rows import Column, Row, Span, shorten, width_of
-from termchat.ui.state.sources import numbered_sources
 from termchat.ui.transcript.buttons import MessageButton
 
 _BAR = Span("│ ", "accent")
@@ -49,7 +48,7 @@ def summary_rows(message: Message, column: Column) -> list[Row]:
 
 def _reading(reply: Message, reading: ReadingPart) -> Iterator[Span]:
     yield Span(f"≡ {reading.names}: {reading.extent}", "muted")
-    for index, (passage, owner) in enumerate(numbered_sources(reply)):
+    for index, (passage, owner) in enumerate(numbered_sources(reply.readings)):
         if owner is reading:
             named = reading.documents == (passage.name,) and passage.where
             label = one_line(passage.where) if named else passage.label

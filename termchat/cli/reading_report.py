@@ -1,0 +1,46 @@
+"""Tells on stderr how `run` reads its documents."""
+
+import sys
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+import click
+
+from termchat.core.passages import numbered_sources
+from termchat.core.text import one_line
+from termchat.runtime import events
+
+if TYPE_CHECKING:
+    from termchat.cli.progress import ProgressPrinter
+
+_STAGES = {"index": "Indexing", "notes": "Taking notes"}
+
+
+class ReadingReport(ExitStack):
+    """Observes a turn: shows a progress bar while documents are read, and then the sources."""
+
+    _bar: "ProgressPrinter | None" = None
+
+    def __call__(self, event: object) -> None:
+        if isinstance(event, events.ContextChanged) and event.context.work:
+            self.progress(event.context.work)
+        else:
+            self.close()
+        if isinstance(event, events.DocumentsRead):
+            sources = list(enumerate(numbered_sources(event.readings), 1))
+            for reading in event.readings:
+                click.echo(f"termchat: {reading.names}: {reading.extent}.", err=True)
+                for number, (passage, owner) in sources:
+                    if owner is reading:
+                        click.echo(f"  [{number}] {passage.label}", err=True)
+
+    def progress(self, work: events.WorkProgress) -> None:
+        from termchat.cli.progress import ProgressPrinter
+
+        if work.stage == "index" and not sys.stderr.isatty():  # too brief for a log
+            return
+        if not self._bar:
+            self._bar = self.enter_context(ProgressPrinter(sys.stderr))
+            self.callback(setattr, self, "_bar", None)
+        figures = one_line(", ".join(filter(None, (work.label, work.wait))))
+        self._bar.show(_STAGES[work.stage], work.fraction, figures, f"termchat: {figures}")
