@@ -107,4 +107,8 @@ def _stopped(command: p.Command) -> p.Event | None:
             return p.PromptRendered(command.id, "")
         case p.Measure():
             return p.PromptsMeasured(command.id, ())
+        case p.Embed():
+            return p.Embedded(command.id, ())
+        case p.Tokenize():
+            return p.Tokenized(command.id, (), ())
     return None

@@ -63,6 +63,8 @@ class LocalModel:
     path: Path
     mmproj: Path | None = None
     options: LoadOptions = field(default_factory=LoadOptions)
+    embedding: bool = False
+    """Whether it turns text into vectors, rather than chats."""
 
 
 @dataclass(frozen=True)

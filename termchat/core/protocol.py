@@ -4,6 +4,7 @@ Commands start in the order given and then run side by side. `Cancel` and `Retun
 Each but those two, `Unload` and `Prepare` ends with one event: its result or `RequestFailed`.
 """
 
+from array import array
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
@@ -89,6 +90,34 @@ class Measure:
 
 
 @dataclass(frozen=True)
+class Embed:
+    """Give each input a vector, with an embedding model. Yields progress. Ends in `Embedded`."""
+
+    id: int
+    model: ModelSpec
+    inputs: tuple[str | tuple[int, ...], ...]
+    """Texts, or tokens."""
+    truncate: bool = True
+    """Cut an input that is longer than the context, rather than refuse it."""
+    normalise: bool = True
+    dimensions: int = 0
+    """How many of each vector's first values to keep; 0 for all."""
+
+
+@dataclass(frozen=True)
+class Tokenize:
+    """Split a text into tokens, or look up the bytes of some. Ends in `Tokenized`."""
+
+    id: int
+    model: ModelSpec
+    content: str | tuple[int, ...]
+    special: bool = True
+    """Whether the spelling of a control token means that token."""
+    marked: bool = False
+    """Whether to add what the model wants around a text, such as its start token."""
+
+
+@dataclass(frozen=True)
 class Cancel:
     id: int
 
@@ -101,7 +130,19 @@ class Retune:
     sampling: Sampling
 
 
-Command = Load | Unload | Generate | Prepare | Score | Render | Measure | Cancel | Retune
+Command = (
+    Load
+    | Unload
+    | Generate
+    | Prepare
+    | Score
+    | Render
+    | Measure
+    | Embed
+    | Tokenize
+    | Cancel
+    | Retune
+)
 
 
 @dataclass(frozen=True)
@@ -116,6 +157,8 @@ class ModelInfo:
     """Sampling parameters, and `think`, that this engine cannot honour."""
     parallel: int = 1
     """How many replies it writes at once. Others wait their turn."""
+    dimensions: int = 0
+    """The length of an embedding model's vectors; 0 for a chat model."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -231,6 +274,25 @@ class PromptsMeasured:
 
 
 @dataclass(frozen=True)
+class Embedded:
+    """Empty if cancelled."""
+
+    id: int
+    vectors: "tuple[array[float], ...]"
+    tokens: int = 0
+    """How many the model read."""
+
+
+@dataclass(frozen=True)
+class Tokenized:
+    """Empty if cancelled."""
+
+    id: int
+    tokens: tuple[int, ...]
+    pieces: tuple[bytes, ...]
+
+
+@dataclass(frozen=True)
 class RequestFailed:
     id: int
     error: TermchatError
@@ -249,6 +311,8 @@ Event = (
     | ReplyScored
     | PromptRendered
     | PromptsMeasured
+    | Embedded
+    | Tokenized
     | RequestFailed
 )
 Listener = Callable[[Event], None]

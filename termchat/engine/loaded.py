@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 import llama_cpp
 import psutil
@@ -33,6 +34,13 @@ from termchat.models.header import Header
 from termchat.system.cache import digest
 
 _WHOLE_IMAGE_BATCH = 1280  # some models attend both ways within an image, so need it in one batch
+
+
+class _Timed(Protocol):
+    load_s: float
+
+
+_Model = TypeVar("_Model", bound=_Timed)
 
 
 class LoadedModel:
@@ -105,9 +113,12 @@ class LoadedModel:
 
 
 def load(
-    spec: LocalModel, headers: tuple[Header, Header | None], writer: SnapshotWriter, job: Job
-) -> LoadedModel:
-    """Load with as many layers on the GPU as turn out to fit."""
+    spec: LocalModel,
+    headers: tuple[Header, Header | None],
+    job: Job,
+    make: Callable[[LoadOptions, int], _Model],
+) -> _Model:
+    """Call `make` with the options decided, and as many GPU layers as turn out to fit."""
     native.start()
     started, memory = time.perf_counter(), fit.free_memory()
     options = fit.decided(*headers, spec.options, memory)
@@ -125,7 +136,7 @@ def load(
     for count in layer_counts(first):
         native.take_errors()
         try:
-            model = LoadedModel(spec, headers, options, count, writer, job)
+            model = make(options, count)
             break
         except TermchatError as error:
             job.check()

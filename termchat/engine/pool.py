@@ -4,18 +4,24 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from termchat.core.errors import TermchatError
 from termchat.core.jobs import Job
-from termchat.core.loading import LocalModel
-from termchat.engine.loaded import load
+from termchat.core.loading import LoadOptions, LocalModel
+from termchat.engine.embedder import Embedder
+from termchat.engine.embedding_model import EmbeddingModel
+from termchat.engine.loaded import LoadedModel, load
 from termchat.engine.scheduler import Scheduler
 from termchat.engine.snapshots import BEFORE_UNLOADING_S, SnapshotWriter
 from termchat.models import fit
-from termchat.models.checks import check_model
+from termchat.models.checks import CHAT, EMBEDDING, check_model
 from termchat.models.header import Header
+
+Runner = Scheduler | Embedder
+"""What steps the work on one model."""
 
 
 class _Resident(NamedTuple):
-    scheduler: Scheduler
+    runner: Runner
     needs: fit.Fit
 
 
@@ -28,36 +34,54 @@ class ModelPool:
         """The least recently used first."""
 
     @property
-    def schedulers(self) -> list[Scheduler]:
-        return [resident.scheduler for resident in self._residents.values()]
+    def runners(self) -> list[Runner]:
+        return [resident.runner for resident in self._residents.values()]
 
-    def get(self, spec: LocalModel, job: Job) -> Scheduler | None:
+    @property
+    def schedulers(self) -> list[Scheduler]:
+        return [runner for runner in self.runners if isinstance(runner, Scheduler)]
+
+    def get(self, spec: LocalModel, job: Job) -> Runner | None:
         """None while the memory that the model needs is held by others that are at work."""
         resident = self._residents.pop(spec, None)
         if resident is None:
-            headers = check_model(spec.path, spec.mmproj)
+            headers = check_model(spec.path, spec.mmproj, EMBEDDING if spec.embedding else CHAT)
             if (needs := self._make_room(spec, headers)) is None:
                 return None
             job.check()
-            resident = _Resident(Scheduler(load(spec, headers, self._writer, job)), needs)
+            resident = _Resident(self._load(spec, headers, job), needs)
         self._residents[spec] = resident
-        return resident.scheduler
+        return resident.runner
 
     def free(self, spec: LocalModel, within_s: float = BEFORE_UNLOADING_S) -> None:
         if resident := self._residents.pop(spec, None):
-            scheduler = resident.scheduler
+            runner = resident.runner
             try:
-                for task in scheduler.tasks:
-                    task.job.cancelled = True
-                scheduler.reap()
-                scheduler.model.snapshots.save(scheduler.sequences, within_s)
+                if isinstance(runner, Embedder):
+                    runner.fail_all(TermchatError("model", f"{spec.name} was unloaded. Try again."))
+                else:
+                    for task in runner.tasks:
+                        task.job.cancelled = True
+                    runner.reap()
+                    runner.model.snapshots.save(runner.sequences, within_s)
             finally:
-                scheduler.model.close()
+                runner.model.close()
                 self._freed(spec)
 
     def close(self, deadline: float) -> None:
         for spec in reversed(list(self._residents)):
             self.free(spec, deadline - time.monotonic())
+
+    def _load(self, spec: LocalModel, headers: tuple[Header, Header | None], job: Job) -> Runner:
+        def for_chat(options: LoadOptions, gpu_layers: int) -> LoadedModel:
+            return LoadedModel(spec, headers, options, gpu_layers, self._writer, job)
+
+        def for_embedding(options: LoadOptions, gpu_layers: int) -> EmbeddingModel:
+            return EmbeddingModel(spec, headers[0], options, gpu_layers, job)
+
+        if spec.embedding:
+            return Embedder(load(spec, headers, job, for_embedding))
+        return Scheduler(load(spec, headers, job, for_chat))
 
     def _make_room(self, spec: LocalModel, headers: tuple[Header, Header | None]) -> fit.Fit | None:
         for other in self._idle():
@@ -73,4 +97,4 @@ class ModelPool:
             self.free(idle[0])
 
     def _idle(self) -> list[LocalModel]:
-        return [spec for spec, resident in self._residents.items() if not resident.scheduler.busy]
+        return [spec for spec, resident in self._residents.items() if not resident.runner.busy]

@@ -2,8 +2,10 @@
 
 import ctypes
 import functools
+from collections.abc import Iterable
 from typing import Any
 
+from termchat.core.errors import TermchatError
 from termchat.engine.native import llama
 from termchat.engine.units import Tile, Unit
 
@@ -38,16 +40,27 @@ class Vocabulary:
         tokens = llama.llama_vocab_get_suppress_tokens(self.handle, ctypes.byref(count))
         return tuple(tokens[: count.value]) if count.value else ()
 
-    def tokenize(self, text: str) -> list[int]:
-        """Spellings of control tokens become those tokens: foreign text needs `shield.py`."""
+    def tokenize(self, text: str, *, special: bool = True, marked: bool = False) -> list[int]:
+        """With `special`, spellings of control tokens become them: foreign text needs `shield.py`.
+
+        `marked` adds what the model wants around a text, such as its start token.
+        """
         data = text.encode(errors="replace")
         room = len(data) + 8
         while True:
             tokens = (llama.llama_token * room)()
-            count = llama.llama_tokenize(self.handle, data, len(data), tokens, room, False, True)
+            count = llama.llama_tokenize(
+                self.handle, data, len(data), tokens, room, marked, special
+            )
             if count >= 0:
                 return list(tokens[:count])
             room = -count
+
+    def check(self, tokens: Iterable[int], field: str) -> None:
+        """For a client's tokens. llama.cpp aborts on one that it does not have."""
+        if unknown := [token for token in tokens if not 0 <= token < self.size]:
+            problem = f"{field} has the token {unknown[0]}, which this model lacks."
+            raise TermchatError("setting", f"{problem} Its tokens are 0 to {self.size - 1}.")
 
     def piece(self, token: int) -> bytes:
         """A token's bytes, whatever their length. Empty for an id outside the vocabulary."""

@@ -8,12 +8,16 @@ from termchat.core.errors import TermchatError
 from termchat.core.jobs import Job
 from termchat.core.loading import LocalModel
 from termchat.core.sampling import Sampling
+from termchat.engine.embedder import Embedder
+from termchat.engine.embedding_model import EmbeddingModel
 from termchat.engine.generation import Generation
-from termchat.engine.pool import ModelPool
+from termchat.engine.loaded import LoadedModel
+from termchat.engine.pool import ModelPool, Runner
 from termchat.engine.preparation import Preparation
 from termchat.engine.scheduler import Scheduler
 from termchat.engine.scoring import Scoring
 from termchat.engine.snapshots import BEFORE_EXIT_S, SnapshotWriter
+from termchat.models.checks import wrong_kind
 from termchat.system.cache import Cache
 
 
@@ -30,7 +34,7 @@ class Worker:
 
     @property
     def busy(self) -> bool:
-        return bool(self._held) or any(scheduler.busy for scheduler in self._pool.schedulers)
+        return bool(self._held) or any(runner.busy for runner in self._pool.runners)
 
     def accept(self, job: Job) -> None:
         self._held.append(job)
@@ -38,13 +42,13 @@ class Worker:
 
     def step(self) -> None:
         """One step for each model that has work."""
-        for scheduler in self._pool.schedulers:
-            if scheduler.busy:
+        for runner in self._pool.runners:
+            if runner.busy:
                 try:
-                    scheduler.step()
+                    runner.step()
                 except Exception as error:  # not one task's fault, so none can be trusted
-                    scheduler.fail_all(error)
-                if not scheduler.busy:
+                    runner.fail_all(error)
+                if not runner.busy:
                     self._start_held()
         if self._held and self._held[0].cancelled:
             self._start_held()
@@ -88,16 +92,30 @@ class Worker:
         job.check()
         if not isinstance(command, p.Load) and command.model not in self._loads:
             raise TermchatError("model", "No model is loaded. Choose one first.")
-        if scheduler := self._pool.get(command.model, job):
-            self._perform(job, scheduler)
-        return scheduler is not None
+        if runner := self._pool.get(command.model, job):
+            self._perform(job, runner)
+        return runner is not None
 
-    def _perform(self, job: Job, scheduler: Scheduler) -> None:
-        model = scheduler.model
+    def _perform(self, job: Job, runner: Runner) -> None:
+        model = runner.model
         match command := job.command:
             case p.Load():
                 self._loads[model.spec] = job
                 job.finish(p.ModelLoaded(job.id, model.info))
+            case p.Tokenize():
+                job.finish(_tokenized(model, command))
+            case p.Embed() if isinstance(runner, Embedder):
+                runner.add(job, command)
+            case p.Embed():
+                raise wrong_kind(model.spec.name, "chat")
+            case _ if isinstance(runner, Scheduler):
+                self._chat(job, runner)
+            case _:
+                raise wrong_kind(model.spec.name, "embedding")
+
+    def _chat(self, job: Job, scheduler: Scheduler) -> None:
+        model = scheduler.model
+        match command := job.command:
             case p.Generate():
                 scheduler.add(Generation(model, job, command))
             case p.Prepare():
@@ -114,3 +132,12 @@ class Worker:
     def _report_freed(self, spec: LocalModel) -> None:
         if job := self._loads.get(spec):
             job.post(p.ModelUnloaded(job.id))
+
+
+def _tokenized(model: LoadedModel | EmbeddingModel, command: p.Tokenize) -> p.Tokenized:
+    vocabulary, content = model.vocabulary, command.content
+    if isinstance(content, str):
+        text = model.normalised(content) if isinstance(model, EmbeddingModel) else content
+        content = tuple(vocabulary.tokenize(text, special=command.special, marked=command.marked))
+    vocabulary.check(content, "tokens")
+    return p.Tokenized(command.id, content, tuple(map(vocabulary.piece, content)))

@@ -12,7 +12,7 @@ from pathlib import Path
 from termchat.core.errors import TermchatError
 from termchat.core.text import one_line
 from termchat.models import filenames
-from termchat.models.checks import check_chat_model
+from termchat.models.checks import CHAT, USABLE, Kinds, check_usable
 from termchat.models.header import Header
 from termchat.models.header_cache import HeaderCache
 from termchat.models.installation import InstallTarget, remove_files
@@ -24,7 +24,7 @@ from termchat.system.cache import Cache
 
 @dataclass(frozen=True)
 class ModelEntry:
-    """A usable chat model on this machine, with its projector if it has one."""
+    """A usable model on this machine, with its projector if it has one."""
 
     name: str
     path: Path
@@ -47,7 +47,7 @@ class Scan:
 
     entries: list[ModelEntry]
     problems: list[str]
-    """Why each file that looks like a chat model or projector cannot be used."""
+    """Why each file that looks like a model or projector cannot be used."""
 
 
 class Catalog:
@@ -60,28 +60,28 @@ class Catalog:
         self._extra = extra
         self._cache = cache or Cache(None)
 
-    def entries(self) -> list[ModelEntry]:
-        """The models that can be chatted with, by name."""
-        return self.scan().entries
+    def entries(self, kinds: Kinds = CHAT) -> list[ModelEntry]:
+        """The models of those kinds, by name."""
+        return self.scan(kinds).entries
 
-    def scan(self) -> Scan:
+    def scan(self, kinds: Kinds = CHAT) -> Scan:
         headers = HeaderCache(self._cache)
         entries: list[ModelEntry] = []
         problems: list[str] = []
         for candidate in self._candidates():
             try:
-                if headers.read(candidate.path).kind == "chat":
-                    entries.append(_entry(candidate, headers, problems))
+                if headers.read(candidate.path).kind in kinds:
+                    entries.append(_entry(candidate, headers, kinds, problems))
             except TermchatError as error:
                 problems.append(error.message)
         headers.save(complete=True)
         entries.sort(key=lambda entry: entry.name.casefold())
         return Scan(entries, list(dict.fromkeys(problems)))
 
-    def find(self, name: str) -> ModelEntry:
+    def find(self, name: str, kinds: Kinds = CHAT) -> ModelEntry:
         """Look up a path, a listed name, a repository or an unambiguous part of a name."""
         headers = HeaderCache(self._cache)
-        entry = _entry(self._locate(name, headers), headers, [])
+        entry = _entry(self._locate(name, headers), headers, kinds, [])
         headers.save(complete=False)
         return entry
 
@@ -155,11 +155,11 @@ class Catalog:
         )
         if alias := next(merged, None):
             return alias
-        if match := _best_match(name, listed, lambda candidate: _is_chat(candidate, headers)):
+        if match := _best_match(name, listed, lambda candidate: _is(CHAT, candidate, headers)):
             return match
         if name.strip() and exists(path):
             return loose_file(path)  # reading it will say what it is instead of a model
-        raise not_found(name, [c.name for c in listed if _is_chat(c, headers)])
+        raise not_found(name, [c.name for c in listed if _is(USABLE, c, headers)])
 
     def _at(self, path: Path) -> ModelFile:
         first = filenames.shards(path)[0]
@@ -175,9 +175,11 @@ class Catalog:
         return locations(self._models, self._extra)
 
 
-def _entry(candidate: ModelFile, headers: HeaderCache, problems: list[str]) -> ModelEntry:
+def _entry(
+    candidate: ModelFile, headers: HeaderCache, kinds: Kinds, problems: list[str]
+) -> ModelEntry:
     header = headers.read(candidate.path)
-    check_chat_model(candidate.path, header)
+    check_usable(candidate.path, header, kinds)
     projectors = {}
     for path in candidate.projectors:
         try:
@@ -227,8 +229,8 @@ def _can_only_be_path(name: str) -> bool:
     return Path(name).is_absolute() or name.startswith(("./", "../", ".\\", "..\\", "~"))
 
 
-def _is_chat(candidate: ModelFile, headers: HeaderCache) -> bool:
+def _is(kinds: Kinds, candidate: ModelFile, headers: HeaderCache) -> bool:
     try:
-        return headers.read(candidate.path).kind == "chat"
+        return headers.read(candidate.path).kind in kinds
     except TermchatError:
         return False

@@ -5,9 +5,14 @@ from pathlib import Path
 
 from termchat.core.errors import TermchatError
 from termchat.core.text import one_line
-from termchat.models.header import Header, read_header
+from termchat.models.header import Header, Kind, read_header
 
-_NOT_FOR_CHAT = {
+Kinds = tuple[Kind, ...]
+CHAT: Kinds = ("chat",)
+EMBEDDING: Kinds = ("embedding",)
+USABLE = CHAT + EMBEDDING
+_WRONG_KIND = {
+    "chat": "is a chat model, which gives no embeddings. Choose an embedding model.",
     "projector": "is a projector, which lets a model see images. Give it with --mmproj, "
     "and its model with -m.",
     "embedding": "is an embedding model, which cannot write text. Choose a chat model.",
@@ -26,10 +31,12 @@ _NO_MEMORY = re.compile(
 )
 
 
-def check_model(path: Path, mmproj: Path | None) -> tuple[Header, Header | None]:
-    """The headers of a model and its projector, if nothing in them rules out a chat."""
+def check_model(
+    path: Path, mmproj: Path | None, kinds: Kinds = CHAT
+) -> tuple[Header, Header | None]:
+    """The headers of a model and its projector, if nothing in them rules out their use."""
     header = read_header(path)
-    check_chat_model(path, header)
+    check_usable(path, header, kinds)
     if mmproj is None:
         return header, None
     projector = read_header(mmproj)
@@ -46,9 +53,13 @@ def check_model(path: Path, mmproj: Path | None) -> tuple[Header, Header | None]
     return header, projector
 
 
-def check_chat_model(path: Path, header: Header) -> None:
-    if header.kind != "chat":
-        raise TermchatError("model", f"{path} {_NOT_FOR_CHAT[header.kind]}")
+def wrong_kind(model: str | Path, kind: Kind) -> TermchatError:
+    return TermchatError("model", f"{model} {_WRONG_KIND[kind]}")
+
+
+def check_usable(path: Path, header: Header, kinds: Kinds) -> None:
+    if header.kind not in kinds:
+        raise wrong_kind(path, header.kind)
     if header.embedded_encoder or header.architecture in _OLLAMA_ARCHITECTURES:
         raise _only_ollama(path)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from termchat.core.loading import LoadOptions
-from termchat.models.header import Header
+from termchat.models.header import LAST_TOKEN_POOLING, Header
 from termchat.models.memory import FreeMemory, free_memory, free_ram
 from termchat.models.state_size import padded, state_sizes
 
@@ -17,6 +17,7 @@ __all__ = [
     "beside",
     "decided",
     "default_context",
+    "embedding_batch",
     "estimate",
     "free_memory",
     "free_ram",
@@ -31,6 +32,9 @@ Verdict = Literal["fits", "tight", "too big"]
 CPU_BATCH = 64
 GPU_BATCH = 512
 _CONTEXTS = (32768, 16384, 8192, 4096)
+_EMBEDDING_SLICE = 256
+_EMBEDDING_CONTEXT = 2048
+"""Fixed, since where an input is cut decides its vector."""
 _PARALLELS = (8, 4, 2)
 _PARALLEL_SHARE = 0.1
 """How much of the free memory may go on room for replies that may never be asked for."""
@@ -81,6 +85,9 @@ def beside(
     memory: FreeMemory,
 ) -> tuple[Fit, bool]:
     """A model's needs, and whether it would run as well beside the `loaded` ones as alone."""
+    if header.kind == "embedding":  # it is used in turns with a chat model, which has to stay
+        needs, outcome = assess(header, projector, options, memory)
+        return needs, outcome != "too big"
     held = sum(needs.total for _, needs in loaded)
     if memory.vram:
         alone = replace(memory, vram=memory.vram + held)
@@ -138,6 +145,9 @@ def default_context(
     header: Header, projector: Header | None, options: LoadOptions, memory: FreeMemory
 ) -> int:
     """`options.ctx` if that is set; else the largest usual size that fits with room to spare."""
+    if header.kind == "embedding":  # llama.cpp aborts on a position that BERT was not trained for
+        size = options.ctx or _EMBEDDING_CONTEXT
+        return min(size, header.context or size)
     if options.ctx:
         return options.ctx
     memory = _usable(options, memory)
@@ -151,6 +161,12 @@ def default_context(
         if verdict(needed, memory) == "fits":
             return size
     return sizes[-1]
+
+
+def embedding_batch(header: Header, ctx: int) -> int:
+    """An input has to be read in one batch, unless its last token alone gives the vector."""
+    in_slices = header.causal and header.number("pooling_type") == LAST_TOKEN_POOLING
+    return min(ctx, _EMBEDDING_SLICE) if in_slices else ctx
 
 
 def larger_context(
@@ -205,6 +221,9 @@ def _fit(
 def _buffer_bytes(header: Header, options: LoadOptions, ctx: int, gpu: bool) -> int:
     """The compute buffer is reused from step to step, so its largest step decides its size."""
     batch = min(options.batch or (GPU_BATCH if gpu else CPU_BATCH), ctx)
+    if header.kind == "embedding":  # llama.cpp clears room for every token's logits, all the same
+        hidden = 3 * header.number("feed_forward_length") + 4 * header.width
+        return embedding_batch(header, ctx) * _FLOAT * (ctx + hidden + header.vocabulary)
     automatic = options.flash_attention == "auto" and gpu
     flash = automatic or options.flash_attention == "on" or options.kv_type != "f16"
     heads = header.number("attention.head_count")

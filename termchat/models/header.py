@@ -16,6 +16,7 @@ from termchat.models.parser import Field, GgufFile, Tensor, parse
 from termchat.models.quantisations import FILE_TYPES, TENSOR_TYPES
 
 Kind = Literal["chat", "projector", "embedding", "adapter", "other"]
+LAST_TOKEN_POOLING = 3
 
 _LAYER = re.compile(r"blk\.([0-9]{1,4})\.")
 _ENCODERS = re.compile(r"bert|embed|t5encoder")
@@ -76,16 +77,22 @@ class Header:
         return values
 
     @property
+    def causal(self) -> bool:
+        """Whether a token attends only to those before it."""
+        return bool(self.metadata.get(f"{self.architecture}.attention.causal", True))
+
+    @property
     def kind(self) -> Kind:
         declared = self.text("general.type")
         if self.architecture == "clip":
             return "projector"
         if declared == "adapter" or self.architecture == "controlvector":
             return "adapter"
-        causal = self.metadata.get(f"{self.architecture}.attention.causal", True)
         if self.architecture in _NO_CHAT or declared == "imatrix":
             return "other"
-        if _ENCODERS.search(self.architecture) or self.number("pooling_type") or not causal:
+        if self.number("pooling_type") > LAST_TOKEN_POOLING:  # a reranker, which gives a score
+            return "other"
+        if _ENCODERS.search(self.architecture) or self.number("pooling_type") or not self.causal:
             return "embedding"
         # Image generators and speech models use GGUF too, but carry no tokenizer.
         return "chat" if self.text("tokenizer.ggml.model") else "other"

@@ -13,6 +13,7 @@ from termchat.core.jobs import Job, JobQueue
 from termchat.core.loading import ModelSpec, RemoteModel
 from termchat.core.protocol import (
     Command,
+    Embed,
     Event,
     Generate,
     Listener,
@@ -94,6 +95,8 @@ class RemoteEngine:
             case Score():
                 problem = "A remote gives probabilities only while it writes."
                 raise TermchatError("remote", f"{problem} Set Top tokens (--n-probs), and retry.")
+            case Embed():
+                raise TermchatError("remote", "A remote is for chat only. Use a local model.")
             case Render():
                 problem = "A remote applies its template itself, so the prompt cannot be shown."
                 raise TermchatError("remote", f"{problem} Use a local model.")

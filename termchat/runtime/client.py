@@ -1,6 +1,7 @@
 """Submits commands to an engine, and hands each one's events to whoever asked."""
 
 import itertools
+import time
 from collections.abc import Callable
 
 from termchat.core import protocol as p
@@ -14,6 +15,8 @@ _LAST_EVENTS = (
     | p.ReplyScored
     | p.PromptRendered
     | p.PromptsMeasured
+    | p.Embedded
+    | p.Tokenized
     | p.RequestFailed
 )
 
@@ -25,9 +28,16 @@ class EngineClient:
         self.pump = pump
         self._handlers: dict[int, p.Listener] = {}
         self._streaming: set[int] = set()
+        self._unanswered: set[int] = set()
+        self._heard_at = 0.0
         self._ids = itertools.count(1)
         self._closed = False
         self._engine = start_engine(self._receive)
+
+    @property
+    def silent_s(self) -> float:
+        """For how long the engine has had work, even abandoned work, and reported nothing."""
+        return time.monotonic() - self._heard_at if self._unanswered else 0.0
 
     def request(self, make: Callable[[int], p.Command], handler: p.Listener) -> int:
         request = next(self._ids)
@@ -35,7 +45,10 @@ class EngineClient:
         if self._closed:
             self._refuse(request)
         else:
-            self._engine.submit(make(request))
+            if not isinstance(command := make(request), p.Prepare):  # which has no last event
+                self._heard_at = time.monotonic() - self.silent_s
+                self._unanswered.add(request)
+            self._engine.submit(command)
         return request
 
     def submit(self, command: p.Cancel | p.Retune | p.Unload) -> None:
@@ -61,6 +74,9 @@ class EngineClient:
 
     def _receive(self, event: p.Event) -> None:
         """On the engine's thread. Tokens travel in frames, except a reply's first."""
+        self._heard_at = time.monotonic()
+        if isinstance(event, _LAST_EVENTS | p.ModelLoaded):
+            self._unanswered.discard(event.id)
         token = isinstance(event, p.TokenGenerated)
         self.pump.post(
             lambda: self._handle(event), urgent=not (token and event.id in self._streaming)

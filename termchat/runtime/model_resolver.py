@@ -40,6 +40,8 @@ class ModelResolver:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._flags, self._config = workspace.flags, workspace.config
+        self.embedders = False
+        """Whether a name may mean an embedding model, of no use to a front that only chats."""
         self._mmproj_for = ""  # --mmproj belongs to the first model chosen, not to later ones
         self._chosen_options: dict[str, dict[str, Value]] = {}
         self._former_names: dict[str, str] = {}
@@ -50,13 +52,15 @@ class ModelResolver:
 
     def resolve(self, name: str) -> ResolvedModel:
         """`MODEL@REMOTE` is a remote's model; any other name is looked up in the catalog."""
+        from termchat.models.checks import CHAT, USABLE
+
         model, at, remote = name.rpartition("@")
         if at and remote in self.remotes:
             return self._configured(
                 RemoteModel(self.remotes[remote], model, self.options(name).parallel), None
             )
         try:
-            entry = self._workspace.catalog.find(name)
+            entry = self._workspace.catalog.find(name, USABLE if self.embedders else CHAT)
         except TermchatError as error:
             if not at or "/" in remote or remote.lower().endswith(".gguf"):
                 raise
@@ -69,7 +73,8 @@ class ModelResolver:
         if self._flags.mmproj and self._mmproj_for in ("", entry.name):
             self._mmproj_for = entry.name
             entry = replace(entry, mmproj=self._flags.mmproj)
-        spec = LocalModel(entry.name, entry.path, entry.mmproj, self.options(entry.name))
+        embedding = entry.header.kind == "embedding"
+        spec = LocalModel(entry.name, entry.path, entry.mmproj, self.options(entry.name), embedding)
         return self._configured(spec, entry)
 
     def flagged(self, stored: str = "") -> str:

@@ -61,7 +61,9 @@ class _Builder:
         return self.path
 
 
-def tiny_model(path, kind="llama", *, template=TEMPLATE, seed=0, says=string.ascii_lowercase):
+def tiny_model(
+    path, kind="llama", *, template=TEMPLATE, seed=0, says=string.ascii_lowercase, pooling=0
+):
     """A model that samples only the tokens in `says`, unless that is None.
 
     The only merge is `A` + `B`, so lower-case text has exactly one tokenization.
@@ -85,9 +87,30 @@ def tiny_model(path, kind="llama", *, template=TEMPLATE, seed=0, says=string.asc
     b.keys("general", name=path.stem)
     b.keys(context_length=4096, embedding_length=WIDTH, block_count=LAYERS)
     b.keys(attention__layer_norm_rms_epsilon=1e-5)
+    if pooling:
+        b.keys(pooling_type=pooling)
     b.matrices(token_embd=(len(tokens), WIDTH), output=(len(tokens), WIDTH), scale=2)
     b.norms("", "output_norm")
     {"mamba": _mamba, "qwen35": _hybrid}.get(kind, _transformer)(b)
+    return b.finish()
+
+
+def tiny_bert(path, positions=64):
+    """An embedding model for which each letter, and each Korean jamo, is a token."""
+    b, letters = _Builder(path, "bert"), [*string.ascii_lowercase, *map(chr, range(0x1100, 0x1200))]
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *letters, *(f"▁{letter}" for letter in letters)]
+    types = [3] * 4 + [1] * (len(tokens) - 4)
+    b.keys("tokenizer.ggml", model="bert", tokens=tokens, token_type=types, token_type_count=2)
+    b.keys("tokenizer.ggml", unknown_token_id=1, bos_token_id=2, seperator_token_id=3)
+    b.keys(context_length=positions, embedding_length=WIDTH, block_count=1, pooling_type=1)
+    b.keys(feed_forward_length=HIDDEN, attention__head_count=HEADS, attention__causal=False)
+    b.keys(attention__layer_norm_epsilon=1e-12)
+    b.matrices(token_embd=(len(tokens), WIDTH), position_embd=(positions, WIDTH))
+    _attention(b, "blk.0.", WIDTH)
+    b.matrices("blk.0.", ffn_up=(HIDDEN, WIDTH), ffn_down=(WIDTH, HIDDEN))
+    for name in ("token_embd_norm", "blk.0.attn_output_norm", "blk.0.layer_output_norm"):
+        b.norms("", name)
+        b.add(f"{name}.bias", np.zeros(WIDTH))
     return b.finish()
 
 
