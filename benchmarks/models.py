@@ -26,7 +26,7 @@ from termchat.core.sampling import Sampling
 from termchat.models.fit import estimate
 from termchat.models.header import read_header
 from termchat.models.parser import parse
-from termchat.models.pull import pull
+from termchat.runtime.pulling import pull
 from termchat.system.cache import Cache
 
 _ROUNDS = 3

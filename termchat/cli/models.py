@@ -12,8 +12,8 @@ from termchat.core.sampling import SAMPLING
 from termchat.core.text import byte_size, counted, one_line, valid_unicode
 from termchat.models import fit
 from termchat.models.catalog import ModelEntry
-from termchat.models.pull import pull as pull_model
 from termchat.runtime.model_resolver import ModelResolver
+from termchat.runtime.pulling import pull as pull_model
 from termchat.runtime.workspace import Flags, Workspace
 from termchat.system.folders import Folders
 
@@ -27,7 +27,8 @@ def pull(reference: str) -> None:
     """Download a model, or import a safetensors checkpoint.
 
     Takes a repository on the hub, the address of its page, or a local folder. Without QUANT it
-    takes Q4_K_M, or the nearest there is. Run it again to carry on after an interruption.
+    takes Q4_K_M, or the nearest there is; a checkpoint is imported as Q8_0. Run it again to carry
+    on after an interruption.
     """
     with ProgressPrinter(sys.stderr) as progress:
         name = pull_model(reference, Folders.locate().models, progress)

@@ -19,11 +19,14 @@ from termchat.models.importer.checkpoint import SafetensorsModel
 from termchat.models.importer.plan import ImportPlan
 from termchat.models.importer.sources import (
     CONFIG,
+    DEFAULT_QUANTISATION,
     DESCRIPTIONS,
-    QUANTISATION,
+    QUANTISATIONS,
+    quantisation_for,
     refusal,
     weight_names,
 )
+from termchat.models.importer.tensors import Quantiser
 from termchat.models.installation import ORIGIN, InstallTarget
 from termchat.models.progress import ProgressReporter
 from termchat.models.references import PART, Reference
@@ -32,7 +35,9 @@ from termchat.system.cache import digest
 _MAX_DESCRIPTION_BYTES = 10**8
 
 
-def pull_repository(reference: Reference, models: Path, reporter: ProgressReporter) -> str:
+def pull_repository(
+    reference: Reference, models: Path, quantise: Quantiser, reporter: ProgressReporter
+) -> str:
     label = reference.wanted or quantisations.DEFAULT
     if re.fullmatch(PART, label):
         for spelling in (label, label.upper()):
@@ -40,26 +45,30 @@ def pull_repository(reference: Reference, models: Path, reporter: ProgressReport
                 return target.name
     with closing(Hub(reference, reporter)) as hub, _explaining_mismatch(hub):
         try:
-            return _pull_listed(hub, reference, models, reporter)
+            return _pull_listed(hub, reference, models, quantise, reporter)
         except MismatchError:  # the file may have been replaced since it was listed
-            return _pull_listed(hub, reference, models, reporter)
+            return _pull_listed(hub, reference, models, quantise, reporter)
 
 
-def variant_sizes(reference: Reference, reporter: ProgressReporter) -> dict[str, int]:
-    """The size of each quantisation once pulled."""
+def variant_sizes(reference: Reference, reporter: ProgressReporter) -> tuple[dict[str, int], str]:
+    """The size of each quantisation once pulled, and the one that a pull takes unless told."""
     with closing(Hub(reference, reporter)) as hub, _explaining_mismatch(hub):
         files = hub.files()
         if available := gguf_models(files):
-            return {hub_model.label: hub_model.size for hub_model in available}
+            sizes = {hub_model.label: hub_model.size for hub_model in available}
+            return sizes, min(sizes, key=quantisations.distance_from_default)
         descriptions, _ = _checkpoint_files(hub.repo, files)
         with tempfile.TemporaryDirectory() as folder:
-            _, plans = _describe(hub, descriptions, Path(folder), reporter)
-        return {QUANTISATION: _size(plans)}
+            checkpoint = _describe(hub, descriptions, Path(folder), reporter)
+            sizes = {label: _size(checkpoint.plan("", label)) for label in QUANTISATIONS}
+        return sizes, DEFAULT_QUANTISATION
 
 
-def import_folder(folder: Path, models: Path, reporter: ProgressReporter) -> str:
+def import_folder(
+    folder: Path, wanted: str, models: Path, quantise: Quantiser, reporter: ProgressReporter
+) -> str:
     folder = folder.resolve()
-    title = _title(folder)
+    title, quantisation = _title(folder), quantisation_for(str(folder), wanted)
     try:
         weights = weight_names(path.name for path in folder.iterdir())
         if not weights:
@@ -69,7 +78,7 @@ def import_folder(folder: Path, models: Path, reporter: ProgressReporter) -> str
                 "A GGUF file needs no import: give its path with -m.",
             )
         checkpoint = SafetensorsModel(folder, str(folder))
-        plans = checkpoint.plan(title)
+        plans = checkpoint.plan(title, quantisation)
         sources = [folder / name for name in (*weights, *DESCRIPTIONS)]
         origin = digest([(str(p), p.stat().st_mtime_ns) for p in sources if p.exists()])
     except OSError as error:
@@ -80,12 +89,12 @@ def import_folder(folder: Path, models: Path, reporter: ProgressReporter) -> str
     # mistaken for the other, or replace it.
     repos = (f"local/{title}-{n}" if n > 1 else f"local/{title}" for n in itertools.count(1))
     while True:
-        target = InstallTarget(models, next(repos), QUANTISATION)
+        target = InstallTarget(models, next(repos), quantisation)
         with _filling(target, reporter) as needed:
             if needed:
                 _empty(target.staging)
                 target.require_space(_size(plans))
-                checkpoint.convert(plans, target.staging, reporter)
+                checkpoint.convert(plans, target.staging, quantise, reporter)
                 (target.staging / ORIGIN).write_text(origin)
         mark = target.folder / ORIGIN
         if mark.is_file() and mark.read_bytes() == origin.encode():
@@ -99,7 +108,9 @@ def _title(folder: Path) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "-", name)[:80].strip(".-") or "model"
 
 
-def _pull_listed(hub: Hub, reference: Reference, models: Path, reporter: ProgressReporter) -> str:
+def _pull_listed(
+    hub: Hub, reference: Reference, models: Path, quantise: Quantiser, reporter: ProgressReporter
+) -> str:
     files = hub.files()
     if available := gguf_models(files):
         hub_model = choose(available, reference)
@@ -109,16 +120,12 @@ def _pull_listed(hub: Hub, reference: Reference, models: Path, reporter: Progres
                 _download_model(hub, hub_model, target, reporter)
         return target.name
     descriptions, weights = _checkpoint_files(hub.repo, files)
-    if reference.wanted.upper() not in ("", QUANTISATION, *(f.path.upper() for f in files)):
-        raise TermchatError(
-            "download",
-            f"{hub.repo} has no {one_line(reference.wanted, 80)}: it is a checkpoint, which is "
-            f"imported as {QUANTISATION}. Leave the quantisation out, or pull a -GGUF repository.",
-        )
-    target = InstallTarget(models, hub.repo, QUANTISATION)
+    names_a_file = reference.wanted.upper() in (file.path.upper() for file in files)
+    quantisation = quantisation_for(hub.repo, "" if names_a_file else reference.wanted)
+    target = InstallTarget(models, hub.repo, quantisation)
     with _filling(target, reporter) as needed:
         if needed:
-            _import_download(hub, descriptions, weights, target, reporter)
+            _import_download(hub, descriptions, weights, target, quantise, reporter)
     return target.name
 
 
@@ -160,6 +167,7 @@ def _import_download(
     descriptions: list[RemoteFile],
     weights: list[RemoteFile],
     target: InstallTarget,
+    quantise: Quantiser,
     reporter: ProgressReporter,
 ) -> None:
     source = target.workspace / "source"
@@ -167,10 +175,11 @@ def _import_download(
     _empty(target.staging)
     discard_others(descriptions + weights, source)
     reporter.expect(sum(file.size for file in descriptions + weights))
-    checkpoint, plans = _describe(hub, descriptions, source, reporter)
+    checkpoint = _describe(hub, descriptions, source, reporter)
+    plans = checkpoint.plan(hub.repo.partition("/")[2], target.label)
     target.require_space(missing_bytes(weights, source) + _size(plans))
     download(hub, weights, source, reporter, done=sum(file.size for file in descriptions))
-    checkpoint.convert(plans, target.staging, reporter)
+    checkpoint.convert(plans, target.staging, quantise, reporter)
 
 
 def _checkpoint_files(
@@ -189,12 +198,12 @@ def _checkpoint_files(
 
 def _describe(
     hub: Hub, descriptions: list[RemoteFile], folder: Path, reporter: ProgressReporter
-) -> tuple[SafetensorsModel, dict[str, ImportPlan]]:
+) -> SafetensorsModel:
     config, *others = descriptions
     download(hub, [config], folder, reporter, done=0)
     checkpoint = SafetensorsModel(folder, hub.repo)
     download(hub, others, folder, reporter, done=config.size)
-    return checkpoint, checkpoint.plan(hub.repo.partition("/")[2])
+    return checkpoint
 
 
 @contextmanager

@@ -26,7 +26,7 @@ class InstallTarget:
     """One pulled model's folder, and the hidden one in which its files are staged until whole."""
 
     def __init__(self, models: Path, repo: str, label: str) -> None:
-        self.name = f"{repo}:{label}"
+        self.name, self.label = f"{repo}:{label}", label
         self.folder = models / repo / label
         self.workspace = models / _UNFINISHED / f"{repo.replace('/', '+')}+{label}"
         self.staging = self.workspace / "model"

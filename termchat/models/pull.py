@@ -7,12 +7,16 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from termchat.models.progress import ProgressReporter, PullProgress
 from termchat.models.references import is_repo_reference, parse_reference
 from termchat.system.files import disk_error
 
-__all__ = ["PullProgress", "Variant", "is_repo_reference", "pull", "variants"]
+if TYPE_CHECKING:
+    from termchat.models.importer.tensors import Quantiser
+
+__all__ = ["PullProgress", "Variant", "get_model", "is_repo_reference", "variants"]
 
 
 @dataclass(frozen=True)
@@ -28,37 +32,41 @@ class Variant:
     """Whether this is the one that `pull` takes unless told."""
 
 
-def pull(
+def get_model(
     reference: str,
     models: Path,
     progress: Callable[[PullProgress], None],
     stopped: Callable[[], bool] = lambda: False,
     *,
+    quantise: "Quantiser",
     allow_folders: bool = True,
 ) -> str:
     """Download or import a model into `models`, and return its name.
 
     Raises StoppedError once `stopped()` is true; a later call carries on from there.
+    Fronts call `runtime.pulling.pull`, which supplies `quantise`.
     """
     from termchat.models import fetching
 
     reporter = ProgressReporter(reference, progress, stopped)
-    folder = Path(os.path.expanduser(reference))
     try:
-        if allow_folders and reference and _is_checkpoint(folder, reference):
-            return fetching.import_folder(folder, models, reporter)
-        return fetching.pull_repository(parse_reference(reference), models, reporter)
+        # A folder's name may itself hold a colon, so the whole text is tried first.
+        for name, wanted in ((reference, ""), reference.rpartition(":")[::2]):
+            folder = Path(os.path.expanduser(name))
+            if allow_folders and name and _is_checkpoint(folder, name):
+                return fetching.import_folder(folder, wanted, models, quantise, reporter)
+        return fetching.pull_repository(parse_reference(reference), models, quantise, reporter)
     except OSError as error:
         raise disk_error(models, error) from error
 
 
 def variants(reference: str, stopped: Callable[[], bool] = lambda: False) -> list[Variant]:
     """What a repository offers, smallest first. No weights are downloaded."""
-    from termchat.models import fetching, quantisations
+    from termchat.models import fetching
 
     parsed = parse_reference(reference)
-    sizes = fetching.variant_sizes(parsed, ProgressReporter(reference, lambda _: None, stopped))
-    default = min(sizes, key=quantisations.distance_from_default)
+    reporter = ProgressReporter(reference, lambda _: None, stopped)
+    sizes, default = fetching.variant_sizes(parsed, reporter)
     return [
         Variant(parsed.choosing(label), label, size, label == default)
         for label, size in sizes.items()

@@ -18,8 +18,8 @@ from termchat.core.protocol import ReplyFinished, TokenGenerated
 from termchat.core.text import one_line
 from termchat.models.catalog import ModelEntry
 from termchat.models.progress import PullProgress
-from termchat.models.pull import pull
 from termchat.models.references import is_repo_reference
+from termchat.runtime.pulling import pull
 from termchat.server.errors import RefusalError
 from termchat.server.fields import Body
 from termchat.server.ollama_requests import read_chat, read_generate, read_pull

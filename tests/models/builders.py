@@ -59,13 +59,13 @@ def content(build, *arguments, **options):
         return build(Path(folder) / "file.gguf", *arguments, **options).read_bytes()
 
 
-def checkpoint(**changes):
-    """The configuration and weights of a two-layer Llama."""
+def checkpoint(width=64, layers=2, **changes):
+    """The configuration and weights of a small Llama."""
     config = {
         "architectures": ["LlamaForCausalLM"],
-        "hidden_size": 64,
+        "hidden_size": width,
         "intermediate_size": 80,
-        "num_hidden_layers": 2,
+        "num_hidden_layers": layers,
         "num_attention_heads": 4,
         "num_key_value_heads": 2,
         "max_position_embeddings": 256,
@@ -73,19 +73,19 @@ def checkpoint(**changes):
         "rope_theta": 100,
         "vocab_size": 264,
     } | changes
-    shapes = {"model.embed_tokens.weight": (264, 64), "model.norm.weight": (64,)}
+    shapes = {"model.embed_tokens.weight": (264, width), "model.norm.weight": (width,)}
     if not config.get("tie_word_embeddings"):
-        shapes["lm_head.weight"] = (264, 64)
-    for layer in range(2):
+        shapes["lm_head.weight"] = (264, width)
+    for layer in range(layers):
         parts = {
-            "input_layernorm.weight": (64,),
-            "post_attention_layernorm.weight": (64,),
-            "mlp.gate_proj.weight": (80, 64),
-            "mlp.up_proj.weight": (80, 64),
-            "mlp.down_proj.weight": (64, 80),
+            "input_layernorm.weight": (width,),
+            "post_attention_layernorm.weight": (width,),
+            "mlp.gate_proj.weight": (80, width),
+            "mlp.up_proj.weight": (80, width),
+            "mlp.down_proj.weight": (width, 80),
         }
-        for name, rows in {"q": 64, "k": 32, "v": 32, "o": 64}.items():
-            parts[f"self_attn.{name}_proj.weight"] = (rows, 64)
+        for name, rows in {"q": width, "k": width // 2, "v": width // 2, "o": width}.items():
+            parts[f"self_attn.{name}_proj.weight"] = (rows, width)
             if config.get("attention_bias"):
                 parts[f"self_attn.{name}_proj.bias"] = (rows,)
         shapes |= {f"model.layers.{layer}.{name}": shape for name, shape in parts.items()}

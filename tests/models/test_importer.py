@@ -1,14 +1,15 @@
 import json
 import queue
 from contextlib import closing, suppress
+from dataclasses import replace
 from io import BytesIO
 
 import numpy as np
 import pytest
-from gguf import TokenType
+from gguf import GGMLQuantizationType, GGUFReader, LlamaFileType, TokenType
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from llama_cpp import Llama
+from llama_cpp import Llama, llama_cpp
 from PIL import Image, ImageDraw
 
 from termchat.core.errors import StoppedError, TermchatError
@@ -19,11 +20,15 @@ from termchat.core.protocol import Generate, Load, ReplyFinished, RequestFailed
 from termchat.core.sampling import Sampling
 from termchat.engine.thread import EngineThread
 from termchat.models.catalog import Catalog
+from termchat.models.importer.sources import QUANTISATIONS
 from termchat.models.importer.tensors import read_index
-from termchat.models.pull import pull, variants
+from termchat.models.pull import variants
+from termchat.runtime.pulling import pull
 from termchat.system.cache import Cache
 from tests.models.builders import checkpoint, checkpoint_files, tokenizer, write_files
 
+F32 = GGMLQuantizationType.F32
+SMOLLM3 = {"architectures": ["SmolLM3ForCausalLM"], "layers": 4}
 LLAMA3_ROPE = {
     "rope_type": "llama3",
     "factor": 8.0,
@@ -39,7 +44,7 @@ def imported(source, models):
     return Catalog(models).find(pull(str(source), models, lambda _: None))
 
 
-def reference_logits(weights, tokens, divisors):
+def reference_logits(config, weights, tokens, divisors):
     """The tiny checkpoint's forward pass, by the conventions of Transformers."""
     count = len(tokens)
     angles = np.outer(np.arange(count), 100.0 ** -(np.arange(8) / 8) / divisors)
@@ -56,10 +61,13 @@ def reference_logits(weights, tokens, divisors):
         return split.repeat(4 // len(split), axis=0)
 
     def rotated(x):
+        if "SmolLM3ForCausalLM" in config["architectures"] and number % 4 == 3:
+            return x
         return x * cos + np.concatenate([-x[..., 8:], x[..., :8]], -1) * sin
 
     x = weights["model.embed_tokens.weight"][tokens]
-    for layer in ("model.layers.0.", "model.layers.1."):
+    for number in range(config["num_hidden_layers"]):
+        layer = f"model.layers.{number}."
         h = norm(x, f"{layer}input_layernorm")
         q, k, v = (heads(linear(h, f"{layer}self_attn.{part}")) for part in "qkv")
         scores = np.tril(np.exp(rotated(q) @ rotated(k).swapaxes(1, 2) / 4))
@@ -79,6 +87,7 @@ def reference_logits(weights, tokens, divisors):
         ({"tie_word_embeddings": True, "attention_bias": True}, 1),
         ({"rope_scaling": {"type": "linear", "factor": 4}}, 4),
         ({"rope_scaling": LLAMA3_ROPE}, LLAMA3_DIVISORS),
+        (SMOLLM3, 1),
     ],
 )
 def test_an_import_computes_what_its_checkpoint_does(folders, tmp_path, changes, divisors):
@@ -88,7 +97,7 @@ def test_an_import_computes_what_its_checkpoint_does(folders, tmp_path, changes,
     with closing(Llama(str(entry.path), logits_all=True, n_threads_batch=1, verbose=False)) as llm:
         llm.eval(tokens)
         logits = llm.scores[: len(tokens)]
-    expected = reference_logits(weights, tokens, divisors)
+    expected = reference_logits(config, weights, tokens, divisors)
     assert np.linalg.norm(logits - expected) < 0.05 * np.linalg.norm(expected)
 
 
@@ -139,7 +148,7 @@ def test_a_checkpoint_on_the_hub_is_imported_and_its_download_removed(hub, folde
         shard = checkpoint_files(config, half)["model.safetensors"]
         files[f"model-0000{number}-of-00002.safetensors"] = shard
     hub.add("org/tiny", files | {"pytorch_model.bin": b"unwanted"})
-    (variant,) = variants("org/tiny")
+    (variant,) = [each for each in variants("org/tiny") if each.default]
     assert hub.downloads(".safetensors") == []
     entry = imported(variant.reference, folders.models)
     assert entry.name == "org/tiny:Q8_0"
@@ -163,10 +172,41 @@ def test_an_import_that_was_stopped_does_not_download_again(hub, folders):
     assert len(hub.downloads(".safetensors")) == 1
 
 
-def test_a_checkpoint_has_no_other_quantisation(hub, folders):
+def test_a_checkpoint_is_offered_and_imported_in_each_quantisation(hub, folders):
     hub.add("org/tiny", checkpoint_files())
-    with pytest.raises(TermchatError, match="imported as Q8_0"):
-        imported("org/tiny:Q4_K_M", folders.models)
+    offered = variants("org/tiny")
+    assert [each.quantisation for each in offered] == list(QUANTISATIONS)
+    for variant in offered:
+        entry = imported(variant.reference.lower(), folders.models)
+        assert (entry.name, entry.header.quantisation) == (variant.reference, variant.quantisation)
+        assert 0.85 * entry.size < variant.size <= entry.size
+    with pytest.raises(TermchatError, match=r"no IQ2_M: .* imported as Q4_0, Q4_K_M, "):
+        imported("org/tiny:IQ2_M", folders.models)
+
+
+@pytest.mark.parametrize("quantisation", QUANTISATIONS)
+@pytest.mark.parametrize(("width", "tied"), [(256, True), (256, False), (64, True)])
+def test_an_import_holds_the_bytes_that_llama_cpps_quantiser_writes(
+    folders, tmp_path, monkeypatch, quantisation, width, tied
+):
+    config, weights = checkpoint(width, 9, tie_word_embeddings=tied)
+    source = write_files(tmp_path / "a:b", checkpoint_files(config, weights))
+    ours = imported(f"{source}:{quantisation}", folders.models)
+
+    def unquantised(plan, _):
+        return replace(plan, tensors=[replace(each, type=F32) for each in plan.tensors])
+
+    monkeypatch.setattr("termchat.models.importer.checkpoint.quantised", unquantised)
+    exact, theirs = imported(source, tmp_path / "exact").path, tmp_path / "theirs.gguf"
+    options = llama_cpp.llama_model_quantize_default_params()
+    options.ftype, options.nthread = LlamaFileType[f"MOSTLY_{quantisation}"], 1
+    assert llama_cpp.llama_model_quantize(bytes(exact), bytes(theirs), options) == 0
+
+    def contents(path):
+        tensors = GGUFReader(path).tensors
+        return {each.name: (each.tensor_type, hash(each.data.tobytes())) for each in tensors}
+
+    assert contents(ours.path) == contents(theirs)
 
 
 def changed_tokenizer(**parts):
@@ -183,6 +223,8 @@ def changed_tokenizer(**parts):
         (checkpoint_files(checkpoint(quantization_config={"bits": 4})[0]), "already quantised"),
         (checkpoint_files(checkpoint(rope_scaling={"type": "yarn"})[0]), "yarn RoPE"),
         (checkpoint_files(checkpoint(hidden_act="relu")[0]), "activation relu"),
+        (checkpoint_files(checkpoint(**SMOLLM3, no_rope_layer_interval=2)[0]), "every fourth"),
+        (checkpoint_files(checkpoint(**SMOLLM3, use_sliding_window=True)[0]), "sliding window"),
         (checkpoint_files(checkpoint(vocab_size=100)[0]), "more tokens than the model"),
         (checkpoint_files(tokenizer_config={}), "no token that ends a reply"),
         (changed_tokenizer(pre_tokenizer={"type": "Metaspace"}), "not byte-level BPE"),

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from termchat.core.errors import StoppedError, TermchatError
 from termchat.models.catalog import Catalog
 from termchat.models.progress import ProgressReporter
-from termchat.models.pull import pull, variants
+from termchat.models.pull import variants
+from termchat.runtime.pulling import pull
 from tests.models import builders
 from tests.support.hub import cut, flipped_bit, serving, status
 from tests.support.peers import free_port

@@ -8,7 +8,7 @@ import platformdirs
 import pytest
 
 from termchat.models.catalog import Catalog, ModelEntry
-from termchat.models.pull import pull
+from termchat.runtime.pulling import pull
 
 TEXT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LARGER_TEXT = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -21,8 +21,9 @@ MODELS_FOLDER = Path(
 
 
 @cache
-def real_model(repo: str) -> ModelEntry:
-    return Catalog(MODELS_FOLDER).find(pull(f"{repo}:Q8_0", MODELS_FOLDER, lambda _: None))
+def real_model(repo: str, quantisation: str = "Q8_0") -> ModelEntry:
+    name = pull(f"{repo}:{quantisation}", MODELS_FOLDER, lambda _: None)
+    return Catalog(MODELS_FOLDER).find(name)
 
 
 @pytest.fixture(scope="session")

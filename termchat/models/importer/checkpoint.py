@@ -6,13 +6,13 @@ from pathlib import Path
 
 from termchat.core.text import one_line
 from termchat.models.importer import idefics3, llama, sources
+from termchat.models.importer.number_formats import quantised
 from termchat.models.importer.plan import ImportPlan, Json, read_json
 from termchat.models.importer.sources import CONFIG, UnsupportedError
-from termchat.models.importer.tensors import StoredTensor, read_index
+from termchat.models.importer.tensors import Quantiser, StoredTensor, read_index
 from termchat.models.importer.writer import write_gguf
 from termchat.models.progress import ProgressReporter
 
-_TEXT = "LlamaForCausalLM"
 _VISION = ("Idefics3ForConditionalGeneration", "SmolVLMForConditionalGeneration")
 _REDUNDANT = ("rotary_emb.inv_freq", "lm_head.weight")
 
@@ -29,15 +29,16 @@ class SafetensorsModel:
             self._vision = _is_vision_model(self._config)
             llama.check_config(self._config["text_config"] if self._vision else self._config)
 
-    def plan(self, name: str) -> dict[str, ImportPlan]:
+    def plan(self, name: str, quantisation: str) -> dict[str, ImportPlan]:
         """The files to write, by name."""
         config = self._config
         with self._refusing():
             text = config["text_config"] if self._vision else config
             prefix = "model.text_model." if self._vision else "model."
-            tied = bool(config.get("tie_word_embeddings"))
+            # A configuration may leave out the default of its class, and SmolLM3's is to tie.
+            tied = bool(config.get("tie_word_embeddings", config.get("model_type") == "smollm3"))
             text_model = llama.plan_text_model(self._folder, text, prefix, tied)
-            plans = {f"model-{sources.QUANTISATION}.gguf": text_model}
+            plans = {f"model-{quantisation}.gguf": quantised(text_model, quantisation)}
             if self._vision:
                 plans["mmproj-F16.gguf"] = idefics3.plan_projector(self._folder, config)
         for plan in plans.values():
@@ -45,7 +46,11 @@ class SafetensorsModel:
         return plans
 
     def convert(
-        self, plans: Mapping[str, ImportPlan], output: Path, reporter: ProgressReporter
+        self,
+        plans: Mapping[str, ImportPlan],
+        output: Path,
+        quantise: Quantiser,
+        reporter: ProgressReporter,
     ) -> None:
         done = 0
 
@@ -60,7 +65,7 @@ class SafetensorsModel:
             _check_tensors(plans, stored)
             reporter.expect(sum(plan.size for plan in plans.values()))
             for name, plan in plans.items():
-                write_gguf(output / name, plan, stored, advance)
+                write_gguf(output / name, plan, stored, quantise, advance)
 
     @contextmanager
     def _refusing(self) -> Iterator[None]:
@@ -78,10 +83,10 @@ def _is_vision_model(config: Json) -> bool:
     if not config:
         raise UnsupportedError(f"it has no {CONFIG}")
     architecture = (config.get("architectures") or [config.get("model_type", "unnamed")])[0]
-    if architecture not in (_TEXT, *_VISION):
+    if architecture not in (*llama.ARCHITECTURES, *_VISION):
         raise UnsupportedError(
             f"its architecture is {one_line(str(architecture), 60)}, "
-            "and only Llama, SmolVLM and Idefics3 checkpoints are converted"
+            "and only Llama, SmolLM3, SmolVLM and Idefics3 checkpoints are converted"
         )
     if config.get("quantization_config"):
         raise UnsupportedError("its weights are already quantised in another format")

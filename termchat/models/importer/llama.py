@@ -1,17 +1,18 @@
-"""Plans the GGUF of a Llama-architecture text model."""
+"""Plans the GGUF of a text model that has Llama's tensors."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from gguf import GGMLQuantizationType, LlamaFileType
+from gguf import GGMLQuantizationType
 
 from termchat.core.text import one_line
 from termchat.models.importer.plan import ImportPlan, Json, PlannedTensor, Setting, count, read_json
 from termchat.models.importer.sources import UnsupportedError
 from termchat.models.importer.vocabulary import vocabulary_metadata
 
+ARCHITECTURES = ("LlamaForCausalLM", "SmolLM3ForCausalLM")
 _Q8_BLOCK = 32
 _MAX_LAYERS = 512
 _RECOMMENDATIONS: dict[str, tuple[str, type[int | float]]] = {
@@ -57,11 +58,31 @@ def check_config(config: Json) -> None:
         raise UnsupportedError("it uses interleaved rotary embeddings")
     if (scaling := _rope(config)["rope_type"]) not in ("default", "linear", "llama3"):
         raise UnsupportedError(f"it uses {one_line(str(scaling), 40)} RoPE scaling")
-    _Dimensions.of(config)
+    layers = _Dimensions.of(config).layers
+    if _architecture(config) == "smollm3":
+        _check_smollm3(config, layers)
+
+
+def _check_smollm3(config: Json, layers: int) -> None:
+    # A GGUF has no keys for these: llama.cpp assumes what the published model does.
+    def rotating(interval: int) -> list[bool]:
+        return [(layer + 1) % interval != 0 for layer in range(layers)]
+
+    given = config.get("no_rope_layers") or rotating(count(config, "no_rope_layer_interval", 4))
+    if given[:layers] != rotating(4):
+        raise UnsupportedError("its layers without RoPE are not every fourth one")
+    if config.get("use_sliding_window") or _rope(config)["rope_type"] == "llama3":
+        raise UnsupportedError("it uses a sliding window or Llama 3's RoPE scaling")
+    if config.get("attention_bias") or config.get("mlp_bias"):
+        raise UnsupportedError("it has biases, which SmolLM3 has not")
+
+
+def _architecture(config: Json) -> str:
+    return "smollm3" if "SmolLM3ForCausalLM" in (config.get("architectures") or ()) else "llama"
 
 
 def plan_text_model(folder: Path, config: Json, prefix: str, tied: bool) -> ImportPlan:
-    shape, rope = _Dimensions.of(config), _rope(config)
+    shape, rope, architecture = _Dimensions.of(config), _rope(config), _architecture(config)
     settings: dict[str, Setting] = {
         "context_length": count(config, "max_position_embeddings", 2048),
         "embedding_length": shape.width,
@@ -80,12 +101,11 @@ def plan_text_model(folder: Path, config: Json, prefix: str, tied: bool) -> Impo
         settings |= {"rope.scaling.type": "linear", "rope.scaling.factor": float(rope["factor"])}
     metadata: dict[str, Setting] = {
         "general.type": "model",
-        "general.file_type": int(LlamaFileType.MOSTLY_Q8_0),
         **_recommended_sampling(read_json(folder, "generation_config.json")),
-        **{f"llama.{key}": value for key, value in settings.items()},
+        **{f"{architecture}.{key}": value for key, value in settings.items()},
         **vocabulary_metadata(folder, config, shape.vocabulary),
     }
-    plan = ImportPlan("llama", metadata, list(_tensors(shape, config, prefix, tied)))
+    plan = ImportPlan(architecture, metadata, list(_tensors(shape, config, prefix, tied)))
     if rope["rope_type"] == "llama3":
         plan.computed["rope_freqs.weight"] = _llama3_stretch(rope, shape.head_size)
     return plan

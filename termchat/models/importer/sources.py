@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterable
 
 from termchat.core.errors import TermchatError
+from termchat.core.text import one_line
 
-QUANTISATION = "Q8_0"
+DEFAULT_QUANTISATION = "Q8_0"
+QUANTISATIONS = ("Q4_0", "Q4_K_M", "Q5_K_M", "Q6_K", DEFAULT_QUANTISATION)
 CONFIG = "config.json"
 DESCRIPTIONS = (
     CONFIG,
@@ -25,6 +27,17 @@ class UnsupportedError(Exception):
 
 def weight_names(names: Iterable[str]) -> list[str]:
     return sorted(filter(_WEIGHTS.fullmatch, names))
+
+
+def quantisation_for(source: str, wanted: str) -> str:
+    quantisation = wanted.upper() or DEFAULT_QUANTISATION
+    if quantisation not in QUANTISATIONS:
+        raise TermchatError(
+            "download",
+            f"{source} has no {one_line(wanted, 80)}: it is a checkpoint, which can be imported "
+            f"as {', '.join(QUANTISATIONS)}. Choose one of those, or pull a -GGUF repository.",
+        )
+    return quantisation
 
 
 def refusal(source: str, reason: object) -> TermchatError:

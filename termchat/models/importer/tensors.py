@@ -5,7 +5,7 @@ The `safetensors` package hands numpy no bfloat16, which is what most checkpoint
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,9 @@ from termchat.core.text import one_line
 from termchat.models.importer.sources import UnsupportedError
 
 Floats = NDArray[np.float32]
+Bytes = NDArray[np.uint8]
+Quantiser = Callable[[Floats, int], Bytes]
+"""Packs rows into the ggml number format of that id."""
 
 _TYPES: dict[str, np.dtype[Any]] = {
     "F32": np.dtype("<f4"),

@@ -6,12 +6,11 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-from gguf import GGUFValueType, GGUFWriter, quantize
-from numpy.typing import NDArray
+from gguf import GGUFValueType, GGUFWriter
 
 from termchat.models.importer.plan import ImportPlan, PlannedTensor
 from termchat.models.importer.sources import UnsupportedError
-from termchat.models.importer.tensors import StoredTensor
+from termchat.models.importer.tensors import Bytes, Quantiser, StoredTensor
 
 _BLOCK_VALUES = 2**20
 _VALUE_TYPES = {
@@ -24,7 +23,11 @@ _VALUE_TYPES = {
 
 
 def write_gguf(
-    path: Path, plan: ImportPlan, stored: Mapping[str, StoredTensor], advance: Callable[[int], None]
+    path: Path,
+    plan: ImportPlan,
+    stored: Mapping[str, StoredTensor],
+    quantise: Quantiser,
+    advance: Callable[[int], None],
 ) -> None:
     """`advance` is told the number of bytes in each converted block."""
     computed = {name: np.array(values, np.float32) for name, values in plan.computed.items()}
@@ -44,20 +47,20 @@ def write_gguf(
         for vector in computed.values():
             writer.write_tensor_data(vector)
         for tensor in plan.tensors:
-            writer.write_tensor_data(_convert(tensor, stored[tensor.source], advance))
+            writer.write_tensor_data(_convert(tensor, stored[tensor.source], quantise, advance))
     with path.open("r+b") as file:
         os.fsync(file.fileno())
 
 
 def _convert(
-    tensor: PlannedTensor, source: StoredTensor, advance: Callable[[int], None]
-) -> NDArray[np.uint8]:
+    tensor: PlannedTensor, source: StoredTensor, quantise: Quantiser, advance: Callable[[int], None]
+) -> Bytes:
     converted = np.empty(tensor.size, np.uint8)
     done = 0
     for block in source.blocks(rows=max(_BLOCK_VALUES // tensor.shape[-1], 1)):
         if not np.isfinite(block).all():
             raise UnsupportedError(f"{tensor.source} holds values that are not numbers")
-        data = quantize(block, tensor.type).reshape(-1).view(np.uint8)
+        data = quantise(block, tensor.type)
         converted[done : done + data.size] = data
         done += data.size
         advance(data.size)

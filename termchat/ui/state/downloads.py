@@ -24,7 +24,8 @@ class Downloads:
 
     def toggle(self, reference: str) -> None:
         """Start a download, or pause the one that is running. It resumes where it left off."""
-        from termchat.models.pull import PullProgress, pull
+        from termchat.models.pull import PullProgress
+        from termchat.runtime.pulling import pull
 
         if reference in self.active:
             self._stopping.add(reference)
