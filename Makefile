@@ -6,7 +6,7 @@ JOBS ?= 2
 # The slow tests are one group, which comes last: see tests/support/suite.py.
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadgroup --no-loadscope-reorder
 
-.PHONY: run quick test bench docs
+.PHONY: run quick test bench docs recheck
 
 run: $(VENV)/.run
 	@$(BIN)/termchat $(ARGS)
@@ -28,10 +28,12 @@ docs: $(VENV)/.dev
 	$(BIN)/python -m scripts.reference
 	$(BIN)/python -m scripts.screenshot
 
-$(VENV)/.run: pyproject.toml constraints.txt
+# TERMCHAT_BUILD=native is heeded in an environment that exists, too: see docs/install.md.
+$(VENV)/.run: pyproject.toml constraints.txt $(if $(TERMCHAT_BUILD),recheck)
 	@sh scripts/setup.sh "$(PYTHON)" $(VENV) '.[mcp,serve]'
 	@touch $@
 
-$(VENV)/.dev: pyproject.toml constraints.txt
-	@sh scripts/setup.sh "$(PYTHON)" $(VENV) '.[dev]'
+# The checks ask no index for a prebuilt llama.cpp.
+$(VENV)/.dev: pyproject.toml constraints.txt $(if $(TERMCHAT_BUILD),recheck)
+	@TERMCHAT_WHEEL_INDEX= sh scripts/setup.sh "$(PYTHON)" $(VENV) '.[dev]'
 	@touch $@ $(VENV)/.run

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs termchat into a virtual environment, naming whatever is missing.
+# Makes a virtual environment, naming whatever is missing, and installs termchat into it.
 # Usage: setup.sh PYTHON VENV REQUIREMENT
 set -eu
 python=$1 venv=$2 requirement=$3
@@ -16,12 +16,4 @@ if [ ! -x "$venv/bin/pip" ]; then
         missing "Python's venv module. On Debian or Ubuntu: apt install python3-venv"
 fi
 
-if ! "$venv/bin/python" -c 'import llama_cpp' 2>/dev/null; then
-    command -v "${CXX:-c++}" >/dev/null ||
-        missing "a C++ compiler. Debian or Ubuntu: apt install build-essential. macOS: xcode-select --install"
-    echo "The first build of llama-cpp-python takes some minutes: it is compiled for this machine."
-fi
-
-# With this set, llama.cpp builds without the CPU's vector instructions, and runs far slower.
-unset SOURCE_DATE_EPOCH
-"$venv/bin/pip" install --quiet --constraint constraints.txt --editable "$requirement"
+exec "$venv/bin/python" -m scripts.install "$venv" "$requirement"

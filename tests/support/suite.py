@@ -1,6 +1,6 @@
 """A pytest plugin that divides the suite into a quick part and a slow one, and sets up its process.
 
-A test is slow if it uses a real model or a real terminal. Nobody marks one by hand.
+A test is slow if it uses a real model, a real terminal or pip. Nobody marks one by hand.
 """
 
 import gc
@@ -14,7 +14,7 @@ import pytest
 from tests.support import real_models
 from tests.support.terminal import Terminal
 
-_MODEL_FIXTURES = {"text_model", "vision_model"}
+_SLOW_FIXTURES = {"text_model", "vision_model", "installation"}
 
 
 def pytest_configure(config):
@@ -28,7 +28,7 @@ def pytest_configure(config):
 
 
 def pytest_itemcollected(item):
-    if _MODEL_FIXTURES.intersection(item.fixturenames) or _opens_terminal(item.function):
+    if _SLOW_FIXTURES.intersection(item.fixturenames) or _opens_terminal(item.function):
         item.add_marker(pytest.mark.slow)
         item.add_marker(pytest.mark.xdist_group("slow"))
 
