@@ -85,7 +85,11 @@ def main() -> NoReturn:
     guard_streams()
     try:
         with explained_crashes(Folders.locate().logs):
-            status = root.main(prog_name="termchat", standalone_mode=False) or 0
+            # On Windows, Click would expand *, ~ and %NAME% in every argument, a prompt too.
+            outcome = root.main(
+                prog_name="termchat", standalone_mode=False, windows_expand_args=False
+            )
+            status = outcome or 0
     except click.ClickException as error:
         error.show(text := io.StringIO())  # which may quote an argument, such as a file's name
         click.echo(printable(text.getvalue()), nl=False, err=True)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from termchat.cli.paths import HomePath, matching
 from termchat.core.errors import TermchatError
 from termchat.core.text import counted, did_you_mean, one_line, printable, valid_unicode
 
@@ -23,7 +24,7 @@ _tag_option = click.option("--tag", metavar="TAG", help="Only the conversations 
 
 def _folder_option(command: _Command) -> _Command:
     """Accepted before or after the subcommand. `_inherited` finds its value."""
-    folder = click.Path(file_okay=False, path_type=Path)
+    folder = HomePath(file_okay=False)
     text = "Use this folder of conversations."
     return click.option("--sessions", type=folder, metavar="DIR", help=text)(command)
 
@@ -103,7 +104,7 @@ def search(text: tuple[str, ...], words: bool, **_: object) -> None:
 @click.option(
     "-o",
     "--output",
-    type=click.Path(path_type=Path),
+    type=HomePath(),
     metavar="FILE",
     help="Write a new file, with the attachments. Its ending gives the format.",
 )
@@ -125,7 +126,7 @@ def export(session: str, form: str | None, output: Path | None, **_: object) -> 
 
 
 @sessions.command("import")
-@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=Path)
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=HomePath(readable=False))
 @click.option("--json", "as_json", is_flag=True, help="Print the report as a JSON object.")
 @_folder_option
 def import_(files: tuple[Path, ...], **_: object) -> None:
@@ -141,7 +142,8 @@ def import_(files: tuple[Path, ...], **_: object) -> None:
     importer, done = SessionImporter(_library()), 0
     try:
         with Console(stderr=True).status("Reading") as status:
-            for done, _step in enumerate((s for file in files for s in importer.run(file)), 1):
+            steps = (step for file in matching(files) for step in importer.run(file))
+            for done, _step in enumerate(steps, 1):
                 status.update(counted(done, "conversation"))
     except BaseException:
         if done:  # what was brought before the failure stays

@@ -1,8 +1,10 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import termchat
+from termchat.cli.paths import HomePath, matching
 from tests.support.terminal import TERMCHAT, Terminal
 from tests.support.tiny import tiny_model
 
@@ -35,6 +37,26 @@ def test_misplaced_flags_and_a_missing_terminal_are_wrong_usage():
     misplaced, piped = call("-m", "x", "run", "hi"), call()
     assert (misplaced.returncode, piped.returncode) == (2, 2)
     assert "Put -m after run" in misplaced.stderr and "termchat run" in piped.stderr
+
+
+def test_on_windows_a_prompt_is_left_as_it_was_typed(folders, tmp_path):
+    as_on_windows = (
+        "import click.core, os, types, termchat.cli.main as cli\n"
+        "click.core.os = types.SimpleNamespace(**vars(os) | {'name': 'nt'})\n"
+        "cli.main()"
+    )
+    model = tiny_model(tmp_path / "tiny.gguf")
+    prompt = "~/notes, $HOME and *"
+    command = [sys.executable, "-c", as_on_windows, "run", "-m", model, "--show-prompt", prompt]
+    assert prompt in subprocess.check_output(command, input="", text=True)
+
+
+def test_paths_are_expanded_where_the_shell_has_not():
+    for name in ("b.json", "a.json", "[ab].json"):
+        (Path.home() / name).touch()
+    typed = [HomePath().convert(f"~/{n}", None, None) for n in ("?.json", "[ab].json", "*.zip")]
+    found = [str(path.relative_to(Path.home())) for path in matching(typed)]
+    assert found == ["a.json", "b.json", "[ab].json", "*.zip"]
 
 
 def test_launching_the_app_imports_nothing_heavy():
