@@ -1,10 +1,9 @@
 """Estimates how long a model will take over a prompt."""
 
-import os
-
 from termchat.core.loading import LocalModel
 from termchat.core.protocol import ModelInfo, ReplyFinished
 from termchat.runtime.model_resolver import ResolvedModel
+from termchat.system.cpus import default_threads
 
 # Tokens a second, times the parameters, for one core with AVX2. Used until there is a measurement.
 _READING_PER_CORE, _WRITING_PER_CORE = 2e10, 5e9
@@ -19,7 +18,7 @@ class SpeedEstimate:
         self._reading = self._writing = self._size = self._depth = 0.0
         header = model.entry.header if model.entry else None
         if header and header.parameters and isinstance(model.spec, LocalModel):
-            cores = model.spec.options.threads or max(2, (os.cpu_count() or 2) // 2)
+            cores = model.spec.options.threads or default_threads()
             self._size = header.parameters / min(cores, _MOST_USEFUL_CORES)
             # At this length, attention has doubled the work.
             self._depth = header.parameters / max(1, len(header.layer_sizes) * header.width)
