@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from termchat.core.parameters import Overrides
 from termchat.core.passages import ReadChoice, ReadingPart
+from termchat.core.ranges import Range
 
 Role = Literal["user", "assistant", "tool"]
 FinishReason = Literal["stop", "length", "context", "cancelled", "interrupted", "error"]
@@ -55,6 +56,16 @@ class DocumentPart(Attachment):
     """Whether the model gets what a reader would see of it, rather than its source."""
     read: ReadChoice = "whole"
     """How it is to reach the model. A front sets `auto` on what a user attaches."""
+    range: Range | None = None
+    """The only part that the model gets. The source holds all of the file."""
+    files: int = 0
+    """How many files a folder or a glob gave. 0 for a single file."""
+    left_out: int = 0
+    """How many more were left out. The source says which, and why."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}, {self.range}" if self.range else self.name
 
 
 @dataclass(frozen=True, slots=True)

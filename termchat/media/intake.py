@@ -1,31 +1,35 @@
 """Decides by its content what a user's file is, before it is attached."""
 
-import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path, PurePath
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, DocumentPart, ImagePart
-from termchat.core.text import valid_unicode
-from termchat.media.pdf import is_pdf, no_text_error, read_pdf
+from termchat.core.ranges import Range
+from termchat.core.text import counted, valid_unicode
+from termchat.media.extraction import OnProgress, extracted, unwatched
+from termchat.media.formats.result import Extracted
 from termchat.media.plain_text import decode_document
 from termchat.media.reading import check_size, read_file, read_stream
+from termchat.media.sections import sections_from
+from termchat.media.signatures import is_image, is_notebook, packed_kind
 
-__all__ = ["is_image", "read_stream", "take"]
+__all__ = ["MAX_PICTURES", "is_image", "no_range_error", "read_stream", "take"]
 
-_IMAGE = re.compile(
-    rb"(?s)\xff\xd8\xff|\x89PNG|GIF8[79]a.{0,8}[\x00-\x08\x80-\xff]|RIFF.{4}WEBP|BM.{13}\0\0\0"
-    rb"|II[*+]\0|MM\0[*+]|.{4}ftyp(hei|hev|m[is]f1|avi[fs])"
-)
+MAX_PICTURES = 50
+"""Of one scan, or of one glob."""
 _CHECK_PIXELS = 64 * 64
 
 
-def is_image(data: bytes) -> bool:
-    """Whether `data` starts like an image. Its first 32 bytes are enough."""
-    return _IMAGE.match(data) is not None
-
-
-def take(source: Path | bytes, name: str = "", *, vision: bool = True) -> Sequence[Attachment]:
+def take(
+    source: Path | bytes,
+    name: str = "",
+    *,
+    vision: bool = True,
+    part: Range | None = None,
+    on_progress: OnProgress = unwatched,
+) -> Sequence[Attachment]:
     """One image, one document, or the pages of a scanned PDF. All else is refused.
 
     Without `vision`, a scanned PDF is refused with the reason why it has no text.
@@ -36,22 +40,50 @@ def take(source: Path | bytes, name: str = "", *, vision: bool = True) -> Sequen
     if is_image(data):
         from termchat.media.images import load_image
 
-        image = ImagePart(name, data)
+        if part:
+            raise no_range_error(name)
+        image = ImagePart(PurePath(name).name, data)
         load_image(image, _CHECK_PIXELS)  # damage shows only in decoding
         return [image]
-    if is_pdf(data):
-        return _take_pdf(data, name, vision)
+    if kind := packed_kind(data):
+        result = extracted(kind, data, name, part, MAX_PICTURES * vision, on_progress)
+        return _take_extracted(DocumentPart(name, data, readable=kind != "pdf"), result, part)
     text, code_page = decode_document(data, name)
     if not text.strip():
         raise TermchatError("attachment", f"{name} is empty. Check that it was saved.")
-    return [DocumentPart(name, data, encoding=code_page)]
+    document = DocumentPart(name, data, encoding=code_page)
+    if is_notebook(text, name):
+        result = extracted("notebook", text.encode(), name, part, 0, on_progress)
+        return _take_extracted(replace(document, readable=True), result, part)
+    lines = text.count("\n") + (not text.endswith("\n"))
+    return [replace(document, range=_fitted(part, "line", lines, name))]
 
 
-def _take_pdf(data: bytes, name: str, vision: bool) -> Sequence[Attachment]:
-    pdf = read_pdf(data, name, render=vision)
-    if pdf.texts:
-        return [DocumentPart(name, data)]
-    if not pdf.pages:
-        raise no_text_error(name)
-    stem = PurePath(name).stem
-    return [ImagePart(f"{stem}-page-{n}.jpg", page) for n, page in enumerate(pdf.pages, 1)]
+def no_range_error(name: str) -> TermchatError:
+    problem = f"{name} has no numbered lines, pages, slides or cells."
+    return TermchatError("attachment", f"{problem} Attach it without a range.")
+
+
+def _take_extracted(
+    document: DocumentPart, result: Extracted, part: Range | None
+) -> Sequence[Attachment]:
+    part = _fitted(part, result.unit, result.total, document.name)
+    if result.pictures:
+        stem = PurePath(document.name).stem
+        pages = enumerate(result.pictures, part.first if part else 1)
+        return [ImagePart(f"{stem}-page-{number}.jpg", page) for number, page in pages]
+    sections_from(result, document.name)  # which refuses one that has no text
+    filled = any(piece.answers for piece in result.pieces)
+    return [replace(document, range=part, readable=document.readable or filled)]
+
+
+def _fitted(part: Range | None, unit: str, total: int, name: str) -> Range | None:
+    """With its unit, and ending where the document does at the latest."""
+    if part is None:
+        return None
+    if not unit:
+        raise no_range_error(name)
+    if part.first > total:
+        problem = f"{name} has {counted(total, unit)}, so it has no {unit} {part.first}."
+        raise TermchatError("attachment", f"{problem} Choose a range within 1-{total}.")
+    return Range(part.first, min(part.last, total), unit)

@@ -8,7 +8,7 @@ from pathlib import Path
 from termchat.core.message import Attachment, DocumentPart, ImagePart, Message
 from termchat.core.passages import ReadingPart
 from termchat.core.text import one_line
-from termchat.media.documents import document_text
+from termchat.media.documents import files_of
 from termchat.media.reading import is_file
 
 _TAG = re.compile(r"(\[img-[0-9]+\])")
@@ -52,7 +52,10 @@ def _image(file: ImagePart, gap: str = "") -> str | ImagePart:
 def _document(file: DocumentPart) -> str:
     if is_missing(file):
         return _note(file)
-    return fenced(one_line(file.name), document_text(file).removesuffix("\n"))
+    return "\n\n".join(
+        fenced(one_line(label), "\n\n".join(each.text for each in sections).removesuffix("\n"))
+        for label, sections in files_of(file)
+    )
 
 
 def _passages(readings: Sequence[ReadingPart]) -> Iterator[str]:

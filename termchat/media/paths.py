@@ -4,13 +4,17 @@ import os
 import re
 import shlex
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
-from termchat.media.reading import is_file
+from termchat.core.errors import TermchatError
+from termchat.core.ranges import Range
+from termchat.media.reading import is_file, is_folder
 
+AS_TEXT = "text"
+"""After a colon, it asks for the readable text of a web page."""
 WINDOWS_DRIVES = Path("/mnt")
 """Where WSL mounts them."""
 _MAX_PASTE = 2**18
@@ -25,12 +29,16 @@ _FILE_URI = re.compile(r"file:(?://([^/]*))?(/.*)", re.IGNORECASE)
 _DRIVE = re.compile(r"/?([a-z]):[/\\](.*)", re.IGNORECASE)
 _WSL_SHARE = re.compile(r"[/\\]{2}wsl(?:\$|\.localhost)[/\\][^/\\]+(.*)", re.IGNORECASE)
 _FILE_MANAGER_HEADER = re.compile(r"(?:x-special/\S+\s+)?(?:copy|cut)\s+(?=file:)")
+_SUFFIX = re.compile(rf"(?is)(.+):\s*({AS_TEXT}|(?:[a-z]+\.?\s*)?\d[\d\s,.–-]*)")
+_TYPED_RANGE = re.compile(r"(?i)(?:pp?\.?|l|lines?|pages?|slides?|cells?)?\s*(\d.*)")
+_TO_THE_END = "999999999"
+_WILDCARD = re.compile(r"[*?]|\[.+\]|\{.*,.*\}")
 # Windows puts direction marks around a path copied from a file's properties.
 _AROUND = " \t\r\n\0\ufeff\u202a\u202c"
 
 
 def pasted_paths(text: str) -> list[Path]:
-    """The files that `text` names, if it holds nothing else.
+    """The files and folders that `text` names, if it holds nothing else.
 
     A bare word is prose even if a file has that name: a path starts at a root, `~` or `./`.
     """
@@ -58,25 +66,71 @@ def typed_path(text: str, base: Path) -> Path:
 
 
 def typed_files(text: str, base: Path) -> list[Path]:
-    """The files that `text` names where only paths are expected, so that bare names count."""
+    """What `text` names where only paths are expected: bare names, ranges and globs count."""
     if paths := pasted_paths(text):
         return paths
-    return _first_that_exist(_readings(text.strip(_AROUND)), base) if len(text) <= _MAX_LINE else []
+    if len(text) > _MAX_LINE:
+        return []
+    readings = list(_readings(text.strip(_AROUND)))
+    # Any text with a star in it could be one glob, so there the split readings come first.
+    return _first_that_exist(readings, base, _is_there) or _first_that_exist(
+        readings[2:] + readings[:2], base, _is_there_or_glob
+    )
+
+
+def split_suffix(path: Path) -> tuple[Path, str]:
+    """A path without its `:10-20` or `:text`, and that suffix. A file of the very name wins."""
+    found = None if os.path.lexists(path) else _SUFFIX.fullmatch(str(path))
+    return (Path(found[1]), found[2].strip().lower()) if found else (path, "")
+
+
+def parse_range(suffix: str, path: Path) -> Range:
+    """`10`, `10-20`, or `10-` for all from there on."""
+    typed = _TYPED_RANGE.fullmatch(suffix.replace("..", "-"))
+    if typed and (part := Range.parse(typed[1] + _TO_THE_END * typed[1].endswith(("-", "–")))):
+        return part
+    problem = f"{suffix} is not a range of {path.name}."
+    raise TermchatError("attachment", f"{problem} Write one such as 10-20, counting from 1.")
+
+
+def split_glob(path: Path) -> tuple[Path, str] | None:
+    """The folder and the pattern below it, unless the path exists or has no wildcard."""
+    for index, part in enumerate(path.parts):
+        if _WILDCARD.search(part) and not os.path.lexists(Path(*path.parts[: index + 1])):
+            return Path(*path.parts[:index]), "/".join(path.parts[index:])
+    return None
 
 
 def _files_on(line: str) -> list[Path]:
     if len(line) > _MAX_LINE or not _STARTS_WITH_PATH.match(line):
         return []
     readings = _readings(line.removeprefix("& "))  # PowerShell's call operator
-    return _first_that_exist(
-        (words for words in readings if all(map(_ROOTED.match, words))), Path()
-    )
+    rooted = (words for words in readings if all(map(_ROOTED.match, words)))
+    found = _first_that_exist(rooted, Path(), _is_dropped)
+    return found if any(map(str.isalnum, line)) else []  # `~` and `./` are punctuation too
 
 
-def _first_that_exist(readings: Iterator[list[str]], base: Path) -> list[Path]:
+def _is_dropped(path: Path) -> bool:
+    """A lone `/` is punctuation."""
+    return is_file(path) or (is_folder(path) and bool(path.name))
+
+
+def _is_there(named: Path) -> bool:
+    path = split_suffix(named)[0]
+    return is_file(path) or is_folder(path)
+
+
+def _is_there_or_glob(named: Path) -> bool:
+    glob = split_glob(named)
+    return is_folder(glob[0]) if glob else _is_there(named)
+
+
+def _first_that_exist(
+    readings: Iterable[list[str]], base: Path, exists: Callable[[Path], bool]
+) -> list[Path]:
     for words in readings:
-        found = [next((p for p in _spellings(word) if is_file(base / p)), None) for word in words]
-        if all(found):
+        found = [next((p for p in _spellings(word) if exists(base / p)), None) for word in words]
+        if all(words) and all(found):
             return [(base / path).absolute() for path in found if path]
     return []
 

@@ -23,5 +23,5 @@ def decode_document(data: bytes, name: str) -> Decoded:
     # A stray control character, as a crash leaves in a log, does not make text binary.
     if len(_BINARY_CONTROLS.findall(start)) > min(len(start) / 20, 1 + len(start) / 100):
         problem = f"{name} is a binary file."
-        raise TermchatError("attachment", f"{problem} Attach text, a PDF or an image instead.")
+        raise TermchatError("attachment", f"{problem} Attach text, a document or an image instead.")
     return Decoded(unix_newlines(text).removesuffix(_DOS_END), code_page)

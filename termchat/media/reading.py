@@ -64,6 +64,11 @@ def check_size(
         raise TermchatError(kind, f"{problem} Use a smaller file, or a part of it.")
 
 
+def is_folder(path: Path) -> bool:
+    """Like `is_file`, it never raises."""
+    return os.path.isdir(path)  # noqa: PTH112
+
+
 def is_file(path: Path) -> bool:
     """Unlike `Path.is_file`, false for a name that is too long or a folder that is closed."""
     return os.path.isfile(path)  # noqa: PTH113

@@ -1,18 +1,21 @@
 """Gives a document's text in pieces that each know where they stand."""
 
-import re
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
+import msgspec
+
+from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart
-from termchat.media.pdf import is_pdf, no_text_error, read_pdf
+from termchat.core.text import unix_newlines
+from termchat.media.extraction import Extractor, extracted
+from termchat.media.formats.result import Extracted, paragraphs
 from termchat.media.plain_text import decode_document
 from termchat.media.reading import content
-
-_HTML = re.compile(r"(?is)\s*(?:<\?xml.*?>\s*|<!--.*?-->\s*)*+<(?:!doctype\s+html|html)\b")
+from termchat.media.signatures import is_notebook, is_web_page, packed_kind
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +28,16 @@ class Section:
     """For people: `p. 12`, `slide 3`, `sheet Sales` or a heading. Empty for plain text."""
     text: str
     first_line: int = 0
-    """The number of its first line in a text file. 0 where lines have no numbers."""
+    """The number of its first line in the text. 0 where `where` tells its place."""
+
+
+@dataclass(frozen=True)
+class FolderCopy:
+    """What is stored of a folder, as JSON."""
+
+    sections: tuple[Section, ...]
+    left_out: dict[str, str]
+    """Why, by path. A folder that was left out whole ends in a slash."""
 
 
 def sections_of(document: DocumentPart) -> Sequence[Section]:
@@ -39,16 +51,76 @@ def sections_of(document: DocumentPart) -> Sequence[Section]:
 
 
 def is_html(document: DocumentPart) -> bool:
-    """Whether `readable` chooses between a web page's source and its text."""
-    first = sections_of(DocumentPart(document.name, document.source))[0]
-    return first.first_line > 0 and _HTML.match(first.text) is not None
+    """Whether `readable` chooses between source and text: a web page, or mostly those."""
+    sections = sections_of(replace(document, readable=False))
+    pages = sum(len(section.text) for section in sections if _is_page(section))
+    return 2 * pages > sum(len(section.text) for section in sections)
+
+
+def left_out_of(document: DocumentPart) -> dict[str, str]:
+    """Why files of a folder are not in it, by path."""
+    return _folder_copy(document).left_out if document.left_out else {}
+
+
+def sections_from(result: Extracted, name: str, *, answers: bool = True) -> list[Section]:
+    """Those with text. A document with none is refused."""
+    texts = ((each.where, paragraphs(each.text, each.answers * answers)) for each in result.pieces)
+    sections = [
+        Section(name, where, unix_newlines(text), 0 if where else 1)
+        for where, text in texts
+        if text
+    ]
+    if sections:
+        return sections
+    if result.unit == "page":
+        raise TermchatError(
+            "attachment",
+            f"{name} has no text: its pages are scanned pictures. "
+            "Attach it with a vision model loaded, or run OCR on it first.",
+        )
+    raise TermchatError("attachment", f"{name} has no text. Check that it was saved.")
 
 
 @lru_cache(maxsize=64)
 def _remembered(document: DocumentPart, _version: object) -> tuple[Section, ...]:
-    data, name = content(document), document.name
-    if not is_pdf(data):
-        return (Section(name, "", decode_document(data, name).text, 1),)
-    if not (texts := read_pdf(data, name, render=False).texts):
-        raise no_text_error(name)
-    return tuple(Section(name, f"p. {n}", text) for n, text in enumerate(texts, 1) if text)
+    """Without `readable`, a form or a notebook gives what the first release made of it."""
+    if document.files:
+        sections = _folder_copy(document).sections
+        return _as_readable(sections) if document.readable else sections
+    data, name, part = content(document), document.name, document.range
+    if kind := packed_kind(data):
+        result = extracted(kind, data, name, part)
+        return tuple(sections_from(result, name, answers=document.readable))
+    text = decode_document(data, name).text
+    if document.readable and is_notebook(text, name):
+        return tuple(sections_from(extracted("notebook", text.encode(), name, part), name))
+    if part:
+        text = "\n".join(text.split("\n", part.last)[part.first - 1 : part.last])
+    sections = (Section(name, "", text, part.first if part else 1),)
+    return _as_readable(sections) if document.readable else sections
+
+
+def _folder_copy(document: DocumentPart) -> FolderCopy:
+    try:
+        return msgspec.json.decode(content(document), type=FolderCopy)
+    except (msgspec.DecodeError, UnicodeError):
+        problem = f"The stored copy of {document.name} is damaged. Attach the folder again."
+        raise TermchatError("attachment", problem) from None
+
+
+def _is_page(section: Section) -> bool:
+    return section.first_line > 0 and is_web_page(section.text, section.name)
+
+
+def _as_readable(sections: Sequence[Section]) -> tuple[Section, ...]:
+    """With each web page as its text. One that has none, or cannot be read, stays as source."""
+    readable: list[Section] = []
+    with closing(Extractor()) as extractor:
+        for section in sections:
+            pieces = [section]
+            if _is_page(section):
+                with suppress(TermchatError):
+                    page = extractor.read("html", section.text.encode(), section.name)
+                    pieces = sections_from(page, section.name)
+            readable += pieces
+    return tuple(readable)

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
-from termchat.core.message import Attachment, Message
+from termchat.core.message import Attachment, DocumentPart, Message
 from termchat.core.text import valid_unicode
 from termchat.media.reading import content, is_file
 from termchat.system.files import write_atomically
@@ -21,7 +21,7 @@ def store_attachment(folder: Path, file: Attachment) -> Attachment:
     """Copy a file into the folder of a session."""
     data = content(file)
     stem = hashlib.sha256(data).hexdigest()
-    name = stem + PurePath(file.name).suffix.lower()
+    name = stem + _suffix(file)
     if not STORED_NAME.fullmatch(name):
         name = stem + (".png" if file.kind == "image" else ".txt")
     relative = f"{FOLDER}/{name}"
@@ -33,6 +33,11 @@ def store_attachment(folder: Path, file: Attachment) -> Attachment:
     if not is_file(path) or path.stat().st_size != len(data):
         write_atomically(path, data)
     return replace(file, name=valid_unicode(file.name), source=b"", path=relative)
+
+
+def _suffix(file: Attachment) -> str:
+    is_folder = isinstance(file, DocumentPart) and file.files
+    return ".json" if is_folder else PurePath(file.name).suffix.lower()
 
 
 def locate(folder: Path, attachment: Attachment) -> Attachment | None:

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
-from termchat.core.message import Attachment, Message
+from termchat.core.message import Attachment, DocumentPart, Message
 from termchat.core.text import counted, one_line, valid_unicode
 from termchat.media.reading import content
 from termchat.store.attachments import locate
@@ -79,7 +79,9 @@ def _with_copies(
 
 def _file_name(file: Attachment, taken: set[str]) -> str:
     """Its name, made harmless, and unique even where letter case does not count."""
-    name = PurePath(_UNFIT_FOR_A_NAME.sub("_", file.name.replace("\\", "/").split("/")[-1]) or "_")
+    last = file.name.replace("\\", "/").removesuffix("/").split("/")[-1]
+    last += ".json" if isinstance(file, DocumentPart) and file.files else ""
+    name = PurePath(_UNFIT_FOR_A_NAME.sub("_", last) or "_")
     stem, suffix = name.stem[:50], name.suffix[:10] or PurePath(file.path).suffix[:10]
     choices = chain([stem + suffix], (f"{stem}-{number}{suffix}" for number in count(2)))
     chosen = next(choice for choice in choices if choice.casefold() not in taken)

@@ -24,6 +24,7 @@ from termchat.core.message import (
 )
 from termchat.core.parameters import Value
 from termchat.core.passages import ReadChoice
+from termchat.core.ranges import Range
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import normal_key, one_line
 from termchat.store.dates import parse_date
@@ -88,6 +89,9 @@ class _AttachmentKeys(Shape):
     encoding: str = ""
     readable: bool = False
     read_as: ReadChoice = "whole"
+    only: str = ""
+    files_read: _Count = 0
+    files_left_out: _Count = 0
 
 
 class _UsageKeys(Shape):
@@ -145,8 +149,11 @@ def parse_attachments(entry: Entry, value: object) -> list[Attachment]:
         if keys.kind == "image" or (not keys.kind and _IMAGE_SUFFIX.fullmatch(path.suffix)):
             attachments.append(ImagePart(name, b"", keys.path, extra))
         else:
-            details = (keys.encoding, keys.readable, keys.read_as)
-            attachments.append(DocumentPart(name, b"", keys.path, extra, *details))
+            if not (part := Range.parse(keys.only)) and keys.only:
+                raise item.wrong("only", keys.only, 'a range such as "pages 10-20"')
+            details = (keys.encoding, keys.readable, keys.read_as, part)
+            counts = (keys.files_read, keys.files_left_out)
+            attachments.append(DocumentPart(name, b"", keys.path, extra, *details, *counts))
     return attachments
 
 

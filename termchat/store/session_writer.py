@@ -30,7 +30,7 @@ def _needs_format_2(message: Message) -> bool:
     if message.tool_calls or message.tool_result:
         return True
     return any(reading.mode != "whole" for reading in message.readings) or any(
-        document.readable for document in message.documents
+        document.readable or document.range or document.files for document in message.documents
     )
 
 
@@ -83,12 +83,16 @@ def attachment_table(attachment: Attachment) -> dict[str, Any]:
         "kind": attachment.kind,
         "path": attachment.path,
     }
-    if isinstance(attachment, DocumentPart) and attachment.encoding:
-        table["encoding"] = attachment.encoding
-    if isinstance(attachment, DocumentPart) and attachment.readable:
-        table["readable"] = True
-    if isinstance(attachment, DocumentPart) and attachment.read != "whole":
-        table["read_as"] = attachment.read
+    if isinstance(attachment, DocumentPart):
+        details = {
+            "encoding": attachment.encoding,
+            "readable": attachment.readable,
+            "read_as": attachment.read != "whole" and attachment.read,
+            "only": attachment.range and str(attachment.range),
+            "files_read": attachment.files,
+            "files_left_out": attachment.left_out,
+        }
+        table |= {key: value for key, value in details.items() if value}
     return _with_extra(table, attachment.extra)
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart
-from termchat.media import pdf, reading
+from termchat.media import extraction, reading
 from termchat.media.decoding import decode
 from termchat.media.documents import decode_text, document_text
 from termchat.media.plain_text import decode_document
@@ -127,7 +127,7 @@ def test_a_scan_says_why_it_has_no_text():
 
 
 def test_a_pdf_that_never_ends_is_given_up(monkeypatch):
-    monkeypatch.setattr(pdf, "MAX_SECONDS", 0)
+    monkeypatch.setattr(extraction, "MAX_SECONDS", 0)
     with pytest.raises(TermchatError, match="report takes more than the limit"):
         document_text(document(samples.pdf("Slow")))
 

@@ -7,10 +7,9 @@ import pytest
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, ImagePart
-from termchat.media import pdf
 from termchat.media.documents import document_text
 from termchat.media.images import load_image
-from termchat.media.intake import read_stream, take
+from termchat.media.intake import MAX_PICTURES, read_stream, take
 from tests.support import samples
 
 
@@ -62,7 +61,7 @@ def test_without_vision_a_scan_says_why_it_has_no_text():
 
 
 def test_a_very_long_scan_is_refused():
-    data = samples.scanned_pdf(*[samples.disc("red", (8, 8))] * (pdf.MAX_SCANNED_PAGES + 1))
+    data = samples.scanned_pdf(*[samples.disc("red", (8, 8))] * (MAX_PICTURES + 1))
     assert "book is a scan of more than the limit of 50 pages" in refusal(data, "book")
 
 

@@ -53,4 +53,5 @@ def test_no_heavy_library_is_imported_early():
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     heavy = {"PIL", "numpy", "pypdfium2", "chardet", "filelock", "psutil", "rapidfuzz"}
+    heavy |= {"bs4", "lxml", "pathspec"}
     assert not heavy.intersection(loaded)

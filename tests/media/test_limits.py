@@ -15,7 +15,7 @@ resource.setrlimit(resource.RLIMIT_AS, (700 * 10**6,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 from pathlib import Path
 from termchat.core.errors import TermchatError
-from termchat.media import pdf
+from termchat.media import extraction
 from termchat.media.intake import read_stream, take
 from termchat.store.session_file import SessionFile
 path = Path(sys.argv[1])
@@ -56,7 +56,7 @@ def test_a_picture_just_within_the_limit_opens(tmp_path):
 
 def test_a_pdf_that_inflates_without_measure_is_stopped(tmp_path):
     (tmp_path / "bomb").write_bytes(samples.pdf_bomb(200))
-    message = capped("pdf.MAX_MEMORY = 10**8; take(path)", tmp_path / "bomb")
+    message = capped("extraction.MAX_MEMORY = 10**8; take(path)", tmp_path / "bomb")
     assert "bomb takes more than the limit" in message
 
 

@@ -37,6 +37,12 @@ _UNDO_ORIENTATION = {
 }
 
 
+def write_files(folder: Path, files: dict[str, str | bytes]) -> None:
+    for name, content in files.items():
+        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
 def circle(path: Path, colour, size=(256, 256)) -> Path:
     """A filled circle on white, in the format that the suffix names."""
     image = disc(colour, size)
@@ -130,6 +136,11 @@ def _pdf(streams: list[bytes], encrypted: bool) -> bytes:
             b"/Contents %d 0 R>>" % (len(objects) + 2),
             b"<</Filter/FlateDecode/Length %d>>stream\n%s\nendstream" % (len(stream), stream),
         ]
+    return pdf_of(objects, encrypted)
+
+
+def pdf_of(objects: list[bytes], encrypted=False) -> bytes:
+    """The first object is the catalogue."""
     body, table = b"%PDF-1.4\n", b"xref\n0 %d\n0000000000 65535 f \n" % (len(objects) + 1)
     for number, content in enumerate(objects, 1):
         table += b"%010d 00000 n \n" % len(body)

@@ -36,7 +36,7 @@ async def test_files_are_marked_across_folders_and_the_last_folder_is_remembered
         await user.click("❯ inner/")
         await user.sees("❯ deep.txt")
         await user.press("tab", "enter")
-        await user.until(lambda: user.attached == ["a.txt", "deep.txt"])
+        await user.until(lambda: user.attached == ["a.txt", "inner/deep.txt"])
     async with launch() as user:
         await user.press("ctrl+o")
         await user.sees("❯ deep.txt")
@@ -66,7 +66,7 @@ async def test_a_typed_path_is_taken(launch, tmp_path, form):
         await user.press("ctrl+o")
         await user.paste(form.format(tmp_path))
         await user.press("enter")
-        await user.until(lambda: user.attached == ["deep.txt"])
+        await user.until(lambda: user.attached == ["inner/deep.txt"])
 
 
 @pytest.mark.parametrize("command", ["", "/attach "])
@@ -75,7 +75,7 @@ async def test_several_bare_names_can_be_typed(launch, tmp_path, command):
     async with launch() as user:
         await user.press(*["ctrl+o"] * (not command))
         await user.enter(f"{command}a.txt 'my notes.txt' inner/deep.txt")
-        await user.until(lambda: user.attached == ["a.txt", "my notes.txt", "deep.txt"])
+        await user.until(lambda: user.attached == ["a.txt", "my notes.txt", "inner/deep.txt"])
 
 
 async def test_an_unreadable_folder_says_why_and_can_be_left(launch, monkeypatch, tmp_path):
@@ -104,4 +104,4 @@ async def test_a_folder_of_20000_is_scrolled_and_filtered(launch, tmp_path):
         await user.press("pagedown", "pagedown")
         await user.loses_sight_of("00000.txt")
         await user.enter("19999")
-        await user.until(lambda: user.attached == ["19999.txt"])
+        await user.until(lambda: user.attached == ["inner/19999.txt"])

@@ -1,0 +1,162 @@
+"""Has documents read in a child process, under limits on time and memory.
+
+A reader cannot be interrupted, and inflates whatever a file tells it to. In a child, a file that
+crashes it or never ends costs a message, not the conversation.
+"""
+
+import hashlib
+import queue
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import lru_cache
+from pathlib import Path
+
+import msgspec
+
+from termchat.core.errors import TermchatError
+from termchat.core.ranges import Range
+from termchat.core.text import byte_size
+from termchat.media.formats.child import Kind, ReadRequest, Response
+from termchat.media.formats.result import Extracted
+
+MAX_SECONDS = 60
+MAX_MEMORY = 10**9
+_POLL_S = 0.02
+_PROGRAM = (
+    "import sys; sys.path.insert(0, sys.argv[1]); "
+    "from termchat.media.formats.child import serve; serve()"
+)
+OnProgress = Callable[[float], object]
+"""Told the share of the work that is done. It may raise `StoppedError`."""
+
+
+def unwatched(_share: float) -> None:
+    """For work whose progress nobody follows."""
+
+
+def extracted(
+    kind: Kind,
+    data: bytes,
+    name: str,
+    part: Range | None = None,
+    max_pictures: int = 0,
+    on_progress: OnProgress = unwatched,
+) -> Extracted:
+    """A document's text. It is remembered by content, so a stored copy is not read again."""
+    remembered = _results_for(hashlib.sha256(data).digest())
+    for (first, last), result in list(remembered.items()):
+        if (first, last) == _ends(part, result.total):
+            return result
+    with closing(Extractor()) as extractor:
+        result = extractor.read(kind, data, name, part, max_pictures, on_progress)
+    if result.pieces:  # what a scan gives depends on the model
+        remembered[_ends(part, result.total)] = result
+    return result
+
+
+@lru_cache(maxsize=16)
+def _results_for(_content_hash: bytes) -> dict[tuple[int, int], Extracted]:
+    return {}
+
+
+def _ends(part: Range | None, total: int) -> tuple[int, int]:
+    return (part.first, min(part.last, total)) if part else (1, total)
+
+
+class Extractor:
+    """One child for any number of files. It starts when needed, and again after a failure."""
+
+    def __init__(self) -> None:
+        self._child: subprocess.Popen[bytes] | None = None
+        self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+    def read(
+        self,
+        kind: Kind,
+        data: bytes,
+        name: str,
+        part: Range | None = None,
+        max_pictures: int = 0,
+        on_progress: OnProgress = unwatched,
+    ) -> Extracted:
+        start, stop = (part.first - 1, part.last) if part else (0, None)
+        request = ReadRequest(kind, len(data), start, stop, max_pictures, MAX_SECONDS)
+        try:
+            child = self._child or self._start(name)
+            assert child.stdin
+            with suppress(OSError):  # it has died, which its output will show
+                child.stdin.writelines((msgspec.json.encode(request), b"\n", data))
+                child.stdin.flush()
+            result = self._watch(child, name, on_progress)
+        except BaseException:
+            self.close()
+            raise
+        if isinstance(result, str):
+            raise TermchatError("attachment", f"{name} {result}")
+        return result
+
+    def close(self) -> None:
+        child, self._child = self._child, None
+        if child and child.stdin:
+            child.kill()
+            child.wait()
+            with suppress(OSError):
+                child.stdin.close()
+
+    def _start(self, name: str) -> subprocess.Popen[bytes]:
+        try:
+            self._child = child = subprocess.Popen(
+                [sys.executable, "-P", "-c", _PROGRAM, Path(__file__).parents[2]],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+            )
+        except OSError as error:
+            problem = f"Cannot start the reader for {name}: {error.strerror or error}."
+            raise TermchatError("attachment", f"{problem} Free some memory.") from error
+        self._lines = queue.SimpleQueue()
+        threading.Thread(target=_relay, args=(child, self._lines), daemon=True).start()
+        return child
+
+    def _watch(
+        self, child: subprocess.Popen[bytes], name: str, on_progress: OnProgress
+    ) -> Extracted | str:
+        deadline, share = time.monotonic() + MAX_SECONDS, 0.0
+        while time.monotonic() < deadline and _memory(child) <= MAX_MEMORY:
+            on_progress(share)
+            with suppress(queue.Empty):
+                if not (line := self._lines.get(timeout=_POLL_S)).endswith(b"\n"):
+                    problem = f"{name} is damaged, and crashed the reader. Save it again."
+                    raise TermchatError("attachment", problem)
+                response: Response = msgspec.json.decode(line, type=Response)
+                if isinstance(response, Extracted | str):
+                    return response
+                share = response
+        raise TermchatError(
+            "attachment",
+            f"{name} takes more than the limit of {MAX_SECONDS} s or {byte_size(MAX_MEMORY)} of "
+            "memory to read. Save the part that you need as a new file, and attach that.",
+        )
+
+
+def _relay(child: subprocess.Popen[bytes], lines: queue.SimpleQueue[bytes]) -> None:
+    assert child.stdout
+    with child.stdout:
+        for line in child.stdout:
+            lines.put(line)
+    lines.put(b"")
+
+
+def _memory(child: subprocess.Popen[bytes]) -> int:
+    import psutil
+
+    with suppress(psutil.Error):
+        process = psutil.Process(child.pid)
+        # In a Windows virtual environment, python.exe only launches the real interpreter.
+        family = [process, *process.children()] if sys.platform == "win32" else [process]
+        return sum(member.memory_info().rss for member in family)
+    return 0

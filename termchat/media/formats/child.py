@@ -1,0 +1,136 @@
+"""The child process's loop: requests come on stdin, and progress and results go to stdout."""
+
+import faulthandler
+import io
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+from zipfile import ZipFile
+
+import msgspec
+
+from termchat.media.formats.result import Extracted, Piece, UnreadableError
+
+Kind = Literal["pdf", "office", "html", "notebook"]
+Response = float | str | Extracted
+"""The share that is read, why the file is refused, or the result."""
+_REPORT_EVERY_S = 0.1
+_DAMAGED = "is damaged or cut short. Download or save it again."
+_ENCRYPTED = "is encrypted. Save a copy without the password, and attach that."
+_UNKNOWN = (
+    "is a binary file (an archive, or a kind of document that is not read). "
+    "Unpack it, or export it as PDF or text."
+)
+
+
+@dataclass(frozen=True)
+class ReadRequest:
+    """One line of JSON, which `size` bytes of the file follow."""
+
+    kind: Kind
+    size: int
+    start: int
+    stop: int | None
+    max_pictures: int
+    seconds: float
+
+
+def serve() -> None:
+    output, sys.stdout = sys.stdout.buffer, sys.stderr  # a library may print
+    sys.setrecursionlimit(10_000)  # old pages nest deeply, by never closing a tag
+    reported = 0.0
+
+    def send(response: Response) -> None:
+        output.write(msgspec.json.encode(response) + b"\n")
+        output.flush()
+
+    def report(share: float) -> None:
+        nonlocal reported
+        if time.monotonic() - reported > _REPORT_EVERY_S:
+            reported = time.monotonic()
+            send(share)
+
+    while line := sys.stdin.buffer.readline():
+        request = msgspec.json.decode(line, type=ReadRequest)
+        faulthandler.dump_traceback_later(request.seconds + 5, exit=True)  # if the parent is killed
+        try:
+            send(_read(request, sys.stdin.buffer.read(request.size), report))
+        except UnreadableError as error:
+            send(str(error))
+        except ImportError as error:
+            send(f"needs {error.name}, which is not installed. Install termchat again.")
+        except Exception:  # each library has its own errors for a damaged file
+            send(_DAMAGED)
+        faulthandler.cancel_dump_traceback_later()
+
+
+def _read(request: ReadRequest, data: bytes, report: Callable[[float], None]) -> Extracted:
+    wanted = slice(request.start, request.stop)
+    if request.kind == "pdf":
+        from termchat.media.formats.pdf import read_pdf
+
+        return read_pdf(data, wanted, request.max_pictures, report)
+    if request.kind == "html":
+        from termchat.media.formats.markup import read_html
+
+        return Extracted(read_html(data.decode(), page=True))
+    if request.kind == "notebook":
+        from termchat.media.formats.notebooks import read_notebook
+
+        cells = read_notebook(data)
+        return Extracted(cells[wanted], "cell", len(cells))
+    if not data.startswith(b"PK"):
+        return Extracted(_read_compound_file(data))
+    archive = ZipFile(io.BytesIO(data))
+    if "ppt/presentation.xml" in archive.namelist():
+        from termchat.media.formats.slides import read_slides
+
+        slides = read_slides(data)
+        return Extracted(slides[wanted], "slide", len(slides))
+    return Extracted(_read_archive(data, archive, report))
+
+
+def _read_archive(data: bytes, archive: ZipFile, report: Callable[[float], None]) -> list[Piece]:
+    from termchat.media.formats import books, sheets
+
+    names = set(archive.namelist())
+    media_type = archive.read("mimetype") if "mimetype" in names else b""
+    if b"opendocument" in media_type and b"encryption-data" in archive.read(
+        "META-INF/manifest.xml"
+    ):
+        raise UnreadableError(_ENCRYPTED)
+    if "[Content_Types].xml" in names and any(name.startswith("word/document") for name in names):
+        return books.read_word(data, archive)
+    if "xl/workbook.xml" in names:
+        return sheets.read_excel(data, report)
+    if "xl/workbook.bin" in names or b"opendocument.spreadsheet" in media_type:
+        return sheets.read_other_workbook(data)
+    if b"opendocument.text" in media_type:
+        return books.read_open_text(data)
+    if "META-INF/container.xml" in names:
+        return books.read_epub(archive, report)
+    raise UnreadableError(_UNKNOWN)
+
+
+def _read_compound_file(data: bytes) -> list[Piece]:
+    """The container of Office until 2007, and of every Office file with a password."""
+    from python_calamine import PasswordError
+
+    from termchat.media.formats.sheets import read_other_workbook
+
+    def has_stream(name: str) -> bool:
+        return f"{name}\0".encode("utf-16-le") in data
+
+    if has_stream("EncryptedPackage"):
+        raise UnreadableError(_ENCRYPTED)
+    for stream, suffix in (("WordDocument", "doc"), ("PowerPoint Document", "ppt")):
+        if has_stream(stream):
+            raise UnreadableError(f"is in the old .{suffix} format. Save it as .{suffix}x or PDF.")
+    if not has_stream("Workbook"):
+        raise UnreadableError(_UNKNOWN)
+    try:
+        return read_other_workbook(data)
+    except PasswordError:
+        raise UnreadableError(_ENCRYPTED) from None

@@ -1,0 +1,46 @@
+"""What a reader hands back."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+
+class UnreadableError(Exception):
+    """Its text completes a sentence that begins with the file's name."""
+
+
+@dataclass
+class Piece:
+    """A page, slide, sheet, cell or chapter."""
+
+    where: str
+    text: str
+    answers: str = ""
+    """What was filled in on a page of a form."""
+
+
+@dataclass
+class Extracted:
+    """A document's text, or the pictures of a scan."""
+
+    pieces: list[Piece] = field(default_factory=list)
+    unit: str = ""
+    """What a range counts, where the pieces are numbered: `page`, `slide` or `cell`."""
+    total: int = 0
+    """How many of those the document has, whatever range was read."""
+    pictures: list[bytes] = field(default_factory=list)
+
+
+def table(rows: Iterable[Iterable[str]]) -> str:
+    """As Markdown, without the rows and columns that are empty."""
+    cells = [{n: " ".join(c.split()) for n, c in enumerate(row) if c.strip()} for row in rows]
+    columns = sorted(set().union(*cells))
+    lines = [
+        "| " + " | ".join(row.get(n, "").replace("|", "\\|") for n in columns) + " |"
+        for row in cells
+        if row
+    ]
+    return "\n".join([lines[0], "|---" * len(columns) + "|", *lines[1:]]) if lines else ""
+
+
+def paragraphs(*texts: str) -> str:
+    return "\n\n".join(text.strip("\n") for text in texts if text.strip())
