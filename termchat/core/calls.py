@@ -2,11 +2,26 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from termchat.core.message import Message, ToolCallPart, ToolResultPart
 
 NOT_RUN = "This call was not run."
+BETWEEN_ROUNDS = "\n\n"
+"""Separates the words of a reply's rounds, where they are given as one text."""
+
+
+@dataclass(frozen=True)
+class CallRecord:
+    """A call with its outcome, as `run --json` and the Python API give it."""
+
+    name: str
+    arguments: dict[str, Any]
+    result: str
+    """The text that the model was given."""
+    error: str | None
+    """None, or `failed`, `denied`, `stopped`, `interrupted` or `not run`."""
 
 
 class PairedCall(NamedTuple):
@@ -21,7 +36,14 @@ class PairedCall(NamedTuple):
         return self.result.error if self.result else "not run"
 
 
-def paired(branch: Sequence[Message]) -> Iterator[tuple[Message, tuple[PairedCall, ...]]]:
+class Round(NamedTuple):
+    """A question, or what a model wrote before it stopped for its calls or for good."""
+
+    message: Message
+    calls: tuple[PairedCall, ...]
+
+
+def paired(branch: Sequence[Message]) -> Iterator[Round]:
     """Each question and reply, with its calls. A result that answers no call is left out."""
     for index, message in enumerate(branch):
         if message.role == "tool":
@@ -29,7 +51,18 @@ def paired(branch: Sequence[Message]) -> Iterator[tuple[Message, tuple[PairedCal
         results: dict[str, list[Message]] = {}
         while (index := index + 1) < len(branch) and (part := branch[index].tool_result):
             results.setdefault(part.call, []).append(branch[index])
-        yield message, tuple(_pair(message.tool_calls, results))
+        yield Round(message, tuple(_pair(message.tool_calls, results)))
+
+
+def by_reply(branch: Sequence[Message]) -> list[list[Round]]:
+    """The rounds of each reply together, and each question by itself."""
+    groups: list[list[Round]] = []
+    for each in paired(branch):
+        if groups and groups[-1][-1].calls and each.message.role == "assistant":
+            groups[-1].append(each)
+        else:
+            groups.append([each])
+    return groups
 
 
 def _pair(calls: Iterable[ToolCallPart], results: dict[str, list[Message]]) -> Iterator[PairedCall]:
@@ -47,14 +80,55 @@ def with_every_result(branch: Sequence[Message]) -> list[Message]:
     return messages
 
 
+def call_records(messages: Sequence[Message]) -> list[CallRecord]:
+    return [
+        CallRecord(
+            each.call.name,
+            arguments_of(each.call) or {},
+            each.result.text if each.result else NOT_RUN,
+            each.error or None,
+        )
+        for _, calls in paired(messages)
+        for each in calls
+    ]
+
+
+def as_one_reply(rounds: Sequence[Message]) -> Message:
+    """The last round, with the words of them all, the tokens written and the first's readings."""
+    replies = [message for message in rounds if message.role == "assistant"]
+    if len(replies) == 1:
+        return replies[0]
+    usages = [reply.usage for reply in replies if reply.usage]
+    written = sum(usage.completion_tokens for usage in usages)
+    return replies[-1].revised(
+        text=BETWEEN_ROUNDS.join(reply.text for reply in replies if reply.text),
+        thinking=BETWEEN_ROUNDS.join(reply.thinking for reply in replies if reply.thinking),
+        readings=replies[0].readings,
+        usage=replace(usages[-1], completion_tokens=written) if usages else None,
+    )
+
+
 def first_round(branch: Sequence[Message]) -> Message:
     """Where the reply that ends `branch` began, before any of its calls."""
+    return last_rounds(branch)[0]
+
+
+def last_rounds(branch: Sequence[Message]) -> Sequence[Message]:
+    """All the messages of the reply that ends `branch`."""
     index = len(branch) - 1
     while index and (branch[index - 1].role == "tool" or branch[index - 1].tool_calls):
         if branch[index].role == "user":
             break
         index -= 1
-    return branch[index]
+    return branch[index:]
+
+
+def end_of_round(branch: Sequence[Message], reply: Message) -> Message:
+    """The last result of a reply's calls within `branch`, or else the reply."""
+    for message in branch:
+        if message.role == "tool" and message.parent == reply.id:
+            reply = message
+    return reply
 
 
 def arguments_of(call: ToolCallPart) -> dict[str, Any] | None:

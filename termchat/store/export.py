@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, time
 
-from termchat.core.calls import NOT_RUN, PairedCall, paired
+from termchat.core.calls import NOT_RUN, PairedCall, by_reply
 from termchat.core.conversation import Conversation
 from termchat.core.message import Attachment, Message
 from termchat.core.text import one_line
@@ -22,8 +22,9 @@ def to_markdown(conversation: Conversation) -> str:
     blocks = [f"# {_plain(title_of(conversation))}"]
     if conversation.system:
         blocks += ["## System", _closed(conversation.system)]
-    for message, calls in paired(conversation.branch()):
-        blocks += filter(None, _blocks(message, calls, conversation.model))
+    for rounds in by_reply(conversation.branch()):
+        blocks.append(_heading(rounds[0].message, conversation.model))
+        blocks += (block for each in rounds for block in _blocks(*each) if block)
     return "\n\n".join(blocks) + "\n"
 
 
@@ -34,10 +35,13 @@ def to_json(conversation: Conversation) -> str:
     return json.dumps(_jsonable(table), indent=2, ensure_ascii=False) + "\n"
 
 
-def _blocks(message: Message, calls: Iterable[PairedCall], model: str) -> Iterator[str]:
+def _heading(message: Message, model: str) -> str:
     model = message.model or model
     speaker = f"Assistant ({_plain(model)})" if model else "Assistant"
-    yield "## You" if message.role == "user" else f"## {speaker}"
+    return "## You" if message.role == "user" else f"## {speaker}"
+
+
+def _blocks(message: Message, calls: Iterable[PairedCall]) -> Iterator[str]:
     yield from map(_link, message.attachments)
     if message.thinking:
         yield f"<details><summary>Thinking</summary>\n\n{_closed(message.thinking)}\n\n</details>"

@@ -17,7 +17,7 @@ from pygments.formatters.html import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
-from termchat.core.calls import NOT_RUN, PairedCall, paired
+from termchat.core.calls import NOT_RUN, PairedCall, Round, by_reply
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, ImagePart, Message
@@ -71,37 +71,38 @@ def to_html(conversation: Conversation, folder: Path) -> str:
         parts.append(f"<small>{_text(shown_tags(conversation.tags))}</small>")
     if conversation.system:
         parts.append(_folded("System prompt", conversation.system))
-    for message, calls in paired(conversation.branch()):
-        parts += _article(message, calls, conversation.model, folder, markdown)
+    for rounds in by_reply(conversation.branch()):
+        parts += _article(rounds, conversation.model, folder, markdown)
     return "\n".join(parts) + "\n"
 
 
 def _article(
-    message: Message, calls: Sequence[PairedCall], model: str, folder: Path, markdown: MarkdownIt
+    rounds: Sequence[Round], model: str, folder: Path, markdown: MarkdownIt
 ) -> Iterator[str]:
-    if message.role == "tool":
-        yield _folded("A tool's result", message.text)
-        yield from (_attachment(item, folder) for item in message.attachments)
-        return
+    message = rounds[0].message
     is_reply = message.role == "assistant"
     # Without a model's folder, which would name the user to whoever gets the page.
     name = re.split(r"[/\\]", message.model or model)[-1] or "Assistant"
     when = f" <small>{message.created:%Y-%m-%d %H:%M} UTC</small>" if message.created else ""
     yield f'<article class="{message.role}">'
     yield f"<header>{_text(one_line(name)) if is_reply else 'You'}{when}</header>"
-    yield from (_attachment(item, folder) for item in message.attachments)
-    if message.thinking:
-        yield _folded("Thinking", message.thinking)
-    yield _formatted(message.text, markdown) if is_reply else _plain(message.text)
-    for each in calls:
-        title = each.call.name + (f" ({each.error})" if each.error else "")
-        result = each.result or Message.of("tool", NOT_RUN)
-        yield _folded(_text(one_line(title)), f"{each.call.arguments}\n\n{result.text}")
-        yield from (_attachment(item, folder) for item in result.attachments)
-    yield from (_folded(call.name, call.arguments) for call in message.tool_calls)
-    if message.finish not in (None, "stop"):
-        yield f'<p class="ending">Ended: {_text(message.error or message.finish)}</p>'
+    for message, calls in rounds:
+        yield from (_attachment(item, folder) for item in message.attachments)
+        if message.thinking:
+            yield _folded("Thinking", message.thinking)
+        yield _formatted(message.text, markdown) if is_reply else _plain(message.text)
+        yield from (_call(each, folder) for each in calls)
+        if message.finish not in (None, "stop"):
+            yield f'<p class="ending">Ended: {_text(message.error or message.finish)}</p>'
     yield "</article>"
+
+
+def _call(each: PairedCall, folder: Path) -> str:
+    title = one_line(each.call.name) + (f" ({one_line(each.error)})" if each.error else "")
+    result = each.result or Message.of("tool", NOT_RUN)
+    texts = (f"<pre>{_text(text)}</pre>" for text in (each.call.arguments, result.text))
+    files = (_attachment(item, folder) for item in result.attachments)
+    return f"<details><summary>{_text(title)}</summary>{''.join([*texts, *files])}</details>"
 
 
 def _attachment(attachment: Attachment, folder: Path) -> str:
