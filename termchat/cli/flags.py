@@ -1,6 +1,7 @@
 """The flags that several commands share, made from the parameter tables."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from termchat.core.sampling import SAMPLING
 from termchat.core.text import valid_unicode
 from termchat.runtime.workspace import Flags, Workspace
 from termchat.store.personas import PersonaLibrary
+from termchat.store.tool_config import read_mcp_file
 from termchat.system.folders import Folders
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -97,6 +99,7 @@ def chat_flags(command: _F) -> _F:
         click.option("--remote", metavar="URL", help="Use an OpenAI-compatible server."),
         click.option("--sessions", type=_PATH, metavar="DIR", help="Keep conversations here."),
         engine_flags,
+        *_tool_flags(),
         *_table_flags(SAMPLING, "Sampling"),
     )
 
@@ -107,6 +110,7 @@ def flags_from(params: dict[str, Any]) -> Flags:
 
     system, name = params.get("system"), params.get("persona")
     persona = PersonaLibrary(Folders.locate().personas).load(name) if name else None
+    mcp_files = tuple(path.expanduser().absolute() for path in params.get("mcp_config", ()))
     return Flags(
         model=params["model"] or (persona.model if persona else ""),
         mmproj=params["mmproj"] and params["mmproj"].expanduser().absolute(),
@@ -120,6 +124,10 @@ def flags_from(params: dict[str, Any]) -> Flags:
         cache=not params["no_cache"],
         read=params.get("read") or "auto",
         persona=persona,
+        tools=_names(params["tools"]) if params.get("tools") else None,
+        allow=_names(params.get("allow", ())),
+        mcp_files=mcp_files,
+        mcp_servers=tuple(server for path in mcp_files for server in read_mcp_file(path)),
     )
 
 
@@ -139,6 +147,20 @@ def _decorated(command: _F, *decorators: _Decorator) -> _F:
     for decorator in reversed(decorators):
         command = decorator(command)
     return command
+
+
+def _tool_flags() -> Iterable[_Decorator]:
+    option = partial(click.option, cls=SectionedOption, section="Tools", multiple=True)
+    yield option("--tools", metavar="A,B", help="Turn on files, shell or configured MCP servers.")
+    yield option(
+        "--mcp-config", type=_PATH, metavar="FILE", help="An mcpServers file; its servers are on."
+    )
+    yield option("--allow", metavar="PATTERN", help="Tools that run unasked, such as 'files.*'.")
+
+
+def _names(values: Iterable[str]) -> tuple[str, ...]:
+    names = (name.strip() for value in values for name in valid_unicode(value).split(","))
+    return tuple(dict.fromkeys(filter(None, names)))
 
 
 def _table_flags(table: Table, section: str) -> Iterable[_Decorator]:

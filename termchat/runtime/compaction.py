@@ -18,7 +18,7 @@ _KEPT_SHARE = 4
 _MOST_KEPT = 2
 _LONGEST_NOTE = 400
 _SAMPLE = 8000
-_SPEAKERS = {"user": "User", "assistant": "Assistant"}
+_SPEAKERS = {"user": "User", "assistant": "Assistant", "tool": "Tool"}
 _KEEP = "Keep the facts, names, numbers, decisions and open questions. Write only the summary."
 _SUMMARISE = f"Summarise the conversation above, so that it can be carried on without it. {_KEEP}"
 _COMBINE = f"These are summaries of one conversation, in order. Combine them into one. {_KEEP}"
@@ -58,7 +58,8 @@ def summarise(task: ModelTask, messages: Sequence[Message], owner: str) -> str:
 
 def _words(message: Message) -> str:
     files = "".join(f"[attached: {file.name}]\n" for file in message.attachments)
-    return files + message.text
+    calls = "".join(f"\n[called {call.name} with {call.arguments}]" for call in message.tool_calls)
+    return files + message.text + calls
 
 
 def _rough_tokens(message: Message) -> int:

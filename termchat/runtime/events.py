@@ -6,9 +6,10 @@ from typing import Literal, Self
 
 from termchat.core import protocol as p
 from termchat.core.errors import TermchatError
-from termchat.core.message import FinishReason, Message
+from termchat.core.message import FinishReason, Message, ToolCallPart
 from termchat.core.passages import ReadingPart
 from termchat.core.prompt import Prompt
+from termchat.tools.tool import Tool
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,36 @@ class ReplyGrew:
     """Those that have arrived since the last such event."""
 
 
+@dataclass(frozen=True, eq=False)
+class ApprovalWanted:
+    """A call waits until the front gives `Turn.answer` this event, with an `ApprovalAnswer`."""
+
+    call: ToolCallPart
+    tool: Tool
+    diff: str
+    """What it would change, if it writes a file."""
+
+
+@dataclass(frozen=True)
+class ApprovalAnswer:
+    choice: Literal["once", "always", "deny"]
+    reason: str = ""
+    """Of a denial, for the model."""
+
+
+@dataclass(frozen=True)
+class CallStarted:
+    call: ToolCallPart
+
+
+@dataclass(frozen=True)
+class CallEnded:
+    """Also for one that was denied, and so never started."""
+
+    call: ToolCallPart
+    result: Message
+
+
 @dataclass(frozen=True)
 class QuestionReturned:
     """A question is about to be taken back out of the conversation, so keep it somewhere."""
@@ -116,7 +147,10 @@ class Failed:
     error: TermchatError
 
 
-TurnEvent = Noticed | ContextChanged | DocumentsRead | ReplyGrew | QuestionReturned | TurnEnded
+CallEvent = ApprovalWanted | CallStarted | CallEnded
+TurnEvent = (
+    CallEvent | Noticed | ContextChanged | DocumentsRead | ReplyGrew | QuestionReturned | TurnEnded
+)
 SessionEvent = Noticed | ConversationChanged | SaveFailed
 ModelEvent = Noticed | ModelReady | Failed
 TurnObserver = Callable[[TurnEvent], object]

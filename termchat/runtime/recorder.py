@@ -35,8 +35,13 @@ class TurnRecorder:
                 conversation.title = self._title = automatic_title(request.question)
             parent = self._add(parent, request.question).id
         reply = reply if reply.id else self._add(parent, reply)
+        self._details, self._results = details, list[Message]()
+        self.earlier: list[Message] = []
+        """The replies of the rounds before this one, each followed by its calls' results."""
         # It says `interrupted` until it ends, so that any save of it is already the truth.
-        self._latest = conversation.update(reply.id, finish="interrupted", error="", **details)
+        # The calls of a reply that is continued go, so that none of them is ever run again.
+        blank = {"finish": "interrupted", "error": "", "tool_calls": ()}
+        self._latest = conversation.update(reply.id, **blank, **details)
 
     @property
     def reply(self) -> Message:
@@ -54,6 +59,34 @@ class TurnRecorder:
         self._latest = self._conversation.update(self.reply.id, **changes)
         self.saver.touch()
         return self._latest
+
+    @property
+    def messages(self) -> list[Message]:
+        """All that the turn has written."""
+        return [*self.earlier, self._latest, *self._results]
+
+    def add_result(self, result: Message) -> Message:
+        """Put a call's result below the reply, or below the result before it, and save."""
+        self._results.append(self._append(result))
+        self.saver.commit()
+        return self._results[-1]
+
+    def replace_result(self, result: Message) -> Message:
+        """In place of the last one, which stood for the call while it ran."""
+        self._restore_round()
+        content = {"tool_result": result.tool_result, "attachments": result.attachments}
+        last = self._results[-1].id
+        self._results[-1] = self._conversation.update(last, error=result.error, **content)
+        self.saver.commit()
+        return self._results[-1]
+
+    def begin_round(self) -> list[Message]:
+        """Close the reply and add an empty one below its results. Gives that reply and those."""
+        ended = [self.revise(finish="stop"), *self._results]
+        reply = self._append(Message("assistant", finish="interrupted", **self._details))
+        self._latest, self._results = reply, []
+        self.earlier += ended
+        return ended
 
     def note_readable(self, question: Message) -> None:
         """Keep which web pages of the question went as their readable text."""
@@ -83,6 +116,20 @@ class TurnRecorder:
         self.saver.commit()
         if not self._had_file:
             self.saver.discard_if_empty()
+
+    def _append(self, message: Message) -> Message:
+        """The head follows only if it is at this turn's end, and not on another branch."""
+        self._restore_round()
+        head, parent = self._conversation.head, self.messages[-1].id
+        added = self._conversation.add(parent, message)
+        self._conversation.head = added.id if head == parent else head
+        return added
+
+    def _restore_round(self) -> None:
+        """Another writer may have deleted it. A call that has run must stay on record."""
+        messages = self._conversation.messages
+        if lost := [m for m in (self.reply, *self._results) if m.id not in messages]:
+            self._conversation.restore(lost)
 
     def _add(self, parent: int, message: Message) -> Message:
         added = self._conversation.add(parent, message)

@@ -57,9 +57,10 @@ class Runtime:
         return self.model(resolved)
 
     def close(self) -> None:
-        """Stop every reply, and free the models."""
+        """Stop every reply, free the models, and end the MCP servers."""
         self.observer = lambda _: None
         self.client.close()
+        self.workspace.close()
 
     def _on_event(self, event: ModelEvent) -> None:
         if isinstance(event, ModelReady) and self._habits:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from termchat.core.calls import with_every_result
 from termchat.core.message import FinishReason, Message
 from termchat.core.persona import Persona
 from termchat.core.prompt import Prompt
@@ -13,7 +14,9 @@ from termchat.runtime.history import prompt_from
 from termchat.runtime.model_handle import ModelHandle
 from termchat.runtime.recorder import TurnRecorder, TurnRequest
 from termchat.runtime.saver import SessionSaver
+from termchat.runtime.session_tools import SessionTools
 from termchat.runtime.settings import Overlay, SettingsResolver
+from termchat.runtime.tool_loop import ToolLoop
 from termchat.runtime.turn import Turn
 from termchat.runtime.workspace import Workspace
 from termchat.store.attachments import located
@@ -38,6 +41,7 @@ class Session:
         """Open the conversation at `path`, or a new one, which gets a file if `keep` is set.
 
         An `interactive` session never replays a cached reply, and records tokens' alternatives.
+        Its front answers `ApprovalWanted`; any other denies the calls that are not allowed.
         """
         self.observer: Callable[[SessionEvent], object] = lambda _: None
         file = SessionFile(path) if path else None
@@ -45,6 +49,7 @@ class Session:
         library = workspace.library if keep and not file else None
         self.saver = SessionSaver(self.conversation, file, library, lambda e: self.observer(e))
         self.settings = SettingsResolver(workspace.config, self.conversation, overlay)
+        self.tools = SessionTools(workspace, self.settings, asks=interactive)
         self.model: ModelHandle | None = None
         self._interactive = interactive
         self._turns: list[Turn] = []
@@ -70,12 +75,15 @@ class Session:
         """
         messages = [*self.conversation.branch(last), *unsent]
         if messages and (end := messages[-1]).role == "assistant":
-            begun = end.text or end.tool_calls or (end.id == continued and end.thinking)
-            messages = messages if begun else messages[:-1]
+            begun = end.text or (end.id == continued and end.thinking)
+            words = end.revised(tool_calls=()) if end.tool_calls else end
+            messages[-1:] = [words] if begun else []
+        messages = with_every_result(messages)
         if folder := self.saver.folder:
             messages = [located(folder, message) for message in messages]
         system, think, date = self.settings.system, self.settings.think, self.conversation.created
-        return prompt_from(messages, Prompt((), system, think, date=date, owner=self.saver.owner))
+        blank = Prompt((), system, think, date=date, owner=self.saver.owner, tools=self.tools.specs)
+        return prompt_from(messages, blank)
 
     def start(self, request: TurnRequest, observer: TurnObserver) -> Turn:
         """Save the request's messages, and only then ask the model."""
@@ -85,7 +93,10 @@ class Session:
         self.saver.save()
         reply = recorder.reply.id
         prompt = self.prompt(reply, continued=reply)
-        turn = Turn(self.model, prompt, self.sampling, recorder, replay=not self._interactive)
+        tools = ToolLoop(self.tools, self.model, recorder) if self.tools.wanted else None
+        turn = Turn(
+            self.model, prompt, self.sampling, recorder, tools, replay=not self._interactive
+        )
         turn.observers.append(observer)
         self._turns = [*self.turns, turn]
         turn.start()

@@ -11,6 +11,8 @@ from termchat.core.sampling import Sampling
 from termchat.runtime.model_resolver import ResolvedModel
 from termchat.runtime.workspace import Flags
 from termchat.store.config import Config
+from termchat.tools.selection import belongs
+from termchat.tools.tool import Tool
 
 
 @dataclass
@@ -22,10 +24,23 @@ class Overlay:
     sampling: dict[str, Value] = field(default_factory=dict)
     persona: Persona | None = None
     """What a new conversation starts from, beneath the rest."""
+    tools: tuple[str, ...] | None = None
+    """Toolsets, or single tools, in place of the conversation's."""
+    servers: tuple[str, ...] = ()
+    """Those of `--mcp-config`, which are on as well."""
+    functions: tuple[Tool, ...] = ()
+    allow: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, flags: Flags) -> Self:
-        return cls(flags.system, flags.think, dict(flags.sampling), flags.persona)
+        settings = (flags.system, flags.think, dict(flags.sampling), flags.persona)
+        servers = tuple(server.name for server in flags.mcp_servers)
+        return cls(*settings, flags.tools, servers, allow=flags.allow)
+
+    def tools_over(self, stored: tuple[str, ...]) -> tuple[str, ...]:
+        """A server of which single tools are named has only those on."""
+        names = stored if self.tools is None else self.tools
+        return (*names, *(s for s in self.servers if not any(belongs(n, s) for n in names)))
 
     def new_conversation(self) -> Conversation:
         persona = self.persona or Persona()
@@ -35,13 +50,14 @@ class Overlay:
             think=persona.think if self.think is None else self.think,
             sampling=layered(persona.sampling, self.sampling),
             persona=persona.name,
-            tools=persona.tools,
+            tools=self.tools_over(persona.tools),
         )
 
     def yield_to(self, persona: Persona) -> None:
         """A persona that is chosen later outranks the flags, in what it sets."""
         self.system = self.system if persona.system is None else None
         self.think = self.think if persona.think is None else None
+        self.tools = None if persona.tools else self.tools
         self.sampling = {k: v for k, v in self.sampling.items() if k not in persona.sampling}
 
 
@@ -75,6 +91,10 @@ class SettingsResolver:
         layers = (self.overlay.think, self.conversation.think, self.config.think)
         return next((value for value in layers if value is not None), None)
 
+    @property
+    def tools(self) -> tuple[str, ...]:
+        return self.overlay.tools_over(self.conversation.tools)
+
     def differences(self) -> dict[str, str | Overrides | None]:
         """What a reply has to record, because the top of the session file does not say it."""
         top = self.conversation
@@ -102,6 +122,9 @@ class SettingsResolver:
     def set_think(self, think: bool | None) -> None:
         self.conversation.think, self.overlay.think = think, None
 
+    def set_tools(self, names: tuple[str, ...]) -> None:
+        self.conversation.tools, self.overlay.tools, self.overlay.servers = names, None, ()
+
     def adopt(self, persona: Persona) -> None:
         """Put a copy of a persona's settings in place of the conversation's own."""
         top = self.conversation
@@ -115,7 +138,7 @@ class SettingsResolver:
         top, model = self.conversation, self.model.spec.name if self.model else ""
         chosen = top.system is not None or self.overlay.system is not None
         system = self.system if self.system or chosen else None
-        return Persona(name, system, model, self.think, top.tools, self._own)
+        return Persona(name, system, model, self.think, self.tools, self._own)
 
     @property
     def _own(self) -> Overrides:

@@ -5,6 +5,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
 
 from termchat.core import protocol as p
+from termchat.core.calls import BETWEEN_ROUNDS
 from termchat.core.errors import TermchatError
 from termchat.core.message import FinishReason, Message
 from termchat.core.prompt import Prompt
@@ -14,17 +15,23 @@ from termchat.runtime import events
 from termchat.runtime.model_handle import ModelHandle
 from termchat.runtime.reading.reader import DocumentReader, has_documents
 from termchat.runtime.recorder import TurnRecorder
+from termchat.runtime.tool_loop import ToolLoop
 
 if TYPE_CHECKING:
     from termchat.runtime.reading.planner import ReadingPlan
 
 
 class TurnState(Enum):
-    """A turn goes through these in order, and ends in one of the last two."""
+    """A turn goes through these in order, and ends in one of the last two.
+
+    After a reply's tool calls, it goes back to `SUBMITTED` for another round.
+    """
 
     NEW = auto()
     LOADING = auto()
     """It waits for its model."""
+    CONNECTING = auto()
+    """It waits for its MCP servers to start."""
     SEARCHING = auto()
     """Its documents are measured, and those that are too long are indexed and searched."""
     TAKING_NOTES = auto()
@@ -33,16 +40,23 @@ class TurnState(Enum):
     """The engine has yet to say whether the prompt fits."""
     READING = auto()
     WRITING = auto()
+    APPROVING = auto()
+    """A call waits for the user's answer."""
+    CALLING = auto()
     FINISHED = auto()
     """The reply is kept, however it ended."""
     WITHDRAWN = auto()
     """It was refused or stopped before it was read, and the conversation is as it was."""
 
 
+_UNDER_WAY = (TurnState.READING, TurnState.WRITING, TurnState.APPROVING, TurnState.CALLING)
+
+
 class Turn:
     """Has a model answer a prompt, gathers the tokens into a message, and tells its observers.
 
     With a `recorder` the reply is part of a conversation, and is on disk before it is asked for.
+    With `tools` its calls are run; without, they are left to the caller.
     """
 
     def __init__(
@@ -51,6 +65,7 @@ class Turn:
         prompt: Prompt,
         sampling: Sampling,
         recorder: TurnRecorder | None = None,
+        tools: ToolLoop | None = None,
         *,
         replay: bool = True,
         reuse: bool = True,
@@ -68,17 +83,31 @@ class Turn:
         self._request = 0
         self._reader = DocumentReader(model, prompt, self._on_progress)
         self._arrived: list[p.TokenGenerated] = []
+        self.tools = tools
+        if tools:
+            tools.observer = self._on_call_event
 
     @property
     def ended(self) -> bool:
         return self.state in (TurnState.FINISHED, TurnState.WITHDRAWN)
 
+    @property
+    def messages(self) -> list[Message]:
+        """The reply of each round, with the results of its calls."""
+        return self._recorder.messages if self._recorder else [self.reply]
+
     def start(self) -> None:
         self.state = TurnState.LOADING
         if refusal := self._image_refusal():
             self._end("error", refusal)
-        else:
-            self.model.load(self._on_loaded)
+            return
+        if self.tools:
+            self.tools.start_servers()  # while the model loads
+        self.model.load(self._on_loaded)
+
+    def answer(self, question: events.ApprovalWanted, answer: events.ApprovalAnswer) -> None:
+        if self.tools:
+            self.tools.runner.answer(question, answer)
 
     def retune(self, sampling: Sampling) -> None:
         self.sampling = sampling
@@ -88,6 +117,8 @@ class Turn:
     def stop(self, reason: FinishReason = "cancelled", error: TermchatError | None = None) -> None:
         """End the turn here and now."""
         self._reader.stop()
+        if self.tools and not self.ended:
+            self.tools.runner.stop(interrupted=reason == "interrupted")
         if self._request and not self.ended:
             self.model.client.submit(p.Cancel(self._request))
         self._end(reason, error)
@@ -95,13 +126,25 @@ class Turn:
     def _image_refusal(self) -> TermchatError | None:
         """Earlier images may reach a text-only model by name, where a person can be told so."""
         messages = self.prompt.messages
-        return self.model.image_refusal(messages if self.prompt.whole else messages[-1:])
+        asked = [message for message in messages[-1:] if message.role != "tool"]
+        return self.model.image_refusal(messages if self.prompt.whole else asked)
 
     def _on_loaded(self, load_error: TermchatError | None) -> None:
         if error := load_error or self._image_refusal():
             self._end("error", error)
-        elif not self.ended:
-            self._read_documents() if has_documents(self.prompt) else self._submit()
+        elif self.tools and not self.ended:
+            self.state = TurnState.CONNECTING
+            self.tools.start_servers(self._on_ready)
+        else:
+            self._on_ready()
+
+    def _on_ready(self) -> None:
+        if self.ended:
+            return
+        if self.tools:
+            self.prompt = self.tools.offering(self.prompt)
+            self._reader = DocumentReader(self.model, self.prompt, self._on_progress)
+        self._read_documents() if has_documents(self.prompt) else self._submit()
 
     def _read_documents(self) -> None:
         self.model.client.abandon(self._request)
@@ -131,7 +174,7 @@ class Turn:
         match event:
             case p.ReplyFinished():
                 self._account(event)
-                self._end(event.reason, None)
+                self._on_written(event.reason)
             case _ if self.ended:
                 pass
             case _ if self.state is TurnState.SUBMITTED and self._reader.learns_from(event):
@@ -156,6 +199,27 @@ class Turn:
                 self._measure(event)
             case _:
                 self._measure(event)
+
+    def _on_written(self, reason: FinishReason) -> None:
+        calls = self.reply.tool_calls if reason == "stop" and not self.ended else ()
+        if calls and self.tools and not self.tools.spent:
+            self.state, self._request = TurnState.CALLING, 0
+            self.tools.runner.run(calls, self._next_round)
+        else:
+            self._end(reason, None)
+
+    def _on_call_event(self, event: events.CallEvent | events.Noticed) -> None:
+        if not isinstance(event, events.Noticed):
+            asks = isinstance(event, events.ApprovalWanted)
+            self.state = TurnState.APPROVING if asks else TurnState.CALLING
+        self._emit(event)
+
+    def _next_round(self) -> None:
+        assert self.tools and self._recorder
+        self.prompt = self.tools.next_round(self.prompt)
+        self.reply, self.probabilities = self._recorder.reply, []
+        self._submit()
+        self._recorder.saver.commit()
 
     def _record_what_is_seen(self, dropped: int) -> None:
         unseen = len(self.prompt.messages) - len(self.prompt.seen_from(dropped))
@@ -195,6 +259,8 @@ class Turn:
             text=reply.text + "".join(token.text for token in tokens),
             thinking=reply.thinking + "".join(token.thinking for token in tokens),
         )
+        if self.reply.text and not reply.text and self.tools and self.tools.had_words:
+            tokens.insert(0, p.TokenGenerated(self._request, BETWEEN_ROUNDS))
         self._emit(events.ReplyGrew(self.reply, tokens))
 
     def _account(self, result: p.ReplyFinished) -> None:
@@ -215,7 +281,7 @@ class Turn:
         if self.ended:
             return
         self._absorb()
-        kept = self.state in (TurnState.READING, TurnState.WRITING) or reason == "interrupted"
+        kept = self.state in _UNDER_WAY or reason == "interrupted" or len(self.messages) > 1
         self.state = TurnState.FINISHED if kept else TurnState.WITHDRAWN
         self.error, self.context = error, replace(self.context, progress=None, work=None)
         if kept:

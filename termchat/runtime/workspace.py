@@ -5,18 +5,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from termchat.core.errors import TermchatError
 from termchat.core.parameters import Overrides
 from termchat.core.passages import ReadChoice
 from termchat.core.persona import Persona
+from termchat.core.tool_settings import McpServer
 from termchat.store.config import load_config
 from termchat.store.library import SessionLibrary
 from termchat.store.personas import PersonaLibrary
 from termchat.store.state import StateFile
+from termchat.store.tool_config import read_mcp_file
 from termchat.system.cache import Cache
 from termchat.system.folders import Folders
 
 if TYPE_CHECKING:
     from termchat.models.catalog import Catalog
+    from termchat.tools.toolbox import Toolbox
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,11 @@ class Flags:
     persona: Persona | None = None
     """The other flags outrank it."""
     read: ReadChoice = "auto"
+    tools: tuple[str, ...] | None = None
+    allow: tuple[str, ...] = ()
+    mcp_files: tuple[Path, ...] = ()
+    mcp_servers: tuple[McpServer, ...] = ()
+    """Those in `mcp_files`."""
 
 
 class Workspace:
@@ -55,3 +64,26 @@ class Workspace:
         from termchat.models.catalog import Catalog
 
         return Catalog(self.folders.models, self.config.model_folders, self.cache)
+
+    @cached_property
+    def toolbox(self) -> "Toolbox":
+        """A broken `mcpServers` file in the config costs only its own servers."""
+        from termchat.tools.toolbox import Toolbox
+
+        settings, flags, folders = self.config.tools, self.flags, self.folders
+        servers: list[McpServer] = []
+        problems = []
+        for path in settings.mcp_files:
+            try:
+                servers += read_mcp_file(path)
+            except TermchatError as error:
+                problems.append(error.message)
+        servers += (*settings.servers, *flags.mcp_servers)
+        own = (folders.config_file, folders.state, folders.personas)
+        protected = (*own, *settings.mcp_files, *flags.mcp_files)
+        return Toolbox(Path.cwd(), servers, settings.timeout_s, protected, problems)
+
+    def close(self) -> None:
+        """End the MCP servers that were started."""
+        if "toolbox" in vars(self):
+            self.toolbox.close()

@@ -36,8 +36,8 @@ def test_a_turn_goes_through_its_states_and_its_events_carry_the_reply(rig):
     ):
         rig.engine.post(event)
         states.append(turn.state)
-    with_documents = (TurnState.SEARCHING, TurnState.TAKING_NOTES)
-    assert states == [state for state in TurnState if state not in with_documents][:-1]
+    usual = ["NEW", "LOADING", "SUBMITTED", "READING", "WRITING", "FINISHED"]
+    assert [state.name for state in states] == usual
     (grew,) = (event for event in heard if isinstance(event, ReplyGrew))
     assert (grew.message.text, grew.message.thinking) == ("Hi", "Hmm")
     assert (heard[-1].reply.finish, heard[-1].context.used) == ("stop", 6)

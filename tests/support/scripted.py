@@ -1,6 +1,8 @@
 """An engine that says what a test tells it to, when the test lets it."""
 
 import errno
+import itertools
+import json
 import re
 import tempfile
 from collections import deque
@@ -11,7 +13,7 @@ from unittest import mock
 from termchat.core import protocol as p
 from termchat.core.errors import ContextOverflowError, TermchatError
 from termchat.core.loading import LocalModel
-from termchat.core.message import Timings, Usage
+from termchat.core.message import Timings, ToolCallPart, Usage
 from termchat.media.layout import lay_out
 from tests.models import builders
 
@@ -57,6 +59,8 @@ class ScriptedEngine:
     def __init__(self) -> None:
         self.commands: list[p.Command] = []
         self.replies: deque[str] = deque()
+        self.calls: deque[list[tuple[str, object]]] = deque()
+        """For each reply in turn, the names and arguments of the calls that it ends with."""
         self.refusals: deque[TermchatError] = deque()
         self.load_errors: deque[TermchatError] = deque()
         self.hold_loads = self.hold_replies = False
@@ -71,6 +75,7 @@ class ScriptedEngine:
         self._running: p.Command | None = None
         self._left: deque[p.TokenProbability] = deque()
         self._usage = Usage()
+        self._call_numbers = itertools.count(1)
 
     def start(self, listener: p.Listener) -> "ScriptedEngine":
         self.post = listener
@@ -128,6 +133,10 @@ class ScriptedEngine:
     def finish(self, reason="stop") -> None:
         if reason == "stop":
             self.release(len(self._left))
+            for name, arguments in self.calls.popleft() if self.calls else ():
+                text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+                call = ToolCallPart(f"c{next(self._call_numbers)}", name, text)
+                self.post(p.ToolCalled(self._running.id, call))
         self._end(p.ReplyFinished(self._running.id, reason, self._usage, Timings(0, 0.5, 80), 7))
 
     def fail(self, error: TermchatError) -> None:
@@ -170,6 +179,7 @@ class ScriptedEngine:
         for start in starts if self.drops and starts else [0]:
             parts = (part for message in prompt.seen_from(start) for part in lay_out(message))
             size = sum(len(part.split()) for part in parts if isinstance(part, str))
+            size += 50 * len(prompt.tools)
             if size <= self.loaded.context * 3 // 4:
                 break
         return p.PromptSize(size, start)
@@ -191,7 +201,8 @@ class ScriptedEngine:
         elif 0 < self.loaded.context < len(turns[-1].text.split()):
             self.fail(ContextOverflowError(size, self.loaded.context))
         else:
-            self._left = deque(tokens(self.replies.popleft() if self.replies else USUAL_REPLY))
+            usual = "" if self.calls and self.calls[0] else USUAL_REPLY
+            self._left = deque(tokens(self.replies.popleft() if self.replies else usual))
             self._usage = Usage(size)
             self.post(
                 p.PromptAccepted(command.id, size, self._size(command.prompt).dropped_messages)
