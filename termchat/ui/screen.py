@@ -13,6 +13,7 @@ from termchat.ui.handlers.messages import MessageHandlers
 from termchat.ui.handlers.models import ModelHandlers
 from termchat.ui.handlers.navigation import NavigationHandlers
 from termchat.ui.handlers.settings import SettingsHandlers
+from termchat.ui.handlers.tools import ToolHandlers
 from termchat.ui.handlers.writing import WritingHandlers
 from termchat.ui.input.queue import InputQueue
 from termchat.ui.keymap import Keymap
@@ -34,7 +35,7 @@ class ChatScreen(ChatView):
     ) -> None:
         composer = Composer(self._composer_key, lambda text: self.writing.paste(text), self._typed)
         super().__init__(state, keymap, themes, composer, input_queue)
-        settings = SettingsHandlers(self)
+        settings, self.tools = SettingsHandlers(self), ToolHandlers(self)
         self.writing, self.models = WritingHandlers(self), ModelHandlers(self)
         self.messages, self.seeing = MessageHandlers(self), ContextHandlers(self)
         writing, models, messages = self.writing, self.models, self.messages
@@ -73,6 +74,7 @@ class ChatScreen(ChatView):
             Action.PIN: chats.pin,
             Action.CLEAR: settings.clear,
             Action.SHOW: settings.show,
+            Action.TOOLS: self.tools.tools,
             Action.QUIT: chats.quit,
             Action.STOP: navigation.stop,
             Action.COPY_SELECTION: navigation.copy_selection,
@@ -116,6 +118,11 @@ class ChatScreen(ChatView):
                 self.perform(Action.SAVE_AS)
             case _:
                 super().observe(update)
+        if isinstance(update, updates.Status):
+            self.tools.offer_approval()
+
+    def on_screen_resume(self) -> None:
+        self.tools.offer_approval()
 
     def on_key(self, event: events.Key) -> None:
         if event.key == "tab":

@@ -26,6 +26,7 @@ class Dialog(ModalScreen[Result | None]):
     CSS_PATH = Path(__file__).with_name("dialogs.tcss")
     SCOPED_CSS = False
     HINTS: ClassVar[Sequence[tuple[str, str]]] = ()
+    ESCAPE = "close"
 
     def __init__(self, title: str) -> None:
         super().__init__()
@@ -35,7 +36,7 @@ class Dialog(ModalScreen[Result | None]):
     def compose(self) -> ComposeResult:
         with self.box:
             yield from self.content()
-            hints = (*self.HINTS, ("Esc", "close"))
+            hints = (*self.HINTS, ("Esc", self.ESCAPE))
             self.hints.offer(*hint_spots((key, text, self._presser(key)) for key, text in hints))
             yield self.hints
 

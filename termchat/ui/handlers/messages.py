@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from termchat.core.calls import as_one_reply, first_round, last_rounds
 from termchat.core.message import Message
 from termchat.core.text import counted, one_line
 from termchat.ui.actions import Action
@@ -13,7 +14,7 @@ from termchat.ui.state.inspection import Inspection
 
 class MessageHandlers(AimedHandlers):
     def copy(self) -> None:
-        self.copy_text(self._target("copy", _is_reply).text, "the message")
+        self.copy_text(self._whole(self._target("copy", _is_reply)).text, "the message")
 
     def copy_code(self) -> None:
         self._choose_code("Copy", self.copy_block)
@@ -72,8 +73,9 @@ class MessageHandlers(AimedHandlers):
         self._switch(1)
 
     def thinking(self) -> None:
-        message = self._target("unfold", lambda message: bool(message.folded))
+        message = self._target("unfold", lambda message: bool(message.folded or message.tool_calls))
         self.screen.transcript.toggle_thinking(message.id)
+        self.screen.transcript.toggle_calls(message)
 
     def view(self) -> None:
         from termchat.ui.dialogs.prompts import Menu
@@ -103,7 +105,7 @@ class MessageHandlers(AimedHandlers):
     def _choose_code(self, verb: str, then: Callable[[CodeBlock], None]) -> None:
         from termchat.ui.dialogs.prompts import Menu
 
-        blocks = code_blocks(self._target(f"{verb.lower()} from", _is_reply).text)
+        blocks = code_blocks(self._whole(self._target(f"{verb.lower()} from", _is_reply)).text)
         if not blocks:
             self.screen.notify("That message has no code block.")
         elif len(blocks) == 1:
@@ -112,9 +114,16 @@ class MessageHandlers(AimedHandlers):
             entries = [(one_line(block.code), one_line(block.language, 20)) for block in blocks]
             self.ask(Menu(f"{verb} a code block", entries), lambda index: then(blocks[index]))
 
+    def _whole(self, message: Message) -> Message:
+        """With the words that a reply wrote before its calls."""
+        rounds = last_rounds(self.chat.conversation.branch(message.id))
+        return as_one_reply(rounds) if _is_reply(message) else message
+
     def _switch(self, step: int) -> None:
         forks = self.chat.siblings()
         message = self._target("switch", lambda message: message.id in forks)
+        if message.id not in forks:
+            message = first_round(self.chat.conversation.branch(message.id))
         if message.id in forks:
             self.chat.switch(message.id, step)
 

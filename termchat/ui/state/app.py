@@ -74,6 +74,7 @@ class AppState:
             downloads=tuple(self.downloads.active.values()),
             costs=chat.meter.costs,
             forecasts=chat.meter.forecaster.forecasts,
+            tools=chat.tools.status,
         )
 
     def publish_status(self) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from termchat.core.calls import end_of_round, first_round
 from termchat.core.errors import ContextOverflowError
 from termchat.core.message import Attachment, DocumentPart, Message
 from termchat.core.protocol import TokenProbability
@@ -18,6 +19,7 @@ from termchat.runtime.runtime import Runtime
 from termchat.runtime.session import Session
 from termchat.runtime.turn import Turn
 from termchat.store.drafts import Drafts
+from termchat.ui.state.chat_tools import ChatTools
 from termchat.ui.state.compactor import Compactor
 from termchat.ui.state.composer import ComposerState
 from termchat.ui.state.context_meter import ContextMeter
@@ -50,7 +52,7 @@ class ChatState:
         self.settings = SettingsEditor(session, workspace.state, emit)
         self.meter = ContextMeter(session, runtime.client)
         self.probabilities = ProbabilityCache(session, runtime.client, emit)
-        self._started_at = 0.0
+        self.tools, self._started_at = ChatTools(session), 0.0
         self.compactor, self._read_choice = Compactor(session, emit), workspace.flags.read
         self._deleted: list[list[Message]] = []
         self._said: set[events.Noticed] = set()
@@ -71,6 +73,10 @@ class ChatState:
     def busy(self) -> bool:
         working = self.turn or self.compactor.progress
         return bool(working) or self.probabilities.scoring is not None
+
+    @property
+    def awaits_approval(self) -> bool:
+        return self.tools.approval is not None
 
     def siblings(self) -> dict[int, tuple[int, int]]:
         """For each message that has siblings, its place among them from 1, and their number."""
@@ -137,7 +143,8 @@ class ChatState:
         self.probabilities.abandon()
 
     def retry(self, message: Message) -> None:
-        """Another reply beside this one, or to this question."""
+        """Another reply beside this one, from before any of its calls, or to this question."""
+        message = self._first_round(message)
         self._restart(TurnRequest(message.parent if message.role == "assistant" else message.id))
 
     def resume(self, message: Message) -> None:
@@ -147,6 +154,8 @@ class ChatState:
         known = self.probabilities.of(message.id)
         if message.role == "user":
             self.retry(message)
+        elif (end := end_of_round(self.conversation.branch(), message)).role == "tool":
+            self._restart(TurnRequest(end.id))
         elif message.id == self.conversation.head:
             self._restart(TurnRequest(message.parent, reply=message), known)
         else:
@@ -194,7 +203,8 @@ class ChatState:
         self.stop()
         if message_id not in self.conversation.messages:
             return 0
-        self._deleted.append(self.conversation.remove(message_id))
+        first = self._first_round(self.conversation.messages[message_id])
+        self._deleted.append(self.conversation.remove(first.id))
         self.saver.commit()
         return len(self._deleted[-1])
 
@@ -250,6 +260,10 @@ class ChatState:
     @property
     def _draft_parent(self) -> int:
         return self._edited.parent if self._edited else self.conversation.head
+
+    def _first_round(self, message: Message) -> Message:
+        known = message.id in self.conversation.messages
+        return first_round(self.conversation.branch(message.id)) if known else message
 
     def _restart(self, request: TurnRequest, known: Sequence[TokenProbability] = ()) -> None:
         self.stop()
@@ -308,6 +322,8 @@ class ChatState:
         needed = ended.context.used if ended.reason == "context" else 0
         if isinstance(error, ContextOverflowError):
             needed = error.needed
+        if error and ended.reply:  # refused after some calls, so there is a reply to go on with
+            request = TurnRequest(ended.reply.parent, reply=ended.reply)
         if error and model:
             error = explained(error, model, ended.prompt, in_app=True)
         if needed and model and (size := model.larger_context(needed)):

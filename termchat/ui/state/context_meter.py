@@ -32,7 +32,7 @@ class ContextMeter:
             return
         draft = sent
         last, settings = session.conversation.messages.get(parent), session.settings
-        state = (model, last, draft, settings.system, settings.think)
+        state = (model, last, draft, settings.system, settings.think, session.tools.specs)
         if state == self._seen and state != self._prepared:
             self.abandon()
             self._prepared, prompt = state, session.prompt(parent, draft)

@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message
 from termchat.core.protocol import ModelInfo
-from termchat.runtime.events import ContextUsage, Failed, Noticed, ReplyGrew, SaveFailed
+from termchat.runtime.events import (
+    ApprovalWanted,
+    ContextUsage,
+    Failed,
+    Noticed,
+    ReplyGrew,
+    SaveFailed,
+)
 from termchat.runtime.recorder import TurnRequest
 
 if TYPE_CHECKING:
@@ -24,6 +31,15 @@ class BranchChanged:
     """The id of the reply that is being written."""
     fresh: bool = False
     """Another conversation was opened."""
+
+
+@dataclass(frozen=True)
+class ToolStatus:
+    sources: tuple[str, ...]
+    """The toolsets that the chat has on, in whole or in part."""
+    activity: str
+    """Such as `running git.git_log`."""
+    approval: ApprovalWanted | None
 
 
 @dataclass(frozen=True)
@@ -49,6 +65,7 @@ class Status:
     """The tokens of the draft's attachments, by path."""
     forecasts: "Mapping[str, ReadingForecast]"
     """How its documents would be read, by path."""
+    tools: ToolStatus
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,14 @@
 
 from bisect import bisect_right
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from termchat.core.calls import paired
 from termchat.core.message import Attachment, Message
 from termchat.ui.transcript.attachments import Locate
+from termchat.ui.transcript.calls import RoundView
 from termchat.ui.transcript.message_view import MessageView, ViewOptions
 
 _KEPT_VIEWS = 256
@@ -30,6 +32,9 @@ class BranchLayout:
     ) -> None:
         self.width = _TYPICAL_WIDTH
         self.messages: list[Message] = []
+        """Without the tools' results, which show within the replies that made the calls."""
+        self.results: dict[int, list[Message]] = {}
+        self.unfolded_calls: dict[int, frozenset[int]] = {}
         self.branches: Mapping[int, tuple[int, int]] = {}
         self.streaming_id: int | None = None
         self.context_start: int | None = None
@@ -45,16 +50,26 @@ class BranchLayout:
     def __len__(self) -> int:
         return len(self.messages)
 
-    def replace(self, messages: list[Message], *, fresh: bool) -> None:
-        self.messages = messages
+    def replace(self, messages: Sequence[Message], *, fresh: bool) -> None:
+        self.messages, self.results = [], {}
+        for message in messages:
+            if message.role != "tool":
+                self.messages.append(message)
+            elif self.messages:
+                self.results.setdefault(self.messages[-1].id, []).append(message)
         self._rows_above = []
         if fresh:
             self._views.clear()
             self.unfolded.clear()
+            self.unfolded_calls.clear()
             self.as_source.clear()
 
     def index_of(self, message_id: int) -> int | None:
-        indices = reversed(range(len(self)))
+        """For a result, that of the reply in which it shows."""
+        owners = (
+            id_ for id_, each in self.results.items() if any(r.id == message_id for r in each)
+        )
+        message_id, indices = next(owners, message_id), reversed(range(len(self)))
         return next((index for index in indices if self.messages[index].id == message_id), None)
 
     def view(self, index: int) -> MessageView:
@@ -72,6 +87,7 @@ class BranchLayout:
             starts_context=message.id == self.context_start,
             as_source=message.id in self.as_source,
             with_buttons=latest_reply or index in self.pointed_at,
+            round=self._round(index),
         )
         view.update(message, options)
         return view
@@ -92,6 +108,25 @@ class BranchLayout:
         index = min(bisect_right(above, target), len(self)) - 1
         start, end = above[index : index + 2]
         return RowPosition(index, int(self.height(index) * (target - start) / (end - start)))
+
+    def _round(self, index: int) -> RoundView:
+        message, start = self.messages[index], index
+        while self._goes_on_at(start):
+            start -= 1
+        _, calls = next(paired([message, *self.results.get(message.id, ())]))
+        return RoundView(
+            calls,
+            self.unfolded_calls.get(message.id, frozenset()),
+            first=start == index,
+            last=not self._goes_on_at(index + 1),
+            written=sum(m.usage.completion_tokens for m in self.messages[start:index] if m.usage),
+        )
+
+    def _goes_on_at(self, index: int) -> bool:
+        """Whether a message is a further round of the reply before it."""
+        if not 0 < index < len(self) or self.messages[index].role != "assistant":
+            return False
+        return bool(self.messages[index - 1].tool_calls)
 
     def _estimates(self) -> list[int]:
         if not self._rows_above:

@@ -25,10 +25,10 @@ def speaker(message: Message) -> str:
     return "You" if message.role == "user" else short_model(message.model) or "Assistant"
 
 
-def footer(reply: Message) -> list[Span]:
+def footer(reply: Message, written_before: int = 0) -> list[Span]:
     facts = []
-    if reply.usage and reply.usage.completion_tokens:
-        facts.append(counted(reply.usage.completion_tokens, "token"))
+    if written := written_before + (reply.usage.completion_tokens if reply.usage else 0):
+        facts.append(counted(written, "token"))
     if reply.timings and (speed := reply.timings.tokens_per_s) > 0:
         facts.append(f"{speed:.1f} tok/s" if speed < 10 else f"{speed:,.0f} tok/s")
     if reply.usage and reply.usage.cached_tokens:

@@ -1,6 +1,6 @@
 """One message as rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from termchat.ui.markdown.renderer import Renderer
 from termchat.ui.markdown.rows import Column, Row, Span, shorten, width_of, wrap
 from termchat.ui.transcript.attachments import Locate, Thumbnail, attachment_rows
 from termchat.ui.transcript.buttons import MessageButton, buttons, with_buttons
+from termchat.ui.transcript.calls import RoundView, call_rows
 from termchat.ui.transcript.labels import footer, speaker
 from termchat.ui.transcript.pastes import rows_with_pastes
 from termchat.ui.transcript.seen import seen_rows, summary_rows
@@ -51,6 +52,7 @@ class ViewOptions(NamedTuple):
     as_source: bool
     """Shown as it was written, with no Markdown read into it."""
     with_buttons: bool
+    round: RoundView = RoundView()
 
 
 class MessageView:
@@ -81,16 +83,20 @@ class MessageView:
             self._thinking = kind(Column(options.width, style="muted").indented(_THINKING_BAR))
         self._message, self._options = message, options
         above = [_context_rule(column), column.decoration()] if options.starts_context else []
+        marked = options.branch or options.as_source or message.pinned
         self.rows = [
             *above,
-            _header(message, options, column),
-            *attachment_rows(message.attachments, column, self._locate, self._picture),
+            *([_header(message, options, column)] if options.round.first or marked else []),
+            *self._attachments(message.attachments, column),
             *self._body(message, options, column),
+            *call_rows(
+                message.id, options.round, column, self._attachments, live=options.streaming
+            ),
             *seen_rows(message, column),
             *_ending(message, options, column),
             *summary_rows(message, column),
         ]
-        self.own_rows = range(len(above), len(self.rows) - 1)
+        self.own_rows = range(len(above), max(len(self.rows) - options.round.last, 1))
 
     def code_block(self, row: int) -> CodeBlock | None:
         """The block whose buttons are on a row."""
@@ -105,6 +111,9 @@ class MessageView:
     def set_picture(self, file: Attachment, picture: Thumbnail) -> None:
         self._pictures[file] = picture
         self._message = None
+
+    def _attachments(self, files: Sequence[Attachment], column: Column) -> list[Row]:
+        return attachment_rows(files, column, self._locate, self._picture)
 
     def _picture(self, file: Attachment) -> Thumbnail | None:
         if file not in self._pictures:
@@ -121,10 +130,9 @@ class MessageView:
                 return gap + rows_with_pastes(message, column, toggle, unfolded=options.unfolded)
             return gap + self._answer.render(text) if text else []
         answer = self._answer.render(message.text)
-        rows = (
-            self._thoughts(message, options, column, live=options.streaming and not answer) + answer
-        )
-        return [column.decoration(Span("…", "muted"))] if options.streaming and not rows else rows
+        awaited = options.streaming and not (answer or message.tool_calls)
+        rows = self._thoughts(message, options, column, live=awaited) + answer
+        return [column.decoration(Span("…", "muted"))] if awaited and not rows else rows
 
     def _thoughts(
         self, message: Message, options: ViewOptions, column: Column, *, live: bool
@@ -146,10 +154,12 @@ class MessageView:
 
 def _ending(message: Message, options: ViewOptions, column: Column) -> list[Row]:
     """A finished reply's error and footer, and the gap below every message."""
+    if not options.round.last:
+        return []
     if message.role == "user" or options.streaming:
         return [Row()]
     error = Span(one_line(message.error or "", _LONGEST_ERROR), "error")
-    spans = footer(message)
+    spans = footer(message, options.round.written)
     rows, gap = [column.decoration(*row.spans) for row in wrap(spans, column) if spans], Row()
     if options.with_buttons:
         rows, gap = with_buttons(rows, message, column)

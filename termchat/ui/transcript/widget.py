@@ -19,6 +19,7 @@ from termchat.ui.markdown.rows import Row, width_of
 from termchat.ui.transcript.attachments import OpenImage
 from termchat.ui.transcript.branch_layout import RowPosition
 from termchat.ui.transcript.buttons import MessageButton
+from termchat.ui.transcript.calls import ToggleCall
 from termchat.ui.transcript.canvas import Canvas
 from termchat.ui.transcript.message_view import SwitchBranch, ToggleThinking
 from termchat.ui.transcript.painter import LEFT_MARGIN
@@ -92,14 +93,15 @@ class Transcript(Canvas, can_focus=True):
         fresh: bool = False,
     ) -> None:
         """Show a branch. `branches` has the position and count of each message with siblings."""
-        pairs = enumerate(zip(self._branch.messages, messages, strict=False))
+        shown = (message for message in messages if message.role != "tool")
+        pairs = enumerate(zip(self._branch.messages, shown, strict=False))
         fork = None if fresh else next((i for i, (old, new) in pairs if old.id != new.id), None)
         if fork is not None:
             # Siblings are compared from their first row, however long they are.
             self._viewport.move_to(min(self._viewport.top(), RowPosition(fork, 0)))
         if fresh or fork is not None:
             self._select(None)
-        self._branch.replace(list(messages), fresh=fresh)
+        self._branch.replace(messages, fresh=fresh)
         self._branch.branches = branches
         if self._cursor is not None or self.has_focus:
             self._set_cursor(len(messages) if self._cursor is None else self._cursor)
@@ -165,12 +167,19 @@ class Transcript(Canvas, can_focus=True):
 
     def toggle_thinking(self, message_id: int) -> None:
         index = self._branch.index_of(message_id)
-        if index is None or not self._branch.messages[index].folded:
-            return
-        self._viewport.move_to(min(self._viewport.top(), RowPosition(index, 0)))
-        self._branch.unfolded ^= {message_id}
-        self._select(None)
-        self._redraw()
+        if index is not None and self._branch.messages[index].folded:
+            self._hold_in_view(RowPosition(index, 0))
+            self._branch.unfolded ^= {message_id}
+            self._redraw()
+
+    def toggle_calls(self, message: Message) -> None:
+        """Unfold all of a reply's calls, or fold them if any is unfolded."""
+        index, unfolded = self._branch.index_of(message.id), self._branch.unfolded_calls
+        if index is not None and message.tool_calls:
+            self._hold_in_view(RowPosition(index, 0))
+            count = 0 if unfolded.get(message.id) else len(message.tool_calls)
+            unfolded[message.id] = frozenset(range(count))
+            self._redraw()
 
     def toggle_source(self, message_id: int) -> None:
         """Show a message as it was written, or formatted again."""
@@ -260,6 +269,11 @@ class Transcript(Canvas, can_focus=True):
                 self.post_message(self.BranchClicked(message_id, delta))
             case ToggleThinking(message_id):
                 self.toggle_thinking(message_id)
+            case ToggleCall(message_id, index):
+                self._hold_in_view(place)
+                unfolded = self._branch.unfolded_calls
+                unfolded[message_id] = unfolded.get(message_id, frozenset()) ^ {index}
+                self._redraw()
             case MessageButton() if not repeated:
                 self.post_message(self.ButtonClicked(action))
             case CodeButton() if not repeated:
@@ -274,6 +288,11 @@ class Transcript(Canvas, can_focus=True):
             case _:
                 return False
         return True
+
+    def _hold_in_view(self, place: RowPosition) -> None:
+        """Before the rows below a place are folded or unfolded."""
+        self._viewport.move_to(min(self._viewport.top(), place))
+        self._select(None)
 
     def _set_cursor(self, index: int | None) -> None:
         if index is None or not self._branch:
@@ -305,6 +324,8 @@ class Transcript(Canvas, can_focus=True):
         message = self._branch.messages[index]
         if self._pattern.search(message.folded):
             self._branch.unfolded.add(message.id)
+        if any(self._pattern.search(r.text) for r in self._branch.results.get(message.id, ())):
+            self._branch.unfolded_calls[message.id] = frozenset(range(len(message.tool_calls)))
         found = next(matches(self._pattern, self._branch.view(index).rows), None)
         return RowPosition(index, found[0]) if found else None
 

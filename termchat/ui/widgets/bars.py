@@ -52,7 +52,7 @@ _DOCUMENT_HINTS = (("Enter", "how to read it", "enter"), *_CHIP_HINTS[1:])
 
 
 class TitleBar(ClickableLabel):
-    """The conversation's title, persona and model. A click on each changes it."""
+    """The conversation's title, persona, tools and model. A click on each changes it."""
 
     def show(self, status: Status, perform: Perform) -> None:
         name = re.sub(
@@ -67,6 +67,8 @@ class TitleBar(ClickableLabel):
         right: list[Styled | Hotspot] = []
         if status.persona:
             right += [spot(status.persona, width // 5, "$primary", Action.PERSONA), "  "]
+        if sources := ", ".join(status.tools.sources):
+            right += [spot(f"tools: {sources}", width // 4, "$primary", Action.TOOLS), "  "]
         model = " · ".join(filter(None, facts))
         right.append(spot(model, width * 2 // 3 - cells(right), "$muted", Action.MODEL))
         room = width - cells(right)
@@ -112,6 +114,8 @@ def _state(status: Status) -> list[Styled]:
 def _work(status: Status) -> list[Styled]:
     if status.loading is not None:
         label, fraction = "loading", status.loading
+    elif status.tools.activity:
+        return [(f"{fitted(status.tools.activity, _LONGEST_WORK).rstrip()}…", "$muted")]
     elif work := status.context.work:
         wait = f" {work.wait}" if work.wait else f" {work.fraction:.0%}"
         label = fitted(work.label, _LONGEST_WORK).rstrip()
