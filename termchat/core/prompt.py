@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from termchat.core.message import DocumentPart, Message
+from termchat.core.sampling import Sampling
 from termchat.core.tools import ToolChoice, ToolSpec
 
 
@@ -33,6 +34,14 @@ class Prompt:
     def seen_from(self, start: int) -> tuple[Message, ...]:
         """What the model reads when only the messages from `start` on have room."""
         return (*pinned_among(self.messages[:start]), *self.messages[start:])
+
+    @property
+    def must_call(self) -> bool:
+        return self.tool_choice not in ("auto", "none")
+
+    def bound(self, sampling: Sampling) -> bool:
+        """Whether a grammar holds the answer from its first token."""
+        return sampling.constrained or self.must_call
 
     @property
     def begun(self) -> Message:

@@ -32,6 +32,12 @@ class Dialect:
     def close(self) -> str:
         return self.padding[1] + self.closer + self.padding[2]
 
+    @property
+    def gap(self) -> str:
+        """What stands between the marker that ends the thinking, and `direct` or a call."""
+        marker = next(each for each in _CLOSERS if self.closer.startswith(each))
+        return self.close().partition(marker)[2].removesuffix(self.direct)
+
 
 TAGS = Dialect("<think>", "</think>", padding=("\n", "\n", "\n\n"))
 GEMMA = Dialect("<|channel>thought", "<channel|>", padding=("\n", "\n", ""))
@@ -40,20 +46,23 @@ HARMONY = Dialect(
     "<|end|><|start|>assistant<|channel|>final<|message|>",
     direct="<|channel|>final<|message|>",
 )
-DIALECTS = (TAGS, GEMMA, HARMONY)
+MISTRAL = Dialect("[THINK]", "[/THINK]")
+KIMI = Dialect(
+    "<|open|>think<|sep|>", "<|close|>think<|sep|>", padding=("", "", "<|open|>response<|sep|>")
+)
+DIALECTS = (TAGS, GEMMA, HARMONY, MISTRAL, KIMI)
 
 _COMMENTARY = "<|channel|>commentary<|message|>"
 # Harmony's messages follow one another: each ends, and the next names its channel.
-_CLOSERS = (TAGS.closer, GEMMA.closer, "<|end|>")
+_CLOSERS = (TAGS.closer, GEMMA.closer, MISTRAL.closer, KIMI.closer, "<|end|>")
 _OPENERS = (*(dialect.opener for dialect in DIALECTS), _COMMENTARY)
-_PREAMBLES = (*_OPENERS, HARMONY.direct, "<|start|>assistant")
+_PREAMBLES = (*_OPENERS, HARMONY.direct, "<|start|>assistant", KIMI.padding[2])
 MARKERS = (*_PREAMBLES, *_CLOSERS)
 
 
 def dialect_of(template: str) -> Dialect:
-    if "<|channel|>" in template:
-        return HARMONY
-    return GEMMA if "<|channel>" in template else TAGS
+    marks = {"<|channel|>": HARMONY, "<|channel>": GEMMA, "[THINK]": MISTRAL, "<|open|>": KIMI}
+    return next((dialect for mark, dialect in marks.items() if mark in template), TAGS)
 
 
 class ThinkingSplitter:
@@ -64,31 +73,37 @@ class ThinkingSplitter:
     """
 
     def __init__(self, *, thinking: bool = False, answering: bool = False) -> None:
-        self._thinking = thinking
-        self._answering = answering
+        self.thinking = thinking
+        self.answering = answering
         self._held = ""
         self._thought = False
 
     def resume_thinking(self) -> None:
         """The block was begun earlier, so white space that comes first belongs to it."""
-        self._thinking = self._thought = True
+        self.thinking = self._thought = True
 
     def feed(self, text: str) -> tuple[str, str]:
-        if self._answering:
+        if self.answering:
             return "", text
         self._held += text
         thought = ""
         while True:
-            if self._thinking:
+            if self.thinking:
                 thought += self._take_thinking()
-                if self._thinking:
+                if self.thinking:
                     return thought, ""
             elif not self._take_preamble():
                 return thought, self._take_answer()
 
     def flush(self) -> tuple[str, str]:
         held, self._held = self._held, ""
-        return (held.rstrip(), "") if self._thinking else ("", held)
+        return (held.rstrip(), "") if self.thinking else ("", held)
+
+    def end_thinking(self) -> tuple[str, str]:
+        """A tool call begins, with or without a closer before it. Gives what was held back."""
+        held = self.flush()
+        self.thinking = False
+        return held
 
     def _take_thinking(self) -> str:
         if not self._thought:
@@ -97,7 +112,7 @@ class ThinkingSplitter:
         if found:
             at, closer = min(found)
             thought, self._held = self._held[:at].rstrip(), self._held[at + len(closer) :]
-            self._thinking = False
+            self.thinking = False
         else:
             safe = len(self._held) - unfinished_marker(self._held, _CLOSERS)
             thought = self._held[:safe].rstrip()
@@ -110,12 +125,12 @@ class ThinkingSplitter:
         for marker in _PREAMBLES:
             if self._held.startswith(marker):
                 self._held = self._held[len(marker) :]
-                self._thinking = marker in _OPENERS
+                self.thinking = marker in _OPENERS
                 return True
         return False
 
     def _take_answer(self) -> str:
         if any(marker.startswith(self._held) for marker in _PREAMBLES):
             return ""
-        self._answering = True
+        self.answering = True
         return self.flush()[1]

@@ -34,10 +34,6 @@ class TokenCandidates:
             self._ids[:], self._logits[:] = self._every_id, logits
             self._point_at(len(logits))
 
-    def fill_with(self, token: int) -> None:
-        self._entries[0] = (token, 0, 0)
-        self._point_at(1)
-
     def apply(self, sampler: Any) -> None:
         llama.llama_sampler_apply(sampler, self._reference)
 
@@ -55,9 +51,6 @@ class TokenCandidates:
         kept = live[np.isfinite(live["logit"])]
         self._entries[: len(kept)] = kept
         self._point_at(len(kept), ordered=self._array.sorted)
-
-    def possible(self) -> bool:
-        return bool(np.isfinite(self._live()["logit"]).any())
 
     def selected(self) -> int:
         return int(self._array.data[self._array.selected].id)

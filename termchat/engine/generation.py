@@ -8,14 +8,20 @@ from itertools import zip_longest
 
 from termchat.core.jobs import Job
 from termchat.core.message import FinishReason, Timings, Usage
-from termchat.core.protocol import Generate, PromptAccepted, ReplyFinished, TokenGenerated
+from termchat.core.protocol import (
+    Generate,
+    NoticeRaised,
+    PromptAccepted,
+    ReplyFinished,
+    TokenGenerated,
+)
 from termchat.core.sampling import MAX_SEED
-from termchat.core.thinking import ThinkingSplitter
 from termchat.engine import replay
 from termchat.engine.batching import LONGEST_DRAFT, Draft
+from termchat.engine.constraint import ReplyConstraint
 from termchat.engine.loaded import LoadedModel
 from termchat.engine.logits import Logits
-from termchat.engine.output_parser import OutputParser
+from termchat.engine.output_parser import Output, OutputParser
 from termchat.engine.sampler import Sampler
 from termchat.engine.speculation import Speculator
 from termchat.engine.task import Task
@@ -23,6 +29,7 @@ from termchat.engine.units import cells
 from termchat.system.cache import digest
 
 _USUAL_REPLY = 256
+_CALL_DROPPED = "The reply ended before its tool call was whole, so the call was dropped."
 
 
 class Generation(Task):
@@ -42,17 +49,20 @@ class Generation(Task):
         self._usage, self._count = Usage(cells(built.units)), 0
         self._reason: FinishReason = "cancelled"
 
-        splitter = ThinkingSplitter(thinking=built.thinking, answering=built.answering)
-        if built.thinking and prompt.messages[-1].thinking:
-            splitter.resume_thinking()
-        self._parser = OutputParser(job.id, model.vocabulary, splitter)
+        bound = prompt.bound(sampling)
+        self._parser = OutputParser(job.id, model.vocabulary, prompt, built, bound)
+        self._constraint = None
+        if bound or prompt.tools:
+            tokenizer = model.grammar_tokenizer(self._parser.hidden)
+            calls = self._parser.calls
+            self._constraint = ReplyConstraint(tokenizer, calls, prompt, built, sampling)
         self._speculator = Speculator(())
         self._sampler = Sampler(model.vocabulary, model.context.size, sampling, self._seed)
         job.post(PromptAccepted(job.id, self._usage.prompt_tokens, built.dropped))
 
         self._key, self._replayed = "", False
         self._events: list[TokenGenerated] = []
-        if command.replay and sampling.deterministic:
+        if command.replay and sampling.deterministic and not prompt.tools:
             self._key = digest("reply", model.key, model.context.size, built, sampling)
             if recording := replay.recall(model.cache, self._key, job.id):
                 self._replay(recording)
@@ -72,19 +82,28 @@ class Generation(Task):
     def take(self, rows: Iterable[Logits], draft: Iterable[int]) -> None:
         """A draft only decides which rows of logits are computed ahead.
 
-        Every token is drawn by the ordinary sampler, so the distribution stays as it is.
+        Every token is drawn by the ordinary sampler, so the distribution stays as it is. Tokens
+        that a grammar forces need no logits: they are written at once, and decoded together.
         """
+        if self._sampling.max_tokens == 0 or self._finished:
+            self._reason, self.ended = "stop" if self._finished else "length", True
+            return
         for logits, guess in zip_longest(rows, draft):
-            reason = "length" if self._sampling.max_tokens == 0 else self._write(logits)
-            if reason:
-                self._reason, self.ended = reason, True
-            if reason or self.units[-1] != guess:
-                return
+            token = self._forced()
+            if token is None:
+                token = self._sampler.sample(logits, self._constraint)
+            self._go_on(token, logits)
+            if self.ended or token != guess:
+                break
+        while not self.ended and (token := self._forced()) is not None:
+            self._go_on(token, None)
 
     def result(self) -> ReplyFinished:
         rest = self._parser.flush(self._sampling)
         if rest.text or rest.thinking:
             self._post(rest)
+        if self._parser.calls.block is not None and self._reason != "cancelled":
+            self.job.post(NoticeRaised(self.job.id, _CALL_DROPPED))
         if self._key and self._reason != "cancelled" and not (self._replayed or self.job.retuned):
             recording = replay.Recording(self._events, self._reason, self._count, self._seed)
             replay.record(self._model.cache, self._key, self.owner, recording)
@@ -98,9 +117,22 @@ class Generation(Task):
     def close(self) -> None:
         self._sampler.close()
 
-    def _write(self, logits: Logits) -> FinishReason | None:
-        """Sample and emit a token. Says why the reply ends with it, if it does."""
-        token = self._sampler.sample(logits)
+    @property
+    def _finished(self) -> bool:
+        return bool(self._constraint and self._constraint.finished)
+
+    def _forced(self) -> int | None:
+        """None while probabilities are asked for, since every token then needs its logits."""
+        if not self._constraint or self._sampling.n_probs:
+            return None
+        return self._constraint.forced()
+
+    def _go_on(self, token: int, logits: Logits | None) -> None:
+        if reason := self._write(token, logits):
+            self._reason, self.ended = reason, True
+
+    def _write(self, token: int, logits: Logits | None) -> FinishReason | None:
+        """Emit a token. Says why the reply ends with it, if it does."""
         if token in self._model.vocabulary.endings:
             return "stop"
         self._last_at = time.perf_counter()
@@ -110,11 +142,15 @@ class Generation(Task):
         self.units.append(token)
         if self._model.longest_draft:
             self._speculator.add(token)
-        self._post(self._parser.write(token, logits, self._sampling))
+        self._sampler.remember([token])
+        for event in self._parser.write(token, logits, self._sampling):
+            self._post(event)
+        if self._constraint:
+            self._constraint.accept(token)
         if (retuned := self.job.retuned) and retuned is not self._sampling:
             self._sampling = retuned
             self._sampler.tune(retuned)
-        if self._parser.stopped:
+        if self._parser.stopped or self._finished:
             return "stop"
         if 0 <= self._sampling.max_tokens <= self._count:
             return "length"
@@ -130,7 +166,7 @@ class Generation(Task):
         self._usage = replace(self._usage, cached_tokens=self._usage.prompt_tokens)
         self._replayed = self.ended = True
 
-    def _post(self, event: TokenGenerated) -> None:
-        if self._key:
+    def _post(self, event: Output) -> None:
+        if self._key and isinstance(event, TokenGenerated):
             self._events.append(event)
         self.job.post(event)

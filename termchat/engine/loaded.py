@@ -17,6 +17,7 @@ from termchat.core.protocol import LoadProgressed, ModelInfo, NoticeRaised
 from termchat.core.version import VERSION
 from termchat.engine import native
 from termchat.engine.context import Context
+from termchat.engine.grammars.matcher import GrammarTokenizer
 from termchat.engine.projector import Projector
 from termchat.engine.prompting import PromptBuilder
 from termchat.engine.snapshots import SnapshotStore, SnapshotWriter
@@ -110,6 +111,13 @@ class LoadedModel:
         self.info = ModelInfo(
             spec.name, context.size, bool(self.projector), device, parallel=context.sequences
         )
+        self._tokenizers: dict[frozenset[int], GrammarTokenizer] = {}
+
+    def grammar_tokenizer(self, hidden: frozenset[int]) -> GrammarTokenizer:
+        """Built when first needed, since that takes up to a few seconds."""
+        if hidden not in self._tokenizers:
+            self._tokenizers[hidden] = GrammarTokenizer(self.vocabulary, hidden)
+        return self._tokenizers[hidden]
 
 
 def load(

@@ -19,15 +19,16 @@ class Preparation(Task):
         prompt, draft = command.prompt, command.prompt.messages[-1]
         super().__init__(job, prompt.owner, [])
         costs = tuple(model.prompts.cost(file, job.check) for file in draft.attachments)
+        tools = tuple(map(model.prompts.tool_cost, prompt.tools))
         try:
             built = model.prompts.build(prompt, command.sampling, job.check)
         except ContextOverflowError as error:
-            job.post(PromptAccepted(job.id, error.needed, len(prompt.messages) - 1, costs))
+            job.post(PromptAccepted(job.id, error.needed, len(prompt.messages) - 1, costs, tools))
         else:
-            job.post(PromptAccepted(job.id, cells(built.units), built.dropped, costs))
+            job.post(PromptAccepted(job.id, cells(built.units), built.dropped, costs, tools))
             longer = (*prompt.messages[:-1], draft.revised(text=draft.text + "x"))
             probe = model.prompts.build_from(
-                replace(prompt, messages=longer), built.dropped, command.sampling.constrained
+                replace(prompt, messages=longer), built.dropped, prompt.bound(command.sampling)
             )
             self.units = built.units[: common_prefix(built.units, probe.units)]
         self.ended = not self.units

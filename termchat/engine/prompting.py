@@ -3,10 +3,12 @@
 import functools
 import re
 import secrets
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import groupby, takewhile
+from typing import NamedTuple
 
 from termchat.core.errors import ContextOverflowError, TermchatError
 from termchat.core.message import Attachment, ImagePart, Message
@@ -14,7 +16,11 @@ from termchat.core.prompt import Prompt
 from termchat.core.protocol import PromptSize
 from termchat.core.sampling import Sampling
 from termchat.core.thinking import dialect_of
+from termchat.core.tools import ToolSpec
 from termchat.engine import window
+from termchat.engine.calls.dialects import PROMPTED
+from termchat.engine.calls.offer import ToolOffer
+from termchat.engine.calls.support import CallSupport, support_of
 from termchat.engine.projector import Projector
 from termchat.engine.shield import ControlTokenShield
 from termchat.engine.template import NoTemplate, Template, TemplateMessage
@@ -36,6 +42,17 @@ class TokenizedPrompt:
     """The reply starts inside a thinking block."""
     answering: bool = False
     """The reply carries on from text that is already there."""
+    gap: str = ""
+    """What a bound reply must write between its thinking and the rest."""
+    direct: str = ""
+    """What it must write before an answer in words."""
+    offer: ToolOffer | None = field(default=None, repr=False)
+
+
+class _Rendered(NamedTuple):
+    text: str
+    images: list[ImagePart]
+    offer: ToolOffer | None
 
 
 class PromptBuilder:
@@ -48,8 +65,10 @@ class PromptBuilder:
         self._template = template
         self._projector = projector
         self._context = context
-        self._shield = ControlTokenShield(vocabulary, template.source)
+        self._shield = ControlTokenShield(vocabulary, template.source + PROMPTED.markup)
         self._dialect = dialect_of(template.source)
+        self._thinks = self._dialect.opener in template.source or "thinking" in template.source
+        self._tool_costs: dict[ToolSpec, int] = {}
 
     def build(
         self, prompt: Prompt, sampling: Sampling, check: Callable[[], None]
@@ -57,7 +76,8 @@ class PromptBuilder:
         """The newest messages that fit, with room for the reply."""
         if not prompt.messages:
             raise TermchatError("setting", "The prompt is empty. Type a message, or attach a file.")
-        build = functools.cache(lambda start: self.build_from(prompt, start, sampling.constrained))
+        bound = prompt.bound(sampling)
+        build = functools.cache(lambda start: self.build_from(prompt, start, bound))
 
         def measure(start: int) -> int:
             check()
@@ -73,25 +93,25 @@ class PromptBuilder:
             return PromptSize(error.needed, len(prompt.messages) - 1)
         return PromptSize(cells(built.units), built.dropped)
 
-    def build_from(self, prompt: Prompt, start: int, constrained: bool = False) -> TokenizedPrompt:
-        messages, begun = prompt.seen_from(start), prompt.begun
-        images: list[ImagePart] = []
-        earlier = messages[:-1] if begun is messages[-1] else messages
-        entries = self._template_messages(prompt, earlier, images)
-        template = NoTemplate() if prompt.raw else self._template
-        # A grammar binds every token, so it leaves no room for thinking.
-        think = False if constrained else prompt.think
-        text = template.render(entries, think, (prompt.date or datetime.now()).astimezone())
-        plain = isinstance(template, NoTemplate)
-        thinking = not begun.text and (bool(begun.thinking) or self._dialect.is_open(text))
+    def build_from(self, prompt: Prompt, start: int, bound: bool = False) -> TokenizedPrompt:
+        """A `bound` reply thinks only if that is asked for, and then begins inside the block."""
+        begun, dialect = prompt.begun, self._dialect
+        if bound and not prompt.think:
+            prompt = replace(prompt, think=False)
+        text, images, offer = self._rendered(prompt, start)
+        plain = prompt.raw or isinstance(self._template, NoTemplate)
+        thinking = not begun.text and (bool(begun.thinking) or dialect.is_open(text))
         if begun.text or begun.thinking:
             thought, answer = map(self._shield.protect, (begun.thinking, begun.text))
-            text += answer if plain else self._dialect.resume(text, thought, answer)
-        elif constrained:
-            text += self._dialect.close() if thinking else self._dialect.direct
-            thinking = False
-        answering = plain or bool(begun.text)
-        return TokenizedPrompt(self._units(text, images), start, thinking and not plain, answering)
+            text += answer if plain else dialect.resume(text, thought, answer)
+        elif bound and prompt.think and self._thinks and not (plain or thinking):
+            text, thinking = text + dialect.opener + dialect.padding[0], True
+        elif bound and thinking and not prompt.think:
+            text, thinking = text + dialect.close().removesuffix(dialect.direct), False
+        thinking, answering = thinking and not plain, plain or bool(begun.text)
+        gap, direct = dialect.gap * (bound and thinking), dialect.direct * (not answering)
+        units = self._units(text, images)
+        return TokenizedPrompt(units, start, thinking, answering, gap, direct, offer)
 
     def cost(self, file: Attachment, check: Callable[[], None]) -> int:
         """The tokens that a file adds to a message."""
@@ -99,6 +119,17 @@ class PromptBuilder:
             self._count(part, check) if isinstance(part, str) else cells(self._image_units(part))
             for part in self._lay_out(Message(parts=(file,)))
         )
+
+    def tool_cost(self, tool: ToolSpec) -> int:
+        """The tokens that a tool adds to a prompt that has others."""
+        if tool not in self._tool_costs:
+            question, other = (Message.of("user", "?"),), ToolSpec("other")
+            sizes = [
+                len(self.build_from(Prompt(question, tools=tools), 0).units)
+                for tools in ((other, tool), (other,))
+            ]
+            self._tool_costs[tool] = sizes[0] - sizes[1]
+        return self._tool_costs[tool]
 
     def show(self, units: Sequence[Unit]) -> str:
         return b"".join(
@@ -112,6 +143,7 @@ class PromptBuilder:
         """The tokens in text that cannot fit, counted without the template's work. Otherwise 0."""
         parts = (part for message in prompt.seen_from(start) for part in self._lay_out(message))
         texts = [prompt.system, prompt.begun.thinking, *(p for p in parts if isinstance(p, str))]
+        texts += [tool.description for tool in prompt.tools]
         if sum(map(len, texts)) <= self._context * _USUAL_MOST_CHARACTERS_PER_TOKEN:
             return 0
         size = self._count("".join(texts), check, raw=prompt.raw)
@@ -124,9 +156,24 @@ class PromptBuilder:
 
         return count_tokens(text, tokenize)
 
-    def _template_messages(
-        self, prompt: Prompt, messages: Sequence[Message], images: list[ImagePart]
-    ) -> list[TemplateMessage]:
+    @functools.cached_property
+    def _support(self) -> CallSupport:
+        return support_of(self._template, self._shield.covers)
+
+    def _rendered(self, prompt: Prompt, start: int) -> _Rendered:
+        messages = prompt.seen_from(start)
+        earlier = messages[:-1] if prompt.begun is messages[-1] else messages
+        if not prompt.raw and (prompt.tools or any(message.tool_calls for message in earlier)):
+            # Templates trip over schemas and orders of messages that their authors did not expect.
+            with suppress(TermchatError):
+                return self._render(prompt, earlier, self._support)
+        return self._render(prompt, earlier, CallSupport())
+
+    def _render(
+        self, prompt: Prompt, messages: Sequence[Message], support: CallSupport
+    ) -> _Rendered:
+        images: list[ImagePart] = []
+
         def content(message: Message) -> str:
             text = ""
             for part in self._lay_out(message):
@@ -137,12 +184,15 @@ class PromptBuilder:
                     text += part if prompt.raw else self._shield.protect(part)
             return text
 
-        system = self._shield.protect(prompt.system)
+        offer = ToolOffer(prompt.tools, support, self._shield)
+        rules = (self._shield.protect(prompt.system), offer.instructions)
+        system = "\n\n".join(filter(None, rules))
         entries = [TemplateMessage("system", system)] if system else []
-        # Many templates demand alternating roles, and none minds them.
-        for role, run in groupby(messages, key=lambda message: message.role):
-            entries.append(TemplateMessage(role, "\n\n".join(map(content, run))))
-        return entries
+        entries += _alternating(offer.messages(messages, content))
+        template = NoTemplate() if prompt.raw else self._template
+        date = (prompt.date or datetime.now()).astimezone()
+        text = template.render(entries, prompt.think, date, offer.definitions)
+        return _Rendered(text, images, offer if prompt.tools else None)
 
     def _units(self, text: str, images: list[ImagePart]) -> list[Unit]:
         units: list[Unit] = []
@@ -161,3 +211,10 @@ class PromptBuilder:
     def _image_units(self, image: ImagePart) -> Sequence[Unit]:
         assert self._projector, "without one, images are laid out by name"
         return self._projector.layout(image)
+
+
+def _alternating(messages: Iterable[TemplateMessage]) -> Iterator[TemplateMessage]:
+    """Many templates demand alternating roles, and none minds them. Results stay apart."""
+    for _, run in groupby(messages, key=lambda message: (message.role, message.answers)):
+        *earlier, last = run
+        yield last._replace(content="\n\n".join(each.content for each in (*earlier, last)))

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from termchat.core.errors import TermchatError
 from termchat.core.sampling import Sampling
 from termchat.engine.candidates import TokenCandidates
 from termchat.engine.chain import SamplerStage, stages
-from termchat.engine.grammar import Grammar
+from termchat.engine.constraint import ReplyConstraint
+from termchat.engine.grammars.matcher import dead_end
 from termchat.engine.logits import Logits
 from termchat.engine.native import llama
 from termchat.engine.vocabulary import Vocabulary
@@ -21,16 +21,14 @@ _DRY_BREAKERS = (b"\n", b":", b'"', b"*")
 class Sampler:
     def __init__(self, vocabulary: Vocabulary, context: int, sampling: Sampling, seed: int) -> None:
         self._vocabulary, self._context, self._seed = vocabulary, context, seed
-        self._grammar = Grammar(vocabulary, sampling) if sampling.constrained else None
         self._candidates = TokenCandidates(vocabulary.size)
+        self._suppressed = np.array(vocabulary.suppressed, np.intp)
         self._history: list[int] = []
         self._stages: dict[SamplerStage, Any] = {}
         self.tune(sampling)
 
     def close(self) -> None:
         self._keep_only({})
-        if self._grammar:
-            self._grammar.close()
 
     def tune(self, sampling: Sampling) -> None:
         """Stages whose settings are unchanged keep their state, random numbers included."""
@@ -38,8 +36,7 @@ class Sampler:
         self._keep_only({stage: self._stages.get(stage) or self._create(stage) for stage in wanted})
         first = next(iter(self._stages))
         self._needed = first.arguments[0] if first.name == "top_k" else int(first.name == "greedy")
-        # A finished grammar allows nothing but an ending.
-        endings = self._vocabulary.endings if sampling.ignore_eos and not self._grammar else ()
+        endings = self._vocabulary.endings if sampling.ignore_eos else ()
         self._banned = np.array([*self._vocabulary.suppressed, *endings], np.intp)
 
     def remember(self, tokens: list[int]) -> None:
@@ -48,31 +45,29 @@ class Sampler:
         for stage, handle in self._stages.items():
             _show(stage, handle, tokens)
 
-    def sample(self, logits: Logits) -> int:
+    def sample(self, logits: Logits, constraint: ReplyConstraint | None) -> int:
+        # A grammar says for itself where the reply may end.
+        banned = self._suppressed if constraint and constraint.holding else self._banned
         # Banned in place and put back: the caller reports the model's own probabilities.
-        banned, logits[self._banned] = logits[self._banned], -np.inf
+        saved, logits[banned] = logits[banned], -np.inf
         self._candidates.fill(logits, self._needed)
         token = self._draw()
-        if self._grammar:
-            token = self._constrain(self._grammar, token, logits)
-        logits[self._banned] = banned
-        self.remember([token])
-        return token
-
-    def _constrain(self, grammar: Grammar, token: int, logits: Logits) -> int:
-        def allowed() -> bool:
-            self._candidates.fill_with(token)
-            return grammar.narrow(self._candidates)
-
         # Checking one token is far cheaper than checking the vocabulary, and mostly enough.
-        if not allowed():
-            self._candidates.fill(logits)
-            if grammar.narrow(self._candidates):
-                token = self._draw()
-            if not allowed():
-                raise TermchatError("setting", "No token of this model fits the grammar here.")
-        grammar.accept(token)
+        if constraint and not constraint.allows(token):
+            token = self._draw_again(logits, constraint)
+        logits[banned] = saved
         return token
+
+    def _draw_again(self, logits: Logits, constraint: ReplyConstraint) -> int:
+        mask = constraint.mask()
+        left = logits.copy() if mask is None else np.where(mask, logits, np.float32(-np.inf))
+        while np.isfinite(left).any():
+            self._candidates.fill(left)
+            self._candidates.drop_impossible()
+            if constraint.allows(token := self._draw()):
+                return token
+            left[token] = -np.inf
+        raise dead_end()
 
     def _draw(self) -> int:
         for stage, handle in self._stages.items():

@@ -58,6 +58,11 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         self.globals["raise_exception"] = _refuse
         self.filters.update(tojson=_to_json, _timed=self._timed, _sized=_sized)
 
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        """Kimi's templates keep a list of call ids. Every list here is made for one rendering."""
+        listed = isinstance(obj, list) and attr in ("append", "pop")
+        return listed or super().is_safe_attribute(obj, attr, value)
+
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         self._check_time()
         return _sized(super().call(context, function, *args, **kwargs))

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from termchat.core.protocol import PromptProgressed
 from termchat.engine import batching
@@ -136,7 +136,9 @@ class Scheduler:
         missing, job, at = slot.missing, slot.task.job, len(slot.sequence.units)
         done = max(0, slot.sequence.cells - slot.cached)
         tile, fraction = missing[0], done / (done + cells(missing))
-        job.post(PromptProgressed(job.id, "image" if isinstance(tile, Tile) else "text", fraction))
+        if slot.reading:  # otherwise these are tokens that a grammar has forced
+            stage: Literal["image", "text"] = "image" if isinstance(tile, Tile) else "text"
+            job.post(PromptProgressed(job.id, stage, fraction))
         if isinstance(tile, Tile):
             self._read_tile(slot, tile)
             return []

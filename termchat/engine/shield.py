@@ -30,6 +30,10 @@ class ControlTokenShield:
         initials = sorted({re.escape(text[0]) for text in self._spellings})
         self._initials = re.compile("|".join(initials) or "(?!)")
 
+    def covers(self, text: str) -> bool:
+        """Whether `text` is one special token, which foreign text therefore cannot hold."""
+        return text in self._spellings
+
     def protect(self, text: str) -> str:
         def seamed(match: re.Match[str]) -> str:
             at = match.start()
@@ -42,13 +46,5 @@ class ControlTokenShield:
         first, *rest = text.split(_SEAM)
         tokens = self._vocabulary.tokenize(first)
         for part in rest:
-            tokens += self._tokenize_inside(part)
+            tokens += self._vocabulary.tokenize_inside(part)
         return tokens
-
-    def _tokenize_inside(self, text: str) -> list[int]:
-        """Tokenize without the space that SentencePiece puts at the start of a text."""
-        lead = self._vocabulary.tokenize("\n")
-        tokens = self._vocabulary.tokenize("\n" + text)
-        return (
-            tokens[len(lead) :] if tokens[: len(lead)] == lead else self._vocabulary.tokenize(text)
-        )

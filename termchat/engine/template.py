@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from rapidfuzz import fuzz
 
@@ -20,9 +20,23 @@ _LEAST_LIKENESS = 80
 _NUL_STAND_IN = "\ufdd1\ufdd1"
 
 
+Definitions = Sequence[dict[str, Any]]
+"""Tools, as OpenAI's API writes them."""
+
+
+class TemplateCall(NamedTuple):
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+
 class TemplateMessage(NamedTuple):
     role: str
     content: str
+    thinking: str = ""
+    """What led to its calls. Templates keep that until the next question."""
+    calls: tuple[TemplateCall, ...] = ()
+    answers: TemplateCall | None = None
 
 
 class Template(Protocol):
@@ -30,7 +44,11 @@ class Template(Protocol):
     """Text in which the template's markers can be looked for."""
 
     def render(
-        self, messages: Sequence[TemplateMessage], think: bool | None, date: datetime
+        self,
+        messages: Sequence[TemplateMessage],
+        think: bool | None,
+        date: datetime,
+        tools: Definitions = (),
     ) -> str:
         """The messages, and then whatever opens the assistant's reply."""
 
@@ -41,7 +59,11 @@ class NoTemplate:
     source = ""
 
     def render(
-        self, messages: Sequence[TemplateMessage], think: bool | None, date: datetime
+        self,
+        messages: Sequence[TemplateMessage],
+        think: bool | None,
+        date: datetime,
+        tools: Definitions = (),
     ) -> str:
         return "".join(m.content + ("\n\n" if m.role == "system" else "") for m in messages)
 
@@ -56,11 +78,15 @@ class BuiltInTemplate:
         )
 
     def render(
-        self, messages: Sequence[TemplateMessage], think: bool | None, date: datetime
+        self,
+        messages: Sequence[TemplateMessage],
+        think: bool | None,
+        date: datetime,
+        tools: Definitions = (),
     ) -> str:
         encoded = [
-            (role.encode(), content.replace("\0", _NUL_STAND_IN).encode(errors="replace"))
-            for role, content in messages
+            (m.role.encode(), m.content.replace("\0", _NUL_STAND_IN).encode(errors="replace"))
+            for m in messages
         ]
         chat = (llama.llama_chat_message * len(encoded))(*encoded)
         size = llama.llama_chat_apply_template(self._name, chat, len(chat), True, None, 0)
@@ -89,7 +115,11 @@ class JinjaTemplate:
         self._may_open = self._shows([TemplateMessage("assistant", "[greeting]"), question])
 
     def render(
-        self, messages: Sequence[TemplateMessage], think: bool | None, date: datetime
+        self,
+        messages: Sequence[TemplateMessage],
+        think: bool | None,
+        date: datetime,
+        tools: Definitions = (),
     ) -> str:
         system = [m for m in messages if m.role == "system"]
         turns = [m for m in messages if m.role != "system"]
@@ -98,7 +128,7 @@ class JinjaTemplate:
             turns.insert(0, TemplateMessage("user", ""))
         if folded:
             turns[0] = TemplateMessage("user", f"{system.pop().content}\n\n{turns[0].content}")
-        return self._render(system + turns, think, date)
+        return self._render(system + turns, think, date, tools)
 
     def _shows(self, messages: list[TemplateMessage]) -> bool:
         try:
@@ -108,23 +138,40 @@ class JinjaTemplate:
         return all(message.content in text for message in messages)
 
     def _render(
-        self, messages: Sequence[TemplateMessage], think: bool | None, date: datetime
+        self,
+        messages: Sequence[TemplateMessage],
+        think: bool | None,
+        date: datetime,
+        tools: Definitions = (),
     ) -> str:
-        entries = [
-            {"role": role, "content": [{"type": "text", "text": text}] if self._typed else text}
-            for role, text in messages
-        ]
         switch = {} if think is None else {"enable_thinking": think, "thinking": think}
         try:
             return self._template.render(
-                messages=entries,
+                messages=list(map(self._entry, messages)),
                 add_generation_prompt=True,
                 strftime_now=date.strftime,
                 **self._tokens,
                 **switch,
+                **({"tools": tools} if tools else {}),
             )
         except Exception as error:  # a template is a program, and may fail in any way
             raise _template_error(error) from error
+
+    def _entry(self, message: TemplateMessage) -> dict[str, Any]:
+        text = message.content
+        content = [{"type": "text", "text": text}] if self._typed else text
+        entry: dict[str, Any] = {"role": message.role, "content": content}
+        if message.calls:
+            entry["tool_calls"] = [
+                {"id": id_, "type": "function", "function": {"name": name, "arguments": arguments}}
+                for id_, name, arguments in message.calls
+            ]
+        if message.thinking:  # gpt-oss has its own key for it, which it refuses beside words
+            keys = ["reasoning_content"] if text else ["reasoning_content", "thinking"]
+            entry |= dict.fromkeys(keys, message.thinking)
+        if message.answers:
+            entry |= {"tool_call_id": message.answers.id, "name": message.answers.name}
+        return entry
 
 
 def built_in_names() -> list[str]:

@@ -62,6 +62,17 @@ class Vocabulary:
             problem = f"{field} has the token {unknown[0]}, which this model lacks."
             raise TermchatError("setting", f"{problem} Its tokens are 0 to {self.size - 1}.")
 
+    def tokenize_inside(self, text: str) -> list[int]:
+        """Tokenize without the space that SentencePiece puts at the start of a text."""
+        for start in ("\n", "\x01"):  # the first may merge with white space
+            lead, tokens = self.tokenize(start), self.tokenize(start + text)
+            if tokens[: len(lead)] == lead:
+                return tokens[len(lead) :]
+        return self.tokenize(text)
+
+    def every_piece(self) -> list[bytes]:
+        return list(map(self._read_piece, range(self.size)))
+
     def piece(self, token: int) -> bytes:
         """A token's bytes, whatever their length. Empty for an id outside the vocabulary."""
         if token not in self._pieces:

@@ -1,6 +1,7 @@
 import pytest
 
 from termchat.engine.context import Context
+from termchat.engine.sampler import Sampler
 from termchat.system.cache import Cache
 from tests.support.driver import Driver
 from tests.support.tiny import tiny_model
@@ -44,3 +45,29 @@ def smol(text_model):
     with Driver() as driver:
         driver.load(text_model.path, ctx=1024)
         yield driver
+
+
+@pytest.fixture
+def wants(monkeypatch):
+    """Has the model much prefer to write a text, or some pieces of text, and then to end."""
+    sample = Sampler.sample
+
+    def steer(text):
+        def steered(self, logits, constraint):
+            vocabulary = self._vocabulary
+            pieces = [text] if isinstance(text, str) else text
+            wanted = [token for piece in pieces for token in vocabulary.tokenize(piece)]
+            left = wanted[written[self] :]
+            logits[left[0] if left else vocabulary.eos] += 100
+            return sample(self, logits, constraint)
+
+        monkeypatch.setattr(Sampler, "sample", steered)
+
+    written, remember = {}, Sampler.remember
+
+    def count(self, tokens):
+        written[self] = written[self] + len(tokens) if self in written else 0  # first, the prompt
+        remember(self, tokens)
+
+    monkeypatch.setattr(Sampler, "remember", count)
+    return steer

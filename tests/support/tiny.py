@@ -62,7 +62,14 @@ class _Builder:
 
 
 def tiny_model(
-    path, kind="llama", *, template=TEMPLATE, seed=0, says=string.ascii_lowercase, pooling=0
+    path,
+    kind="llama",
+    *,
+    template=TEMPLATE,
+    seed=0,
+    says=string.ascii_lowercase,
+    pooling=0,
+    special=(),
 ):
     """A model that samples only the tokens in `says`, unless that is None.
 
@@ -70,8 +77,8 @@ def tiny_model(
     """
     b = _Builder(path, kind, seed)
     tokens = [_spelling(bytes([byte])) for byte in range(256)] + ["AB", LONG_TOKEN]
-    types = [1] * len(tokens) + [3] * len(CONTROL) + [4, 4]
-    tokens += [*CONTROL, "<think>", "</think>"]
+    types = [1] * len(tokens) + [3] * len(CONTROL) + [4] * (2 + len(special))
+    tokens += [*CONTROL, "<think>", "</think>", *special]
     b.keys("tokenizer.ggml", model="gpt2", pre="gpt-2", tokens=tokens, token_type=types)
     b.keys("tokenizer.ggml", merges=["A B"], add_bos_token=True)
     b.keys(

@@ -1,0 +1,1 @@
+"""Holds text to a JSON schema or a grammar, with llguidance."""

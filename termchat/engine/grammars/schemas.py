@@ -1,0 +1,189 @@
+"""Prepares a JSON schema for llguidance."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from termchat.core.errors import TermchatError
+from termchat.core.text import one_line, valid_unicode
+
+Schema = dict[str, Any]
+SPACING = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+"""Fixed, so that all between two values is forced, and no reply can run on in white space."""
+
+_ONE = {"items", "additionalItems", "additionalProperties", "contains", "not", "propertyNames"}
+_ONE |= {"if", "then", "else", "unevaluatedItems", "unevaluatedProperties"}
+_LISTS = {"allOf", "anyOf", "oneOf", "prefixItems", "items"}
+_MAPS = {"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"}
+_COMBINING = ("properties", "$ref", "allOf", "anyOf", "oneOf")
+_OUTLINE = ("type", "properties", "required", "items", "enum")
+_FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
+_FORMATS_HELD = (*_FORMATS, "uri")
+_DEEPEST = 60
+_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array"}
+
+
+def read_schema(text: str, what: str = "The JSON schema") -> Schema:
+    try:
+        schema = json.loads(text, parse_constant=int)  # which refuses NaN
+        schema = json.loads(valid_unicode(json.dumps(schema, ensure_ascii=False, allow_nan=False)))
+    except (ValueError, RecursionError) as error:
+        problem = f"{what} is not valid JSON: {one_line(str(error))}."
+        raise TermchatError("setting", problem) from error
+    if not isinstance(schema, dict):
+        raise TermchatError("setting", f'{what} must be an object, such as {{"type": "object"}}.')
+    level: list[Any] = [schema]
+    for _ in range(_DEEPEST * 2):
+        level = [inner for outer in level for inner in _members(outer)]
+    if level:
+        raise TermchatError("setting", f"{what} is nested more than {_DEEPEST} deep. Flatten it.")
+    return schema
+
+
+def rewritten(schema: Any, change: Callable[[Schema], Schema]) -> Any:
+    """With `change` applied to each schema in it, the innermost first, and to no other value."""
+    if not isinstance(schema, dict):
+        return schema
+    result = dict(schema)
+    for key, value in schema.items():
+        if key in _LISTS and isinstance(value, list):
+            result[key] = [rewritten(each, change) for each in value]
+        elif key in _MAPS and isinstance(value, dict):
+            result[key] = {name: rewritten(each, change) for name, each in value.items()}
+        elif key in _ONE:
+            result[key] = rewritten(value, change)
+    return change(result)
+
+
+def subschemas(schema: Schema) -> list[Schema]:
+    found: list[Schema] = []
+
+    def note(each: Schema) -> Schema:
+        found.append(each)
+        return each
+
+    rewritten(schema, note)
+    return found
+
+
+def json_rule(schema: Schema, **options: bool) -> str:
+    """The body of a Lark rule for the JSON that `schema` describes."""
+    plain = rewritten(schema, _without_annotations) | {"x-guidance": SPACING | options}
+    return "%json " + json.dumps(plain, ensure_ascii=False)
+
+
+def closed(schema: Schema) -> Schema:
+    """An object that lists its properties gets no others, unless the schema mentions them.
+
+    Where schemas are combined, closing one would shut out the properties of the others.
+    """
+    for each in subschemas(schema):
+        combined = each.get("allOf")
+        several = isinstance(combined, list) and len(combined) > 1
+        if several or sum(key in each for key in _COMBINING) > 1:
+            return schema
+    result: Schema = rewritten(schema, _closed_object)
+    return result
+
+
+def outline(schema: Schema) -> Schema:
+    """Only its names and types."""
+    result: Schema = rewritten(schema, lambda each: {k: each[k] for k in _OUTLINE if k in each})
+    return result
+
+
+def check_counts(schema: Schema) -> None:
+    """llguidance would count one name that is written twice as two properties."""
+    for each in subschemas(schema):
+        least, required = each.get("minProperties"), each.get("required")
+        named = len(set(map(str, required))) if isinstance(required, list) else 0
+        if isinstance(least, int | float) and least > named + 1:
+            raise refusal("minProperties cannot be enforced beyond the required ones and one more")
+
+
+def refusal(problem: str) -> TermchatError:
+    return TermchatError(
+        "setting", f"The JSON schema cannot be used: {problem.rstrip('.')}. Change or remove that."
+    )
+
+
+def explained(error: str) -> str:
+    """llguidance's complaint about a schema, by the keyword at fault."""
+    error = re.sub(r"^at \d+\(\d+\): failed to compile JSON schema: ", "", error)
+    error = re.split(r"\n +\d+ \| ", error)[0]
+    if keys := re.match(r"Unimplemented keys: \[(.*)\]", error):
+        return f"{one_line(keys[1].replace(chr(34), ''))} cannot be enforced"
+    if "oneOf" in error:
+        return "oneOf cannot be enforced where its choices may overlap, though anyOf can"
+    if "not present in a registry" in error:
+        return "a $ref points outside the schema, and nothing is ever fetched"
+    if "(?s:.{" in error:
+        return "minLength or maxLength is too large"
+    if cause := re.search(r"regex parse error:.*\nerror: ([^\n]*)", error, re.DOTALL):
+        return f"a pattern cannot be enforced ({one_line(cause[1])})"
+    return one_line(error)
+
+
+def variants(schema: Any, root: Schema) -> list[Schema]:
+    """The simple schemas that a value may follow: each has one `type`, or none for any value."""
+    return list(_variants(schema, root, set())) or [{}]
+
+
+def type_of(value: object) -> str:
+    return "null" if value is None else _TYPES.get(type(value), "object")
+
+
+def _variants(schema: Any, root: Schema, seen: set[int]) -> Iterator[Schema]:
+    if not isinstance(schema, dict):
+        yield {}
+        return
+    if id(schema) in seen or len(seen) > _DEEPEST * 4:
+        return
+    seen.add(id(schema))
+    choices = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf")
+    values = [schema["const"]] if "const" in schema else schema.get("enum")
+    kinds = schema.get("type") or ("object" if "properties" in schema else None)
+    if isinstance(values, list):
+        for kind in dict.fromkeys(map(type_of, values)):
+            yield {"type": kind, "enum": [value for value in values if type_of(value) == kind]}
+    elif isinstance(schema.get("$ref"), str):
+        yield from _variants(_referred(schema["$ref"], root), root, seen)
+    elif isinstance(choices, list) and not kinds:
+        for choice in choices[:1] if "allOf" in schema else choices:
+            yield from _variants(choice, root, seen)
+    else:
+        for named in kinds if isinstance(kinds, list) else [kinds]:
+            yield schema | {"type": named} if isinstance(named, str) else {}
+
+
+def _referred(reference: str, root: Schema) -> Any:
+    target: Any = root if reference.startswith("#") else None
+    for step in unquote(reference).split("/")[1:]:
+        key = step.replace("~1", "/").replace("~0", "~")
+        target = target.get(key) if isinstance(target, dict) else None
+    return target
+
+
+def _members(value: object) -> list[Any]:
+    if isinstance(value, dict):
+        return list(value.values())
+    return value if isinstance(value, list) else []
+
+
+def _without_annotations(schema: Schema) -> Schema:
+    """Drop what binds nothing, where llguidance would refuse it."""
+    idle = {"format"} if schema.get("format") not in _FORMATS_HELD else set()
+    idle |= set() if schema.get("uniqueItems") else {"uniqueItems"}
+    return {key: value for key, value in schema.items() if key not in idle}
+
+
+def _closed_object(schema: Schema) -> Schema:
+    listed, required = schema.get("properties"), schema.get("required", [])
+    if not (listed and isinstance(listed, dict) and isinstance(required, list)):
+        return schema
+    open_by = {"additionalProperties", "patternProperties", "minProperties"} & schema.keys()
+    if open_by or not all(str(name) in listed for name in required):
+        return schema
+    return schema | {"additionalProperties": False}
