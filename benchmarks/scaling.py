@@ -17,7 +17,7 @@ from termchat.ui.markdown.renderer import Renderer
 from termchat.ui.markdown.rows import Column
 from tests.support.samples import disc, encoded
 
-_IN_PROPORTION = "<= 13"
+IN_PROPORTION = "<= 13"
 
 
 def scaling() -> Iterator[Result]:
@@ -29,13 +29,13 @@ def scaling() -> Iterator[Result]:
     for (work, subject), (write, read) in cases.items():
         with tempfile.TemporaryDirectory() as folder:
             paths = [write(Path(folder, f"{times}.file"), times) for times in (10, 1)]
-            large, usual = alternate(3, *(isolated(_cost, partial(read, path)) for path in paths))
+            large, usual = alternate(3, *(isolated(cost, partial(read, path)) for path in paths))
         for index, unit in enumerate(("s", "MB")):
             figures = column(large, index), "a tenth of that", column(usual, index)
-            yield Result(work, subject, *figures, unit, _IN_PROPORTION)
+            yield Result(work, subject, *figures, unit, IN_PROPORTION)
     large, usual = alternate(5, *(isolated(_stream_table, rows) for rows in (1000, 100)))
     yield Result(
-        "Stream a table", "1,000 rows", large, "a tenth of that", usual, "s", _IN_PROPORTION
+        "Stream a table", "1,000 rows", large, "a tenth of that", usual, "s", IN_PROPORTION
     )
 
 
@@ -53,7 +53,7 @@ def _stream_table(rows: int) -> float:
     return time.process_time() - started
 
 
-def _cost(work: Callable[[], object]) -> tuple[float, float]:
+def cost(work: Callable[[], object]) -> tuple[float, float]:
     """Seconds, and the growth of the process's peak memory. Linux only."""
 
     def peak() -> float:

@@ -10,6 +10,7 @@ from termchat.core.answer import Answer
 from termchat.core.passages import ReadChoice, parse_read
 from termchat.core.sampling import SAMPLING
 from termchat.runtime import questions
+from termchat.runtime.attachments import left_out
 from termchat.runtime.events import ReplyGrew, TurnEvent
 from termchat.runtime.recorder import TurnRequest
 from termchat.runtime.session import Session
@@ -21,6 +22,7 @@ class Reply:
     def __init__(self, session: Session, request: TurnRequest, owner: object) -> None:
         self._saver, self._owner = session.saver, owner
         self._pieces: deque[str] = deque()
+        self._files = request.question.attachments if request.question else ()
         self._turn = session.start(request, self._on_event)
 
     def __iter__(self) -> Iterator[str]:
@@ -38,7 +40,7 @@ class Reply:
         answer = questions.answer_of(self._turn, self._saver.path, self._saver.problem)
         if answer.error:
             raise answer.error
-        return answer
+        return replace(answer, left_out=left_out(self._files, self._saver))
 
     def stop(self) -> None:
         """End the reply. What has been written of it is kept."""

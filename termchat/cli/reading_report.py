@@ -35,12 +35,18 @@ class ReadingReport(ExitStack):
                         click.echo(f"  [{number}] {passage.label}", err=True)
 
     def progress(self, work: events.WorkProgress) -> None:
+        if work.stage == "notes" or sys.stderr.isatty():  # the rest is too brief for a log
+            figures = one_line(", ".join(filter(None, (work.label, work.wait))))
+            self._show(_STAGES[work.stage], work.fraction, figures)
+
+    def attaching(self, name: str, share: float) -> None:
+        if sys.stderr.isatty():
+            self._show("Attaching", share, one_line(name))
+
+    def _show(self, stage: str, fraction: float, figures: str) -> None:
         from termchat.cli.progress import ProgressPrinter
 
-        if work.stage == "index" and not sys.stderr.isatty():  # too brief for a log
-            return
         if not self._bar:
             self._bar = self.enter_context(ProgressPrinter(sys.stderr))
             self.callback(setattr, self, "_bar", None)
-        figures = one_line(", ".join(filter(None, (work.label, work.wait))))
-        self._bar.show(_STAGES[work.stage], work.fraction, figures, f"termchat: {figures}")
+        self._bar.show(stage, fraction, figures, f"termchat: {figures}")

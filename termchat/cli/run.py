@@ -19,6 +19,7 @@ from termchat.core.message import Attachment, DocumentPart, Message
 from termchat.core.passages import ReadChoice
 from termchat.core.text import counted, printable
 from termchat.runtime import questions
+from termchat.runtime.attachments import left_out, left_out_note
 from termchat.runtime.events import ModelEvent, Noticed, ReplyGrew, SessionEvent, TurnEvent
 from termchat.runtime.overflow import enlarging_hint
 from termchat.runtime.recorder import TurnRequest
@@ -63,7 +64,12 @@ def run(prompt: str, save: bool, as_json: bool, show_prompt: bool, **params: Any
             model.load()
             text, rest = _with_piped(session, prompt, piped, read)
             files = [*params["attach"], *rest]
-            question = questions.compose(session, text, files, read, keep=not show_prompt)
+            with printer.reading as report:
+                question = questions.compose(
+                    session, text, files, read, keep=not show_prompt, on_progress=report.attaching
+                )
+            if note := left_out_note(question.attachments, session.saver):
+                _say(note)
             if show_prompt:
                 with printer.reading:
                     rendered = questions.render(session, question, printer.reading.progress)
@@ -93,7 +99,8 @@ def _ask(runtime: Runtime, session: Session, question: Message, printer: "_Print
         turn.observers.clear()
         questions.interrupt(turn)
         session.saver.flush()
-    return questions.answer_of(turn, session.saver.path, session.saver.problem)
+    answer = questions.answer_of(turn, session.saver.path, session.saver.problem)
+    return replace(answer, left_out=left_out(question.attachments, session.saver))
 
 
 def _piped() -> Sequence[Attachment]:
@@ -178,6 +185,8 @@ def _as_json(answer: Answer) -> dict[str, Any]:
     ]
     if not answer.probs:
         del fields["probs"]
+    if not answer.left_out:
+        del fields["left_out"]
     return fields
 
 

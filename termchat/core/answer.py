@@ -27,3 +27,5 @@ class Answer:
     probs: tuple[TokenProbability, ...] = ()
     sources: list[Passage] = field(default_factory=list, hash=False)
     """The passages, or the notes on parts, that it was given. A whole document adds none."""
+    left_out: dict[str, str] = field(default_factory=dict, hash=False)
+    """Why files of the question's folders were not attached, by path."""

@@ -3,6 +3,7 @@
 import re
 from typing import Literal
 
+WEB_PAGE_SUFFIXES = (".html", ".htm", ".xhtml")
 IMAGE_NAME = re.compile(r"(?i)\.(?:\{.*)?(?:jpe?g|png|webp|gif|bmp|tiff?|hei[cf]|avif)\}?$")
 _IMAGE = re.compile(
     rb"(?s)\xff\xd8\xff|\x89PNG|GIF8[79]a.{0,8}[\x00-\x08\x80-\xff]|RIFF.{4}WEBP|BM.{13}\0\0\0"
@@ -28,7 +29,7 @@ def packed_kind(data: bytes) -> Literal["pdf", "office"] | None:
 
 
 def is_web_page(text: str, name: str) -> bool:
-    named = name.lower().endswith((".html", ".htm", ".xhtml"))
+    named = name.lower().endswith(WEB_PAGE_SUFFIXES)
     return _HTML.match(text) is not None or (named and "</" in text)
 
 

@@ -1,12 +1,16 @@
 """Turns a user's file or folder into parts of a message."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from termchat.core.message import Attachment, DocumentPart
-from termchat.core.text import counted, one_line, valid_unicode
+from termchat.core.text import valid_unicode
+from termchat.runtime.saver import SessionSaver
 from termchat.store.attachments import store_attachment
+
+_REPORT_EVERY_S = 0.1
 
 
 def attach(
@@ -19,28 +23,44 @@ def attach(
 ) -> list[Attachment]:
     """Check a file, and copy it into a sessions folder if given. A scan becomes its pages.
 
-    `beside` are the message's other files. `on_progress` may raise `StoppedError`.
+    `beside` are the message's other files. `on_progress` hears of work that takes long enough
+    to show, and may raise `StoppedError`.
     """
     from termchat.media.intake import take
     from termchat.media.references import take_named
 
+    reported = time.monotonic()
+
+    def report(share: float) -> None:
+        nonlocal reported
+        if time.monotonic() - reported >= _REPORT_EVERY_S:
+            reported = time.monotonic()
+            on_progress(share)
+
     if isinstance(source, Path):
-        files = take_named(source, vision=vision, on_progress=on_progress)
+        files = take_named(source, vision=vision, on_progress=report)
     else:
-        files = take(source.source, source.name, vision=vision, on_progress=on_progress)
+        files = take(source.source, source.name, vision=vision, on_progress=report)
     kept = [store_attachment(folder, file) if folder else file for file in files]
     return [_told_apart(f, source, beside) for f in kept] if isinstance(source, Path) else kept
 
 
-def left_out_note(document: DocumentPart) -> str:
-    """What a folder holds and what it does not. Empty if nothing was left out."""
-    from termchat.media.folders import tally
+def left_out(files: Iterable[Attachment], saver: SessionSaver) -> dict[str, str]:
+    """Why files of the folders among these are not in them, by path."""
     from termchat.media.sections import left_out_of
 
-    if not document.left_out:
-        return ""
-    holds = f"{one_line(document.name)} holds {counted(document.files, 'file')}."
-    return f"{holds} Left out: {tally(left_out_of(document))}."
+    folders = (saver.locate(f) or f for f in files if isinstance(f, DocumentPart) and f.left_out)
+    lists = (
+        left_out_of(each) for each in folders if isinstance(each, DocumentPart) and each.source
+    )
+    return {path: reason for each in lists for path, reason in each.items()}
+
+
+def left_out_note(files: Iterable[Attachment], saver: SessionSaver) -> str:
+    """The same in a sentence, with a few examples of each reason. Empty if there are none."""
+    from termchat.media.folders import tally
+
+    return f"Left out: {tally(paths)}." if (paths := left_out(files, saver)) else ""
 
 
 def _told_apart(file: Attachment, named: Path, beside: Sequence[Attachment]) -> Attachment:

@@ -16,7 +16,7 @@ from termchat.tools.tool import Tool
 class WorkProgress:
     """How far the work on documents, or on a summary, has come."""
 
-    stage: Literal["index", "notes"]
+    stage: Literal["attach", "index", "notes"]
     label: str
     """Such as `reading part 3 of 12`."""
     fraction: float

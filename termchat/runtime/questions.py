@@ -1,6 +1,7 @@
 """The steps of a question for the fronts where nobody can be asked back: `run` and the API."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from termchat.core import protocol as p
@@ -43,11 +44,15 @@ def compose(
     read: ReadChoice = "auto",
     *,
     keep: bool = True,
+    on_progress: Callable[[str, float], object] = lambda name, share: None,
 ) -> Message:
     """A question with its files checked. With `keep`, a saved session gets copies of them."""
     assert session.model
     folder, vision = session.saver.folder if keep else None, not session.model.text_only
-    attached = [each for file in files for each in attach(file, folder, vision=vision)]
+    attached: list[Attachment] = []
+    for file in files:
+        report = partial(on_progress, file.name)
+        attached += attach(file, folder, vision=vision, beside=attached, on_progress=report)
     question = Message.of("user", valid_unicode(text), attached)
     if question.is_blank:
         raise TermchatError("setting", "The prompt is empty. Give some text, or attach a file.")

@@ -6,7 +6,9 @@ from textual import events
 
 from termchat.runtime.events import SaveFailed
 from termchat.ui.actions import Action, Scope
+from termchat.ui.commands import Command
 from termchat.ui.failures import reporting
+from termchat.ui.handlers.completing import CompletionHandlers
 from termchat.ui.handlers.context import ContextHandlers
 from termchat.ui.handlers.conversations import ConversationHandlers
 from termchat.ui.handlers.messages import MessageHandlers
@@ -38,6 +40,7 @@ class ChatScreen(ChatView):
         settings, self.tools = SettingsHandlers(self), ToolHandlers(self)
         self.writing, self.models = WritingHandlers(self), ModelHandlers(self)
         self.messages, self.seeing = MessageHandlers(self), ContextHandlers(self)
+        self._completing = CompletionHandlers(self)
         writing, models, messages = self.writing, self.models, self.messages
         chats, navigation = ConversationHandlers(self), NavigationHandlers(self)
         self._with_argument: dict[Action, Callable[[str], None]] = {
@@ -176,7 +179,10 @@ class ChatScreen(ChatView):
         return action is not None
 
     def _composer_key(self, key: str) -> bool:
-        command = self.completions.current
+        if self._completing.pressed(key):
+            return True
+        row = self.completions.current
+        command = row if isinstance(row, Command) else None
         if command and key in ("tab", "enter"):
             self.writing.put(command.slash + " " * (key == "tab" and bool(command.argument)))
             return key == "tab" or self._run_key(key, "composer")

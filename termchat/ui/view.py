@@ -1,5 +1,6 @@
 """The widgets of the conversation's screen, and how each update shows on them."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rich.text import Text
@@ -10,13 +11,14 @@ from textual.screen import Screen
 from termchat.core.message import Attachment, Message
 from termchat.runtime import events
 from termchat.ui.actions import Action
-from termchat.ui.commands import Command, completions
+from termchat.ui.commands import Command, completions, slash_command
 from termchat.ui.input.queue import InputQueue
 from termchat.ui.keymap import Keymap
 from termchat.ui.state import updates
 from termchat.ui.state.app import AppState
+from termchat.ui.state.path_completer import PathCompleter, PathSuggestion
 from termchat.ui.state.saved_chats import SavedChats
-from termchat.ui.text import Styled, fitted
+from termchat.ui.text import Styled, fitted, tail
 from termchat.ui.theme_manager import ThemeManager
 from termchat.ui.transcript.widget import Transcript
 from termchat.ui.widgets.attach_panel import AttachPanel, Chip
@@ -33,7 +35,7 @@ _MOST_COMPLETIONS = 6
 _WELCOME: dict[str, Action | str] = {
     "Commands": "/",
     "Mention a file": "@",
-    "Attach a picture or file": Action.ATTACH,
+    "Attach a file or folder": Action.ATTACH,
     "Copy, edit or retry a message": Action.CURSOR,
     "Choose a model": Action.MODEL,
     "Earlier conversations": Action.CHATS,
@@ -61,7 +63,8 @@ class ChatView(Screen[None]):
         self.transcript = Transcript(themes.palette, self._locate)
         themes.changed = self.transcript.set_palette
         self.attachments = AttachPanel(self._locate)
-        self.completions: RowList[Command] = RowList(_describe_command)
+        self.completions: RowList[Command | PathSuggestion] = RowList(_describe_completion)
+        self.paths = PathCompleter(state.pump, lambda: self.show_typed(composer.whole_text))
         self._title, self._status = TitleBar(), StatusLine()
         self._body, self._entry = Horizontal(id="body"), Horizontal(id="entry")
         # Mounted when first wanted: every widget on this screen slows the launch and each layout.
@@ -94,6 +97,15 @@ class ChatView(Screen[None]):
         """Do what a key, a click or a command asks. False if that failed."""
         raise NotImplementedError
 
+    @property
+    def filling(self) -> bool:
+        """Whether the files for a mention are still to come. Enter and Tab wait for them."""
+        return self.paths.searching
+
+    def on_text_area_selection_changed(self) -> None:
+        if isinstance(self.completions.current, PathSuggestion):
+            self.show_typed(self.composer.whole_text)
+
     def on_resize(self) -> None:
         self.call_after_refresh(self.on_descendant_focus)
 
@@ -121,17 +133,18 @@ class ChatView(Screen[None]):
         self.composer.pastes = self.state.chat.composer.pastes
         self.composer.put(draft.text)
         self.attachments.show(draft.attachments)
-        self.show_completions(draft.text)
+        if not isinstance(self.completions.current, PathSuggestion):
+            self._show_completions(completions(draft.text))
         self.on_descendant_focus()
 
-    def show_completions(self, typed: str) -> None:
-        if (found := completions(typed)) != self.completions.items:
-            self.completions.show(found)
-            self.completions.display = bool(found)
-            self.completions.styles.height = min(len(found), _MOST_COMPLETIONS)
-
     def show_typed(self, text: str) -> None:
-        self.show_completions(text)
+        before = self.composer.before_cursor
+        action, argument = (before == text and slash_command(text)) or (None, "")
+        typing_path = argument and action is Action.ATTACH
+        typed = before[before.rindex(argument) :] if typing_path else None
+        self._show_completions(
+            self.paths.suggest("" if action else before, typed) or completions(text)
+        )
         if self._focus != self._hinted:
             self.on_descendant_focus()
 
@@ -192,6 +205,12 @@ class ChatView(Screen[None]):
             return "paste"
         return "draft" if self.state.chat.composer.draft.parts else "composer"
 
+    def _show_completions(self, found: Sequence[Command | PathSuggestion]) -> None:
+        if found != self.completions.items:
+            self.completions.show(found)
+            self.completions.display = bool(found)
+            self.completions.styles.height = min(len(found), _MOST_COMPLETIONS)
+
     def _show_status(self, status: updates.Status) -> None:
         self._hinted = self._focus
         self._title.show(status, self.perform)
@@ -215,5 +234,10 @@ class ChatView(Screen[None]):
         return self.state.chat.saver.locate(attachment)
 
 
-def _describe_command(command: Command, width: int) -> list[Styled]:
-    return [fitted(f"{command.slash} {command.argument}", 20), (command.title, "$muted")]
+def _describe_completion(item: Command | PathSuggestion, width: int) -> list[Styled]:
+    if isinstance(item, Command):
+        return [fitted(f"{item.slash} {item.argument}", 20), (item.title, "$muted")]
+    path = tail(item.path.replace("\n", "↵"), width - len(item.note) - 2)
+    name = path.removesuffix("/").rfind("/") + 1
+    style = "$primary" if path.endswith("/") else ""
+    return [(path[:name], "$muted"), (path[name:], style), (f"  {item.note}", "$muted")]

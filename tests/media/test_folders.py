@@ -14,7 +14,7 @@ from termchat.media.paths import pasted_paths, typed_files
 from termchat.media.references import take_named
 from termchat.media.sections import Section, left_out_of, sections_of
 from termchat.media.walking import walk
-from termchat.runtime.attachments import attach, left_out_note
+from termchat.runtime.attachments import attach
 from termchat.store.attachments import locate
 from termchat.store.drafts import Drafts
 from tests.support import office, samples
@@ -93,9 +93,6 @@ def test_what_is_left_out_is_listed_with_its_reason(project, tmp_path, monkeypat
         "queue": "not an ordinary file",
         "up": "a link that leads outside",
     }
-    assert left_out_note(folder).startswith(
-        "app/ holds 3 files. Left out: .env, .gitignore (hidden); "
-    )
 
 
 def test_a_file_that_stops_its_reader_does_not_stop_the_rest(project, monkeypatch):

@@ -9,10 +9,11 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
 from termchat.core.errors import TermchatError
-from termchat.media.paths import typed_files
+from termchat.media.paths import split_glob, split_suffix, typed_files, typed_path
 from termchat.ui.dialogs.base import Picker
 from termchat.ui.state import file_browser
 from termchat.ui.state.file_browser import FolderEntry
+from termchat.ui.state.file_search import FileIndex
 from termchat.ui.text import Styled, fitted, tail
 from termchat.ui.widgets.label import Label
 from termchat.ui.widgets.picture import Picture
@@ -21,11 +22,13 @@ _PREVIEW_AFTER_S = 0.08  # so that running through a list decodes nothing
 
 
 class FileDialog(Picker[FolderEntry, list[Path]]):
-    HINTS = (("Enter", "choose"), ("Tab", "mark"), ("Bksp", "up"), ("Ctrl+T", "hidden files"))
+    HINTS = (("Enter", "choose"), ("Bksp", "up"), ("^T", "hidden"))
 
     def __init__(self, title: str, folder: Path) -> None:
-        super().__init__(title, "Type to filter, or type a path")
+        super().__init__(title, "Type to search here and below, or type a path")
         self._title, self._folder = title, folder
+        self._index: FileIndex | None = None
+        self._indexed: Path | None = None
         self._listed: Path | None = None
         self._items: list[FolderEntry] = []
         self._marked: list[Path] = []
@@ -41,12 +44,11 @@ class FileDialog(Picker[FolderEntry, list[Path]]):
                 yield self._picture
 
     def describe(self, item: FolderEntry, width: int) -> Sequence[Styled]:
+        name = tail(item.name, width - 2) if "/" in item.name else item.name
         if item.folder:
-            return [(fitted(f"{item.name}/", width), "$primary")]
+            return [(fitted(f"{name}/", width), "$primary")]
         marked = self._path(item) in self._marked
-        return [
-            (fitted(f"✓ {item.name}", width), "$success") if marked else fitted(item.name, width)
-        ]
+        return [(fitted(f"✓ {name}", width), "$success") if marked else fitted(name, width)]
 
     def filter(self, typed: str) -> None:
         folder, name = file_browser.interpret(typed, self._folder)
@@ -57,6 +59,11 @@ class FileDialog(Picker[FolderEntry, list[Path]]):
             self._list(folder)
             return
         found = file_browser.filtered(self._items, name, hidden=self._hidden)
+        if name and folder != self._indexed:
+            self._index, self._indexed = None, folder
+            self._look_below(folder)
+        elif name and self._index:
+            found = file_browser.with_deeper(found, self._index.matching(name))
         self.rows.show(found, 0 if name else 1)
         marked = f" · {len(self._marked)} marked" if self._marked else ""
         self.retitle(f"{self._title} · {tail(str(folder), 44)}{marked}")
@@ -124,6 +131,13 @@ class FileDialog(Picker[FolderEntry, list[Path]]):
         elif chosen and self._listed:
             self.pressed("enter")
 
+    @work(exclusive=True, group="below")
+    async def _look_below(self, folder: Path) -> None:
+        self._index = await asyncio.to_thread(FileIndex, folder)
+        at = self.rows.index
+        self.filter(self.field.value)
+        self.rows.move_to(at)
+
     @work(exclusive=True, group="preview")
     async def _preview(self, item: FolderEntry | None) -> None:
         if item and not item.folder:
@@ -131,3 +145,51 @@ class FileDialog(Picker[FolderEntry, list[Path]]):
             image, caption = await asyncio.to_thread(file_browser.glimpse, self._path(item))
             self._picture.show(image)
             self._caption.say((caption, "$muted"))
+
+
+class AttachDialog(FileDialog):
+    """It also takes a folder, a glob, or a range after a name."""
+
+    HINTS = (
+        ("Enter", "choose"),
+        ("^O", "attach folder"),
+        ("Tab", "mark"),
+        ("Bksp", "up"),
+        ("^T", "hidden"),
+    )
+
+    def filter(self, typed: str) -> None:
+        if self._is_glob(typed):
+            self.rows.empty = "Enter attaches all that match."
+            self.rows.show([])
+        else:
+            self.rows.empty = "Nothing matches."
+            super().filter(typed.rpartition(":")[0] if self._suffix else typed)
+
+    def choose(self, item: FolderEntry) -> None:
+        if self._suffix and not item.folder:
+            self.finish([*self._marked, Path(f"{self._path(item)}:{self._suffix}")])
+        else:
+            super().choose(item)
+
+    def pressed(self, key: str) -> bool:
+        self.catch_up()
+        item, typed = self.rows.current, self.field.value
+        if key == "enter" and self._is_glob(typed):
+            paths = typed_files(typed, self._folder) or [typed_path(typed, self._folder)]
+            self.finish([*self._marked, *paths])
+        elif key == "ctrl+o":
+            below = item and item.folder and item is not file_browser.PARENT
+            folder = self._path(item) if item and below else self._listed or self._folder
+            self.finish([*self._marked, folder])
+        else:
+            return super().pressed(key)
+        return True
+
+    @property
+    def _suffix(self) -> str:
+        return split_suffix(self._folder / self.field.value)[1]
+
+    def _is_glob(self, typed: str) -> bool:
+        """Brackets alone are more likely a part of a name."""
+        return "*" in typed and split_glob(typed_path(typed, self._folder)) is not None

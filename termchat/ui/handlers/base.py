@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from termchat.core.errors import TermchatError
-from termchat.core.message import Attachment
+from termchat.core.message import Attachment, DocumentPart
 from termchat.core.text import valid_unicode
 from termchat.ui.failures import reporting
 from termchat.ui.state.chat import ChatState
@@ -58,7 +58,11 @@ class Handlers:
         self.screen.app.copy_to_clipboard(valid_unicode(text))
         self.state.pump.background(lambda: copy_and_report(text, what), report)
 
-    def preview(self, image: Attachment) -> None:
+    def preview(self, file: Attachment) -> None:
+        from termchat.ui.dialogs.document import DocumentViewer
         from termchat.ui.dialogs.preview import Preview
 
-        self.screen.app.push_screen(Preview(self.screen.app, image))
+        app = self.screen.app
+        app.push_screen(
+            DocumentViewer(file) if isinstance(file, DocumentPart) else Preview(app, file)
+        )

@@ -1,17 +1,21 @@
 """The actions on the draft."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from textual.app import SuspendNotSupported
 
 from termchat.core.errors import TermchatError
-from termchat.core.message import ImagePart
+from termchat.core.message import DocumentPart, ImagePart
 from termchat.media.paths import typed_files, typed_path
 from termchat.ui.actions import Action
 from termchat.ui.commands import slash_command, slip
 from termchat.ui.handlers.base import Handlers
 from termchat.ui.state.composer import image_number
 from termchat.ui.widgets.attach_panel import Intent
+
+_LONGEST_PATH = 4096
 
 
 class WritingHandlers(Handlers):
@@ -96,7 +100,7 @@ class WritingHandlers(Handlers):
         self.state.pump.background(clipboard_content, use)
 
     def attach(self, typed: str = "") -> None:
-        from termchat.ui.dialogs.files import FileDialog
+        from termchat.ui.dialogs.files import AttachDialog
         from termchat.ui.state.file_browser import last_folder, remember_folder
 
         state = self.state.workspace.state
@@ -108,14 +112,15 @@ class WritingHandlers(Handlers):
             remember_folder(state, paths[-1])
             self.chat.attach(paths)
 
-        self.ask(FileDialog("Attach", last_folder(state)), attach)
+        self.ask(AttachDialog("Attach", last_folder(state)), attach)
 
     def put(self, text: str) -> None:
         self.chat.composer.type(text)
         self.screen.show_draft(self.chat.composer.draft)
 
     def paste(self, text: str) -> None:
-        if not self.chat.paste(text):
+        is_argument = slash_command(self.chat.composer.draft.text) and len(text) < _LONGEST_PATH
+        if is_argument or not self.chat.paste(text):
             self.screen.composer.add_pasted(text)
 
     def recall(self, by: int) -> bool:
@@ -137,13 +142,26 @@ class WritingHandlers(Handlers):
         number = image_number(composer.draft.attachments, index)
         if intent == "remove":
             composer.detach(index)
-        elif number is None:
-            self.screen.notify("Only an image can be viewed.")
+        elif isinstance(document := composer.draft.attachments[index], DocumentPart):
+            self._view_document(document)
         elif intent == "place":
             self.screen.composer.add(f"[img-{number}]")
         elif file := self.chat.saver.locate(composer.draft.attachments[index]):
             self.preview(file)
         self.screen.set_focus(self.screen.composer)
+
+    def _view_document(self, document: DocumentPart) -> None:
+        """As it would go. A web page whose source does not fit cannot be switched to that."""
+        from termchat.ui.dialogs.document import DocumentViewer
+
+        forecast = self.state.status.forecasts.get(document.path)
+        forced = bool(forecast and forecast.document.readable and not document.readable)
+        file = self.chat.saver.locate(replace(document, readable=document.readable or forced))
+        if not isinstance(file, DocumentPart):
+            self.screen.notify(f"{document.name} is missing. Attach it again.", severity="error")
+            return
+        switch = None if forced else partial(self.chat.attacher.switch_text, document)
+        self.screen.app.push_screen(DocumentViewer(file, switch))
 
     def _run_command(self, text: str, action: Action, argument: str) -> None:
         """One that is refused stays in the composer, to be mended."""

@@ -80,7 +80,7 @@ class InputQueue:
 
     async def _wait_while_busy(self, event: events.Event) -> None:
         """Enter in a list that is still being filled is meant for what is about to show."""
-        chooses = isinstance(event, events.Key) and event.key in ("enter", "up", "down")
+        chooses = isinstance(event, events.Key) and event.key in ("enter", "tab", "up", "down")
         if chooses:
             await self._settle(self._place)
         with suppress(TimeoutError):

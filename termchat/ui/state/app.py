@@ -66,9 +66,8 @@ class AppState:
             info=model.info if model else None,
             loading=loading,
             context=chat.context,
-            busy=chat.busy or loading is not None,
+            busy=chat.busy or loading is not None or chat.attacher.progress is not None,
             editing=composer.editing is not None,
-            attaching=composer.attaching > 0,
             waiting=len(composer.waiting),
             unsaved=chat.saver.problem is not None,
             downloads=tuple(self.downloads.active.values()),
@@ -131,9 +130,11 @@ class AppState:
         self.chat.go_on(outgrown)
 
     def stop(self) -> bool:
-        """Stop the reply, or else a scoring or a load. Returns whether there was one."""
+        """Stop the reply, or else an attaching or a load. Returns whether there was one."""
         if self.chat.busy:
             self.chat.stop()
+        elif self.chat.attacher.progress:
+            self.chat.attacher.stop()
         elif self.model and self.model.progress is not None:
             self.model.unload()
         else:

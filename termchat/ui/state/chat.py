@@ -19,6 +19,7 @@ from termchat.runtime.runtime import Runtime
 from termchat.runtime.session import Session
 from termchat.runtime.turn import Turn
 from termchat.store.drafts import Drafts
+from termchat.ui.state.attacher import Attacher
 from termchat.ui.state.chat_tools import ChatTools
 from termchat.ui.state.compactor import Compactor
 from termchat.ui.state.composer import ComposerState
@@ -46,9 +47,8 @@ class ChatState:
     def __init__(self, session: Session, runtime: Runtime, emit: Emit) -> None:
         self.session, self._emit, workspace = session, emit, runtime.workspace
         self.conversation, self.saver = session.conversation, session.saver
-        self.composer = ComposerState(
-            self.saver, Drafts(workspace.folders.state), runtime.pump, emit
-        )
+        self.composer = ComposerState(self.saver, Drafts(workspace.folders.state), emit)
+        self.attacher = Attacher(self.composer, self.saver, runtime.pump, emit)
         self.settings = SettingsEditor(session, workspace.state, emit)
         self.meter = ContextMeter(session, runtime.client)
         self.probabilities = ProbabilityCache(session, runtime.client, emit)
@@ -66,7 +66,8 @@ class ChatState:
     @property
     def context(self) -> events.ContextUsage:
         progress = self.probabilities.progress or self.meter.context.progress
-        work = self.compactor.progress or (self.turn.context.work if self.turn else None)
+        reading = self.turn.context.work if self.turn else None
+        work = self.attacher.progress or self.compactor.progress or reading
         return replace(self.meter.context, progress=progress, work=work)
 
     @property
@@ -90,11 +91,11 @@ class ChatState:
     def send(self) -> bool:
         """Send the draft, or queue it behind the reply. False if it has to stay where it is."""
         composer, edited = self.composer, self._edited
-        if composer.attaching:
+        if self.attacher.progress:
             self._emit(events.Noticed("A file is still being attached. Send again in a moment."))
         elif self.compactor.progress:
             self._emit(events.Noticed("The summary is still being written. Send again after it."))
-        if composer.attaching or self.compactor.progress or composer.draft.is_blank:
+        if self.attacher.progress or self.compactor.progress or composer.draft.is_blank:
             return False
         rewrites_reply = edited is not None and edited.role == "assistant"
         if not (rewrites_reply or (self._can_reply() and self._can_see(composer.draft))):
@@ -118,7 +119,7 @@ class ChatState:
     def attach(self, sources: Sequence[Path | Attachment]) -> None:
         model = self.session.model
         vision, read = not (model and model.text_only), self._read_choice
-        self.composer.attach(sources, vision=vision, read_choice=read, added=self._can_see)
+        self.attacher.start(sources, vision=vision, read=read, added=self._can_see)
 
     def compact(self) -> None:
         if self.turn:

@@ -26,8 +26,8 @@ _TAG = re.compile(r"\[img-(\d{1,6})\]")
 class ComposerState:
     """The draft, and messages waiting their turn. On disk they are one draft."""
 
-    def __init__(self, saver: SessionSaver, drafts: Drafts, pump: EventPump, emit: Emit) -> None:
-        self._saver, self._drafts, self._pump, self._emit = saver, drafts, pump, emit
+    def __init__(self, saver: SessionSaver, drafts: Drafts, emit: Emit) -> None:
+        self._saver, self._drafts, self._emit = saver, drafts, emit
         self._saved_under = self._owner
         self.pastes = Pastes()
         self._saved = drafts.read(self._owner)
@@ -35,8 +35,6 @@ class ComposerState:
         self.waiting: deque[Message] = deque()
         self.editing: int | None = None
         """The message that the draft will become a sibling of."""
-        self.attaching = 0
-        """How many files are still being attached."""
         self._set_aside = self._unedited = self._cleared = Message()
 
     @property
@@ -105,40 +103,6 @@ class ComposerState:
         """For when there is no message left to edit."""
         edit = self.take()
         self.put(_joined(edit, self.draft))
-
-    def attach(
-        self,
-        sources: Sequence[Path | Attachment],
-        *,
-        vision: bool,
-        read_choice: ReadChoice,
-        added: Callable[[Message], object],
-    ) -> None:
-        """Check and copy files in the background. One bad file does not hold back the others."""
-        folder = self._saver.folder
-
-        def read() -> list[Attachment | TermchatError]:
-            results: list[Attachment | TermchatError] = []
-            for source in sources:
-                try:
-                    results += read_as(attach(source, folder, vision=vision), read_choice)
-                except TermchatError as error:
-                    results.append(error)
-            return results
-
-        def add(results: list[Attachment | TermchatError] | TermchatError) -> None:
-            self.attaching -= len(sources)
-            results = results if isinstance(results, list) else [results]
-            for result in results:
-                if isinstance(result, TermchatError):
-                    self._emit(Failed(result))
-                else:
-                    self.add(result)
-            self.save()  # the user may have left for another conversation meanwhile
-            added(Message(parts=tuple(r for r in results if isinstance(r, Attachment))))
-
-        self.attaching += len(sources)
-        self._pump.background(read, add)
 
     def add(self, attachment: Attachment) -> None:
         if attachment not in self.draft.attachments:

@@ -1,6 +1,7 @@
 """Fetches models while the conversation goes on."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,11 +29,12 @@ class Downloads:
         from termchat.runtime.pulling import pull
 
         if reference in self.active:
-            self._stopping.add(reference)
+            self._stopping.add(reference)  # which a stalled connection may be slow to notice
+            self.active[reference] = replace(self.active[reference], stage="pausing", speed=0)
             return
 
         def report(progress: PullProgress) -> None:
-            self._pump.post(lambda: self.active.update({reference: progress}))
+            self._pump.post(lambda: self._advance(reference, progress))
 
         def fetch() -> str:
             try:
@@ -42,6 +44,10 @@ class Downloads:
 
         self.active[reference] = PullProgress("waiting", reference, 0, 0)
         self._pump.background(fetch, lambda result: self._end(reference, result))
+
+    def _advance(self, reference: str, progress: "PullProgress") -> None:
+        if reference not in self._stopping:
+            self.active[reference] = progress
 
     def _end(self, reference: str, result: str | TermchatError) -> None:
         del self.active[reference]

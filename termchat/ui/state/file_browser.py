@@ -65,6 +65,13 @@ def filtered(items: Sequence[FolderEntry], typed: str, *, hidden: bool) -> list[
     return [PARENT, *found] if typed == PARENT.name else found
 
 
+def with_deeper(found: list[FolderEntry], deeper: Sequence[str]) -> list[FolderEntry]:
+    """After a folder's own entries, the other matches below it."""
+    listed = {entry.name for entry in found}
+    entries = (FolderEntry(path.removesuffix("/"), path.endswith("/")) for path in deeper)
+    return found + [entry for entry in entries if entry.name not in listed]
+
+
 def glimpse(path: Path) -> tuple[Attachment | None, str]:
     """The file if it is an image, and a caption: its size, and how a text begins."""
     try:

@@ -56,7 +56,6 @@ class Status:
     context: ContextUsage
     busy: bool
     editing: bool
-    attaching: bool
     waiting: int
     """How many messages are queued behind the reply."""
     unsaved: bool

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, DocumentPart
-from termchat.core.text import one_line
+from termchat.core.text import counted, one_line
 from termchat.ui.halfblocks import thumbnail
 from termchat.ui.markdown.rows import Column, Row, Span, shorten, width_of
 
@@ -48,7 +48,7 @@ def attachment_rows(
             for line in lines:
                 spans += [*line, Span(" " * (_TILE_WIDTH + _GAP - width_of(line)))]
             rows.append(column.decoration(*spans[:-1]))
-    documents = [attachment for attachment in attachments if attachment.kind != "image"]
+    documents = [attachment for attachment in attachments if isinstance(attachment, DocumentPart)]
     return rows + [_chip(document, locate(document), column) for document in documents]
 
 
@@ -73,11 +73,17 @@ def _card(label: str, colour: str, action: OpenImage | None = None) -> Thumbnail
     return [[Span(text.center(_TILE_WIDTH), f"{colour} on surface", action)] for text in texts]
 
 
-def _chip(document: Attachment, file: Attachment | None, column: Column) -> Row:
+def _chip(document: DocumentPart, file: Attachment | None, column: Column) -> Row:
     note = "" if file else " missing"
-    if file and isinstance(document, DocumentPart) and document.encoding:
+    if file and document.encoding:
         note = f" read as {one_line(document.encoding, 12)}"
-    name = shorten(one_line(document.name), column.width - 4 - len(note))
+    facts = f" {counted(document.files, 'file')}" if file and document.files else ""
+    facts += f" · {document.left_out:,} left out" if file and document.left_out else ""
+    name = shorten(one_line(document.label), column.width - 4 - len(note + facts))
+    action = OpenImage(file) if file else None
     return column.decoration(
-        Span(" ≡ ", "accent on surface"), Span(f"{name} ", "on surface"), Span(note, "warning")
+        Span(" ≡ ", "accent on surface", action),
+        Span(f"{name} ", "on surface", action),
+        Span(facts, "muted", action),
+        Span(note, "warning"),
     )

@@ -11,9 +11,10 @@ from textual.message import Message
 
 from termchat.core.message import Attachment, DocumentPart
 from termchat.core.text import counted
+from termchat.media.signatures import WEB_PAGE_SUFFIXES
 from termchat.ui.state.composer import image_number, measure
 from termchat.ui.state.read_choices import Forecasts, choice_label
-from termchat.ui.text import fitted
+from termchat.ui.text import fitted, tail
 from termchat.ui.widgets.label import Label
 from termchat.ui.widgets.picture import Picture
 
@@ -59,13 +60,19 @@ class Chip(Horizontal, can_focus=True):
         if isinstance(file, DocumentPart):
             forecast = forecasts.get(file.path)
             way, refused = choice_label(file, forecast)
-            size += f" · {counted(forecast.costs['whole'].tokens, 'token')}" if forecast else ""
-            kind, last = file.encoding or "document", (f"{way} ▾", "$error" if refused else "")
+            tokens = forecast.costs["whole"].tokens if forecast else None
+            facts = [size * (size == "missing" or not (file.range or file.files))]
+            facts.append(f"{file.left_out:,} left out" if file.left_out else "")
+            facts.append("" if tokens is None else counted(tokens, "token"))
+            size = " · ".join(filter(None, facts))
+            kind = _kind(file, forecast.document.readable if forecast else file.readable)
+            last = (f"{way} ▾", "$error" if refused else "")
         else:
             kind = f"[img-{self._number}]"
             last = ("" if tokens is None else counted(tokens, "token"), "$muted")
+        name = tail(file.name, _NAME_WIDTH) if "/" in file.name else file.name
         self._label.say(
-            (fitted(file.name, _NAME_WIDTH).rstrip() + "\n", "bold"),
+            (fitted(name, _NAME_WIDTH).rstrip() + "\n", "bold"),
             (kind, "$primary"),
             (f" {size}\n", "$muted"),
             last,
@@ -89,6 +96,14 @@ class Chip(Horizontal, can_focus=True):
         removes = event.widget and event.widget.has_class("remove")
         intent: Intent = "view" if isinstance(event.widget, Picture) else "place"
         self._want("remove" if removes else intent)
+
+
+def _kind(document: DocumentPart, readable: bool) -> str:
+    if document.range or document.files:
+        return str(document.range or counted(document.files, "file"))
+    if document.name.lower().endswith(WEB_PAGE_SUFFIXES):
+        return "readable text" if readable else "source"
+    return document.encoding or "document"
 
 
 class AttachPanel(HorizontalScroll, can_focus=False, inherit_bindings=False):

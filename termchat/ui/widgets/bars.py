@@ -124,7 +124,7 @@ def _work(status: Status) -> list[Styled]:
         label = "encoding image" if progress.stage == "image" else "reading"
         fraction = progress.fraction
     else:
-        return [("attaching…", "$muted")] if status.attaching else []
+        return []
     return [(f"{label} ", "$muted"), *meter(fraction, _METER), (f" {fraction:.0%}", "$muted")]
 
 

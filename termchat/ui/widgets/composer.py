@@ -45,6 +45,16 @@ class Composer(TextArea):
         """Insert at the cursor, as typing would."""
         self.replace(printable(text), *self.selection, maintain_selection_offset=False)
 
+    @property
+    def before_cursor(self) -> str:
+        """The cursor's line, as far as the cursor."""
+        row, column = self.cursor_location
+        return self.document[row][:column]
+
+    def replace_before_cursor(self, old: str, new: str) -> None:
+        row, column = end = self.cursor_location
+        self.replace(printable(new), (row, column - len(old)), end, maintain_selection_offset=False)
+
     def add_pasted(self, text: str) -> None:
         self.add(self.pastes.shown(printable(text)))
 

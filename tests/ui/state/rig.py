@@ -71,7 +71,7 @@ class Rig:
 
     def attach(self, *paths):
         self.chat.attach(paths)
-        self.until(lambda: not self.composer.attaching)
+        self.until(lambda: not self.chat.attacher.progress)
 
     def until(self, condition):
         """Deliver and tick until something holds."""

@@ -59,11 +59,11 @@ def test_a_waiting_message_is_on_disk_at_once_and_only_until_it_is_sent(rig):
 
 def test_a_file_still_being_attached_stays_with_the_conversation_that_was_left(rig, tmp_path):
     rig.send("Q")
-    left = rig.composer
+    left = rig.chat
     path = rig.chat.saver.path
     rig.chat.attach([circle(tmp_path / "red.png", "red")])
     rig.state.open(None)
-    rig.until(lambda: not left.attaching)
+    rig.until(lambda: not left.attacher.progress)
     assert rig.composer.draft.is_blank
     assert len(Rig(path).composer.draft.attachments) == 1
 

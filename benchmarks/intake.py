@@ -1,0 +1,132 @@
+"""Measures how soon a long PDF and a large folder are ready, and how the screen fares meanwhile."""
+
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import cycle, islice
+from pathlib import Path
+
+import termchat
+from benchmarks.app import running, seconds_until, settle
+from benchmarks.material import document
+from benchmarks.measure import Result, alternate, column, isolated
+from benchmarks.scaling import IN_PROPORTION, cost
+from termchat.core.errors import TermchatError
+from termchat.media.decoding import decode
+from termchat.media.folders import MAX_FILES
+from termchat.media.sections import sections_of
+from termchat.retrieval.cache import RetrievalCache
+from termchat.runtime.attachments import attach
+from termchat.store.attachments import locate
+from termchat.system.cache import Cache
+from tests.support.samples import pdf, write_files
+from tests.support.terminal import Terminal
+
+_PAGES, _FILES = 500, 2000
+_LINES_A_PAGE, _FILE_BYTES = 45, 3000
+_ROUNDS = 3
+_READY = "<= 2"
+
+
+def intake() -> Iterator[Result]:
+    cases = {
+        f"{_PAGES}-page PDF": (_write_pdf, _pdf_text),
+        f"{_FILES:,}-file folder": (_write_folder, _folder_text),
+    }
+    for subject, (write, bare) in cases.items():
+        with tempfile.TemporaryDirectory() as folder:
+            usual, large = (write(Path(folder, f"{times}x"), times) for times in (1, 10))
+            contenders = isolated(cost, partial(bare, usual)), isolated(_costs, usual)
+            reading, ours = alternate(_ROUNDS, *contenders)
+            tenfold = [isolated(_costs, large)()]
+            peer = "reading its text", column(reading, 0), "s", _READY
+            yield Result("Attached, with its text ready", subject, column(ours, 0), *peer)
+            yield Result("Also indexed for passages", subject, column(ours, 1), *peer)
+            for index, unit in ((1, "s"), (2, "MB")):
+                figures = column(tenfold, index), "a tenth of that", column(ours, index)
+                yield Result("Both, at ten times the size", subject, *figures, unit, IN_PROPORTION)
+            yield _typing(large, f"ten times a {subject}")
+    with tempfile.TemporaryDirectory() as folder:
+        write_files(Path(folder), {f"{n % 100}/{n}.txt": "text" for n in range(MAX_FILES + 1)})
+        refusing, reading = alternate(
+            1, *(isolated(cost, partial(work, Path(folder))) for work in (_refused, _folder_text))
+        )
+    figures = column(refusing, 0), "reading its text", column(reading, 0)
+    yield Result("Refused", f"{MAX_FILES + 1:,} files", *figures, "s", "<= 1")
+
+
+def _costs(path: Path) -> tuple[float, float, float]:
+    """Seconds until it is stored and its text is at hand, and until it is indexed; then memory."""
+    attached = []
+
+    def work() -> None:
+        [stored] = attach(path, Path(home), vision=False)
+        sections = sections_of(locate(Path(home), stored))
+        attached.append(time.perf_counter() - started)
+        RetrievalCache(Cache(Path(home))).index(sections, "", lambda _: None)
+
+    with tempfile.TemporaryDirectory() as home:
+        started = time.perf_counter()
+        seconds, memory = cost(work)
+    return attached[0], seconds, memory
+
+
+def _refused(folder: Path) -> None:
+    with suppress(TermchatError):
+        attach(folder, None, vision=False)
+        raise AssertionError("The folder was taken.")
+
+
+def _typing(path: Path, subject: str) -> Result:
+    """How long a key takes to show in the real app, for as long as the progress bar is there."""
+    with running() as term:
+        settle(term)
+        letters = cycle(map(chr, range(0x430, 0x450)))  # none of these is on the screen otherwise
+        term.type(f"/attach {path}\r")
+        term.wait_for(r"attaching .*[█░] \d+%")
+        waits = []
+        while "attaching" in term.screen:
+            waits.append(1000 * _echo(term, letters))
+            term.idle(0.05)
+        term.wait_for("passages")
+        term.idle(1)
+        idle = [1000 * _echo(term, letters) for _ in range(10)]
+    work = f"A key shows while attaching (slowest of {len(waits)}: {max(waits):.0f} ms)"
+    return Result(work, subject, [statistics.median(waits)], "afterwards", idle, "ms")
+
+
+def _echo(term: Terminal, letters: Iterator[str]) -> float:
+    letter = next(letters)
+    return seconds_until(term, f"\x7f{letter}", letter)
+
+
+def _pdf_text(path: Path) -> list[str]:
+    import pypdfium2
+
+    return [page.get_textpage().get_text_bounded() for page in pypdfium2.PdfDocument(path)]
+
+
+def _folder_text(root: Path) -> list[str]:
+    paths = (Path(folder, name) for folder, _, names in os.walk(root) for name in names)
+    return [decode(path.read_bytes()).text for path in paths]
+
+
+def _write_pdf(path: Path, times: int) -> Path:
+    sentences = iter(document(2 * _LINES_A_PAGE * _PAGES * times).split(". "))
+    lines = (f"{first}. {next(sentences)}." for first in sentences)
+    path.write_bytes(pdf(*("\n".join(islice(lines, _LINES_A_PAGE)) for _ in range(_PAGES * times))))
+    return path
+
+
+def _write_folder(root: Path, times: int) -> Path:
+    """Of termchat's own source, with a project's usual rules of what to ignore."""
+    sources = sorted(Path(termchat.__path__[0]).rglob("*.py"))
+    texts = cycle([path.read_text("utf-8")[:_FILE_BYTES] for path in sources])
+    files = {f"part{n // 400}/{n // 20}/{n}.py": next(texts) for n in range(_FILES * times)}
+    ignored = (Path(termchat.__path__[0]).parent / ".gitignore").read_text()
+    write_files(root, files | {".gitignore": ignored})
+    return root
