@@ -103,3 +103,18 @@ def test_a_remote_is_used_like_a_local_model(tmp_path):
     with termchat_server(tmp_path, "-m", str(path)) as (url, _), termchat.load(remote=url) as model:
         answer = model.chat().send("go", max_tokens=4).answer()
     assert (len(answer.text), answer.model.partition("@")[0]) == (4, "tiny")
+
+
+def test_a_batch_answers_in_order_and_reads_a_shared_system_prompt_once(text_model):
+    asked = [f"What is the capital of {land}?" for land in ("France", "Italy", "Japan")]
+    with termchat.load(text_model.path, ctx=1024, threads=1) as model:
+        *answers, bad = model.batch(
+            [*asked, {"prompt": "Hi", "top_k": "many"}],
+            system="You know the capital of every country. " * 10,
+            temperature=0,
+            max_tokens=10,
+        )
+    for answer, city in zip(answers, ("Paris", "Rome", "Tokyo"), strict=True):
+        assert city in answer.text
+    assert all(answer.usage.cached_tokens > 80 for answer in answers[1:])
+    assert bad.finish_reason == "error" and bad.error.message.startswith("Prompt 4: top_k")

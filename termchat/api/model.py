@@ -1,22 +1,27 @@
 """Loads a model for a program."""
 
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Self
 
 from termchat.api.chat import Chat
 from termchat.core.answer import Answer
+from termchat.core.errors import TermchatError
 from termchat.core.loading import LOADING
 from termchat.core.passages import ReadChoice
 from termchat.core.sampling import SAMPLING
 from termchat.runtime import questions
+from termchat.runtime.batch import Batch
+from termchat.runtime.batch_items import read_item
 from termchat.runtime.runtime import Runtime
 from termchat.runtime.session import Session
 from termchat.runtime.settings import Overlay
 from termchat.runtime.workspace import Flags, Workspace
 from termchat.store.session_file import SessionFile
+from termchat.tools.tool import Tool
 
 
 class Model:
@@ -40,10 +45,24 @@ class Model:
         system: str | None = None,
         think: bool | None = None,
         session: str | PathLike[str] | None = None,
+        tools: Iterable[Callable[..., object] | str] = (),
+        allow: Iterable[str] = (),
         **sampling: object,
     ) -> Chat:
-        """Start a conversation. `session` is a file to keep it in, and to resume if it exists."""
-        overlay = Overlay(system, think, SAMPLING.parse(sampling))
+        """Start a conversation. `session` is a file to keep it in, and to resume if it exists.
+
+        A function among `tools` runs unasked. A name there is as in `--tools`, and its calls run
+        only if a pattern in `allow` covers them.
+        """
+        given = [tools] if isinstance(tools, str) or callable(tools) else list(tools)
+        overlay = Overlay(
+            system,
+            think,
+            SAMPLING.parse(sampling),
+            tools=tuple(each for each in given if isinstance(each, str)) or None,
+            functions=_program_tools([each for each in given if not isinstance(each, str)]),
+            allow=(allow,) if isinstance(allow, str) else tuple(allow),
+        )
         path = None if session is None else Path(session).expanduser().absolute()
         resumed = path if path and path.exists() else None
         opened = Session(self._runtime.workspace, overlay, resumed, keep=False)
@@ -52,8 +71,45 @@ class Model:
         opened.use(self._handle)
         return Chat(opened, owner=self)
 
+    def batch(
+        self,
+        prompts: Iterable[str | Mapping[str, object]],
+        *,
+        system: str | None = None,
+        think: bool | None = None,
+        **sampling: object,
+    ) -> list[Answer]:
+        """Answer separate questions, several at once. A mapping is read as a `--batch` line is.
+
+        There is an answer for each, in order. One that failed has its `error`, and after Ctrl+C
+        those that were not finished are `cancelled`.
+        """
+        given = [prompts] if isinstance(prompts, str) else prompts
+        items = [read_item(each, n, f"Prompt {n}") for n, each in enumerate(given, 1)]
+        overlay, answers = Overlay(system, think, SAMPLING.parse(sampling)), list[Answer]()
+        with suppress(KeyboardInterrupt):
+            Batch(
+                self._runtime,
+                self._handle,
+                iter(items),
+                lambda _, answer: answers.append(answer),
+                overlay=overlay,
+            ).run()
+        unasked = len(items) - len(answers)
+        return answers + [Answer(finish_reason="cancelled", model=self.name)] * unasked
+
     def close(self) -> None:
         self._close()
+
+
+def _program_tools(functions: Sequence[Callable[..., object]]) -> tuple[Tool, ...]:
+    from termchat.tools.functions import program_tool
+
+    tools = tuple(map(program_tool, functions))
+    names = [tool.name for tool in tools]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise TermchatError("setting", f"Two tools are named {twice}. Rename one of them.")
+    return tools
 
 
 def load(

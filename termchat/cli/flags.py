@@ -1,5 +1,6 @@
 """The flags that several commands share, made from the parameter tables."""
 
+import os
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -44,7 +45,7 @@ class SectionedCommand(click.Command):
                 formatter.write_dl(records)
 
 
-def engine_flags(command: _F) -> _F:
+def engine_flags(command: _F, *, without: str = "") -> _F:
     """For the app, `run` and `serve`."""
     return _decorated(
         command,
@@ -57,11 +58,11 @@ def engine_flags(command: _F) -> _F:
         ),
         click.option("--mmproj", type=_PATH, metavar="FILE", help="The model's vision projector."),
         click.option("--no-cache", is_flag=True, help="Read and write nothing in the cache."),
-        *_table_flags(LOADING, "Loading"),
+        *_table_flags(LOADING, "Loading", without),
     )
 
 
-def chat_flags(command: _F) -> _F:
+def chat_flags(command: _F, *, without: str = "") -> _F:
     """For the app and `run`."""
     return _decorated(
         command,
@@ -98,10 +99,38 @@ def chat_flags(command: _F) -> _F:
         click.option("--think/--no-think", default=None, help="Switch a model's thinking."),
         click.option("--remote", metavar="URL", help="Use an OpenAI-compatible server."),
         click.option("--sessions", type=_PATH, metavar="DIR", help="Keep conversations here."),
-        engine_flags,
+        partial(engine_flags, without=without),
         *_tool_flags(),
         *_table_flags(SAMPLING, "Sampling"),
     )
+
+
+def run_flags(command: _F) -> _F:
+    """Here `--batch` names a file of questions, or else is the load option of that name."""
+    return _decorated(
+        command,
+        click.option(
+            "--batch",
+            multiple=True,
+            metavar="FILE",
+            help="Answer each line of FILE (JSON or plain; - is stdin), and print JSON Lines. "
+            "A number instead sets how many prompt tokens are read at a time.",
+        ),
+        partial(chat_flags, without="batch"),
+    )
+
+
+def batch_file_from(params: dict[str, Any]) -> Path | None:
+    """Take the file out of `run`'s `--batch`, and leave the load option in its place."""
+    sizes = [each for each in params["batch"] if _is_size(each)]
+    files = [each for each in params["batch"] if each not in sizes]
+    if len(files) > 1:
+        raise click.UsageError("Give --batch one file. To join several: cat A B | termchat run --batch -")
+    try:
+        params["batch"] = LOADING["batch"].parse(sizes[-1]) if sizes else None
+    except TermchatError as error:
+        raise click.BadParameter(error.message, param_hint="'--batch'") from error
+    return Path(files[0]) if files else None
 
 
 def flags_from(params: dict[str, Any]) -> Flags:
@@ -143,6 +172,14 @@ def session_from(params: dict[str, Any], workspace: Workspace) -> Path | None:
     return latest
 
 
+def _is_size(given: str) -> bool:
+    try:
+        float(given)
+    except ValueError:
+        return given.strip().lower() == "auto"
+    return True
+
+
 def _decorated(command: _F, *decorators: _Decorator) -> _F:
     for decorator in reversed(decorators):
         command = decorator(command)
@@ -163,8 +200,8 @@ def _names(values: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, names)))
 
 
-def _table_flags(table: Table, section: str) -> Iterable[_Decorator]:
-    for row in table.values():
+def _table_flags(table: Table, section: str, without: str = "") -> Iterable[_Decorator]:
+    for row in (row for row in table.values() if row.name != without):
         name = row.name.replace("_", "-")
         switch = isinstance(row.default, bool)
         shown = row.show(row.default)
@@ -182,7 +219,7 @@ def _table_flags(table: Table, section: str) -> Iterable[_Decorator]:
 
 def _metavar(row: Parameter) -> str:
     if row.name in _FROM_FILES:
-        return "FILE"
+        return "FILE|JSON" if row.name == "schema" else "FILE"
     return "N" if row.numeric else "|".join(row.choices) or "TEXT"
 
 
@@ -191,7 +228,8 @@ def _parser(row: Parameter) -> Callable[[click.Context, click.Parameter, Any], V
         if raw is None or raw == ():
             return None
         try:
-            return row.parse(_read(Path(raw)) if row.name in _FROM_FILES else raw)
+            inline = row.name == "schema" and raw.lstrip().startswith("{") and not os.path.exists(raw)
+            return row.parse(_read(Path(raw)) if row.name in _FROM_FILES and not inline else raw)
         except TermchatError as error:
             raise click.BadParameter(error.message) from error
 

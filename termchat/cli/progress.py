@@ -1,6 +1,8 @@
 """Shows the progress of long work on stderr."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self, TextIO
 
 from rich.console import Console
@@ -54,6 +56,13 @@ class ProgressPrinter:
         elif self._is_news(stage, fraction):
             self._stage, self._fraction, self._shown_at = stage, fraction, time.monotonic()
             print(line, file=self._stream, flush=True)
+
+    @contextmanager
+    def hidden(self) -> Iterator[None]:
+        """For printing to the same terminal."""
+        self._bar.stop()
+        yield
+        self._bar.start()
 
     def _is_news(self, stage: str, fraction: float) -> bool:
         overdue = time.monotonic() - self._shown_at >= _LINE_EVERY_S

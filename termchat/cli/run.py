@@ -1,17 +1,17 @@
 """`termchat run`: one question, one answer."""
 
-import json
 import signal
 import sys
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import click
 
 from termchat.cli.exit_status import FAILED, INTERRUPTED
-from termchat.cli.flags import SectionedCommand, chat_flags, flags_from, session_from
+from termchat.cli.flags import SectionedCommand, batch_file_from, flags_from, run_flags, session_from
+from termchat.cli.output import as_json, call_line, say, write
 from termchat.cli.reading_report import ReadingReport
 from termchat.core.answer import Answer
 from termchat.core.errors import TermchatError
@@ -20,7 +20,7 @@ from termchat.core.passages import ReadChoice
 from termchat.core.text import counted, printable
 from termchat.runtime import questions
 from termchat.runtime.attachments import left_out, left_out_note
-from termchat.runtime.events import ModelEvent, Noticed, ReplyGrew, SessionEvent, TurnEvent
+from termchat.runtime.events import CallEnded, ModelEvent, Noticed, ReplyGrew, SessionEvent, TurnEvent
 from termchat.runtime.overflow import enlarging_hint
 from termchat.runtime.recorder import TurnRequest
 from termchat.runtime.runtime import Runtime
@@ -34,10 +34,10 @@ _STDIN = "standard input"
 @click.command(cls=SectionedCommand)
 @click.argument("prompt", default="")
 @click.option("--save", is_flag=True, help="Keep the conversation.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@click.option("--json", "quiet", is_flag=True, help="Print one JSON object.")
 @click.option("--show-prompt", is_flag=True, help="Print what the model would read, and stop.")
-@chat_flags
-def run(prompt: str, save: bool, as_json: bool, show_prompt: bool, **params: Any) -> int:
+@run_flags
+def run(prompt: str, save: bool, quiet: bool, show_prompt: bool, **params: Any) -> int:
     """Answer one question, for scripts and pipes.
 
     The reply goes to stdout, and everything else to stderr. Piped input is added after PROMPT;
@@ -47,9 +47,16 @@ def run(prompt: str, save: bool, as_json: bool, show_prompt: bool, **params: Any
     termchat run "What is the capital of France?"
     termchat run -a sign.jpg "What does it say?" --json
     termchat run -c "And in German?"
+    termchat run --batch questions.jsonl > answers.jsonl
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    printer = _Printer(quiet=as_json)
+    if batch := batch_file_from(params):
+        if show_prompt or params["latest"] or params["resume"]:
+            raise click.UsageError("--batch FILE takes no -c, -r or --show-prompt.")
+        from termchat.cli.batch import run_batch
+
+        return run_batch(Workspace(flags_from(params)), batch, prompt, params["attach"], save=save)
+    printer = _Printer(quiet=quiet)
     try:
         workspace = Workspace(flags_from(params))
         path = session_from(params, workspace)
@@ -69,10 +76,10 @@ def run(prompt: str, save: bool, as_json: bool, show_prompt: bool, **params: Any
                     session, text, files, read, keep=not show_prompt, on_progress=report.attaching
                 )
             if note := left_out_note(question.attachments, session.saver):
-                _say(note)
+                say(note)
             if show_prompt:
                 with printer.reading:
-                    rendered = questions.render(session, question, printer.reading.progress)
+                    rendered = questions.render(session, question, printer)
                 printer.write(rendered)
                 return 0
             with printer.reading:
@@ -89,7 +96,7 @@ def _ask(runtime: Runtime, session: Session, question: Message, printer: "_Print
     """Ctrl+C ends the reply as `cancelled`."""
     for file in question.attachments:
         if isinstance(file, DocumentPart) and file.encoding:
-            _say(f"{file.name} is not Unicode, and was read as {file.encoding}.")
+            say(f"{file.name} is not Unicode, and was read as {file.encoding}.")
     turn = session.start(TurnRequest(session.conversation.head, question), printer)
     runtime.pump.on_tick = session.saver.tick
     try:
@@ -137,7 +144,10 @@ class _Printer:
     def __call__(self, event: TurnEvent | SessionEvent | ModelEvent) -> None:
         self.reading(event)
         if isinstance(event, Noticed):
-            _say(event.message)
+            say(event.message)
+        elif isinstance(event, CallEnded):
+            self._end_thinking()
+            say(call_line(event.call, event.result))
         elif isinstance(event, ReplyGrew) and not self._quiet:
             if thinking := "".join(token.thinking for token in event.tokens):
                 click.secho(printable(thinking), err=True, nl=False, dim=True)
@@ -147,48 +157,25 @@ class _Printer:
                 self.write(text)
 
     def write(self, text: str) -> None:
-        """Exact into a pipe, harmless on a terminal."""
-        shown = printable(text) if sys.stdout.isatty() else text
-        sys.stdout.buffer.write(shown.encode(errors="replace"))
-        sys.stdout.buffer.flush()
+        write(text)
         self._line_open = not text.endswith("\n")
 
     def finish(self, answer: Answer, way_out: str = "") -> None:
         """`way_out` follows what is said of a full context."""
         self._end_thinking()
         if self._quiet:
-            self.write(json.dumps(_as_json(answer), ensure_ascii=False))
+            self.write(as_json(answer))
         if self._line_open:
             self.write("\n")
         if answer.dropped_messages:
             oldest = counted(answer.dropped_messages, "oldest message")
-            _say(f"The context is full, so the model did not see the {oldest}.{way_out}")
+            say(f"The context is full, so the model did not see the {oldest}.{way_out}")
         if answer.finish_reason == "context":
-            _say(f"The reply stopped because the context is full.{way_out}")
+            say(f"The reply stopped because the context is full.{way_out}")
         if answer.error:
-            _say(answer.error.message)
+            say(answer.error.message)
 
     def _end_thinking(self) -> None:
         if self._thinking:
             click.echo(err=True)
             self._thinking = False
-
-
-def _as_json(answer: Answer) -> dict[str, Any]:
-    fields = asdict(replace(answer, error=None, probs=()))
-    error = answer.error
-    fields["error"] = {"kind": error.kind, "message": error.message} if error else None
-    fields["session"] = str(answer.session) if answer.session else None
-    fields["probs"] = [
-        {"token": each.token, "p": each.p, "top": [{"token": t, "p": p} for t, p in each.top]}
-        for each in answer.probs
-    ]
-    if not answer.probs:
-        del fields["probs"]
-    if not answer.left_out:
-        del fields["left_out"]
-    return fields
-
-
-def _say(message: str) -> None:
-    click.echo(f"termchat: {printable(message)}", err=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from termchat.core.calls import CallRecord
 from termchat.core.errors import TermchatError
 from termchat.core.message import FinishReason, Timings, Usage
 from termchat.core.passages import Passage
@@ -27,5 +28,7 @@ class Answer:
     probs: tuple[TokenProbability, ...] = ()
     sources: list[Passage] = field(default_factory=list, hash=False)
     """The passages, or the notes on parts, that it was given. A whole document adds none."""
+    tool_calls: list[CallRecord] = field(default_factory=list, hash=False)
+    """Each call that the model made on the way, with its outcome."""
     left_out: dict[str, str] = field(default_factory=dict, hash=False)
     """Why files of the question's folders were not attached, by path."""

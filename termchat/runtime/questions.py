@@ -6,12 +6,13 @@ from pathlib import Path
 
 from termchat.core import protocol as p
 from termchat.core.answer import Answer
+from termchat.core.calls import as_one_reply, call_records
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, DocumentPart, Message, Timings, Usage
 from termchat.core.passages import ReadChoice, numbered_sources
 from termchat.core.text import valid_unicode
 from termchat.runtime.attachments import attach
-from termchat.runtime.events import WorkProgress
+from termchat.runtime.events import ContextChanged, ContextUsage, Noticed, TurnObserver, WorkProgress
 from termchat.runtime.model_handle import ModelHandle
 from termchat.runtime.model_task import ModelTask
 from termchat.runtime.overflow import explained
@@ -84,7 +85,7 @@ def interrupt(turn: Turn) -> None:
 
 def answer_of(turn: Turn, session: Path | None, unsaved: TermchatError | None) -> Answer:
     """The outcome of a turn that has ended. `unsaved` says why its session is not on disk."""
-    reply, error = turn.reply, turn.error or unsaved
+    reply, error = as_one_reply(turn.messages), turn.error or unsaved
     error = error and explained(error, turn.model, turn.prompt)
     finish = reply.finish if turn.state is TurnState.FINISHED else None
     return Answer(
@@ -101,6 +102,7 @@ def answer_of(turn: Turn, session: Path | None, unsaved: TermchatError | None) -
         timings=reply.timings or Timings(),
         probs=tuple(turn.probabilities),
         sources=[passage for passage, _ in numbered_sources(reply.readings)],
+        tool_calls=call_records(turn.messages),
     )
 
 
@@ -112,13 +114,20 @@ def wait_until_loaded(model: ModelHandle) -> None:
         raise outcome[0]
 
 
-def render(
-    session: Session, question: Message, on_progress: Callable[[WorkProgress], object]
-) -> str:
-    """The prompt as the model would read it, with the passages or notes that it would be given."""
-    model, prompt = session.model, session.prompt(session.conversation.head, question)
+def render(session: Session, question: Message, observer: TurnObserver) -> str:
+    """The prompt as the model would read it, with the tools and passages that it would be given."""
+
+    def on_progress(work: WorkProgress) -> None:
+        observer(ContextChanged(ContextUsage(work=work)))
+
+    model = session.model
     assert model
     wait_until_loaded(model)
+    session.tools.start(model.client.pump, lambda: None)
+    model.client.pump.run_until(lambda: not any(each.starting for each in session.tools.toolsets))
+    for problem in session.tools.problems():
+        observer(Noticed(problem, "warning"))
+    prompt = session.prompt(session.conversation.head, question)
     if has_documents(prompt):
         prompt = plan_reading(model, prompt, session.sampling, on_progress).prompt
     events: list[p.Event] = []

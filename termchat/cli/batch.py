@@ -1,0 +1,110 @@
+"""`termchat run --batch`: many questions, and a line of JSON for each."""
+
+import io
+import signal
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from termchat.cli.exit_status import FAILED, INTERRUPTED
+from termchat.cli.output import as_json, say, write
+from termchat.cli.progress import ProgressPrinter
+from termchat.core.answer import Answer
+from termchat.core.errors import TermchatError
+from termchat.runtime import questions
+from termchat.runtime.batch import Batch
+from termchat.runtime.batch_items import BatchItem, read_lines
+from termchat.runtime.events import ModelEvent, Noticed
+from termchat.runtime.runtime import Runtime
+from termchat.runtime.settings import Overlay
+from termchat.runtime.workspace import Workspace
+
+_BUFFER = 2**16
+
+
+def run_batch(
+    workspace: Workspace, path: Path, prompt: str, attach: Sequence[Path], *, save: bool
+) -> int:
+    """`prompt` and `attach` go ahead of each line's own. Returns the exit status."""
+    source = _open(path)
+    items = _with_shared(read_lines(source), prompt, attach)
+    with closing(Runtime(workspace)) as runtime:
+        runtime.observer = _say_notices
+        model = questions.required_model(runtime)
+        questions.wait_until_loaded(model)
+        with ProgressPrinter(sys.stderr) as bar:
+            report = _Report(bar, _count(source))
+            overlay = Overlay.of(workspace.flags)
+            batch = Batch(runtime, model, items, report, overlay=overlay, keep=save)
+
+            def stop(*_: object) -> None:
+                batch.stopping = True  # an exception could come in the middle of a line
+                signal.signal(signal.SIGINT, signal.default_int_handler)
+
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, stop)
+            batch.run()
+    return INTERRUPTED if batch.stopping else FAILED if report.failed else 0
+
+
+def _say_notices(event: ModelEvent) -> None:
+    if isinstance(event, Noticed):
+        say(event.message)
+
+
+class _Report:
+    """Prints each answer, and keeps the bar up to date."""
+
+    def __init__(self, bar: ProgressPrinter, total: int) -> None:
+        self._bar, self._total, self._started = bar, total, time.monotonic()
+        self._done = self._tokens = self.failed = 0
+        self._show()
+
+    def __call__(self, id_: object, answer: Answer) -> None:
+        with self._bar.hidden() if sys.stdout.isatty() else nullcontext():
+            write(as_json(answer, id=id_) + "\n")
+        self._done += 1
+        self._tokens += answer.usage.completion_tokens
+        self.failed += answer.error is not None
+        self._show()
+
+    def _show(self) -> None:
+        done, total = self._done, self._total and max(self._total, self._done)
+        facts = [f"{done:,} of {total:,}" if total else f"{done:,} done"]
+        if self.failed:
+            facts.append(f"{self.failed:,} failed")
+        if self._tokens:
+            facts.append(f"{self._tokens / (time.monotonic() - self._started):,.0f} tok/s")
+        figures = " · ".join(facts)
+        self._bar.show("Answering", total and done / total, figures, f"Answering: {figures}")
+
+
+def _open(path: Path) -> io.BufferedReader:
+    """Never closed, and never `sys.stdin`: a thread may still be waiting on it at exit."""
+    try:
+        return io.BufferedReader(io.FileIO(0 if str(path) == "-" else path.expanduser()), _BUFFER)
+    except OSError as error:
+        problem = f"Cannot read {path}: {error.strerror}."
+        raise TermchatError("setting", f"{problem} Give --batch a file, or - for stdin.") from error
+
+
+def _count(source: io.BufferedReader) -> int:
+    """The lines that are not blank; 0 for a pipe."""
+    if not source.seekable():
+        return 0
+    start = source.tell()
+    lines = iter(lambda: source.readline(2**20), b"")
+    count = sum(1 for line in lines if line.strip(b" \t\r\n\0"))
+    source.seek(start)
+    return count
+
+
+def _with_shared(
+    items: Iterator[BatchItem], prompt: str, attach: Sequence[Path]
+) -> Iterator[BatchItem]:
+    for item in items:
+        text = "\n\n".join(filter(None, [prompt, item.prompt]))
+        yield replace(item, prompt=text, attach=(*attach, *item.attach))
