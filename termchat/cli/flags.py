@@ -125,7 +125,9 @@ def batch_file_from(params: dict[str, Any]) -> Path | None:
     sizes = [each for each in params["batch"] if _is_size(each)]
     files = [each for each in params["batch"] if each not in sizes]
     if len(files) > 1:
-        raise click.UsageError("Give --batch one file. To join several: cat A B | termchat run --batch -")
+        raise click.UsageError(
+            "Give --batch one file. To join several: cat A B | termchat run --batch -"
+        )
     try:
         params["batch"] = LOADING["batch"].parse(sizes[-1]) if sizes else None
     except TermchatError as error:
@@ -228,18 +230,20 @@ def _parser(row: Parameter) -> Callable[[click.Context, click.Parameter, Any], V
         if raw is None or raw == ():
             return None
         try:
-            inline = row.name == "schema" and raw.lstrip().startswith("{") and not os.path.exists(raw)
-            return row.parse(_read(Path(raw)) if row.name in _FROM_FILES and not inline else raw)
+            return row.parse(_read(raw) if row.name in _FROM_FILES else raw)
         except TermchatError as error:
             raise click.BadParameter(error.message) from error
 
     return parse
 
 
-def _read(path: Path) -> str:
+def _read(given: str) -> str:
+    """A file's text, or the JSON that stands in place of its name."""
     from termchat.media.documents import document_text
 
-    return document_text(DocumentPart(path.name, path.expanduser()))
+    if given.lstrip().startswith("{") and not os.path.lexists(given):
+        return given
+    return document_text(DocumentPart(Path(given).name, Path(given).expanduser()))
 
 
 def _complete_model(_: click.Context, __: click.Parameter, typed: str) -> list[str]:

@@ -10,7 +10,13 @@ from typing import Any
 import click
 
 from termchat.cli.exit_status import FAILED, INTERRUPTED
-from termchat.cli.flags import SectionedCommand, batch_file_from, flags_from, run_flags, session_from
+from termchat.cli.flags import (
+    SectionedCommand,
+    batch_file_from,
+    flags_from,
+    run_flags,
+    session_from,
+)
 from termchat.cli.output import as_json, call_line, say, write
 from termchat.cli.reading_report import ReadingReport
 from termchat.core.answer import Answer
@@ -20,7 +26,14 @@ from termchat.core.passages import ReadChoice
 from termchat.core.text import counted, printable
 from termchat.runtime import questions
 from termchat.runtime.attachments import left_out, left_out_note
-from termchat.runtime.events import CallEnded, ModelEvent, Noticed, ReplyGrew, SessionEvent, TurnEvent
+from termchat.runtime.events import (
+    CallEnded,
+    ModelEvent,
+    Noticed,
+    ReplyGrew,
+    SessionEvent,
+    TurnEvent,
+)
 from termchat.runtime.overflow import enlarging_hint
 from termchat.runtime.recorder import TurnRequest
 from termchat.runtime.runtime import Runtime

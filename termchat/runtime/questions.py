@@ -12,7 +12,13 @@ from termchat.core.message import Attachment, DocumentPart, Message, Timings, Us
 from termchat.core.passages import ReadChoice, numbered_sources
 from termchat.core.text import valid_unicode
 from termchat.runtime.attachments import attach
-from termchat.runtime.events import ContextChanged, ContextUsage, Noticed, TurnObserver, WorkProgress
+from termchat.runtime.events import (
+    ContextChanged,
+    ContextUsage,
+    Noticed,
+    TurnObserver,
+    WorkProgress,
+)
 from termchat.runtime.model_handle import ModelHandle
 from termchat.runtime.model_task import ModelTask
 from termchat.runtime.overflow import explained

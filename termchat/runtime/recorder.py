@@ -17,6 +17,8 @@ class TurnRequest:
     """A new message to put under `parent`. Without one, the reply itself goes there."""
     reply: Message = field(default_factory=lambda: Message("assistant"))
     """What the reply starts from. One that has an id is continued in its place."""
+    variant: int | None = None
+    """Its number among replies that are written together. Those are offered no tools."""
 
 
 class TurnRecorder:

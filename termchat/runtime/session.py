@@ -92,11 +92,12 @@ class Session:
         recorder = TurnRecorder(self.saver, request, model=name, **self.settings.differences())
         self.saver.save()
         reply = recorder.reply.id
-        prompt = self.prompt(reply, continued=reply)
-        tools = ToolLoop(self.tools, self.model, recorder) if self.tools.wanted else None
-        turn = Turn(
-            self.model, prompt, self.sampling, recorder, tools, replay=not self._interactive
-        )
+        prompt, sampling, tools = self.prompt(reply, continued=reply), self.sampling, None
+        if request.variant is not None:
+            prompt, sampling = replace(prompt, tools=()), sampling.variant(request.variant)
+        elif self.tools.wanted:
+            tools = ToolLoop(self.tools, self.model, recorder)
+        turn = Turn(self.model, prompt, sampling, recorder, tools, replay=not self._interactive)
         turn.observers.append(observer)
         self._turns = [*self.turns, turn]
         turn.start()

@@ -47,6 +47,8 @@ class ChatScreen(ChatView):
             Action.ATTACH: writing.attach,
             Action.READ: self.seeing.read,
             Action.MODEL: models.model,
+            Action.VARIANTS: state.variants,
+            Action.COMPARE: models.compare,
             Action.SYSTEM: models.system,
             Action.SET: settings.set,
             Action.PERSONA: settings.persona,
@@ -74,6 +76,7 @@ class ChatScreen(ChatView):
             Action.UNCOMPACT: self.seeing.uncompact,
             Action.SAMPLING: models.sampling,
             Action.NEW: chats.new,
+            Action.BACK: chats.back,
             Action.PIN: chats.pin,
             Action.CLEAR: settings.clear,
             Action.SHOW: settings.show,
@@ -199,6 +202,7 @@ class ChatScreen(ChatView):
 
     def _focus_next_area(self) -> None:
         sliders = [self.sampling.form.controls["temperature"]] if self.sampling else []
-        stops = [self.composer, *self.attachments.chips, *filter(lambda s: s.is_on_screen, sliders)]
+        panels = [each for each in (self.comparison, *sliders) if each and each.is_on_screen]
+        stops = [self.composer, *self.attachments.chips, *panels]
         at = next((index for index, stop in enumerate(stops) if stop is self.focused), -1)
         self.set_focus(stops[(at + 1) % len(stops)])

@@ -29,6 +29,7 @@ from termchat.ui.widgets.rows import RowList
 
 if TYPE_CHECKING:
     from termchat.ui.sampling_panel import SamplingPanel
+    from termchat.ui.widgets.comparison import ComparisonPanel
     from termchat.ui.widgets.find_bar import FindBar
 
 _MOST_COMPLETIONS = 6
@@ -69,6 +70,7 @@ class ChatView(Screen[None]):
         self._body, self._entry = Horizontal(id="body"), Horizontal(id="entry")
         # Mounted when first wanted: every widget on this screen slows the launch and each layout.
         self.sampling: SamplingPanel | None = None
+        self.comparison: ComparisonPanel | None = None
         self._find_bar: FindBar | None = None
         self._context_start: int | None = None
         self._hinted: Focus = "composer"
@@ -118,6 +120,8 @@ class ChatView(Screen[None]):
                 self.transcript.stream(message)
             case updates.BranchChanged():
                 self._show_branch(update)
+            case updates.ComparisonChanged():
+                self._show_comparison(update)
             case updates.DraftChanged(draft=draft):
                 self.show_draft(draft)
             case updates.Status():
@@ -198,6 +202,8 @@ class ChatView(Screen[None]):
         composer = self.composer
         if isinstance(self.focused, Chip) and self.focused.is_document:
             return "document"
+        if self.comparison and self.focused is self.comparison:
+            return "comparison"
         if self.focused not in (None, composer):
             kinds: dict[type, Focus] = {Transcript: "message", Chip: "chip"}
             return kinds.get(type(self.focused), "panel")
@@ -227,8 +233,30 @@ class ChatView(Screen[None]):
             self._find_bar.close()
         if not (self._find_bar and self._find_bar.display):
             self.transcript.highlight()
+        if branch.fresh:
+            self.remove_class("comparing")
         if branch.fresh or not branch.messages:
             self.set_focus(self.composer)
+
+    def _show_comparison(self, update: updates.ComparisonChanged) -> None:
+        if self.comparison is None and update.replies:
+            from termchat.ui.widgets.comparison import ComparisonPanel
+
+            self.comparison = ComparisonPanel(lambda: self.themes.palette, self._choose_reply)
+            self._body.mount(self.comparison, before=self.transcript)
+        if self.comparison is None:
+            return
+        if update.replies:
+            self.comparison.show(update)
+        if bool(update.replies) != self.has_class("comparing"):
+            self.toggle_class("comparing")
+            self.set_focus(self.comparison if update.replies else self.composer)
+            self.transcript.follow()
+
+    def _choose_reply(self, index: int, picked: bool) -> None:
+        comparer = self.state.chat.comparer
+        comparer.pick(index) if picked else comparer.choose(index)
+        self.state.publish_status()
 
     def _locate(self, attachment: Attachment) -> Attachment | None:
         return self.state.chat.saver.locate(attachment)

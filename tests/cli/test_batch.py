@@ -109,3 +109,17 @@ def test_a_remote_is_asked_concurrently_and_ctrl_c_keeps_what_is_done():
     assert (stalled["id"], stalled["finish_reason"]) == (2, "cancelled")
     assert (third["id"], third["text"]) == (3, "Three")
     assert remote.requests[-1].body["messages"][-1]["content"] == "Say:\n\nfourth"
+
+
+def test_a_number_is_still_the_load_option_and_may_go_with_a_file(tmp_path):
+    model = ["-m", tiny_model(tmp_path / "tiny.gguf"), "--ignore-eos"]
+    (tmp_path / "64").write_text("one\ntwo\n")
+
+    def run(*arguments):
+        command = [*BATCH, *arguments, *model]
+        return subprocess.run(command, cwd=tmp_path, input="", capture_output=True, text=True)
+
+    assert json.loads(run("64", "Hi", "--json").stdout)["usage"]["completion_tokens"] == 4
+    both = run("auto", "--batch", "./64").stdout.rstrip("\n").split("\n")
+    assert [json.loads(line)["id"] for line in both] == [1, 2]
+    assert "8192" in run("99999", "Hi").stderr.replace(",", "")

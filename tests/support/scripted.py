@@ -7,6 +7,7 @@ import re
 import tempfile
 from collections import deque
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
@@ -53,8 +54,18 @@ def tokens(text: str) -> list[p.TokenProbability]:
     return made
 
 
+@dataclass
+class _Reply:
+    id: int
+    left: deque[p.TokenProbability]
+    usage: Usage
+
+
 class ScriptedEngine:
-    """Keeps the protocol's order of commands, with no thread. Give `start` to the runtime."""
+    """Keeps the protocol, with no thread. Give `start` to the runtime.
+
+    It writes any number of replies at once. `which` counts those under way, from the oldest.
+    """
 
     def __init__(self) -> None:
         self.commands: list[p.Command] = []
@@ -69,12 +80,11 @@ class ScriptedEngine:
         """In words, unless a load asks for another size."""
         self.drops = False
         self.on_submit = lambda command: None
-        self.loaded: p.ModelInfo | None = None
+        self.models: dict[object, p.ModelInfo] = {}
+        """Those that are loaded, by their spec."""
         self._queue: deque[p.Command] = deque()
         self._load: p.Load | None = None
-        self._running: p.Command | None = None
-        self._left: deque[p.TokenProbability] = deque()
-        self._usage = Usage()
+        self._running: list[_Reply] = []
         self._call_numbers = itertools.count(1)
 
     def start(self, listener: p.Listener) -> "ScriptedEngine":
@@ -90,12 +100,16 @@ class ScriptedEngine:
         return [turn.text for turn in self.of(p.Generate)[-1].prompt.messages]
 
     @property
-    def loading(self) -> bool:
-        return isinstance(self._running, p.Load)
+    def loaded(self) -> list[str]:
+        return [info.name for info in self.models.values()]
 
     @property
-    def replying(self) -> bool:
-        return isinstance(self._running, p.Generate)
+    def loading(self) -> bool:
+        return self._load is not None
+
+    @property
+    def replying(self) -> int:
+        return len(self._running)
 
     def submit(self, command: p.Command) -> None:
         self.on_submit(command)
@@ -108,104 +122,106 @@ class ScriptedEngine:
 
     def close(self) -> None:
         self._queue.clear()
-        if self._running:
-            self._cancel(self._running.id)
+        for work in filter(None, [self._load, *self._running]):
+            self._cancel(work.id)
 
     def finish_load(self) -> None:
-        spec = self._running.model
+        spec, request = self._load.model, self._load.id
         if self.load_errors:
-            self._end(p.RequestFailed(self._running.id, self.load_errors.popleft()))
+            self._end_load(p.RequestFailed(request, self.load_errors.popleft()))
             return
         if isinstance(spec, LocalModel):
             context = spec.options.ctx or self.context
-            self.loaded = p.ModelInfo(spec.name, context, spec.mmproj is not None, "CPU")
+            self.models[spec] = p.ModelInfo(spec.name, context, spec.mmproj is not None, "CPU")
         else:
-            self.loaded = p.ModelInfo(spec.name, 0, True, "remote", frozenset({"min_p"}))
-        self._load = self._running
-        self._end(p.ModelLoaded(self._running.id, self.loaded))
+            self.models[spec] = p.ModelInfo(spec.name, 0, True, "remote", frozenset({"min_p"}))
+        self._end_load(p.ModelLoaded(request, self.models[spec]))
 
-    def release(self, count: int = 1) -> None:
-        for _ in range(min(count, len(self._left))):
-            token = self._left.popleft()
-            self._usage = Usage(self._usage.prompt_tokens, 0, self._usage.completion_tokens + 1)
-            self.post(p.TokenGenerated(self._running.id, token.token, probability=token))
+    def release(self, count: int = 1, which: int = 0) -> None:
+        for _ in range(min(count, len(self._running[which].left)) if self._running else 0):
+            reply = self._running[which]
+            token = reply.left.popleft()
+            reply.usage = Usage(reply.usage.prompt_tokens, 0, reply.usage.completion_tokens + 1)
+            self.post(p.TokenGenerated(reply.id, token.token, probability=token))
 
-    def finish(self, reason="stop") -> None:
+    def finish(self, reason="stop", which: int = 0) -> None:
+        reply = self._running[which]
         if reason == "stop":
-            self.release(len(self._left))
+            self.release(len(reply.left), which)
             for name, arguments in self.calls.popleft() if self.calls else ():
                 text = arguments if isinstance(arguments, str) else json.dumps(arguments)
                 call = ToolCallPart(f"c{next(self._call_numbers)}", name, text)
-                self.post(p.ToolCalled(self._running.id, call))
-        self._end(p.ReplyFinished(self._running.id, reason, self._usage, Timings(0, 0.5, 80), 7))
+                self.post(p.ToolCalled(reply.id, call))
+        self._running.remove(reply)
+        self.post(p.ReplyFinished(reply.id, reason, reply.usage, Timings(0, 0.5, 80), 7))
 
-    def fail(self, error: TermchatError) -> None:
-        self._end(p.RequestFailed(self._running.id, error))
+    def fail(self, error: TermchatError, which: int = 0) -> None:
+        self.post(p.RequestFailed(self._running.pop(which).id, error))
 
     def _cancel(self, request: int) -> None:
-        if self._running and self._running.id == request:
-            self.finish("cancelled") if self.replying else self._end(p.ModelUnloaded(request))
+        if request in (running := [reply.id for reply in self._running]):
+            self.finish("cancelled", running.index(request))
+        elif self._load and self._load.id == request:
+            self._end_load(p.ModelUnloaded(request))
         for command in [c for c in self._queue if c.id == request and request]:
             self._queue.remove(command)
             if isinstance(command, p.Generate):
                 self.post(p.ReplyFinished(request, "cancelled"))
 
-    def _end(self, event: p.Event) -> None:
-        self._running = None
+    def _end_load(self, event: p.Event) -> None:
+        self._load = None
         self.post(event)
         self._advance()
 
     def _advance(self) -> None:
-        if self._running or not self._queue:
-            return
-        self._running = command = self._queue.popleft()
-        if isinstance(command, p.Unload):
-            if self._load and self._load.model == command.model:
-                self.loaded = None
-            self._end(p.ModelUnloaded(command.id))
-        elif isinstance(command, p.Load):
-            self.loaded = None
-            self.post(p.LoadProgressed(command.id, 0.5))
-            if not self.hold_loads:
-                self.finish_load()
-        elif self.loaded is None:
-            self.fail(TermchatError("model", "No model is loaded."))
-        else:
-            self._read(command)
+        while self._queue and not self._load:
+            command = self._queue.popleft()
+            if isinstance(command, p.Unload):
+                self.models.pop(command.model, None)
+                self.post(p.ModelUnloaded(command.id))
+            elif isinstance(command, p.Load):
+                self._load = command
+                self.post(p.LoadProgressed(command.id, 0.5))
+                if not self.hold_loads:
+                    self.finish_load()
+            elif command.model in self.models:
+                self._read(command, self.models[command.model].context)
+            else:
+                self.post(p.RequestFailed(command.id, TermchatError("model", "It is not loaded.")))
 
-    def _size(self, prompt) -> p.PromptSize:
+    def _size(self, prompt, context: int) -> p.PromptSize:
         """With `drops` set, the oldest turns that do not fit are left out."""
         starts = [n for n, message in enumerate(prompt.messages) if message.role == "user"]
         for start in starts if self.drops and starts else [0]:
             parts = (part for message in prompt.seen_from(start) for part in lay_out(message))
             size = sum(len(part.split()) for part in parts if isinstance(part, str))
             size += 50 * len(prompt.tools)
-            if size <= self.loaded.context * 3 // 4:
+            if size <= context * 3 // 4:
                 break
         return p.PromptSize(size, start)
 
-    def _read(self, command: p.Command) -> None:
+    def _read(self, command: p.Command, context: int) -> None:
         if isinstance(command, p.Measure):
-            self._end(p.PromptsMeasured(command.id, tuple(map(self._size, command.prompts))))
+            sizes = tuple(self._size(prompt, context) for prompt in command.prompts)
+            self.post(p.PromptsMeasured(command.id, sizes))
             return
         turns = command.prompt.messages
         size = sum(len(turn.text.split()) for turn in turns)
         if isinstance(command, p.Prepare):
-            self._end(p.PromptAccepted(command.id, size, 0, (64,) * len(turns[-1].attachments)))
+            self.post(p.PromptAccepted(command.id, size, 0, (64,) * len(turns[-1].attachments)))
         elif isinstance(command, p.Score):
-            self._end(p.ReplyScored(command.id, tuple(tokens(turns[-1].text))))
+            self.post(p.ReplyScored(command.id, tuple(tokens(turns[-1].text))))
         elif isinstance(command, p.Render):
-            self._end(p.PromptRendered(command.id, "\n".join(turn.text for turn in turns)))
+            self.post(p.PromptRendered(command.id, "\n".join(turn.text for turn in turns)))
         elif self.refusals:
-            self.fail(self.refusals.popleft())
-        elif 0 < self.loaded.context < len(turns[-1].text.split()):
-            self.fail(ContextOverflowError(size, self.loaded.context))
+            self.post(p.RequestFailed(command.id, self.refusals.popleft()))
+        elif 0 < context < len(turns[-1].text.split()):
+            self.post(p.RequestFailed(command.id, ContextOverflowError(size, context)))
         else:
             usual = "" if self.calls and self.calls[0] else USUAL_REPLY
-            self._left = deque(tokens(self.replies.popleft() if self.replies else usual))
-            self._usage = Usage(size)
-            self.post(
-                p.PromptAccepted(command.id, size, self._size(command.prompt).dropped_messages)
-            )
+            left = deque(tokens(self.replies.popleft() if self.replies else usual))
+            self._running.append(_Reply(command.id, left, Usage(size)))
+            dropped = self._size(command.prompt, context).dropped_messages
+            self.post(p.PromptAccepted(command.id, size, dropped))
             if not self.hold_replies:
-                self.finish()
+                self.finish(which=-1)

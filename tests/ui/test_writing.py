@@ -175,7 +175,7 @@ async def test_the_model_is_enlarged_and_unloaded_by_command(launch):
         await user.sees("/2,048 · CPU")
         await user.enter("/unload")
         await user.sees("not loaded")
-        assert user.engine.loaded is None
+        assert not user.engine.loaded
 
 
 async def test_a_full_context_offers_a_larger_one(launch):

@@ -14,11 +14,13 @@ from textual.worker import Worker
 from termchat.core.text import counted
 from termchat.store.labels import shown_tags
 from termchat.store.search import Hit
+from termchat.ui.activity import ACTIVITY
 from termchat.ui.dialogs.base import Picker
 from termchat.ui.dialogs.prompts import LineDialog, Menu
 from termchat.ui.failures import reporting
 from termchat.ui.state.app import AppState
 from termchat.ui.state.saved_chats import SavedChats
+from termchat.ui.state.updates import Status, Update
 from termchat.ui.text import Styled, fitted
 from termchat.ui.transcript.labels import short_model
 from termchat.ui.widgets.label import Label
@@ -51,6 +53,12 @@ class ChatList(Picker[Hit, Hit]):
         self._tag = ""
         self._filling: Worker[None] | None = None
         self._open_first = False
+        self._activity = state.status.elsewhere
+
+    def observe(self, update: Update) -> None:
+        if isinstance(update, Status) and update.elsewhere != self._activity:
+            self._activity = update.elsewhere
+            self.rows.refresh()
 
     def content(self) -> ComposeResult:
         yield from super().content()
@@ -69,7 +77,9 @@ class ChatList(Picker[Hit, Hit]):
         else:
             tags = shown_tags(summary.tags)
             rest = [(tags and f"{tags} ", "$primary"), (summary.preview, "$muted")]
-        when = (_when(summary.updated).rjust(_WHEN_WIDTH), "$muted")
+        activity = self._activity.get(summary.path)
+        words, colour = ACTIVITY[activity] if activity else (_when(summary.updated), "$muted")
+        when = (words.rjust(_WHEN_WIDTH), colour)
         return [*_column(title, split - 2), "  ", *_column(rest, room - split), when]
 
     def filter(self, typed: str, index: int = 0, follow: Path | None = None) -> None:

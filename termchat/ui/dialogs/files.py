@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from pathlib import Path
+from typing import ClassVar
 
 from textual import work
 from textual.app import ComposeResult
@@ -22,7 +23,11 @@ _PREVIEW_AFTER_S = 0.08  # so that running through a list decodes nothing
 
 
 class FileDialog(Picker[FolderEntry, list[Path]]):
-    HINTS = (("Enter", "choose"), ("Bksp", "up"), ("^T", "hidden"))
+    HINTS: ClassVar[Sequence[tuple[str, str]]] = (
+        ("Enter", "choose"),
+        ("Bksp", "up"),
+        ("^T", "hidden"),
+    )
 
     def __init__(self, title: str, folder: Path) -> None:
         super().__init__(title, "Type to search here and below, or type a path")

@@ -14,6 +14,9 @@ class ConversationHandlers(Handlers):
     def new(self) -> None:
         self.state.open(None)
 
+    def back(self) -> None:
+        self.state.open(self.state.chats.previous)
+
     def chats(self, typed: str = "") -> None:
         from termchat.ui.dialogs.chats import ChatList
 
@@ -77,12 +80,15 @@ class ConversationHandlers(Handlers):
     def quit(self) -> None:
         from termchat.ui.dialogs.prompts import ConfirmDialog
 
-        session, app = self.chat.saver, self.screen.app
-        session.flush()
-        if not session.problem:
+        savers, app = [chat.saver for chat in self.state.chats], self.screen.app
+        for saver in savers:
+            saver.flush()
+        unsaved = next((saver for saver in savers if saver.problem), None)
+        if not (unsaved and unsaved.problem):
             app.exit()
         elif not isinstance(app.screen, ConfirmDialog):
-            question = f"{session.problem.message} To keep it, close this and use /save-as."
+            way = "close this" if unsaved is self.chat.saver else "open it"
+            question = f"{unsaved.problem.message} To keep it, {way} and use /save-as."
             self.ask(
                 ConfirmDialog("Not saved", question, "quit, and lose it"), lambda _: app.exit()
             )

@@ -20,9 +20,21 @@ class ModelHandlers(Handlers):
                 raise
             self.screen.perform(Action.PERSONA, name)
 
+    def compare(self, typed: str = "") -> None:
+        from termchat.ui.dialogs.models import ModelPicker
+
+        if typed:
+            self.state.compare(typed)
+        else:
+            picker = ModelPicker(self.state, "Choose a model to answer the latest message too.")
+            self.ask(picker, lambda name: self.state.compare(f'"{name}"'))
+
     def unload(self) -> None:
         self.state.unload()
-        self.screen.notify("The model's memory is free. Your next message loads it again.")
+        if self.state.model and self.state.model.info:
+            self.screen.notify("The model stays loaded: it is replying in another conversation.")
+        else:
+            self.screen.notify("The model's memory is free. Your next message loads it again.")
 
     def enlarge(self) -> None:
         if size := self.state.model and self.state.model.larger_context(0):

@@ -8,7 +8,7 @@ from termchat.ui.handlers.base import Handlers
 
 class NavigationHandlers(Handlers):
     def stop(self) -> None:
-        if self.chat.turn:
+        if self.chat.turn or self.chat.comparer.comparison:
             self.state.stop()
         elif not (
             self.screen.close_panel() or self.chat.composer.cancel_edit() or self.state.stop()
@@ -29,7 +29,9 @@ class NavigationHandlers(Handlers):
             screen.notify(f"To quit: {screen.keymap.label(Action.QUIT)}", timeout=2)
 
     def cursor(self) -> None:
-        if self.chat.conversation.messages:
+        if self.chat.comparer.comparison:
+            self.screen.set_focus(self.screen.comparison)
+        elif self.chat.conversation.messages:
             self.screen.set_focus(self.screen.transcript)
 
     def page_up(self) -> None:

@@ -1,18 +1,20 @@
-"""The state of the app as a whole: which conversation is open, and with which model."""
+"""The state of the app as a whole: which conversations are open, and with which models."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from termchat.core.errors import TermchatError
+from termchat.core.message import Message
 from termchat.runtime import events
 from termchat.runtime.client import StartEngine
 from termchat.runtime.model_handle import ModelHandle
 from termchat.runtime.runtime import Runtime
-from termchat.runtime.session import Session
-from termchat.runtime.settings import Overlay
 from termchat.runtime.workspace import Workspace
 from termchat.ui.state.chat import ChatState
+from termchat.ui.state.comparison_commands import read_models, read_variants
 from termchat.ui.state.downloads import Downloads
 from termchat.ui.state.history import PromptHistory
+from termchat.ui.state.open_chats import OpenChats
 from termchat.ui.state.updates import (
     ContextOutgrown,
     DownloadEnded,
@@ -36,17 +38,24 @@ class AppState:
         session: Path | None = None,
         start_engine: StartEngine | None = None,
     ) -> None:
-        self.workspace, self.runtime = workspace, Runtime(workspace, start_engine)
+        self.workspace, self.runtime = workspace, Runtime(workspace, start_engine, habits=False)
         self.pump, self.resolver = self.runtime.pump, self.runtime.resolver
         self.observer: Emit = lambda _: None
         self.history = PromptHistory(workspace.state)
         self.downloads = Downloads(workspace.folders.models, self.pump, self._on_download)
-        self._overlay = Overlay.of(workspace.flags)
-        self.chat = self._open(session)
+        self.chats = OpenChats(self.runtime, session, self._emit)
+        self._usual: ModelHandle | None = None
+        """The model of the next new conversation: the one last chosen, or last written to."""
+        self._untouched_draft: Message | None = None
+        """Set while a conversation is only looked at, and its model is left unloaded."""
         self._status: Status | None = None
         self._noted_path: Path | None = None
         self.runtime.observer = self._on_model_event
         self.pump.on_frame, self.pump.on_tick = self.publish_status, self.tick
+
+    @property
+    def chat(self) -> ChatState:
+        return self.chats.shown
 
     @property
     def model(self) -> ModelHandle | None:
@@ -74,6 +83,7 @@ class AppState:
             costs=chat.meter.costs,
             forecasts=chat.meter.forecaster.forecasts,
             tools=chat.tools.status,
+            elsewhere=self.chats.activity,
         )
 
     def publish_status(self) -> None:
@@ -84,7 +94,11 @@ class AppState:
 
     def start(self) -> None:
         """Begin loading the model that the flags, the conversation or habit point to."""
-        self._use_stored_model(flagged=True)
+        self._find_model(flagged=True)
+        if self.model:
+            self._use(self.model)
+        else:
+            self._emit(ModelWanted(self.chat.model_problem))
 
     def mention_unused_gpu(self) -> None:
         """Say, once ever, that a rebuild would put the machine's GPU to work."""
@@ -107,18 +121,29 @@ class AppState:
         text = self.chat.composer.draft.text
         if sent := self.chat.send():
             self.history.add(text)
+            self._make_usual(self.model)
         return sent
 
+    def variants(self, typed: str) -> None:
+        if self.model:
+            self.chat.compare(read_variants(typed, self.model))
+        else:
+            self._emit(ModelWanted(self.chat.model_problem))
+
+    def compare(self, typed: str) -> None:
+        self.chat.compare(read_models(typed, self._handle))
+
     def use_model(self, name: str) -> None:
-        model = self.runtime.model(self.resolver.resolve(name))
-        self._use(model)
+        """A reply that is under way goes on with the model that it has."""
+        self._use(model := self._handle(name))
         self.chat.conversation.model = model.name
         self.chat.saver.touch()
 
     def unload(self) -> None:
+        """Free every model, except those that other conversations are being answered by."""
         self.chat.stop()
-        if self.model:
-            self.model.unload()
+        self._untouched_draft = None
+        self._free(self.runtime.models.values())
 
     def enlarge_context(self, size: int) -> None:
         if self.model:
@@ -131,78 +156,95 @@ class AppState:
 
     def stop(self) -> bool:
         """Stop the reply, or else an attaching or a load. Returns whether there was one."""
-        if self.chat.busy:
+        if (comparison := self.chat.comparer.comparison) and comparison.running:
+            self.chat.comparer.stop()
+        elif comparison or self.chat.busy:
             self.chat.stop()
         elif self.chat.attacher.progress:
             self.chat.attacher.stop()
         elif self.model and self.model.progress is not None:
-            self.model.unload()
+            self._free([self.model])
         else:
             return False
         return True
 
     def open(self, path: Path | None) -> None:
-        """Turn to a saved conversation, or to a new one."""
+        """Turn to a saved conversation, or to a new one. The one that is left goes on replying."""
         if path and path == self.chat.saver.path:
             return
-        chat = self._open(path)  # first, so that a broken file interrupts nothing
-        self.chat.stop()
-        self.chat.put_away()
-        if problem := self.chat.saver.problem:
-            raise TermchatError(
-                "disk", f"This conversation is not saved yet, so it stays open. {problem.message}"
-            )
-        chat.session.use(self.model)
-        self.chat = chat
-        self._emit(chat.branch(fresh=True))
-        self._emit(DraftChanged(chat.composer.draft))
-        self._emit(SettingsChanged())
-        if chat.conversation.model not in ("", self.status.model):
-            self._use_stored_model(flagged=False)
+        questions, chat = self.chats.show(path), self.chat
+        if self.model is None:
+            chat.session.use(self._usual)
+            if chat.conversation.model not in ("", self.status.model):
+                self._find_model(flagged=False)
+        self._untouched_draft = chat.composer.draft
+        shown = (chat.branch(fresh=True), chat.comparer.update, DraftChanged(chat.composer.draft))
+        for update in (*shown, SettingsChanged(), *questions):
+            self._emit(update)
 
     def tick(self) -> None:
+        for chat in self.chats:
+            chat.autosave()
+        before, draft = self._untouched_draft, self.chat.composer.draft
+        if before is not None and draft.parts not in ((), before.parts) and draft.text[:1] != "/":
+            self._untouched_draft = None
+            if self.model:
+                self.model.load()
         self.chat.tick()
 
     def close(self, *, interrupted: bool = False) -> None:
         """With `interrupted`, the next start opens this conversation again."""
         self.observer = lambda _: None
         self.pump.deliver()
-        self.chat.session.stop("interrupted" if interrupted else "cancelled")
-        self.chat.put_away()
+        for chat in self.chats:
+            chat.stop("interrupted" if interrupted else "cancelled")
+            chat.put_away()
         self.runtime.close()
-        self.chat.saver.flush()  # the figures of a reply that was just stopped
+        for chat in self.chats:
+            chat.saver.flush()  # the figures of a reply that was just stopped
         if not interrupted:
             self.runtime.recovery.note_open(None)
 
-    def _open(self, path: Path | None) -> ChatState:
-        def emit(update: Update) -> None:
-            if self.chat.session is session or isinstance(update, events.Noticed | events.Failed):
-                self._emit(update)
+    def _handle(self, name: str) -> ModelHandle:
+        return self.runtime.model(self.resolver.resolve(name))
 
-        session = Session(self.workspace, self._overlay, path, interactive=True)
-        return ChatState(session, self.runtime, emit)
-
-    def _use(self, model: ModelHandle | None) -> None:
-        if model is not self.model:
-            self.unload()
-        self.chat.session.use(model)
-        if model:
-            model.load()
-        self._emit(SettingsChanged())
-        self.publish_status()
-
-    def _use_stored_model(self, *, flagged: bool) -> None:
-        model, reason = None, ""
+    def _find_model(self, *, flagged: bool) -> None:
+        """Give the conversation its model, without loading it."""
         try:
             model = self.runtime.starting_model(self.chat.conversation.model, flagged=flagged)
         except TermchatError as error:
-            reason = error.message
-        self._use(model)
-        if model is None:
-            self._emit(ModelWanted(reason))
+            model, self.chat.model_problem = None, error.message
+        self.chat.session.use(model)
+
+    def _use(self, model: ModelHandle) -> None:
+        """The engine keeps earlier models while they fit, but not this one with other options."""
+        others = [other for other in self.runtime.models.values() if other is not model]
+        self._free(other for other in others if not other.info or other.name == model.name)
+        self.chat.session.use(model)
+        model.load()
+        self._make_usual(model)
+        self._emit(SettingsChanged())
+        self.publish_status()
+
+    def _free(self, models: Iterable[ModelHandle]) -> None:
+        for model in models:
+            if not self.chats.using(model):
+                model.unload()
+
+    def _make_usual(self, model: ModelHandle | None) -> None:
+        """For the next start too, once it is known to load."""
+        if model and model is not self._usual:
+            self._usual = model
+            if model.info:
+                self.resolver.note_use(model.name)
 
     def _on_model_event(self, event: events.ModelEvent) -> None:
-        self._emit(SettingsChanged() if isinstance(event, events.ModelReady) else event)
+        if not isinstance(event, events.ModelReady):
+            self._emit(event)
+            return
+        if self._usual and self._usual.info is event.info:
+            self.resolver.note_use(event.info.name)
+        self._emit(SettingsChanged())
 
     def _on_download(self, ended: DownloadEnded) -> None:
         self._emit(ended)

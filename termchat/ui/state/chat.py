@@ -1,19 +1,16 @@
 """What the user can do within one conversation."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from termchat.core.calls import end_of_round, first_round
-from termchat.core.errors import ContextOverflowError
-from termchat.core.message import Attachment, DocumentPart, Message
+from termchat.core.errors import TermchatError
+from termchat.core.message import Attachment, DocumentPart, FinishReason, Message
 from termchat.core.protocol import TokenProbability
 from termchat.core.text import printable
 from termchat.media.paths import pasted_paths
 from termchat.runtime import events
-from termchat.runtime.overflow import explained
 from termchat.runtime.recorder import TurnRequest
 from termchat.runtime.runtime import Runtime
 from termchat.runtime.session import Session
@@ -22,16 +19,18 @@ from termchat.store.drafts import Drafts
 from termchat.ui.state.attacher import Attacher
 from termchat.ui.state.chat_tools import ChatTools
 from termchat.ui.state.compactor import Compactor
+from termchat.ui.state.comparer import Comparer
+from termchat.ui.state.comparison_commands import ComparisonRequest
 from termchat.ui.state.composer import ComposerState
 from termchat.ui.state.context_meter import ContextMeter
 from termchat.ui.state.inspection import Inspection, ProbabilityCache
 from termchat.ui.state.settings import SettingsEditor
+from termchat.ui.state.turn_follower import TurnFollower
 from termchat.ui.state.updates import (
     BranchChanged,
     ContextOutgrown,
     Emit,
     ModelWanted,
-    ReplyEnded,
     SettingsChanged,
 )
 
@@ -52,10 +51,14 @@ class ChatState:
         self.settings = SettingsEditor(session, workspace.state, emit)
         self.meter = ContextMeter(session, runtime.client)
         self.probabilities = ProbabilityCache(session, runtime.client, emit)
-        self.tools, self._started_at = ChatTools(session), 0.0
-        self.compactor, self._read_choice = Compactor(session, emit), workspace.flags.read
+        self.tools, self.compactor = ChatTools(session), Compactor(session, emit)
+        self.comparer = Comparer(session, runtime.pump, emit)
+        affected = (self.composer, self.meter, self.probabilities, self.compactor, self.comparer)
+        self._follower = TurnFollower(session, *affected, emit)
+        self.model_problem = ""
+        """Why it has no model, to be told when one is needed."""
+        self._read_choice = workspace.flags.read
         self._deleted: list[list[Message]] = []
-        self._said: set[events.Noticed] = set()
         session.observer = self._on_session_event
 
     @property
@@ -71,9 +74,13 @@ class ChatState:
         return replace(self.meter.context, progress=progress, work=work)
 
     @property
+    def replying(self) -> bool:
+        """Whether the model is writing for it, which goes on when the user looks elsewhere."""
+        return bool(self.turn or self.compactor.progress)
+
+    @property
     def busy(self) -> bool:
-        working = self.turn or self.compactor.progress
-        return bool(working) or self.probabilities.scoring is not None
+        return self.replying or self.probabilities.scoring is not None
 
     @property
     def awaits_approval(self) -> bool:
@@ -85,7 +92,7 @@ class ChatState:
         return {id_: (place, len(ids)) for ids in forks for place, id_ in enumerate(ids, 1)}
 
     def branch(self, *, fresh: bool = False) -> BranchChanged:
-        streaming = self.turn.reply.id if self.turn else None
+        streaming = self.turn.reply.id if self.turn and not self.comparer.comparison else None
         return BranchChanged(self.conversation.branch(), self.siblings(), streaming, fresh)
 
     def send(self) -> bool:
@@ -97,6 +104,7 @@ class ChatState:
             self._emit(events.Noticed("The summary is still being written. Send again after it."))
         if self.attacher.progress or self.compactor.progress or composer.draft.is_blank:
             return False
+        self.comparer.close()
         rewrites_reply = edited is not None and edited.role == "assistant"
         if not (rewrites_reply or (self._can_reply() and self._can_see(composer.draft))):
             return False
@@ -112,9 +120,22 @@ class ChatState:
         elif self.turn:
             composer.waiting.append(draft)
         else:
-            self._start(TurnRequest(parent, draft), edited=edited.id if edited else None)
+            self._follower.start(TurnRequest(parent, draft), edited=edited.id if edited else None)
         composer.save()
         return True
+
+    def compare(self, request: ComparisonRequest) -> None:
+        """Have several replies written, to a new message or else to the latest."""
+        if self.replying or self.attacher.progress:
+            raise TermchatError("setting", "The model is busy. Wait for it, or stop it first.")
+        self.comparer.close()
+        self._follower.make_way()
+        parent, question = self._draft_parent, None
+        if request.text:
+            self.composer.type(request.text)
+            question = self.composer.take()
+        self.comparer.start(request.models, parent, question, self._follower.follow)
+        self.composer.save()
 
     def attach(self, sources: Sequence[Path | Attachment]) -> None:
         model = self.session.model
@@ -122,6 +143,7 @@ class ChatState:
         self.attacher.start(sources, vision=vision, read=read, added=self._can_see)
 
     def compact(self) -> None:
+        self.comparer.close()
         if self.turn:
             self._emit(events.Noticed("The model is busy. Compact when it has finished."))
         elif self._can_reply() and self.session.model:
@@ -138,8 +160,10 @@ class ChatState:
             return False
         return True
 
-    def stop(self) -> None:
-        self.session.stop()
+    def stop(self, reason: FinishReason = "cancelled") -> None:
+        self.comparer.stop(reason)
+        self.session.stop(reason)
+        self.comparer.close()
         self.compactor.stop()
         self.probabilities.abandon()
 
@@ -181,6 +205,7 @@ class ChatState:
             self.resume(last)
 
     def edit(self, message: Message) -> None:
+        self.comparer.close()
         draft = Message.of("user", message.text, message.attachments, pasted=message.pasted)
         self.composer.begin_edit(message.id, draft)
 
@@ -238,19 +263,25 @@ class ChatState:
             self.meter.abandon()
             self.probabilities.score(message, show)
 
-    def tick(self) -> None:
+    def autosave(self) -> None:
         self.saver.tick()
         self.composer.save()
+
+    def tick(self) -> None:
+        """For the conversation on screen."""
         self.saver.warm_up()
         if self.turn and self.turn.context.used:
             self.meter.context = self.turn.context
-        if not self.busy:
+        if not (self.busy or self.comparer.comparison):
             self.meter.consider(self._draft_parent, self.composer.draft)
 
     def put_away(self) -> None:
+        """End the work that only the screen needs, and save."""
         self.meter.abandon()
         self.meter.forecaster.stop()
-        self.compactor.stop()
+        self.probabilities.abandon()
+        if not self.replying:
+            self.comparer.close()
         self.saver.flush()
         self.composer.put_away()
 
@@ -270,72 +301,7 @@ class ChatState:
         self.stop()
         messages = self.conversation.messages
         if (request.reply.id or request.parent) in messages and self._can_reply():
-            self._start(request, known)
-
-    def _start(
-        self,
-        request: TurnRequest,
-        known: Sequence[TokenProbability] = (),
-        edited: int | None = None,
-    ) -> None:
-        self.meter.abandon()
-        self.probabilities.abandon()
-        self._started_at = time.monotonic()
-        self.session.start(request, partial(self._on_turn_event, request, known, edited))
-        self._emit(self.branch())
-
-    def _on_turn_event(
-        self,
-        request: TurnRequest,
-        known: Sequence[TokenProbability],
-        edited: int | None,
-        event: events.TurnEvent,
-    ) -> None:
-        match event:
-            case events.ContextChanged(context=context):
-                self.meter.context = context
-            case events.QuestionReturned(question=question):
-                if edited in self.conversation.messages and self.composer.editing is None:
-                    self.composer.begin_edit(edited, question)  # so that it still makes a branch
-                else:
-                    self.composer.give_back(question)
-                self.composer.save()
-            case events.TurnEnded():
-                if event.reply:
-                    self.meter.context = event.context
-                    self.probabilities.keep(event.reply.id, [*known, *event.probabilities])
-                    self.compactor.offer(event.reply)
-                    self._emit(SettingsChanged())  # its chart shows the latest reply
-                self._after_turn(request, event)
-            case events.Noticed() if event in self._said:
-                pass
-            case events.Noticed():
-                self._said.add(event)
-                self._emit(event)
-            case events.ReplyGrew():
-                self._emit(event)
-
-    def _after_turn(self, request: TurnRequest, ended: events.TurnEnded) -> None:
-        error, model, waiting = ended.error, self.session.model, self.composer.waiting
-        if ended.reason not in ("cancelled", "interrupted"):
-            seconds = time.monotonic() - self._started_at
-            self._emit(ReplyEnded(self.conversation.title, seconds, failed=error is not None))
-        needed = ended.context.used if ended.reason == "context" else 0
-        if isinstance(error, ContextOverflowError):
-            needed = error.needed
-        if error and ended.reply:  # refused after some calls, so there is a reply to go on with
-            request = TurnRequest(ended.reply.parent, reply=ended.reply)
-        if error and model:
-            error = explained(error, model, ended.prompt, in_app=True)
-        if needed and model and (size := model.larger_context(needed)):
-            self._emit(ContextOutgrown(error, size, request))
-        elif error:
-            self._emit(events.Failed(error))
-        if waiting and ended.reason in ("stop", "length") and self._can_reply():
-            self._start(TurnRequest(self.conversation.head, waiting.popleft()))
-        elif waiting:
-            self.composer.give_back()
-        self.composer.save()
+            self._follower.start(request, known)
 
     def _on_session_event(self, event: events.SessionEvent) -> None:
         if not isinstance(event, events.ConversationChanged):
@@ -349,7 +315,7 @@ class ChatState:
 
     def _can_reply(self) -> bool:
         if self.session.model is None:
-            self._emit(ModelWanted())
+            self._emit(ModelWanted(self.model_problem))
         return self.session.model is not None
 
     def _can_see(self, message: Message) -> bool:

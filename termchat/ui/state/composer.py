@@ -2,18 +2,13 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, Message
-from termchat.core.passages import ReadChoice
 from termchat.core.text import byte_size, valid_unicode
-from termchat.runtime.attachments import attach
-from termchat.runtime.events import Failed
-from termchat.runtime.pump import EventPump
-from termchat.runtime.reading.requesting import read_as
 from termchat.runtime.saver import SessionSaver
 from termchat.store.drafts import Drafts
 from termchat.system.cache import owner_of

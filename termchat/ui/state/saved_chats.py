@@ -7,6 +7,7 @@ from pathlib import Path
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.media.paths import typed_path
+from termchat.runtime.saver import SessionSaver
 from termchat.store.labels import typed_tags
 from termchat.store.search import Hit
 from termchat.store.session_file import SessionFile
@@ -18,7 +19,7 @@ _MOST_HITS = 500
 
 
 class SavedChats:
-    """A `path` of None stands for the open conversation, which may have no file yet."""
+    """A `path` of None stands for the conversation on screen, which may have no file yet."""
 
     def __init__(self, app: AppState) -> None:
         self._app, self._library = app, app.workspace.library
@@ -31,7 +32,8 @@ class SavedChats:
 
         Each call ends the one before, or every key typed would leave a search running.
         """
-        self._app.chat.saver.flush()
+        for chat in self._app.chats:
+            chat.saver.flush()
         query = self._latest_query = object()
 
         def wanted() -> bool:
@@ -62,15 +64,16 @@ class SavedChats:
         self._edit(path, lambda conversation: conversation.retag(added, removed))
 
     def rename(self, path: Path | None, title: str) -> None:
-        if path and path != self._app.chat.saver.path:
-            self._library.rename(path, title)
+        if isinstance(saver := self._saver_of(path), Path):
+            self._library.rename(saver, title)
         else:
-            self._app.chat.saver.rename(title)
+            saver.rename(title)
             self._app.publish_status()
 
     def trash(self, path: Path) -> None:
         if path == self._app.chat.saver.path:
             self._app.open(None)
+        self._app.chats.forget(path)
         self._trashed.append(self._library.trash(path))
 
     def restore(self) -> Path | None:
@@ -81,9 +84,9 @@ class SavedChats:
         """In the form that the name's ending asks for. Never overwrites. Gives a report."""
         from termchat.store.export_file import write_export
 
-        saver, target = self._app.chat.saver, _new_path(typed)
-        if path and path != saver.path:
-            return write_export(SessionFile(path).read(), path.parent, target)
+        saver, target = self._saver_of(path), _new_path(typed)
+        if isinstance(saver, Path):
+            return write_export(SessionFile(saver).read(), saver.parent, target)
         return write_export(saver.conversation, saver.folder or self._library.folder, target)
 
     def save_as(self, typed: str) -> Path:
@@ -92,10 +95,15 @@ class SavedChats:
         chat.saver.save_as(target, chat.composer.unsent.attachments)
         return target
 
+    def _saver_of(self, path: Path | None) -> SessionSaver | Path:
+        """The path itself, for a conversation that is not open."""
+        if path is None:
+            return self._app.chat.saver
+        return chat.saver if (chat := self._app.chats.holding(path)) else path
+
     def _edit(self, path: Path | None, change: Callable[[Conversation], object]) -> None:
-        saver = self._app.chat.saver
-        if path and path != saver.path:
-            self._library.edit(path, change)
+        if isinstance(saver := self._saver_of(path), Path):
+            self._library.edit(saver, change)
         else:
             saver.save()  # takes in another writer's labels, so that this change counts as later
             change(saver.conversation)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
     from termchat.models.progress import PullProgress
     from termchat.runtime.reading.forecast import ReadingForecast
 
+Activity = Literal["replying", "asking", "finished", "failed"]
+"""Of a conversation that is not on screen. It is `asking` while a call waits for approval."""
+
 
 @dataclass(frozen=True)
 class BranchChanged:
@@ -31,6 +35,22 @@ class BranchChanged:
     """The id of the reply that is being written."""
     fresh: bool = False
     """Another conversation was opened."""
+
+
+@dataclass(frozen=True)
+class ComparedReply:
+    message: Message
+    streaming: bool
+    tokens_per_s: float
+
+
+@dataclass(frozen=True)
+class ComparisonChanged:
+    """With no replies, there is no comparison to show."""
+
+    question: str = ""
+    replies: Sequence[ComparedReply] = ()
+    chosen: int = 0
 
 
 @dataclass(frozen=True)
@@ -65,6 +85,8 @@ class Status:
     forecasts: "Mapping[str, ReadingForecast]"
     """How its documents would be read, by path."""
     tools: ToolStatus
+    elsewhere: Mapping[Path, Activity]
+    """The other conversations that are at work, or have finished unseen."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +138,7 @@ class DownloadEnded:
 
 Update = (
     BranchChanged
+    | ComparisonChanged
     | ContextOutgrown
     | DownloadEnded
     | DraftChanged

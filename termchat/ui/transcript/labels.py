@@ -25,12 +25,16 @@ def speaker(message: Message) -> str:
     return "You" if message.role == "user" else short_model(message.model) or "Assistant"
 
 
+def speed(tokens_per_s: float) -> str:
+    return f"{tokens_per_s:.1f} tok/s" if tokens_per_s < 10 else f"{tokens_per_s:,.0f} tok/s"
+
+
 def footer(reply: Message, written_before: int = 0) -> list[Span]:
     facts = []
     if written := written_before + (reply.usage.completion_tokens if reply.usage else 0):
         facts.append(counted(written, "token"))
-    if reply.timings and (speed := reply.timings.tokens_per_s) > 0:
-        facts.append(f"{speed:.1f} tok/s" if speed < 10 else f"{speed:,.0f} tok/s")
+    if reply.timings and reply.timings.tokens_per_s > 0:
+        facts.append(speed(reply.timings.tokens_per_s))
     if reply.usage and reply.usage.cached_tokens:
         facts.append(f"{reply.usage.cached_tokens:,} cached")
     parts = [Span(fact, "muted") for fact in facts]

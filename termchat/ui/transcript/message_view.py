@@ -45,13 +45,13 @@ class ViewOptions(NamedTuple):
     """All that a message's rows depend on, besides the message."""
 
     width: int
-    branch: tuple[int, int] | None
-    streaming: bool
-    unfolded: bool
-    starts_context: bool
-    as_source: bool
+    branch: tuple[int, int] | None = None
+    streaming: bool = False
+    unfolded: bool = False
+    starts_context: bool = False
+    as_source: bool = False
     """Shown as it was written, with no Markdown read into it."""
-    with_buttons: bool
+    with_buttons: bool = False
     round: RoundView = RoundView()
 
 

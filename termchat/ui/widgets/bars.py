@@ -9,13 +9,14 @@ from textual import events
 
 from termchat.core.text import counted
 from termchat.ui.actions import Action
+from termchat.ui.activity import ACTIVITY
 from termchat.ui.keymap import Keymap
 from termchat.ui.state.updates import Status
 from termchat.ui.text import Styled, fitted, meter
 from termchat.ui.transcript.labels import short_model
 from termchat.ui.widgets.clickable import ClickableLabel, Hotspot, cells, hint_spots
 
-Focus = Literal["composer", "draft", "paste", "message", "chip", "document", "panel"]
+Focus = Literal["composer", "draft", "paste", "message", "chip", "document", "comparison", "panel"]
 """What has the keyboard. The first three are the composer: empty, with text, or with a paste."""
 Perform = Callable[[Action], object]
 _METER = 6
@@ -48,7 +49,11 @@ _DRAFT_HINTS = {
     "paste": {Action.UNFOLD: "unfold", Action.CLEAR_DRAFT: "clear"},
 }
 _CHIP_HINTS = (("Enter", "place in text", "enter"), ("v", "view", "v"), ("Del", "remove", "delete"))
-_DOCUMENT_HINTS = (("Enter", "how to read it", "enter"), *_CHIP_HINTS[1:])
+_WIDGET_KEYS = {
+    "chip": _CHIP_HINTS,
+    "document": (("Enter", "how to read it", "enter"), *_CHIP_HINTS[1:]),
+    "comparison": (("Number", "pick", "enter"), ("←→", "move", "right"), ("↑↓", "scroll", "down")),
+}
 
 
 class TitleBar(ClickableLabel):
@@ -85,11 +90,15 @@ class StatusLine(ClickableLabel):
         if focus in _DRAFT_HINTS:
             usual, own = _HINTS[writing], _DRAFT_HINTS[focus]
             actions = own | usual if writing == "idle" else usual | own
-        keys = _DOCUMENT_HINTS if focus == "document" else _CHIP_HINTS
-        hints = [
-            (keymap.label(action).replace("Ctrl+", "^"), text, partial(perform, action))
-            for action, text in actions.items()
-        ] or [(label, text, partial(self._press, key)) for label, text, key in keys]
+            if status.elsewhere and writing == "idle":
+                actions = {Action.BACK: "back"} | actions
+        elif focus == "comparison" and status.busy:
+            actions = {Action.STOP: "stop"}
+        keys = _WIDGET_KEYS.get(focus, ())
+        hints = [(label, text, partial(self._press, key)) for label, text, key in keys]
+        for action, text in actions.items():
+            label = keymap.label(action).replace("Ctrl+", "^")
+            hints.insert(len(hints) - len(keys[1:]), (label, text, partial(perform, action)))
         left = [] if focus == "message" and not status.busy else _state(status)
         room = self.size.width - cells(left)
         helping = Hotspot((keymap.label(Action.HELP),), partial(perform, Action.HELP))
@@ -106,6 +115,9 @@ def _state(status: Status) -> list[Styled]:
         parts.append((f" · {counted(status.waiting, 'message')} waiting", "$warning"))
     if status.unsaved:
         parts.insert(0, ("Not saved: /save-as  ", "bold $error"))
+    for activity, (words, style) in ACTIVITY.items():
+        if count := list(status.elsewhere.values()).count(activity):
+            parts += [(" · ", "$muted"), (f"{count} {words}", style)]
     for progress in status.downloads[:1]:
         parts.append((f" · {progress.stage} {progress.fraction:.0%}", "$primary"))
     return parts

@@ -81,6 +81,25 @@ class Chatting(RuleBasedStateMachine):
                 assert sorted(self.texts()) == sorted(before)
             self.sent = {t for t in self.sent if t not in str(before) or t in str(self.texts())}
 
+    @precondition(lambda self: not self.rig.chat.replying)
+    @rule()
+    def ask_for_variants(self):
+        text = f"<{next(self.numbers)}>"
+        self.rig.state.variants(f"2 {self.rig.draft}{text}")
+        self.sent.add(text)
+
+    @rule(action=st.sampled_from(["choose", "pick"]), index=st.integers(0, 1))
+    def take_a_variant(self, action, index):
+        getattr(self.rig.chat.comparer, action)(index)
+
+    @precondition(lambda self: self.rig.engine.replying and self.rig.chat.saver.path)
+    @rule(step=st.sampled_from(["token", "stop", "fail"]))
+    def look_elsewhere_meanwhile(self, step):
+        self.rig.state.open(None)
+        self.let_the_engine_work(step)
+        self.rig.state.pump.deliver()
+        self.rig.state.open(self.rig.state.chats.previous)
+
     @rule()
     def undo(self):
         self.rig.chat.undo_delete()

@@ -158,7 +158,7 @@ def test_a_cancelled_load_is_not_taken_for_a_crash(plain, monkeypatch):
 
 def test_an_unloaded_model_comes_back_for_the_next_message(rig):
     rig.state.unload()
-    assert rig.engine.loaded is None
+    assert not rig.engine.loaded
     rig.send("Q", "A")
     assert rig.texts == ["Q", "A"]
 
