@@ -227,6 +227,14 @@ class TokenGenerated:
 
 
 @dataclass(frozen=True)
+class ThinkingEnded:
+    """The text so far has turned out to be thinking, and the answer starts afresh."""
+
+    id: int
+    thinking: str
+
+
+@dataclass(frozen=True)
 class ToolCalled:
     """Posted once for each complete call. A reply that ends with its calls ends in `stop`."""
 
@@ -306,6 +314,7 @@ Event = (
     | PromptAccepted
     | PromptProgressed
     | TokenGenerated
+    | ThinkingEnded
     | ToolCalled
     | ReplyFinished
     | ReplyScored

@@ -14,12 +14,15 @@ from urllib.parse import quote
 
 import httpx
 from huggingface_hub import get_token
+from huggingface_hub.utils import parse_ratelimit_headers
+from socksio import SOCKSError
 
 from termchat.core.errors import TermchatError
 from termchat.core.text import one_line
 from termchat.core.version import VERSION
 from termchat.models.progress import ProgressReporter
 from termchat.models.references import Reference, endpoint
+from termchat.system.network import NOT_SOCKS, unusable_settings
 
 FIRST_DELAY_S = 0.5
 _MAX_DELAY_S = 30
@@ -61,21 +64,15 @@ class Hub:
         self._revision = quote(reference.revision, safe="")
         self._reporter = reporter
         self._token = _token()
+        self._root = _root()
         try:
-            self._root = httpx.URL(endpoint())
             self._client = httpx.Client(
                 follow_redirects=True,  # httpx drops Authorization when the origin changes
                 headers={"User-Agent": f"termchat/{VERSION}"},
                 timeout=httpx.Timeout(_read_timeout(), connect=_CONNECT_TIMEOUT_S),
             )
-        except (httpx.InvalidURL, ValueError, ImportError, OSError) as error:
-            # The error's own text may quote a proxy's password.
-            raise _failure(
-                f"The network settings cannot be used ({type(error).__name__}). Check HF_ENDPOINT, "
-                "SSL_CERT_FILE and the proxy variables; a SOCKS proxy needs the socksio package."
-            ) from None
-        if self._root.scheme not in ("http", "https") or not self._root.host:
-            raise _failure("HF_ENDPOINT must be an address that starts with http:// or https://.")
+        except (httpx.InvalidURL, ValueError, OSError) as error:
+            raise _failure(unusable_settings(error)) from None
 
     def close(self) -> None:
         self._client.close()
@@ -146,6 +143,8 @@ class Hub:
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             reason = one_line(str(error), 100)
             raise TransientError(f"{self._root.host} cannot be reached ({reason})") from None
+        except SOCKSError:
+            raise _failure(f"Cannot fetch {self.repo}: {NOT_SOCKS}. Check ALL_PROXY.") from None
         except httpx.TimeoutException:
             raise TransientError(f"{self._root.host} stopped answering") from None
         except (httpx.TooManyRedirects, httpx.UnsupportedProtocol, httpx.InvalidURL):
@@ -160,7 +159,8 @@ class Hub:
         if status in (200, 206, 416):  # 416 means a shorter file, which the download deals with
             return
         if status == 429:
-            raise TransientError("the hub is limiting requests (429)", _retry_after(response))
+            wait_s = max(_retry_after(response), _quota_returns(response))
+            raise TransientError("the hub is limiting requests (429)", wait_s)
         if status >= 500 or status == 408:
             raise TransientError(f"the hub has a fault ({status})", _retry_after(response))
         if status == 401 and self._token:
@@ -182,6 +182,14 @@ class Hub:
 
 def _failure(message: str) -> TermchatError:
     return TermchatError("download", message)
+
+
+def _root() -> httpx.URL:
+    with suppress(httpx.InvalidURL, ValueError):
+        root = httpx.URL(endpoint())
+        if root.scheme in ("http", "https") and root.host:
+            return root
+    raise _failure("HF_ENDPOINT must be an address that starts with http:// or https://.")
 
 
 def _token() -> str:
@@ -214,3 +222,9 @@ def _retry_after(response: httpx.Response) -> float:
     with suppress(ValueError, OverflowError):
         return parsedate_to_datetime(value).timestamp() - time.time()
     return 0
+
+
+def _quota_returns(response: httpx.Response) -> int:
+    """In how many seconds, by the `RateLimit` header that the hub sends with a 429."""
+    limit = parse_ratelimit_headers(response.headers)
+    return min(limit.reset_in_seconds, 10**9) if limit else 0

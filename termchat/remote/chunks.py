@@ -5,16 +5,18 @@ import time
 from collections.abc import Iterator
 
 from termchat.core.message import FinishReason, Message, Timings, Usage
-from termchat.core.protocol import ReplyFinished, TokenGenerated, TokenProbability
-from termchat.core.thinking import ThinkingSplitter
+from termchat.core.protocol import ReplyFinished, ThinkingEnded, TokenGenerated, TokenProbability
+from termchat.core.thinking import TAGS, ThinkingSplitter
+from termchat.remote.unopened_thinking import UnopenedThinking
 from termchat.remote.untrusted import Json
 
 
 class ChunkReader:
     """Reads one streamed reply, giving token events and then its usage and timings."""
 
-    def __init__(self, request: int, begun: Message) -> None:
-        """`begun` is what the reply carries on from."""
+    def __init__(self, request: int, begun: Message, *, may_think: bool) -> None:
+        """`begun` is what the reply carries on from. `may_think` heeds a lone `</think>`."""
+        self._unopened = UnopenedThinking() if may_think and not begun.parts else None
         self._request = request
         self._splitter = ThinkingSplitter(answering=bool(begun.text))
         self._echo = begun.text
@@ -23,7 +25,7 @@ class ChunkReader:
         self._usage = self._timings = Json()
         self.reason: FinishReason = "stop"
 
-    def read(self, chunk: Json) -> Iterator[TokenGenerated]:
+    def read(self, chunk: Json) -> Iterator[TokenGenerated | ThinkingEnded]:
         self._usage = chunk["usage"] or self._usage
         self._timings = chunk["timings"] or self._timings
         for choice in chunk["choices"].items[:1]:
@@ -47,7 +49,7 @@ class ChunkReader:
         timings = Timings(0.0, round(self._first_at - self._started, 3), round(float(speed), 1))
         return ReplyFinished(self._request, self.reason, usage, timings, seed)
 
-    def _tokens(self, choice: Json) -> Iterator[TokenGenerated]:
+    def _tokens(self, choice: Json) -> Iterator[TokenGenerated | ThinkingEnded]:
         delta = choice["delta"] or choice["message"]
         content = self._without_echo(delta["content"].text)
         reasoning = delta["reasoning_content"].text or delta["reasoning"].text
@@ -59,6 +61,14 @@ class ChunkReader:
             self._first_at = self._last_at
         self._count += len(chances) or 1
         thinking, text = self._splitter.feed(content)
+        if reasoning or thinking:
+            self._unopened = None
+        if self._unopened and (ended := self._unopened.feed(text)):
+            # A front that has printed the thinking cannot take it back, so it prints the tag too.
+            yield TokenGenerated(self._request, text[: ended[1]] + TAGS.padding[2])
+            yield ThinkingEnded(self._request, ended[0])
+            self._splitter = ThinkingSplitter()
+            thinking, text = self._splitter.feed(text[ended[1] :])
         for chance in chances[:-1]:
             yield TokenGenerated(self._request, "", "", chance)
         last = chances[-1] if chances else None

@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
 import httpx
+from socksio import SOCKSError
 
 from termchat.core.errors import TermchatError
 from termchat.core.loading import Remote
@@ -14,6 +15,7 @@ from termchat.core.text import one_line
 from termchat.remote.address import Address, invalid_address
 from termchat.remote.events import MAX_EVENT, read_events
 from termchat.remote.untrusted import Json
+from termchat.system.network import NOT_SOCKS, unusable_settings
 
 LISTING_S = 3.0
 ANSWER_S = 15.0
@@ -84,19 +86,11 @@ class RemoteClient:
     async def _open(
         self, url: str, body: Mapping[str, object] | None
     ) -> AsyncIterator[httpx.Response]:
-        address = self._address
-        url += address.query and f"?{address.query}"
+        url += self._address.query and f"?{self._address.query}"
         try:
             # A connection for each request: llama-server closes one that it said it would keep.
             async with (
-                httpx.AsyncClient(
-                    headers={"Authorization": address.authorization}
-                    if address.authorization
-                    else {},
-                    timeout=httpx.Timeout(FIRST_TOKEN_S, connect=ANSWER_S),
-                    verify=address.api.startswith("https"),  # loading certificates is slow
-                    trust_env=not address.loopback,  # no proxy can reach this machine's loopback
-                ) as http,
+                self._http() as http,
                 http.stream("GET" if body is None else "POST", url, json=body) as response,
             ):
                 if not response.is_success:
@@ -106,6 +100,20 @@ class RemoteClient:
             raise invalid_address(self._remote) from None
         except httpx.HTTPError as error:
             raise self._broken(error) from None
+        except SOCKSError:
+            raise self._error(f"cannot be reached: {NOT_SOCKS}. Check ALL_PROXY.") from None
+
+    def _http(self) -> httpx.AsyncClient:
+        address = self._address
+        try:
+            return httpx.AsyncClient(
+                headers={"Authorization": address.authorization} if address.authorization else {},
+                timeout=httpx.Timeout(FIRST_TOKEN_S, connect=ANSWER_S),
+                verify=address.api.startswith("https"),  # loading certificates is slow
+                trust_env=not address.loopback,  # no proxy can reach this machine's loopback
+            )
+        except (httpx.InvalidURL, ValueError, OSError) as error:
+            raise TermchatError("remote", unusable_settings(error)) from None
 
     async def _events(self, response: httpx.Response) -> AsyncIterator[str]:
         kind = response.headers.get("content-type", "")

@@ -41,7 +41,9 @@ async def _examine(client: RemoteClient, model: Json) -> tuple[ServerKind, int, 
         case "llamacpp":
             props = await client.probe("/props")
             context = props["default_generation_settings"]["n_ctx"] or model["meta"]["n_ctx"]
-            return LLAMA_SERVER, context.count, props["modalities"]["vision"].value is False
+            inputs = [item.text for item in model["architecture"]["input_modalities"].items]
+            vision = "image" in inputs if inputs else props["modalities"]["vision"].value
+            return LLAMA_SERVER, context.count, vision is False
     if not (await client.probe("/api/version"))["version"]:
         return GENERIC, (model["context_length"] or model["context_window"]).count, False
     shown = await client.probe("/api/show", {"model": model["id"].text})

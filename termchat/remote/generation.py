@@ -10,6 +10,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.jobs import Job
 from termchat.core.message import Message
 from termchat.core.protocol import Generate, NoticeRaised, PromptAccepted, ReplyFinished
+from termchat.core.thinking import TAGS
 from termchat.remote.chunks import ChunkReader
 from termchat.remote.discovery import Endpoint
 from termchat.remote.messages import messages_for
@@ -32,7 +33,9 @@ class RemoteGeneration:
         if command.sampling.seed < 0 and endpoint.kind is not GENERIC:
             # Chosen here, since no server says which it took.
             self._sampling = replace(command.sampling, seed=secrets.randbelow(2**31))
-        self._reader = ChunkReader(job.id, self._begun)
+        tag_is_text = command.sampling.constrained or TAGS.closer in messages[-1].text
+        may_think = not tag_is_text and endpoint.kind is not TERMCHAT
+        self._reader = ChunkReader(job.id, self._begun, may_think=may_think)
         self._accepted = False
 
     async def run(self) -> None:

@@ -12,6 +12,8 @@ _SHAPED = frozenset({"max_tokens", "seed", "stop", "n_probs", "schema"})
 """Every server takes these, in OpenAI's form."""
 _STANDARD = {n: n for n in ("temperature", "top_p", "presence_penalty", "frequency_penalty")}
 _EVERYTHING = {n: row.http or n for n, row in SAMPLING.items() if n not in _SHAPED}
+_LARGE_CONTEXT = 2**17
+"""For a model that is yet to be loaded, as in llama-server's router mode."""
 _BY_TEMPLATE = {on: {"chat_template_kwargs": {"enable_thinking": on}} for on in (True, False)}
 
 
@@ -40,8 +42,8 @@ class ServerKind:
         body: dict[str, Any] = {}
         for name, key in self.names.items():
             value = getattr(sampling, name)
-            if context and value == -1 and SAMPLING[name].words.get(-1) == "all":
-                value = context  # newer builds of llama-server refuse -1
+            if value == -1 and SAMPLING[name].words.get(-1) == "all":
+                value = context or _LARGE_CONTEXT  # newer builds of llama-server refuse -1
             if value != "":
                 body[key] = value
         if sampling.max_tokens >= 0:

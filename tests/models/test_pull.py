@@ -131,6 +131,17 @@ def test_retry_after_is_obeyed_in_seconds_or_as_a_date(hub, folders, pauses):
     assert pauses[2] < 1 < pauses[1] <= 200
 
 
+def test_the_hubs_rate_limit_is_waited_out_or_reported(hub, folders, pauses):
+    hub.fail("/tree/", status(429, RateLimit='"api";r=0;t=3000'))
+    assert "Try in 50 minutes" in failure(folders.models)
+    hub.fail("/tree/", status(429, RateLimit='"api";r=0;t=55'))
+    hub.fail(FILE, status(429, RateLimit='"resolvers";r=0;t=280', Retry_After="1"))
+    hub.fail(FILE, status(429, RateLimit="soon"))
+    assert pulled(folders.models).name == NAME
+    assert pauses[:2] == [55, 280]
+    assert pauses[2] < 1
+
+
 def test_a_very_long_retry_after_is_reported_instead(hub, folders):
     hub.fail("/tree/", status(429, Retry_After="3600"))
     assert "Try in 60 minutes" in failure(folders.models)

@@ -15,10 +15,11 @@ from termchat.core.protocol import (
     Render,
     Retune,
     Score,
+    ThinkingEnded,
 )
 from termchat.core.sampling import SAMPLING, Sampling
 from termchat.media.images import load_image
-from tests.remote.driving import DONE, chunk, event, saying
+from tests.remote.driving import DONE, Outcome, chunk, event, saying
 from tests.support import samples
 from tests.support.serving import Answer
 
@@ -204,3 +205,39 @@ def test_a_draft_is_never_sent_and_local_only_commands_fail(driver, remote, load
     assert "--n-probs" in driver.do(lambda id_: Score(id_, driver.model, prompt, 5)).error
     assert "template" in driver.do(lambda id_: Render(id_, driver.model, prompt)).error
     assert len(remote.requests) == sent
+
+
+@pytest.mark.parametrize("size", [1, 3, 100])
+@pytest.mark.parametrize("said", ["Hmm, `x`\n</think>\n\nYes", "Hmm, `x`</think>Yes"])
+def test_a_lone_closing_tag_ends_thinking(driver, remote, loaded, said, size):
+    loaded()
+    remote.replies(saying(*(said[at : at + size] for at in range(0, len(said), size))))
+    events = driver.ask("Hi").events
+    [at] = [n for n, event in enumerate(events) if isinstance(event, ThinkingEnded)]
+    assert (events[at].thinking, Outcome(events[at:]).text) == ("Hmm, `x`", "Yes")
+
+
+@pytest.mark.parametrize(
+    ("asked", "pieces"),
+    [
+        ("Hi", [chunk("Write `</think>` or </think>")]),
+        ("Hi", [chunk('Write "'), chunk('</think>"')]),
+        ("Hi", [chunk("From <think> to </think>")]),
+        ("Hi", [chunk(reasoning_content="Hmm"), chunk("Write </think>")]),
+        ("What is </think>?", [chunk("The tag </think> closes.")]),
+    ],
+)
+def test_a_reply_may_talk_about_the_closing_tag(driver, remote, loaded, asked, pieces):
+    loaded()
+    remote.replies(Answer([*pieces, DONE]))
+    reply = driver.ask(asked)
+    assert "</think>" in reply.text
+    assert not reply.of(ThinkingEnded)
+
+
+def test_a_router_that_knows_no_context_yet_is_sent_no_negative_window(driver, remote, loaded):
+    info = loaded("llamacpp", architecture={"input_modalities": ["text"]})
+    assert (info.context, info.vision) == (0, False)
+    driver.ask("Hi", repeat_last_n=-1)
+    body = remote.requests[-1].body
+    assert body["dry_penalty_last_n"] == body["repeat_last_n"] > 10**5

@@ -94,6 +94,15 @@ def test_a_session_alone_sends_nothing_to_an_address(remote, tmp_path):
     assert (done.returncode, remote.requests) == (1, [])
 
 
+@needs("llama-server")
+def test_llama_server_answers_in_router_mode(driver, text_model, tmp_path):
+    (tmp_path / "smol.gguf").symlink_to(text_model.path)
+    with llama_server(tmp_path, tmp_path, "-c", "256", "--threads", "1") as url:
+        assert driver.load(url).last.info.name == "smol@box"
+        reply = driver.ask(QUESTION, temperature=0, max_tokens=8, dry_multiplier=0.1)
+    assert "Paris" in reply.text, reply.last
+
+
 @needs("ollama")
 def test_ollama_is_recognised_and_answers(driver, text_model, tmp_path):
     with ollama_server(tmp_path) as ollama:

@@ -64,9 +64,10 @@ def termchat_server(home: Path, *flags: str, **variables: str):
 
 @contextmanager
 def llama_server(home: Path, model: Path, *flags: str) -> Iterator[str]:
-    """Yields its URL once it listens, which is before the model has loaded."""
+    """Yields its URL once it listens, which is before the model has loaded. A folder is routed."""
     port = free_port()
-    command = [find_peer("llama-server"), "-m", model, "--host", "127.0.0.1", "--port", str(port)]
+    source = "--models-dir" if model.is_dir() else "-m"
+    command = [find_peer("llama-server"), source, model, "--host", "127.0.0.1", "--port", str(port)]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
     def listening() -> bool:
