@@ -12,6 +12,7 @@ from termchat.core.sampling import SAMPLING
 from termchat.core.text import byte_size, counted, one_line, valid_unicode
 from termchat.models import fit
 from termchat.models.catalog import ModelEntry
+from termchat.models.checks import USABLE
 from termchat.runtime.model_resolver import ModelResolver
 from termchat.runtime.pulling import pull as pull_model
 from termchat.runtime.workspace import Flags, Workspace
@@ -43,12 +44,12 @@ def models(context: click.Context, as_json: bool) -> None:
     if context.invoked_subcommand:
         return
     workspace, memory = Workspace(Flags()), fit.free_memory()
-    resolver, scan = ModelResolver(workspace), workspace.catalog.scan()
+    resolver, scan = ModelResolver(workspace), workspace.catalog.scan(USABLE)
     facts = [_facts(entry, resolver, memory) for entry in scan.entries]
     if as_json:
         click.echo(json.dumps(facts, indent=2))
     elif facts:
-        heading = ("NAME", "SIZE", "QUANT", "CONTEXT", "VISION", "FIT", "SOURCE")
+        heading = ("NAME", "SIZE", "QUANT", "CONTEXT", "VISION", "FIT", "KIND", "SOURCE")
         _print_table([heading, *map(_row, facts)])
     else:
         click.echo("No models yet. Get one with termchat pull, or in the app.", err=True)
@@ -63,7 +64,7 @@ def models(context: click.Context, as_json: bool) -> None:
 def show(context: click.Context, model: str, as_json: bool) -> None:
     """Describe a model, and the memory it needs."""
     workspace, memory = Workspace(Flags()), fit.free_memory()
-    entry = workspace.catalog.find(model)
+    entry = workspace.catalog.find(model, USABLE)
     facts = _facts(entry, ModelResolver(workspace), memory)
     if as_json or (context.parent and context.parent.params["as_json"]):
         click.echo(json.dumps(facts | {"template": entry.header.template}, indent=2))
@@ -78,6 +79,7 @@ def show(context: click.Context, model: str, as_json: bool) -> None:
             ("File", str(entry.path)),
             ("Projector", str(entry.mmproj or "none")),
             ("Source", entry.source),
+            ("Kind", entry.header.kind),
             ("Architecture", entry.header.architecture),
             ("Parameters", f"{entry.header.parameters:,}"),
             ("Quantisation", entry.header.quantisation),
@@ -115,6 +117,7 @@ def _facts(entry: ModelEntry, resolver: ModelResolver, memory: fit.FreeMemory) -
         "path": str(entry.path),
         "mmproj": str(entry.mmproj) if entry.mmproj else None,
         "source": entry.source,
+        "kind": header.kind,
         "size": entry.size,
         "architecture": header.architecture,
         "parameters": header.parameters,
@@ -142,6 +145,7 @@ def _row(facts: dict[str, Any]) -> tuple[str, ...]:
         context,
         vision,
         facts["fit"],
+        facts["kind"],
         facts["source"],
     )
 

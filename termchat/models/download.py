@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -33,7 +34,7 @@ def discard_others(files: Sequence[RemoteFile], folder: Path) -> None:
     wanted = {folder / file.name for file in files}
     wanted |= {_partial(file, folder) for file in files if file.digest}
     for path in set(folder.iterdir()) - wanted:
-        path.unlink()
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def download(

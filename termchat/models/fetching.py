@@ -11,7 +11,7 @@ from pathlib import Path
 from termchat.core.errors import TermchatError
 from termchat.core.text import one_line
 from termchat.models import quantisations
-from termchat.models.checks import check_model
+from termchat.models.checks import USABLE, check_model
 from termchat.models.download import MismatchError, discard_others, download, missing_bytes
 from termchat.models.hub import Hub, RemoteFile
 from termchat.models.hub_models import HubModel, choose, gguf_models
@@ -156,7 +156,7 @@ def _download_model(
     reporter.expect(hub_model.size)
     download(hub, hub_model.files, target.staging, reporter, done=0)
     try:
-        check_model(target.staging / hub_model.shards[0].name, None)
+        check_model(target.staging / hub_model.shards[0].name, None, USABLE)
     except TermchatError as error:
         message = error.message.replace(str(target.staging), hub.repo)
         raise TermchatError("model", message) from None
@@ -202,7 +202,11 @@ def _describe(
     config, *others = descriptions
     download(hub, [config], folder, reporter, done=0)
     checkpoint = SafetensorsModel(folder, hub.repo)
-    download(hub, others, folder, reporter, done=config.size)
+    done = config.size
+    for file in others:
+        (place := (folder / file.path).parent).mkdir(exist_ok=True)
+        download(hub, [file], place, reporter, done)
+        done += file.size
     return checkpoint
 
 

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from termchat.core.errors import StoppedError, TermchatError
 from termchat.models.catalog import Catalog
+from termchat.models.checks import EMBEDDING
 from termchat.models.progress import ProgressReporter
 from termchat.models.pull import variants
 from termchat.runtime.pulling import pull
@@ -253,9 +254,16 @@ def test_a_file_name_that_leaves_the_folder_is_refused(hub, folders, path):
     assert hub.downloads() == []
 
 
-def test_a_file_that_is_no_chat_model_is_not_kept(hub, folders):
+def test_an_embedding_model_is_kept_but_not_offered_for_chat(hub, folders):
     hub.add(REPO, {FILE: builders.content(builders.model, architecture="bert")})
-    assert f"{FILE} is an embedding model" in failure(folders.models, kind="model")
+    assert pull(REPO, folders.models, lambda _: None) == NAME
+    assert [entry.name for entry in Catalog(folders.models).entries(EMBEDDING)] == [NAME]
+    assert Catalog(folders.models).entries() == []
+
+
+def test_a_file_that_is_no_language_model_is_not_kept(hub, folders):
+    hub.add(REPO, {FILE: builders.content(builders.model, architecture="t5")})
+    assert f"{FILE} is a GGUF file, but no language model" in failure(folders.models, kind="model")
     assert list(folders.models.rglob("*.gguf")) == []
 
 

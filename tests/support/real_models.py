@@ -8,10 +8,12 @@ import platformdirs
 import pytest
 
 from termchat.models.catalog import Catalog, ModelEntry
+from termchat.models.checks import USABLE
 from termchat.runtime.pulling import pull
 
 TEXT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LARGER_TEXT = "HuggingFaceTB/SmolLM2-360M-Instruct"
+EMBEDDING = "sentence-transformers/all-MiniLM-L6-v2"
 VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 # Found at import, before each test is given a home of its own.
@@ -23,7 +25,7 @@ MODELS_FOLDER = Path(
 @cache
 def real_model(repo: str, quantisation: str = "Q8_0") -> ModelEntry:
     name = pull(f"{repo}:{quantisation}", MODELS_FOLDER, lambda _: None)
-    return Catalog(MODELS_FOLDER).find(name)
+    return Catalog(MODELS_FOLDER).find(name, USABLE)
 
 
 @pytest.fixture(scope="session")
@@ -34,3 +36,8 @@ def text_model() -> ModelEntry:
 @pytest.fixture(scope="session")
 def vision_model() -> ModelEntry:
     return real_model(VISION)
+
+
+@pytest.fixture(scope="session")
+def embedding_model() -> ModelEntry:
+    return real_model(EMBEDDING)

@@ -14,7 +14,7 @@ import pytest
 from tests.support import real_models
 from tests.support.terminal import Terminal
 
-_SLOW_FIXTURES = {"text_model", "vision_model", "installation"}
+_SLOW_FIXTURES = {"text_model", "vision_model", "embedding_model", "installation"}
 
 
 def pytest_configure(config):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from termchat.core.text import one_line
-from termchat.models.importer import idefics3, llama, sources
+from termchat.models.importer import bert, idefics3, llama, sources
 from termchat.models.importer.number_formats import quantised
 from termchat.models.importer.plan import ImportPlan, Json, read_json
 from termchat.models.importer.sources import CONFIG, UnsupportedError
@@ -14,7 +14,7 @@ from termchat.models.importer.writer import write_gguf
 from termchat.models.progress import ProgressReporter
 
 _VISION = ("Idefics3ForConditionalGeneration", "SmolVLMForConditionalGeneration")
-_REDUNDANT = ("rotary_emb.inv_freq", "lm_head.weight")
+_REDUNDANT = ("rotary_emb.inv_freq", "lm_head.weight", "pooler.dense.weight", "pooler.dense.bias")
 
 
 class SafetensorsModel:
@@ -26,21 +26,17 @@ class SafetensorsModel:
         self._source = source
         with self._refusing():
             self._config = read_json(folder, CONFIG)
-            self._vision = _is_vision_model(self._config)
-            llama.check_config(self._config["text_config"] if self._vision else self._config)
+            architecture = _architecture(self._config)
+            self._vision, self._encoder = architecture in _VISION, architecture == bert.ARCHITECTURE
+            check = bert.check_config if self._encoder else llama.check_config
+            check(self._config["text_config"] if self._vision else self._config)
 
     def plan(self, name: str, quantisation: str) -> dict[str, ImportPlan]:
         """The files to write, by name."""
-        config = self._config
         with self._refusing():
-            text = config["text_config"] if self._vision else config
-            prefix = "model.text_model." if self._vision else "model."
-            # A configuration may leave out the default of its class, and SmolLM3's is to tie.
-            tied = bool(config.get("tie_word_embeddings", config.get("model_type") == "smollm3"))
-            text_model = llama.plan_text_model(self._folder, text, prefix, tied)
-            plans = {f"model-{quantisation}.gguf": quantised(text_model, quantisation)}
+            plans = {f"model-{quantisation}.gguf": quantised(self._text_model(), quantisation)}
             if self._vision:
-                plans["mmproj-F16.gguf"] = idefics3.plan_projector(self._folder, config)
+                plans["mmproj-F16.gguf"] = idefics3.plan_projector(self._folder, self._config)
         for plan in plans.values():
             plan.metadata["general.name"] = name
         return plans
@@ -67,6 +63,16 @@ class SafetensorsModel:
             for name, plan in plans.items():
                 write_gguf(output / name, plan, stored, quantise, advance)
 
+    def _text_model(self) -> ImportPlan:
+        config = self._config
+        if self._encoder:
+            return bert.plan_encoder(self._folder, config)
+        text = config["text_config"] if self._vision else config
+        prefix = "model.text_model." if self._vision else "model."
+        # A configuration may leave out the default of its class, and SmolLM3's is to tie.
+        tied = bool(config.get("tie_word_embeddings", config.get("model_type") == "smollm3"))
+        return llama.plan_text_model(self._folder, text, prefix, tied)
+
     @contextmanager
     def _refusing(self) -> Iterator[None]:
         try:
@@ -79,21 +85,21 @@ class SafetensorsModel:
             raise sources.refusal(self._source, reason) from error
 
 
-def _is_vision_model(config: Json) -> bool:
+def _architecture(config: Json) -> str:
     if not config:
         raise UnsupportedError(f"it has no {CONFIG}")
     architecture = (config.get("architectures") or [config.get("model_type", "unnamed")])[0]
-    if architecture not in (*llama.ARCHITECTURES, *_VISION):
+    if architecture not in (*llama.ARCHITECTURES, *_VISION, bert.ARCHITECTURE):
         raise UnsupportedError(
             f"its architecture is {one_line(str(architecture), 60)}, "
-            "and only Llama, SmolLM3, SmolVLM and Idefics3 checkpoints are converted"
+            "and only Llama, SmolLM3, SmolVLM, Idefics3 and BertModel checkpoints are converted"
         )
     if config.get("quantization_config"):
         raise UnsupportedError("its weights are already quantised in another format")
     vision = architecture in _VISION
     if vision and (inner := config["text_config"].get("model_type", "llama")) != "llama":
         raise UnsupportedError(f"its text model is {one_line(str(inner), 60)}, not Llama")
-    return vision
+    return str(architecture)
 
 
 def _check_tensors(plans: Mapping[str, ImportPlan], stored: Mapping[str, StoredTensor]) -> None:

@@ -5,16 +5,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from gguf import GGMLQuantizationType
-
 from termchat.core.text import one_line
-from termchat.models.importer.plan import ImportPlan, Json, PlannedTensor, Setting, count, read_json
+from termchat.models.importer.plan import (
+    MAX_LAYERS,
+    ImportPlan,
+    Json,
+    PlannedTensor,
+    Setting,
+    count,
+    planned,
+    read_json,
+)
 from termchat.models.importer.sources import UnsupportedError
 from termchat.models.importer.vocabulary import vocabulary_metadata
 
 ARCHITECTURES = ("LlamaForCausalLM", "SmolLM3ForCausalLM")
-_Q8_BLOCK = 32
-_MAX_LAYERS = 512
 _RECOMMENDATIONS: dict[str, tuple[str, type[int | float]]] = {
     "temperature": ("temp", float),
     "top_k": ("top_k", int),
@@ -40,7 +45,7 @@ class _Dimensions:
     def of(cls, config: Json) -> "_Dimensions":
         width, heads = count(config, "hidden_size"), count(config, "num_attention_heads", 32)
         return cls(
-            layers=count(config, "num_hidden_layers", limit=_MAX_LAYERS),
+            layers=count(config, "num_hidden_layers", limit=MAX_LAYERS),
             width=width,
             hidden=count(config, "intermediate_size"),
             heads=heads,
@@ -149,25 +154,17 @@ def _tensors(shape: _Dimensions, config: Json, prefix: str, tied: bool) -> Itera
         ("ffn_up", "mlp.up_proj", hidden, width, 0),
         ("ffn_down", "mlp.down_proj", width, hidden, 0),
     )
-    yield _tensor("token_embd.weight", f"{prefix}embed_tokens.weight", (shape.vocabulary, width))
+    yield planned("token_embd.weight", f"{prefix}embed_tokens.weight", (shape.vocabulary, width))
     for layer in range(shape.layers):
         ours, theirs = f"blk.{layer}.", f"{prefix}layers.{layer}."
         for name, source in (("attn_norm", "input"), ("ffn_norm", "post_attention")):
-            yield _tensor(f"{ours}{name}.weight", f"{theirs}{source}_layernorm.weight", (width,))
+            yield planned(f"{ours}{name}.weight", f"{theirs}{source}_layernorm.weight", (width,))
         for name, source, rows, columns, heads in projections:
-            yield _tensor(
+            yield planned(
                 f"{ours}{name}.weight", f"{theirs}{source}.weight", (rows, columns), heads
             )
             if config.get("attention_bias" if name.startswith("attn") else "mlp_bias"):
-                yield _tensor(f"{ours}{name}.bias", f"{theirs}{source}.bias", (rows,), heads)
-    yield _tensor("output_norm.weight", f"{prefix}norm.weight", (width,))
+                yield planned(f"{ours}{name}.bias", f"{theirs}{source}.bias", (rows,), heads)
+    yield planned("output_norm.weight", f"{prefix}norm.weight", (width,))
     if not tied:
-        yield _tensor("output.weight", "lm_head.weight", (shape.vocabulary, width))
-
-
-def _tensor(name: str, source: str, shape: tuple[int, ...], heads: int = 0) -> PlannedTensor:
-    if len(shape) == 1:
-        kind = GGMLQuantizationType.F32
-    else:
-        kind = GGMLQuantizationType.F16 if shape[-1] % _Q8_BLOCK else GGMLQuantizationType.Q8_0
-    return PlannedTensor(name, source, shape, kind, heads)
+        yield planned("output.weight", "lm_head.weight", (shape.vocabulary, width))

@@ -10,6 +10,8 @@ from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
 
 from termchat.models.importer.sources import UnsupportedError
 
+MAX_LAYERS = 512
+_Q8_BLOCK = 32
 Json = dict[str, Any]
 Setting = bool | int | float | str | list[int] | list[float] | list[str]
 
@@ -65,3 +67,12 @@ def count(config: Json, key: str, default: int | None = None, limit: int = 2**24
     if type(value) is not int or not 0 < value <= limit:
         raise UnsupportedError(f"its configuration has no usable {key}")
     return value
+
+
+def planned(name: str, source: str, shape: tuple[int, ...], heads: int = 0) -> PlannedTensor:
+    """A vector stays exact, and a matrix is quantised if its rows allow."""
+    if len(shape) == 1:
+        kind = GGMLQuantizationType.F32
+    else:
+        kind = GGMLQuantizationType.F16 if shape[-1] % _Q8_BLOCK else GGMLQuantizationType.Q8_0
+    return PlannedTensor(name, source, shape, kind, heads)

@@ -9,6 +9,8 @@ from termchat.core.text import one_line
 DEFAULT_QUANTISATION = "Q8_0"
 QUANTISATIONS = ("Q4_0", "Q4_K_M", "Q5_K_M", "Q6_K", DEFAULT_QUANTISATION)
 CONFIG = "config.json"
+MODULES = "modules.json"
+POOLING = "1_Pooling/config.json"
 DESCRIPTIONS = (
     CONFIG,
     "generation_config.json",
@@ -17,6 +19,8 @@ DESCRIPTIONS = (
     "tokenizer_config.json",
     "chat_template.jinja",
     "chat_template.json",
+    MODULES,
+    POOLING,
 )
 _WEIGHTS = re.compile(r"model(?:-[0-9]+-of-[0-9]+)?\.safetensors")
 

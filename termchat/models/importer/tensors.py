@@ -69,7 +69,7 @@ def _index(path: Path) -> Iterator[tuple[str, StoredTensor]]:
         text = file.read(length)
     try:
         for name, entry in json.loads(text).items():
-            if name == "__metadata__":
+            if name == "__metadata__" or name.endswith(".position_ids"):  # a mere 0, 1, 2...
                 continue
             if entry["dtype"] not in _TYPES:
                 raise UnsupportedError(f"its weights are {one_line(str(entry['dtype']), 20)}")

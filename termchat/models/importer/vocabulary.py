@@ -1,4 +1,4 @@
-"""Turns a byte-level BPE tokenizer into GGUF metadata."""
+"""Turns a byte-level BPE or WordPiece tokenizer into GGUF metadata."""
 
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,12 @@ _SPLITTERS: dict[tuple[str, ...], str] = {
     (_WORDS % r"\p{N}", "bytes"): "qwen2",
 }
 _ROLES = {"bos": "bos", "eos": "eos", "unk": "unknown", "pad": "padding"}
+_BERT_ROLES = {
+    "cls": "bos",
+    "sep": "seperator",
+    "unk": "unknown",
+    "pad": "padding",
+}  # sic
 
 
 def vocabulary_metadata(folder: Path, config: Json, size: int) -> dict[str, Setting]:
@@ -46,6 +52,38 @@ def vocabulary_metadata(folder: Path, config: Json, size: int) -> dict[str, Sett
         raise UnsupportedError("its tokenizer names no token that ends a reply")
     metadata.setdefault("tokenizer.ggml.bos_token_id", end)  # llama.cpp would assume token 11
     return metadata
+
+
+def wordpiece_metadata(folder: Path, size: int) -> dict[str, Setting]:
+    tokenizer = read_json(folder, "tokenizer.json")
+    model, normaliser = tokenizer.get("model") or {}, tokenizer.get("normalizer") or {}
+    if (model.get("type"), normaliser.get("type")) != ("WordPiece", "BertNormalizer"):
+        raise UnsupportedError("its tokenizer is not BERT's WordPiece")
+    if model["continuing_subword_prefix"] != "##" or not normaliser["handle_chinese_chars"]:
+        raise UnsupportedError("its tokenizer splits text in a way that the import does not know")
+    tokens, types = _tokens(tokenizer, size)
+    settings, strips = read_json(folder, "tokenizer_config.json"), normaliser["strip_accents"]
+    lowercase = bool(normaliser["lowercase"])
+    metadata: dict[str, Setting] = {
+        "tokenizer.ggml.model": "bert",
+        "tokenizer.ggml.tokens": _distinct(list(map(_marking_starts, tokens, types))),
+        "tokenizer.ggml.token_type": types,
+        "tokenizer.ggml.normalizer.lowercase": lowercase,
+        "tokenizer.ggml.normalizer.strip_accents": lowercase if strips is None else bool(strips),
+    }
+    for role, key in _BERT_ROLES.items():
+        token = _special(tokens, settings.get(f"{role}_token") or f"[{role.upper()}]", None)
+        if token is None:
+            raise UnsupportedError(f"its tokenizer has no {role}_token")
+        metadata[f"tokenizer.ggml.{key}_token_id"] = token
+    return metadata
+
+
+def _marking_starts(token: str, kind: int) -> str:
+    """WordPiece marks the pieces that continue a word; llama.cpp, those that start one."""
+    if kind != TokenType.NORMAL:
+        return token
+    return token[2:] if token.startswith("##") and token[2:] else f"▁{token}"
 
 
 def _splitter(tokenizer: Json) -> str:
@@ -82,9 +120,13 @@ def _tokens(tokenizer: Json, size: int) -> tuple[list[str], list[int]]:
         if not 0 <= number < size:
             raise UnsupportedError("its tokenizer has more tokens than the model")
         tokens[number], types[number] = text, int(kind)
-    if len(set(tokens)) < size:  # llama.cpp would abort the process
+    return _distinct(tokens), types
+
+
+def _distinct(tokens: list[str]) -> list[str]:
+    if len(set(tokens)) < len(tokens):  # llama.cpp would abort the process
         raise UnsupportedError("its tokenizer lists a token twice")
-    return tokens, types
+    return tokens
 
 
 def _special(tokens: list[str], named: Any, number: Any) -> int | None:
