@@ -31,6 +31,12 @@ from termchat.server.access import KEY_VARIABLE, AccessPolicy
     "--allow-host", multiple=True, metavar="NAME", help="Another name that clients call it by."
 )
 @click.option(
+    "--allow-origin",
+    multiple=True,
+    metavar="ORIGIN",
+    help="A web page or an editor that may call it, such as http://localhost:3000.",
+)
+@click.option(
     "--queue",
     type=click.IntRange(0),
     default=QUEUE_LENGTH,
@@ -39,7 +45,13 @@ from termchat.server.access import KEY_VARIABLE, AccessPolicy
 )
 @engine_flags
 def serve(
-    host: str, port: int, api_key: str, allow_host: tuple[str, ...], queue: int, **params: Any
+    host: str,
+    port: int,
+    api_key: str,
+    allow_host: tuple[str, ...],
+    allow_origin: tuple[str, ...],
+    queue: int,
+    **params: Any,
 ) -> None:
     """Serve models to other programs, over OpenAI's and Ollama's protocols."""
     if not (find_spec("starlette") and find_spec("uvicorn")):
@@ -52,7 +64,7 @@ def serve(
     if flags.mmproj and not flags.model:
         raise click.UsageError("--mmproj needs -m, to say which model it belongs to.")
     address = resolve(host)
-    access = AccessPolicy(address, api_key.strip(), (host, *allow_host))
+    access = AccessPolicy(address, api_key.strip(), (host, *allow_host), allow_origin)
     runtime = Runtime(Workspace(flags), habits=False)
     runtime.observer = _mention
     with listen(address, port) as listener:

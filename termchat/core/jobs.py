@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from termchat.core import protocol as p
-from termchat.core.errors import StoppedError, TermchatError
+from termchat.core.errors import StoppedError, TermchatError, UnavailableError
 from termchat.core.sampling import Sampling
 
 log = logging.getLogger(__name__)
@@ -107,8 +107,6 @@ def _stopped(command: p.Command) -> p.Event | None:
             return p.PromptRendered(command.id, "")
         case p.Measure():
             return p.PromptsMeasured(command.id, ())
-        case p.Embed():
-            return p.Embedded(command.id, ())
-        case p.Tokenize():
-            return p.Tokenized(command.id, (), ())
+        case p.Embed() | p.Tokenize():  # an empty result would pass for a true one
+            return p.RequestFailed(command.id, UnavailableError("engine", "The work was stopped."))
     return None

@@ -283,8 +283,6 @@ class PromptsMeasured:
 
 @dataclass(frozen=True)
 class Embedded:
-    """Empty if cancelled."""
-
     id: int
     vectors: "tuple[array[float], ...]"
     tokens: int = 0
@@ -293,11 +291,13 @@ class Embedded:
 
 @dataclass(frozen=True)
 class Tokenized:
-    """Empty if cancelled."""
-
     id: int
     tokens: tuple[int, ...]
     pieces: tuple[bytes, ...]
+
+    @property
+    def text(self) -> str:
+        return b"".join(self.pieces).decode(errors="replace")
 
 
 @dataclass(frozen=True)

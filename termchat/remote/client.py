@@ -48,7 +48,8 @@ class RemoteClient:
         listing = await self._fetch(f"{self._address.api}/models", None, within_s)
         if not (isinstance(listing.value, dict) and "data" in listing.value):
             raise self._foreign()
-        return [model for model in listing["data"].items if model["id"].text]
+        named = [model for model in listing["data"].items if model["id"].text]
+        return [model for model in named if not model["meta"]["embedding"]]
 
     async def probe(self, route: str, body: Mapping[str, object] | None = None) -> Json:
         """The answer on a route that only one kind of server has; empty from any other."""

@@ -8,7 +8,9 @@ import socket
 from collections.abc import Iterable, Mapping
 
 from termchat.core.errors import TermchatError
+from termchat.core.text import one_line
 from termchat.server.errors import RefusalError
+from termchat.server.origins import origin_pattern
 
 KEY_VARIABLE = "TERMCHAT_API_KEY"
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::\d*)?")
@@ -16,7 +18,9 @@ _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
 class AccessPolicy:
-    def __init__(self, address: str, key: str, names: Iterable[str] = ()) -> None:
+    def __init__(
+        self, address: str, key: str, names: Iterable[str] = (), origins: Iterable[str] = ()
+    ) -> None:
         """`address` is the IP address to be bound; `names` are what clients may call it."""
         self._private = ipaddress.ip_address(address).is_loopback
         if not self._private and not key:
@@ -25,17 +29,22 @@ class AccessPolicy:
         self._key = _digest(key.encode(errors="replace")) if key else None
         machine = socket.gethostname()
         own = () if self._private else (machine, f"{machine}.local")
-        self._names = {name.lower() for name in ("localhost", *own, *names)}
+        self._names = {_name(host) or host.lower() for host in ("localhost", *own, *names)}
+        self.origins = re.compile(origin_pattern(origins, keyed=bool(key)))
 
     def check_source(self, headers: Mapping[str, str]) -> None:
         """Keep web pages out: a browser names the page in Origin, and a rebound name in Host."""
         host = headers.get("host", "").lower()
         if not self._is_own(host):
-            problem = "The Host header does not name this server. Allow a name with --allow-host."
+            flag = f"--allow-host {one_line(_name(host), 80) or 'NAME'}"
+            problem = f"The Host header does not name this server. To allow it, serve with {flag}"
             raise RefusalError(403, problem, "foreign_host")
         origin = headers.get("origin")
-        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
-            raise RefusalError(403, "Requests from web pages are refused.", "foreign_origin")
+        own = origin is None or origin.lower() in (f"http://{host}", f"https://{host}")
+        if not (own or self.origins.fullmatch(origin or "")):
+            flag = f"--allow-origin {one_line(origin or 'ORIGIN', 80)}"
+            problem = f"Requests from web pages are refused. To allow this one, serve with {flag}"
+            raise RefusalError(403, problem, "foreign_origin")
 
     def check_key(self, headers: Mapping[str, str]) -> None:
         if self._key is None:
@@ -48,12 +57,16 @@ class AccessPolicy:
             raise RefusalError(401, problem, "invalid_api_key")
 
     def _is_own(self, host: str) -> bool:
-        match = _HOST.fullmatch(host)
-        if not match:
+        if not (name := _name(host)):
             return False
-        name = match[1] or match[2]
         address = _address(name)
         return name in self._names or bool(address and (address.is_loopback or not self._private))
+
+
+def _name(host: str) -> str:
+    """Without the port. Empty if `host` is malformed."""
+    match = _HOST.fullmatch(host.lower())
+    return match[1] or match[2] if match else ""
 
 
 def _address(name: str) -> _Address | None:

@@ -68,6 +68,8 @@ def read_parameter(name: str, value: object, field: str) -> Value:
             value = json.dumps(value)
         case "max_tokens", -2:  # "until the context is full"
             value = -1
+        case "top_k", -1:
+            value = 0
         case "seed", int(seed) if not -1 <= seed <= MAX_SEED:  # clients send 64 bits
             value = -1 if seed == MAX_SEED + 1 else seed % (MAX_SEED + 1)
     try:

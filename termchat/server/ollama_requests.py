@@ -1,5 +1,8 @@
 """Reads the requests of Ollama's own protocol."""
 
+import math
+import re
+from dataclasses import replace
 from typing import Any
 
 from msgspec import Struct
@@ -9,7 +12,30 @@ from termchat.core.prompt import Prompt
 from termchat.core.text import valid_unicode
 from termchat.server import fields
 from termchat.server.errors import RefusalError
-from termchat.server.requests import GenerationRequest, RequestBody, RequestMessage, read_messages
+from termchat.server.requests import (
+    GenerationRequest,
+    ModelRequest,
+    RequestBody,
+    RequestMessage,
+    read_messages,
+)
+
+_THINK_LEVELS = {
+    "none": False,
+    **dict.fromkeys(("minimal", "low", "medium", "high", "xhigh", "max"), True),
+}
+_UNITS_S = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_NUMBER = r"[0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20}"
+_SPAN = re.compile(rf"({_NUMBER})({'|'.join(_UNITS_S)})")
+_DURATION = re.compile(rf"([-+]?)(?:({_NUMBER})|(?:{_SPAN.pattern}){{1,8}})")
+_LONGEST_S = 10**9
+_LARGEST_CONTEXT = 2**24
+
+
+class _ModelBody(Struct):
+    model: str | None = None
+    keep_alive: Any = None
+    options: fields.Body | None = None
 
 
 class _OllamaMessage(RequestMessage):
@@ -29,11 +55,11 @@ class _OllamaBody(RequestBody):
     def thinks(self) -> bool | None:
         if not isinstance(self.think, str):
             return self.think
-        if self.think not in ("low", "medium", "high"):
-            raise RefusalError(400, "think must be true, false, low, medium or high.")
-        return True
+        if self.think not in _THINK_LEVELS:
+            raise RefusalError(400, f"think must be true, false, {', '.join(_THINK_LEVELS)}.")
+        return _THINK_LEVELS[self.think]
 
-    def request_for(self, prompt: Prompt | None) -> GenerationRequest:
+    def request_for(self, body: fields.Body, prompt: Prompt | None) -> GenerationRequest:
         sampling = fields.read_sampling(self.options or {}, "options.", num_predict="max_tokens")
         if self.format == "json":
             sampling["schema"] = fields.ANY_OBJECT
@@ -41,7 +67,8 @@ class _OllamaBody(RequestBody):
             sampling["schema"] = fields.read_parameter("schema", self.format, "format")
         elif self.format:
             raise RefusalError(400, 'format must be "json" or a JSON schema.')
-        return self.request(prompt, sampling, self.stream is not False)
+        request = self.request(prompt, sampling, self.stream is not False)
+        return replace(request, model=read_model_request(body))
 
 
 class _GenerateBody(_OllamaBody):
@@ -55,7 +82,7 @@ class _ChatBody(_OllamaBody):
     messages: list[_OllamaMessage] | None = None
 
 
-class _PullBody(Struct):
+class _NamingBody(Struct):
     model: str | None = None
     name: str | None = None
     stream: bool | None = None
@@ -68,20 +95,54 @@ def read_generate(body: fields.Body) -> GenerationRequest:
         raise RefusalError(400, "A raw prompt takes no system. Write it into the prompt.")
     turn = Message.of("user", valid_unicode(asked.prompt or ""), _images(asked.images))
     prompt = Prompt((turn,), valid_unicode(asked.system or ""), asked.thinks(), bool(asked.raw))
-    return asked.request_for(prompt if turn.parts else None)
+    return asked.request_for(body, prompt if turn.parts else None)
 
 
 def read_chat(body: fields.Body) -> GenerationRequest:
     fields.refuse(body, "tools")
     asked = fields.validate(body, _ChatBody)
     prompt = read_messages(asked.messages, asked.thinks()) if asked.messages else None
-    return asked.request_for(prompt)
+    return asked.request_for(body, prompt)
 
 
 def read_pull(body: fields.Body) -> tuple[str, bool]:
     """What to pull, and whether to stream the progress."""
-    asked = fields.validate(body, _PullBody)
-    return valid_unicode(asked.model or asked.name or ""), asked.stream is not False
+    asked = fields.validate(body, _NamingBody)
+    reference = valid_unicode(asked.model or asked.name or "").removesuffix(":latest")
+    return reference, asked.stream is not False
+
+
+def read_show(body: fields.Body) -> str:
+    asked = fields.validate(body, _NamingBody)
+    return valid_unicode(asked.model or asked.name or "")
+
+
+def read_model_request(body: fields.Body) -> ModelRequest:
+    asked = fields.validate(body, _ModelBody)
+    context: Any = (asked.options or {}).get("num_ctx")
+    # Only a wish, so one that cannot be read is passed over like one that does not fit.
+    size = (
+        int(min(context, _LARGEST_CONTEXT)) if type(context) in (int, float) and context > 0 else 0
+    )
+    return ModelRequest(valid_unicode(asked.model or ""), _keep_alive_s(asked.keep_alive), size)
+
+
+def nanoseconds(seconds: float) -> int:
+    """Never 0, since clients divide by a duration."""
+    return max(1, round(seconds * 10**9))
+
+
+def _keep_alive_s(given: object) -> float | None:
+    """From seconds, or a duration as Go writes it. Any negative one means for ever."""
+    if given in (None, ""):
+        return None
+    seconds = given
+    if isinstance(given, str) and (found := _DURATION.fullmatch(given.strip())):
+        spans = (float(count) * _UNITS_S[unit] for count, unit in _SPAN.findall(given))
+        seconds = (float(found[2] or 0) + sum(spans)) * (-1 if found[1] == "-" else 1)
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float):
+        raise RefusalError(400, 'keep_alive must be seconds, or a duration such as "5m".')
+    return seconds if 0 <= seconds < _LONGEST_S else math.inf
 
 
 def _images(encoded: list[str] | None, where: str = "") -> list[Attachment]:

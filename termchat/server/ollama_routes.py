@@ -9,28 +9,44 @@ from pathlib import Path
 from typing import Any
 
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from termchat.core.conversation import now
 from termchat.core.errors import StoppedError, UnavailableError
 from termchat.core.protocol import ReplyFinished, TokenGenerated
 from termchat.core.text import one_line
-from termchat.models.catalog import ModelEntry
+from termchat.core.version import VERSION
+from termchat.models.checks import USABLE
 from termchat.models.progress import PullProgress
 from termchat.models.references import is_repo_reference
 from termchat.runtime.pulling import pull
 from termchat.server.errors import RefusalError
 from termchat.server.fields import Body
-from termchat.server.ollama_requests import read_chat, read_generate, read_pull
+from termchat.server.ollama_models import description, process, tag
+from termchat.server.ollama_requests import (
+    nanoseconds,
+    read_chat,
+    read_generate,
+    read_pull,
+    read_show,
+)
 from termchat.server.replies import ReplyStream, finish_reason
-from termchat.server.served_models import modified
 from termchat.server.service import CompletionService
-from termchat.server.transport import JsonEndpoint, Responder, json_response
+from termchat.server.transport import Responder, json_response, post
 from termchat.system.cache import digest
 
 _PULLS_AT_ONCE = 2
-_NANOSECONDS = 10**9
+_PROTOCOL = "0.24.0"
+"""The release of Ollama that these routes follow. Clients decide by it what to ask for."""
+_NO_CREATING = "create models. Put a GGUF file in its models folder, or pull one."
+_NOT_OFFERED = {
+    "/api/create": _NO_CREATING,
+    "/api/blobs/{digest}": _NO_CREATING,
+    "/api/push": "push models. Upload the GGUF file with the hub's own tools.",
+    "/api/copy": "copy models. Link to the GGUF file in its models folder instead.",
+    "/api/delete": "delete models for a client. Run termchat models rm on the server.",
+}
 
 
 class OllamaRoutes:
@@ -38,12 +54,18 @@ class OllamaRoutes:
         self._service, self._models = service, models
         self._pulls = asyncio.Semaphore(_PULLS_AT_ONCE)
         self.routes = [
-            Route(
-                "/api/generate", JsonEndpoint(partial(self._answer, chat=False)), methods=["POST"]
-            ),
-            Route("/api/chat", JsonEndpoint(partial(self._answer, chat=True)), methods=["POST"]),
-            Route("/api/pull", JsonEndpoint(self._pull), methods=["POST"]),
+            post("/api/generate", partial(self._answer, chat=False)),
+            post("/api/chat", partial(self._answer, chat=True)),
+            post("/api/pull", self._pull),
+            post("/api/show", self._show),
             Route("/api/tags", self._tags),
+            Route("/api/ps", self._processes),
+            Route("/api/version", _version),
+            Route("/", _greeting),
+            *(
+                Route(path, partial(_not_offered, way_out), methods=["GET", "POST", "DELETE"])
+                for path, way_out in _NOT_OFFERED.items()
+            ),
         ]
 
     async def _answer(self, body: Body, responder: Responder, *, chat: bool) -> None:
@@ -54,7 +76,8 @@ class OllamaRoutes:
                     await responder.stream(*(_line(reply, [token], chat=chat) for token in batch))
             rest, result = await reply.whole(), await reply.finished()
             last = _line(reply, rest, chat=chat) | _figures(result, time.perf_counter() - started)
-            last["done_reason"] = finish_reason(result) if reply.request.prompt else "load"
+            promptless = "unload" if reply.request.model.keep_alive_s == 0 else "load"
+            last["done_reason"] = finish_reason(result) if reply.request.prompt else promptless
             if reply.request.stream:
                 await responder.stream(last, last=True)
             else:
@@ -95,7 +118,27 @@ class OllamaRoutes:
 
     def _tags(self, _: Request) -> Response:
         listed = self._service.models.listed()
-        return json_response({"models": [_tag(name, entry) for name, entry in listed.items()]})
+        return json_response({"models": [tag(name, entry) for name, entry in listed.items()]})
+
+    async def _processes(self, _: Request) -> Response:
+        loaded = self._service.residency.loaded.items()
+        return json_response({"models": [process(name, served) for name, served in loaded]})
+
+    async def _show(self, body: Body, responder: Responder) -> None:
+        _, resolved = await self._service.choose(read_show(body), USABLE)
+        await responder.whole(await asyncio.to_thread(description, resolved))
+
+
+async def _greeting(_: Request) -> Response:
+    return PlainTextResponse("Ollama is running")  # clients look for these very words
+
+
+async def _version(_: Request) -> Response:
+    return json_response({"version": _PROTOCOL, "termchat": VERSION})
+
+
+async def _not_offered(way_out: str, _: Request) -> Response:
+    raise RefusalError(501, f"termchat does not {way_out}", "unsupported")
 
 
 def _line(reply: ReplyStream, tokens: Sequence[TokenGenerated], *, chat: bool) -> dict[str, Any]:
@@ -117,8 +160,7 @@ def _figures(result: ReplyFinished, total_s: float) -> dict[str, Any]:
         "prompt_eval_duration": timings.first_token_s,
         "eval_duration": writing_s,
     }
-    # Never 0, since clients divide by these.
-    durations = {key: max(1, round(value * _NANOSECONDS)) for key, value in seconds.items()}
+    durations = {key: nanoseconds(value) for key, value in seconds.items()}
     counts = {"prompt_eval_count": usage.prompt_tokens, "eval_count": usage.completion_tokens}
     return {"done": True, **counts, **durations}
 
@@ -127,22 +169,3 @@ def _progress(progress: PullProgress) -> dict[str, Any]:
     status = f"{progress.stage} {progress.name}"
     bar = {"digest": digest(status), "total": progress.total, "completed": progress.done}
     return {"status": f"{status}: {progress.note}" if progress.note else status, **bar}
-
-
-def _tag(name: str, entry: ModelEntry) -> dict[str, Any]:
-    header, changed = entry.header, modified(entry).isoformat()
-    billions = header.parameters / 10**9
-    return {
-        "name": name,
-        "model": name,
-        "modified_at": changed,
-        "size": entry.size,
-        "digest": digest(name, entry.size, changed),  # hashing the content would take minutes
-        "details": {
-            "format": "gguf",
-            "family": header.architecture,
-            "families": [header.architecture],
-            "parameter_size": f"{billions:.1f}B" if billions >= 1 else f"{billions * 1000:.0f}M",
-            "quantization_level": header.quantisation,
-        },
-    }

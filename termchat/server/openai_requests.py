@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from termchat.core.message import Attachment
 from termchat.core.parameters import Value
+from termchat.core.prompt import Prompt
 from termchat.core.text import one_line
 from termchat.server import fields
 from termchat.server.errors import RefusalError, unsupported
@@ -74,30 +75,42 @@ class _StreamOptions(Struct):
     include_usage: bool | None = None
 
 
-class _Completion(RequestBody):
+class OpenAiBody(RequestBody):
+    """The fields that a chat completion and a text completion share."""
+
+    cache_prompt: bool | None = None
+    stream_options: _StreamOptions | None = None
+
+    def request_for(
+        self, body: fields.Body, prompt: Prompt, sampling: dict[str, Value]
+    ) -> GenerationRequest:
+        fields.refuse(body, "logit_bias")
+        choices = 1 if body.get("n") is None else body["n"]
+        if isinstance(choices, bool) or choices not in range(1, MOST_CHOICES + 1):
+            raise RefusalError(400, f"n must be a whole number from 1 to {MOST_CHOICES}.")
+        return replace(
+            self.request(prompt, sampling, bool(self.stream)),
+            cached=self.cache_prompt is not False,
+            usage_apart=bool(self.stream_options and self.stream_options.include_usage),
+            choices=int(choices),
+        )
+
+
+class _Completion(OpenAiBody):
     messages: list[_OpenAiMessage] | None = None
     response_format: _ResponseFormat | None = None
     reasoning_effort: str | None = None
     chat_template_kwargs: _TemplateOptions | None = None
-    cache_prompt: bool | None = None
-    stream_options: _StreamOptions | None = None
 
 
 def read_completion(body: fields.Body) -> GenerationRequest:
-    fields.refuse(body, "tools", "functions", "logit_bias", "audio", "web_search_options", "lora")
+    fields.refuse(body, "tools", "functions", "audio", "web_search_options", "lora")
     if body.get("tool_choice") not in (None, "none", "auto"):
         raise unsupported("tool_choice")
-    choices = 1 if body.get("n") is None else body["n"]
-    if isinstance(choices, bool) or choices not in range(1, MOST_CHOICES + 1):
-        raise RefusalError(400, f"n must be a whole number from 1 to {MOST_CHOICES}.")
     asked = fields.validate(body, _Completion)
     sampling = fields.read_sampling(body, max_completion_tokens="max_tokens")
     sampling |= (asked.response_format or _ResponseFormat()).constraint()
     think = (asked.chat_template_kwargs or _TemplateOptions()).enable_thinking
     if asked.reasoning_effort:
         think = asked.reasoning_effort != "none"
-    prompt = read_messages(asked.messages or (), think)
-    request = asked.request(prompt, sampling, bool(asked.stream))
-    usage_apart = bool(asked.stream_options and asked.stream_options.include_usage)
-    cached = asked.cache_prompt is not False
-    return replace(request, cached=cached, usage_apart=usage_apart, choices=int(choices))
+    return asked.request_for(body, read_messages(asked.messages or (), think), sampling)

@@ -1,31 +1,40 @@
 """The OpenAI-style routes."""
 
+import asyncio
 import secrets
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from termchat.core.protocol import ReplyFinished, TokenGenerated
+from termchat.core.protocol import TokenGenerated
 from termchat.models.catalog import ModelEntry
+from termchat.models.checks import USABLE
 from termchat.server.errors import RefusalError
 from termchat.server.fields import Body
 from termchat.server.openai_requests import read_completion
-from termchat.server.replies import ReplyStream, finish_reason
+from termchat.server.replies import ReplyStream, finish_reason, openai_figures
 from termchat.server.served_models import modified
 from termchat.server.service import CompletionService
-from termchat.server.transport import JsonEndpoint, Responder, json_response
+from termchat.server.text_completions import complete_text
+from termchat.server.transport import Responder, json_response, post
+
+STALLED_AFTER_S = 120.0
+"""Well above the longest single step: a tile of an image, or a batch of a large model on a CPU."""
 
 
 class OpenAiRoutes:
     def __init__(self, service: CompletionService) -> None:
         self._service = service
         self.routes = [
-            Route("/v1/chat/completions", JsonEndpoint(self._complete), methods=["POST"]),
+            post("/v1/chat/completions", self._complete),
+            post("/v1/completions", partial(complete_text, service)),
             Route("/v1/models", self._models),
+            Route("/v1/models/{name:path}", self._named_model),
             Route("/health", self._health),
         ]
 
@@ -40,35 +49,46 @@ class OpenAiRoutes:
             }
             await (_stream if stream else _whole)(replies, head, responder)
 
-    def _models(self, _: Request) -> Response:
-        data = [self._model(name, entry) for name, entry in self._service.models.listed().items()]
+    async def _models(self, _: Request) -> Response:
+        listed = await asyncio.to_thread(self._service.models.listed)
+        data = [self._model(name, entry) for name, entry in listed.items()]
         return json_response({"object": "list", "data": data})
 
+    async def _named_model(self, request: Request) -> Response:
+        if not (asked := request.path_params["name"]):
+            return await self._models(request)
+        name, resolved = await self._service.choose(asked, USABLE)
+        assert resolved.entry, "only local models are served"
+        return json_response(self._model(name, resolved.entry))
+
     def _model(self, name: str, entry: ModelEntry) -> dict[str, Any]:
-        handles = self._service.runtime.models.values()
-        info = next((each.info for each in handles if each.info and each.name == entry.name), None)
+        served = self._service.residency.loaded.get(name)
         meta: dict[str, Any] = {"vision": entry.mmproj is not None}
-        if info:
+        if served and (info := served.handle.info):
             meta = {"vision": info.vision, "n_ctx": info.context}
+        if entry.header.kind == "embedding":
+            meta["embedding"] = True
         created = int(modified(entry).timestamp())
         head = {"id": name, "object": "model", "created": created, "owned_by": "termchat"}
         return head | {"meta": meta}
 
     async def _health(self, _: Request) -> Response:
         models = self._service.runtime.models.values()
+        if (silent_s := self._service.runtime.client.silent_s) > STALLED_AFTER_S:
+            problem = f"The engine has made no progress for {silent_s:.0f} s. Restart the server."
+            raise RefusalError(503, problem, "stalled")
         if any(m.progress is not None for m in models) and not any(m.info for m in models):
             raise RefusalError(503, "The model is loading. Try again shortly.", "loading")
         return json_response({"status": "ok"})
 
 
 async def _whole(replies: list[ReplyStream], head: dict[str, Any], responder: Responder) -> None:
-    choices, results = [], []
+    choices = []
     for reply in replies:
         tokens, result = await reply.whole(), await reply.finished()
         message = {"role": "assistant", **_said(tokens)}
         choices.append(_choice(reply, tokens, message=message, finish_reason=finish_reason(result)))
-        results.append(result)
-    await responder.whole(head | {"choices": choices} | _figures(results))
+    await responder.whole(head | {"choices": choices} | await openai_figures(replies))
 
 
 async def _stream(replies: list[ReplyStream], head: dict[str, Any], responder: Responder) -> None:
@@ -86,7 +106,7 @@ async def _stream(replies: list[ReplyStream], head: dict[str, Any], responder: R
         end = chunk(reply, delta={}, finish_reason=finish_reason(results[-1]))
         if len(results) < len(replies):
             await responder.stream(end)
-    figures, apart = _figures(results), replies[0].request.usage_apart
+    figures, apart = await openai_figures(replies), replies[0].request.usage_apart
     last = [end, head | {"choices": []} | figures] if apart else [end | figures]
     await responder.stream(*last, "[DONE]", last=True)
 
@@ -103,22 +123,3 @@ def _choice(
     entries = reply.logprobs(tokens)
     logprobs = {"content": entries} if entries else None
     return {"index": reply.index, "logprobs": logprobs, "finish_reason": None, **details}
-
-
-def _figures(results: Sequence[ReplyFinished]) -> dict[str, Any]:
-    """The prompt counts once, however many choices answer it."""
-    prompt = results[0].usage.prompt_tokens
-    written = sum(result.usage.completion_tokens for result in results)
-    cached = min(result.usage.cached_tokens for result in results)
-    return {
-        "usage": {
-            "prompt_tokens": prompt,
-            "completion_tokens": written,
-            "total_tokens": prompt + written,
-            "prompt_tokens_details": {"cached_tokens": cached},
-        },
-        "timings": {
-            "prompt_ms": round(results[0].timings.first_token_s * 1000),
-            "predicted_per_second": results[0].timings.tokens_per_s,
-        },
-    }

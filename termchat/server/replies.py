@@ -96,6 +96,27 @@ def finish_reason(result: ReplyFinished) -> str:
     return "stop" if result.reason == "stop" else "length"
 
 
+async def openai_figures(replies: Sequence[ReplyStream]) -> dict[str, Any]:
+    """Each prompt counts once, however many choices answer it."""
+    results, choices = [await reply.finished() for reply in replies], replies[0].request.choices
+    by_prompt = [results[at : at + choices] for at in range(0, len(results), choices)]
+    prompt = sum(answers[0].usage.prompt_tokens for answers in by_prompt)
+    written = sum(result.usage.completion_tokens for result in results)
+    cached = sum(min(each.usage.cached_tokens for each in answers) for answers in by_prompt)
+    return {
+        "usage": {
+            "prompt_tokens": prompt,
+            "completion_tokens": written,
+            "total_tokens": prompt + written,
+            "prompt_tokens_details": {"cached_tokens": cached},
+        },
+        "timings": {
+            "prompt_ms": round(results[0].timings.first_token_s * 1000),
+            "predicted_per_second": results[0].timings.tokens_per_s,
+        },
+    }
+
+
 def _logprob(token: str, p: float) -> dict[str, Any]:
     logprob = math.log(p) if p > 0 else _IMPOSSIBLE
     return {"token": token, "logprob": logprob, "bytes": list(token.encode())}

@@ -15,12 +15,23 @@ from termchat.server.fields import read_parameter
 
 
 @dataclass(frozen=True)
+class ModelRequest:
+    """Which model a client wants, and how it is to be kept."""
+
+    name: str
+    keep_alive_s: float | None = None
+    """For how long it stays loaded once it is idle. None leaves that as it is."""
+    context: int = 0
+    """The least size that the client would like."""
+
+
+@dataclass(frozen=True)
 class GenerationRequest:
     """A client's request for a reply, validated and free of its protocol."""
 
-    model: str
+    model: ModelRequest
     prompt: Prompt | None
-    """None only loads the model."""
+    """None only loads the model, or only unloads it."""
     sampling: Overrides
     stream: bool
     alternatives: int | None
@@ -29,7 +40,12 @@ class GenerationRequest:
     usage_apart: bool = False
     """Whether a stream is to end with a chunk of its own for the usage."""
     choices: int = 1
-    """How many replies to write."""
+    """How many replies to write, to each prompt."""
+    other_prompts: tuple[Prompt, ...] = ()
+
+    @property
+    def prompts(self) -> tuple[Prompt, ...]:
+        return (self.prompt, *self.other_prompts) if self.prompt else ()
 
 
 class RequestBody(Struct):
@@ -48,7 +64,7 @@ class RequestBody(Struct):
             count = read_parameter("n_probs", self.top_logprobs, "top_logprobs")
         alternatives = int(str(count)) if count or self.logprobs else None
         sampling = sampling | {"n_probs": 0 if alternatives is None else max(alternatives, 1)}
-        model = valid_unicode(self.model or "")
+        model = ModelRequest(valid_unicode(self.model or ""))
         return GenerationRequest(model, prompt, sampling, stream, alternatives)
 
 
@@ -90,3 +106,18 @@ def read_messages(messages: Iterable[RequestMessage], think: bool | None) -> Pro
     if not any(turn.role == "user" for turn in turns):
         raise RefusalError(400, "messages must hold at least one message from the user.")
     return Prompt(tuple(turns), "\n\n".join(filter(None, system)), think)
+
+
+def read_inputs(given: object, field: str, most: int) -> tuple[str | tuple[int, ...], ...]:
+    """A text or a list of tokens, or a list of either."""
+
+    def are_tokens(value: object) -> bool:
+        return isinstance(value, list) and all(type(item) is int for item in value)
+
+    single = not isinstance(given, list) or (given and are_tokens(given))
+    items: Any = [given] if single else given
+    if len(items) > most:
+        raise RefusalError(400, f"{field} may have {most:,} items at most. Send them in parts.")
+    if not all(isinstance(item, str) or are_tokens(item) for item in items):
+        raise RefusalError(400, f"{field} must be a string, a list of strings, or tokens.")
+    return tuple(valid_unicode(item) if isinstance(item, str) else tuple(item) for item in items)

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+from functools import partial
 
 import uvicorn
 
@@ -12,6 +13,7 @@ from termchat.runtime.request_queue import RequestQueue
 from termchat.runtime.runtime import Runtime
 from termchat.server.access import AccessPolicy
 from termchat.server.app import application
+from termchat.server.residency import ServedModel
 from termchat.server.service import CompletionService
 
 _GRACE_S = 2
@@ -49,7 +51,7 @@ class Server(uvicorn.Server):
 
     def __init__(self, runtime: Runtime, access: AccessPolicy, capacity: int) -> None:
         self._runtime, self._queue = runtime, RequestQueue(capacity)
-        self._service = CompletionService(runtime, self._queue)
+        self._service = CompletionService(runtime, self._queue, capacity)
         self._failure: TermchatError | None = None
         app = application(self._service, access, runtime.workspace.folders.models)
         config = uvicorn.Config(
@@ -72,8 +74,9 @@ class Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         self._pumping = asyncio.create_task(self._runtime.pump.run())
-        if default := self._service.models.default:
-            self._runtime.model(default).load(self._after_first_load)
+        if default := (models := self._service.models).default:
+            served = self._service.residency.served(models.default_name, default)
+            served.handle.load(partial(self._after_first_load, served))
         await super().startup(sockets)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -82,6 +85,7 @@ class Server(uvicorn.Server):
         await super().shutdown(sockets)
         self._pumping.cancel()
 
-    def _after_first_load(self, error: TermchatError | None) -> None:
-        if error and not self.should_exit:
+    def _after_first_load(self, served: ServedModel, error: TermchatError | None) -> None:
+        given_up = self._service.residency.is_dropped(served)
+        if error and not (self.should_exit or given_up):
             self._failure, self.should_exit = error, True

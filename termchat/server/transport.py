@@ -9,12 +9,14 @@ from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
+from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from termchat.core.errors import TermchatError
 from termchat.core.text import byte_size
 from termchat.server.errors import RefusalError, refusal_for
 from termchat.server.fields import Body, parse_body
+from termchat.server.request_log import note
 
 MAX_BODY = 32 * 10**6
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
@@ -52,6 +54,7 @@ def json_response(content: object, status: int = 200) -> Response:
 
 def error_response(scope: Scope, error: TermchatError) -> Response:
     refusal = refusal_for(error)
+    note(refusal.code)
     return json_response(_framing(scope).error(refusal), refusal.status)
 
 
@@ -66,6 +69,10 @@ class Responder:
     async def whole(self, content: object) -> None:
         await json_response(content)(self._scope, self._receive, self._send)
 
+    async def encoded(self, content: bytes) -> None:
+        response = Response(content, media_type="application/json")
+        await response(self._scope, self._receive, self._send)
+
     async def stream(self, *items: Mapping[str, Any] | str, last: bool = False) -> None:
         if not self._streaming:
             self._streaming = True
@@ -78,7 +85,8 @@ class Responder:
 
     async def fail(self, error: TermchatError) -> None:
         if self._streaming:
-            await self.stream(self._framing.error(refusal_for(error)), last=True)
+            note((refusal := refusal_for(error)).code)
+            await self.stream(self._framing.error(refusal), last=True)
         else:
             await error_response(self._scope, error)(self._scope, self._receive, self._send)
 
@@ -115,6 +123,10 @@ class JsonEndpoint:
             log.exception("A request failed")
             problem = "The server failed unexpectedly. Its log file has the details."
             await responder.fail(TermchatError("engine", problem))
+
+
+def post(path: str, handler: Callable[[Body, Responder], Awaitable[None]]) -> Route:
+    return Route(path, JsonEndpoint(handler), methods=["POST"])
 
 
 async def _read(request: Request) -> bytes:

@@ -123,7 +123,8 @@ def test_no_inputs_or_an_empty_one_or_a_cancel_do_no_harm(bert):
     assert embed(bert).vectors == ()
     assert embed(bert, "", "\0\ud83d").tokens == 5
     stop = bert.after(1, p.PromptProgressed, p.Cancel)
-    assert embed(bert, *["abc"] * 1000, watch=stop).vectors == ()
+    with pytest.raises(TermchatError, match="stopped"):
+        embed(bert, *["abc"] * 1000, watch=stop)
 
 
 def test_it_loads_beside_a_chat_model_even_when_memory_is_tight(tiny, tmp_path, monkeypatch):

@@ -4,6 +4,7 @@ import pytest
 
 from tests.models import builders
 from tests.support.serving import Puppet, client, server_over
+from tests.support.tiny import tiny_bert, tiny_model
 
 
 @pytest.fixture
@@ -25,3 +26,13 @@ def later():
     pool = ThreadPoolExecutor()
     yield pool.submit
     pool.shutdown(wait=False)
+
+
+@pytest.fixture
+def live(folders):
+    """A client of the real engine, with the tiny models `talker` and `bert`."""
+    folders.models.mkdir(parents=True)
+    tiny_model(folders.models / "talker.gguf", says=" abcdefgh")
+    tiny_bert(folders.models / "bert.gguf")
+    with server_over(None, threads=1) as url, client(url) as made:
+        yield made

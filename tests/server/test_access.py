@@ -38,6 +38,61 @@ def test_a_web_page_cannot_drive_the_server(http):
         assert http.get("/health", headers=headers).status_code == 403
 
 
+@pytest.mark.parametrize(
+    ("allowed", "taken", "refused"),
+    [
+        ("tauri://localhost", "tauri://localhost", "tauri://localhost.page.example"),
+        (" HTTP://Tauri.localhost/ ", "http://tauri.localhost", "http://tauri-localhost"),
+        ("vscode-file://vscode-app", "vscode-file://vscode-app", "null"),
+        ("vscode-webview://*", "vscode-webview://1a2b", "https://1a2b"),
+        ("http://localhost:*", "http://localhost:3000", "http://localhost.page.example:3000"),
+        ("https://*.ours.example:443", "https://a.ours.example", "https://yours.example"),
+    ],
+)
+def test_a_named_origin_is_let_in_and_no_other(allowed, taken, refused):
+    access = AccessPolicy("127.0.0.1", "", origins=["http://other.example", allowed])
+    access.check_source({"host": "localhost", "origin": taken})
+    with pytest.raises(RefusalError, match=f"--allow-origin {refused}"):
+        access.check_source({"host": "localhost", "origin": refused})
+
+
+def test_an_origin_must_be_one_and_every_page_needs_a_key():
+    for origin in ("", "localhost:3000", "http://a.example/chat", "http://local*"):
+        with pytest.raises(TermchatError, match="is no origin"):
+            AccessPolicy("127.0.0.1", "key", origins=[origin])
+    for origin in ("*", "null", "https://*"):
+        with pytest.raises(TermchatError, match="needs a key"):
+            AccessPolicy("127.0.0.1", "", origins=[origin])
+        sent = {"host": "localhost", "origin": origin.replace("*", "page.example")}
+        AccessPolicy("127.0.0.1", "key", origins=[origin]).check_source(sent)
+
+
+def test_a_preflight_needs_no_key_and_the_page_can_read_any_answer(puppet):
+    jan, shared = {"Origin": "tauri://localhost"}, "access-control-allow-origin"
+    asking = {
+        "Access-Control-Request-Method": "POST",
+        "Access-Control-Request-Headers": "authorization,x-stainless-os",
+        "Access-Control-Request-Private-Network": "true",
+    }
+    with server_over(puppet, key="sesame", origins=jan.values()) as url, client(url) as http:
+        granted = http.options("/api/chat", headers=jan | asking)
+        assert (granted.status_code, granted.headers[shared]) == (200, jan["Origin"])
+        assert "x-stainless-os" in granted.headers["access-control-allow-headers"]
+        for key, status in [("wrong", 401), ("sesame", 200)]:
+            answer = http.get("/api/tags", headers=jan | {"Authorization": f"Bearer {key}"})
+            assert (answer.status_code, answer.headers[shared]) == (status, jan["Origin"])
+        other = http.options("/api/chat", headers={"Origin": "https://page.example"} | asking)
+        assert (other.status_code, other.headers.get(shared)) == (403, None)
+
+
+def test_a_foreign_host_is_told_the_flag_that_allows_it():
+    sent = {"host": "host.docker.internal:8080"}
+    with pytest.raises(RefusalError, match=r"--allow-host host\.docker\.internal$"):
+        AccessPolicy("127.0.0.1", "").check_source(sent)
+    for name in ("host.docker.internal", "Host.Docker.Internal:8080"):
+        AccessPolicy("127.0.0.1", "", [name]).check_source(sent)
+
+
 def test_a_key_guards_everything_but_health(puppet):
     with server_over(puppet, key="sesame") as url, client(url) as http:
         for wrong in (b"", b"Bearer sesam", b"Basic sesame", b"Bearer \xe9"):

@@ -1,4 +1,5 @@
 import json
+import re
 from concurrent.futures import as_completed
 from contextlib import closing
 from http.client import HTTPConnection
@@ -17,9 +18,9 @@ from termchat.core.protocol import (
     TokenGenerated,
     TokenProbability,
 )
-from termchat.server import transport
+from termchat.server import openai_routes, transport
 from tests.models import builders
-from tests.support.serving import Puppet, client, server_over
+from tests.support.serving import Puppet, client, server_over, wait_for
 
 OPENAI, CHAT, GENERATE = "/v1/chat/completions", "/api/chat", "/api/generate"
 HELLO = {"model": "tiny", "messages": [{"role": "user", "content": "Hello"}], "prompt": "Hello"}
@@ -91,6 +92,38 @@ def test_health_is_503_until_the_model_has_loaded(puppet):
         assert http.get("/v1/models").json()["data"][0]["meta"]["n_ctx"] == 512
 
 
+def test_health_says_when_the_engine_is_stuck_even_after_its_client_left(http, puppet, monkeypatch):
+    monkeypatch.setattr(openai_routes, "STALLED_AFTER_S", 0)
+    assert http.get("/health").is_success
+    connection = HTTPConnection(http.base_url.host, http.base_url.port)
+    connection.request("POST", OPENAI, json.dumps(HELLO))
+    puppet.load()
+    request = accept(puppet)
+    connection.close()
+    puppet.expect(Cancel)
+    stuck = http.get("/health")
+    assert (stuck.status_code, stuck.json()["error"]["code"]) == (503, "stalled")
+    monkeypatch.setattr(openai_routes, "STALLED_AFTER_S", 60)
+    assert http.get("/health").is_success
+    monkeypatch.setattr(openai_routes, "STALLED_AFTER_S", 0)
+    puppet.post(ReplyFinished(request, "cancelled"))
+    assert http.get("/health").is_success
+
+
+def test_each_request_gets_a_line_in_the_log_without_its_text(http, puppet, later, caplog):
+    asked = later(http.post, f"{CHAT}?key=Hello", json=HELLO)
+    puppet.load()
+    think_and_answer(puppet)
+    asked.result()
+    http.post(OPENAI, json={"messages": [{"role": "Hello"}]})
+    http.get("/a%0Ab", headers={"Origin": "tauri://localhost"})
+    wait_for(lambda: len(caplog.messages) == 3)
+    served, refused, foreign = (re.sub(r" in [\d.]+ s", "", line) for line in caplog.messages)
+    assert served == "127.0.0.1 POST /api/chat 200, tiny, 5 tokens in, 2 out"
+    assert refused == f"127.0.0.1 POST {OPENAI} 400, invalid_value"
+    assert "--allow-origin tauri://localhost" in foreign and "\n" not in foreign
+
+
 @pytest.mark.parametrize("route", [OPENAI, CHAT])
 def test_each_bad_request_gets_its_status_and_the_next_one_works(
     http, puppet, later, monkeypatch, route
@@ -126,7 +159,7 @@ def test_each_bad_request_gets_its_status_and_the_next_one_works(
 
 
 def test_an_unknown_route_or_method_is_refused_in_the_protocols_shape(http):
-    for route, status in [("/v1/embeddings", 404), ("/api/embed", 404), (CHAT, 405)]:
+    for route, status in [("/v1/audio/speech", 404), ("/api/me", 404), (CHAT, 405)]:
         refused = http.get(route)
         assert refused.status_code == status
         assert route in message_of(route, refused.text)

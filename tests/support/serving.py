@@ -114,10 +114,13 @@ class Puppet:
 
 
 @contextmanager
-def server_over(puppet: Puppet, *, model: str = "", key: str = "", capacity: int = 8):
-    """termchat's server on a thread. Yields its URL."""
-    workspace, access = Workspace(Flags(model=model)), AccessPolicy("127.0.0.1", key)
-    server = Server(Runtime(workspace, puppet.start, habits=False), access, capacity)
+def server_over(
+    puppet: Puppet | None, *, model="", key="", capacity=8, origins=(), **loading: object
+):
+    """termchat's server on a thread, over the real engine if there is no puppet. Yields its URL."""
+    workspace = Workspace(Flags(model=model, loading=loading))
+    access = AccessPolicy("127.0.0.1", key, origins=origins)
+    server = Server(Runtime(workspace, puppet and puppet.start, habits=False), access, capacity)
     with listen("127.0.0.1", 0) as listener:
         url = url_of(listener)
         thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)

@@ -1,0 +1,110 @@
+"""Describes models in Ollama's terms."""
+
+import json
+import math
+from typing import Any
+
+from termchat.core.loading import LocalModel
+from termchat.core.sampling import SAMPLING
+from termchat.core.thinking import TAGS, dialect_of
+from termchat.models import fit
+from termchat.models.catalog import ModelEntry
+from termchat.models.header import Header
+from termchat.runtime.model_resolver import ResolvedModel
+from termchat.server.residency import ServedModel
+from termchat.server.served_models import modified
+from termchat.system.cache import digest
+
+
+def tag(name: str, entry: ModelEntry) -> dict[str, Any]:
+    """An item of `/api/tags`."""
+    changed = modified(entry).isoformat()
+    return {
+        "name": name,
+        "model": name,
+        "modified_at": changed,
+        "size": entry.size,
+        "digest": digest(name, entry.size, changed),  # hashing the content would take minutes
+        "details": _details(entry.header),
+    }
+
+
+def process(name: str, served: ServedModel) -> dict[str, Any]:
+    """An item of `/api/ps`. Its size is the estimate of its memory, with the context full."""
+    entry, info, spec = served.handle.resolved.entry, served.handle.info, served.handle.spec
+    assert entry and info and isinstance(spec, LocalModel), "only local models are served"
+    size = fit.estimate(entry.header, entry.projector, spec.options, info.context)
+    return tag(name, entry) | {
+        "size": size,
+        "size_vram": size if info.device == "GPU" else 0,
+        "expires_at": served.expires_at.isoformat(),
+        "context_length": info.context,
+    }
+
+
+def description(resolved: ResolvedModel) -> dict[str, Any]:
+    """The answer of `/api/show`."""
+    entry, spec = resolved.entry, resolved.spec
+    assert entry and isinstance(spec, LocalModel), "only local models are served"
+    sampling = {**resolved.recommended, **resolved.configured}
+    options = {_option(name): value for name, value in sampling.items()}
+    options |= {"num_ctx": spec.options.ctx} if spec.options.ctx else {}
+    lines = [
+        f"{name:<30} {json.dumps(item, ensure_ascii=False)}"
+        for name, value in options.items()
+        for item in (value if isinstance(value, tuple) else [value])
+    ]
+    shown = {
+        "details": _details(entry.header),
+        "model_info": _facts(entry.header),
+        "template": entry.header.template,
+        "parameters": "\n".join(lines),
+        "modelfile": "",
+        "license": entry.header.text("general.license"),
+        "capabilities": capabilities(entry),
+        "modified_at": modified(entry).isoformat(),
+    }
+    return shown | ({"projector_info": _facts(entry.projector)} if entry.projector else {})
+
+
+def capabilities(entry: ModelEntry) -> list[str]:
+    if entry.header.kind == "embedding":
+        return ["embedding"]
+    able = {
+        "completion": True,
+        "vision": entry.mmproj is not None,
+        "thinking": _thinks(entry.header.template),
+    }
+    return [name for name, has in able.items() if has]
+
+
+def _thinks(template: str) -> bool:
+    dialect = dialect_of(template)
+    return dialect is not TAGS or TAGS.opener in template or TAGS.closer in template
+
+
+def _option(name: str) -> str:
+    return "num_predict" if name == "max_tokens" else SAMPLING[name].http or name
+
+
+def _details(header: Header) -> dict[str, Any]:
+    billions = header.parameters / 10**9
+    return {
+        "format": "gguf",
+        "family": header.architecture,
+        "families": [header.architecture],
+        "parameter_size": f"{billions:.1f}B" if billions >= 1 else f"{billions * 1000:.0f}M",
+        "quantization_level": header.quantisation,
+    }
+
+
+def _facts(header: Header) -> dict[str, Any]:
+    """The single values. Other keys may hold paths of the machine on which the file was made."""
+    own = ("general.", "tokenizer.ggml.", f"{header.architecture}.")
+    facts = {
+        key: value
+        for key, value in header.metadata.items()
+        if key.startswith(own)
+        and (isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)))
+    }
+    return facts | {"general.parameter_count": header.parameters}
