@@ -8,8 +8,10 @@ import psutil
 
 import termchat
 from benchmarks import (
+    calls,
     conversation,
     decoding,
+    embedding,
     engine,
     intake,
     launch,
@@ -28,7 +30,7 @@ BENCHMARKS = {
         *(decoding.decode, engine.prefill, engine.resume, engine.image, engine.speculation),
         *(engine.speculation_large, engine.stop, engine.switches, conversation.conversation),
         *(parallel.parallel, parallel.shared_prompt, parallel.few_at_once, decoding.warm),
-        *(reading.xquad, reading.passages, intake.intake),
+        *(reading.xquad, reading.passages, intake.intake, embedding.embedding, calls.calls),
         *(screen.streaming, screen.ui_thread, screen.memory, launch.launch, launch.dialogs),
         *(models.header, models.fit, models.import_memory, scaling.scaling, serving.serving),
     )

@@ -1,5 +1,6 @@
 """Takes measurements in alternation, and reports them as ratios."""
 
+import math
 import multiprocessing
 import statistics
 from collections.abc import Callable, Sequence
@@ -29,7 +30,8 @@ class Result:
     @property
     def ratio(self) -> float:
         """The median over the rounds, each of which compares figures taken moments apart."""
-        ratio = statistics.median(a / b for a, b in zip(self.ours, cycle(self.theirs)))
+        pairs = zip(self.ours, cycle(self.theirs))
+        ratio = statistics.median(a / b if b else a and math.inf for a, b in pairs)
         return 1 / ratio if self.inverse else ratio
 
     @property

@@ -1,9 +1,13 @@
+import json
+
+import numpy as np
 import pytest
 
 import termchat
 from termchat.store.session_file import SessionFile
+from tests.remote.driving import DONE, chunk, saying
 from tests.support.samples import circle
-from tests.support.serving import termchat_server
+from tests.support.serving import Answer, scripted_remote, termchat_server
 from tests.support.tiny import tiny_model
 
 
@@ -118,3 +122,38 @@ def test_a_batch_answers_in_order_and_reads_a_shared_system_prompt_once(text_mod
         assert city in answer.text
     assert all(answer.usage.cached_tokens > 80 for answer in answers[1:])
     assert bad.finish_reason == "error" and bad.error.message.startswith("Prompt 4: top_k")
+
+
+def test_texts_are_embedded_and_the_wrong_kind_of_model_says_so(embedding_model, text_model):
+    with termchat.load(embedding_model.path, threads=1) as embedder:
+        cat, kitten, rates = np.array(embedder.embed(["A cat.", "A kitten.", "Rates rose."]))
+        assert cat @ kitten > 0.6 > 0.3 > cat @ rates and cat.shape == (384,)
+        assert len(embedder.embed(["word " * 5000], dimensions=8)[0]) == 8
+        with pytest.raises(termchat.TermchatError, match="is an embedding model"):
+            embedder.chat().send("Hi").answer()
+    with termchat.load(text_model.path, ctx=256, threads=1) as model:
+        with pytest.raises(termchat.TermchatError, match="embedding model"):
+            model.embed(["A cat."])
+
+
+def test_a_function_is_a_tool_and_a_named_tool_runs_only_if_allowed(tmp_path, monkeypatch):
+    def weather(city: str) -> str:
+        """The forecast."""
+        return f"Snow in {city}"
+
+    def call(index, name, **arguments):
+        return {"index": index, "function": {"name": name, "arguments": json.dumps(arguments)}}
+
+    monkeypatch.chdir(tmp_path)
+    calls = [
+        call(0, "weather", city="Oslo"),
+        call(1, "files_list"),
+        call(2, "shell_run", command=""),
+    ]
+    with scripted_remote() as remote, termchat.load(remote=remote.url) as model:
+        remote.replies(Answer([chunk("Wait.", tool_calls=calls), DONE]), saying("It snows."))
+        reply = model.chat(tools=[weather, "files", "shell"], allow=["files.*"]).send("Snow?")
+        assert "".join(reply) == reply.answer().text == "Wait.\n\nIt snows."
+    first, listing, shell = reply.answer().tool_calls
+    assert (first.arguments, first.result) == ({"city": "Oslo"}, "Snow in Oslo")
+    assert (listing.name, listing.error, shell.error) == ("files.list", None, "denied")

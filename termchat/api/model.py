@@ -16,6 +16,7 @@ from termchat.core.sampling import SAMPLING
 from termchat.runtime import questions
 from termchat.runtime.batch import Batch
 from termchat.runtime.batch_items import read_item
+from termchat.runtime.embedding import embed
 from termchat.runtime.runtime import Runtime
 from termchat.runtime.session import Session
 from termchat.runtime.settings import Overlay
@@ -28,6 +29,7 @@ class Model:
     """A loaded model. Use it from one thread, and close it, or leave its `with`, to free it."""
 
     def __init__(self, runtime: Runtime) -> None:
+        runtime.resolver.embedders = True
         self._runtime, self._handle = runtime, questions.required_model(runtime)
         questions.wait_until_loaded(self._handle)
         self.name: str = self._handle.name
@@ -97,6 +99,17 @@ class Model:
             ).run()
         unasked = len(items) - len(answers)
         return answers + [Answer(finish_reason="cancelled", model=self.name)] * unasked
+
+    def embed(
+        self, texts: Iterable[str], *, truncate: bool = True, dimensions: int = 0
+    ) -> list[list[float]]:
+        """A vector of length 1 for each text, from an embedding model.
+
+        A text that is too long is cut, or without `truncate` refused. `dimensions` shortens them.
+        """
+        questions.wait_until_loaded(self._handle)
+        given = [texts] if isinstance(texts, str) else texts
+        return embed(self._handle, given, truncate=truncate, dimensions=dimensions)
 
     def close(self) -> None:
         self._close()

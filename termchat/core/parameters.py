@@ -123,7 +123,8 @@ class Table(dict[str, Parameter]):
 
     def __init__(self, settings: type) -> None:
         for row in fields(settings):
-            self[row.name] = replace(row.metadata["parameter"], name=row.name)
+            if "parameter" in row.metadata:
+                self[row.name] = replace(row.metadata["parameter"], name=row.name)
 
     def parse(self, raw: Mapping[str, object]) -> dict[str, Value]:
         """Validate names and values, in any of their spellings."""

@@ -7,12 +7,13 @@ from termchat.core.parameters import Overrides, Table, parameter
 MAX_SEED = 2**32 - 2  # llama.cpp reads the next number as "pick one for me"
 _MAX_TOKENS = 2**24
 _UNIT = (0, 1)
+LogitBias = tuple[tuple[int, float], ...]
 
 
 # fmt: off
 @dataclass(frozen=True)
 class Sampling:
-    """How the next token is chosen. Each field is also a flag, a slider and a TOML key."""
+    """How the next token is chosen. Each parameter is also a flag, a slider and a TOML key."""
 
     temperature: float = parameter(
         0.8, "Temperature", "Higher is more varied; 0 always takes the likeliest token.",
@@ -112,6 +113,13 @@ class Sampling:
         "", "JSON schema", "A JSON schema that the reply must follow.",
         group="Output", neutral="", live=False, http="json_schema")
 # fmt: on
+
+    logit_bias: LogitBias = ()
+    """What is added to some tokens' logits. Ids suit one model only, so this is no setting."""
+
+    @property
+    def by_name(self) -> Overrides:
+        return {name: getattr(self, name) for name in SAMPLING}
 
     @property
     def deterministic(self) -> bool:

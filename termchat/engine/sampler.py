@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from termchat.core.errors import TermchatError
 from termchat.core.sampling import Sampling
 from termchat.engine.candidates import TokenCandidates
 from termchat.engine.chain import SamplerStage, stages
@@ -25,6 +26,11 @@ class Sampler:
         self._suppressed = np.array(vocabulary.suppressed, np.intp)
         self._history: list[int] = []
         self._stages: dict[SamplerStage, Any] = {}
+        self._biased = np.array([token for token, _ in sampling.logit_bias], np.intp)
+        self._bias = np.array([bias for _, bias in sampling.logit_bias], np.float32)
+        if (self._biased >= vocabulary.size).any():
+            problem = f"logit_bias names a token beyond this model's last, {vocabulary.size - 1}."
+            raise TermchatError("setting", problem)
         self.tune(sampling)
 
     def close(self) -> None:
@@ -46,6 +52,9 @@ class Sampler:
             _show(stage, handle, tokens)
 
     def sample(self, logits: Logits, constraint: ReplyConstraint | None) -> int:
+        if self._biased.size:
+            logits = logits.copy()
+            logits[self._biased] += self._bias
         # A grammar says for itself where the reply may end.
         banned = self._suppressed if constraint and constraint.holding else self._banned
         # Banned in place and put back: the caller reports the model's own probabilities.

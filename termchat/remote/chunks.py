@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from termchat.core.message import FinishReason, Message, Timings, Usage
 from termchat.core.protocol import ReplyFinished, ThinkingEnded, TokenGenerated, TokenProbability
 from termchat.core.thinking import TAGS, ThinkingSplitter
+from termchat.core.tools import ToolNames
+from termchat.remote.calls import CallCollector
 from termchat.remote.unopened_thinking import UnopenedThinking
 from termchat.remote.untrusted import Json
 
@@ -14,10 +16,10 @@ from termchat.remote.untrusted import Json
 class ChunkReader:
     """Reads one streamed reply, giving token events and then its usage and timings."""
 
-    def __init__(self, request: int, begun: Message, *, may_think: bool) -> None:
+    def __init__(self, request: int, begun: Message, names: ToolNames, *, may_think: bool) -> None:
         """`begun` is what the reply carries on from. `may_think` heeds a lone `</think>`."""
         self._unopened = UnopenedThinking() if may_think and not begun.parts else None
-        self._request = request
+        self._request, self.collector = request, CallCollector(names)
         self._splitter = ThinkingSplitter(answering=bool(begun.text))
         self._echo = begun.text
         self._started = self._first_at = self._last_at = time.perf_counter()
@@ -54,7 +56,9 @@ class ChunkReader:
         content = self._without_echo(delta["content"].text)
         reasoning = delta["reasoning_content"].text or delta["reasoning"].text
         chances = list(map(_probability, choice["logprobs"]["content"].items))
-        if not (content or reasoning or chances):
+        for piece in (pieces := delta["tool_calls"].items):
+            self.collector.add(piece)
+        if not (content or reasoning or chances or pieces):
             return
         self._last_at = time.perf_counter()
         if not self._count:

@@ -16,6 +16,7 @@ _FOREIGN = bytes(range(128, 256))
 def estimate(prompt: Prompt, context: int) -> PromptSize:
     """Of the newest messages that would fit in `context`, or of all where that is 0."""
     tokens, messages = _PER_MESSAGE + _text_tokens(prompt.system), prompt.messages
+    tokens += sum(_text_tokens(f"{t.name} {t.description} {t.parameters}") for t in prompt.tools)
     for start in reversed(range(len(messages))):
         size = _message_tokens(messages[start])
         if 0 < context < tokens + size and not prompt.whole and start < len(messages) - 1:
@@ -25,7 +26,7 @@ def estimate(prompt: Prompt, context: int) -> PromptSize:
 
 
 def _message_tokens(message: Message) -> int:
-    parts = lay_out(message)
+    parts = [*lay_out(message), *(call.name + call.arguments for call in message.tool_calls)]
     return _PER_MESSAGE + sum(_text_tokens(p) if isinstance(p, str) else _PER_IMAGE for p in parts)
 
 

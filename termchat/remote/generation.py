@@ -9,8 +9,10 @@ from typing import Any
 from termchat.core.errors import TermchatError
 from termchat.core.jobs import Job
 from termchat.core.message import Message
-from termchat.core.protocol import Generate, NoticeRaised, PromptAccepted, ReplyFinished
+from termchat.core.protocol import Generate, NoticeRaised, PromptAccepted, ReplyFinished, ToolCalled
 from termchat.core.thinking import TAGS
+from termchat.core.tools import ToolNames
+from termchat.remote.calls import tool_fields
 from termchat.remote.chunks import ChunkReader
 from termchat.remote.discovery import Endpoint
 from termchat.remote.messages import messages_for
@@ -35,7 +37,8 @@ class RemoteGeneration:
             self._sampling = replace(command.sampling, seed=secrets.randbelow(2**31))
         tag_is_text = command.sampling.constrained or TAGS.closer in messages[-1].text
         may_think = not tag_is_text and endpoint.kind is not TERMCHAT
-        self._reader = ChunkReader(job.id, self._begun, may_think=may_think)
+        self._names = ToolNames(command.prompt.tools)
+        self._reader = ChunkReader(job.id, self._begun, self._names, may_think=may_think)
         self._accepted = False
 
     async def run(self) -> None:
@@ -69,16 +72,23 @@ class RemoteGeneration:
         finally:
             for token in self._reader.flush():
                 job.post(token)
+        calls = self._reader.collector.calls if self._prompt.tools else []
+        if calls and self._reader.reason != "stop":
+            self._say("The reply ended before its tool calls were whole, so they were dropped.")
+        else:
+            for call in calls:
+                job.post(ToolCalled(job.id, call))
 
     def _body(self, start: int) -> dict[str, Any]:
         kind, info, think = self._endpoint.kind, self._endpoint.info, self._prompt.think
         seen = replace(self._prompt, messages=self._messages).seen_from(start)
         body = {
             "model": self._endpoint.model,
-            "messages": messages_for(self._prompt.system, seen, vision=info.vision),
+            "messages": messages_for(self._prompt.system, seen, self._names, vision=info.vision),
             "stream": True,
             "stream_options": {"include_usage": True},
             **kind.fields(self._sampling, info.context),
+            **tool_fields(self._prompt, self._names),
         }
         if think is not None:
             body |= kind.think.get(think, {})

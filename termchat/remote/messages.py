@@ -3,26 +3,53 @@
 import base64
 import functools
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from termchat.core.message import Attachment, ImagePart, Message
+from termchat.core.calls import arguments_of
+from termchat.core.message import Attachment, ImagePart, Message, ToolCallPart
+from termchat.core.tools import ToolNames
 from termchat.media.layout import lay_out
 
 _MAX_PIXELS = 2**21  # vision models scale down to this or less; the rest would only be upload
 
 
-def messages_for(system: str, turns: Sequence[Message], *, vision: bool) -> list[dict[str, Any]]:
+def messages_for(
+    system: str, turns: Sequence[Message], names: ToolNames, *, vision: bool
+) -> list[dict[str, Any]]:
     """Without `vision`, an image is there by its name alone."""
     messages: list[dict[str, Any]] = [{"role": "system", "content": system}] if system else []
     # Many templates demand alternating roles, and none minds them.
-    for role, run in groupby(turns, key=lambda turn: turn.role):
+    for role, group in groupby(turns, key=lambda turn: turn.role):
+        run = list(group)
+        if role == "tool":
+            messages += _results(run, vision=vision)
+            continue
         parts = [part for each in run for part in ("\n\n", *lay_out(each, vision=vision))][1:]
         messages.append({"role": role, "content": _content(parts)})
+        if calls := run[-1].tool_calls:
+            messages[-1]["tool_calls"] = [_call(call, names) for call in calls]
     if turns[-1].thinking:
         messages[-1]["reasoning_content"] = turns[-1].thinking
     return messages
+
+
+def _call(call: ToolCallPart, names: ToolNames) -> dict[str, Any]:
+    arguments = "{}" if arguments_of(call) is None else call.arguments  # or it is refused
+    function = {"name": names.spelt(call.name), "arguments": arguments}
+    return {"id": call.id, "type": "function", "function": function}
+
+
+def _results(results: Sequence[Message], *, vision: bool) -> Iterator[dict[str, Any]]:
+    """A `tool` message takes only text, so the images follow in a message of the user's."""
+    for each in results:
+        assert each.tool_result
+        text = _content(lay_out(each, vision=False))
+        yield {"role": "tool", "tool_call_id": each.tool_result.call, "content": text}
+    if vision and (images := [image for each in results for image in each.images]):
+        shown = Message.of("user", "These images are part of the results above.", images)
+        yield {"role": "user", "content": _content(lay_out(shown))}
 
 
 def _content(parts: list[str | ImagePart]) -> str | list[dict[str, Any]]:

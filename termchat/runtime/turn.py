@@ -185,6 +185,10 @@ class Turn:
                 self.state = TurnState.WRITING
                 self._arrived.append(event)
                 self.model.client.pump.defer(self._absorb)
+            case p.ThinkingEnded(thinking=thinking):
+                self._absorb()
+                self._revise(text="", thinking=thinking)
+                self._emit(events.ReplyGrew(self.reply, ()))
             case p.ToolCalled(call=call):
                 self.state = TurnState.WRITING
                 self._absorb()

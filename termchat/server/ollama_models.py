@@ -72,6 +72,7 @@ def capabilities(entry: ModelEntry) -> list[str]:
         return ["embedding"]
     able = {
         "completion": True,
+        "tools": True,  # a template that has none gets the prompted format
         "vision": entry.mmproj is not None,
         "thinking": _thinks(entry.header.template),
     }

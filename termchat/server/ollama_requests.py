@@ -19,6 +19,7 @@ from termchat.server.requests import (
     RequestMessage,
     read_messages,
 )
+from termchat.server.tool_fields import ToolFields
 
 _THINK_LEVELS = {
     "none": False,
@@ -99,10 +100,9 @@ def read_generate(body: fields.Body) -> GenerationRequest:
 
 
 def read_chat(body: fields.Body) -> GenerationRequest:
-    fields.refuse(body, "tools")
     asked = fields.validate(body, _ChatBody)
     prompt = read_messages(asked.messages, asked.thinks()) if asked.messages else None
-    return asked.request_for(body, prompt)
+    return asked.request_for(body, prompt and fields.validate(body, ToolFields).offered_in(prompt))
 
 
 def read_pull(body: fields.Body) -> tuple[str, bool]:

@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
+from termchat.core.calls import arguments_of
 from termchat.core.conversation import now
 from termchat.core.errors import StoppedError, UnavailableError
 from termchat.core.protocol import ReplyFinished, TokenGenerated
@@ -78,9 +79,13 @@ class OllamaRoutes:
             last = _line(reply, rest, chat=chat) | _figures(result, time.perf_counter() - started)
             promptless = "unload" if reply.request.model.keep_alive_s == 0 else "load"
             last["done_reason"] = finish_reason(result) if reply.request.prompt else promptless
+            calls = {"tool_calls": _calls(reply)} if reply.calls else {}
             if reply.request.stream:
-                await responder.stream(last, last=True)
+                calling = _line(reply, [], chat=True)  # clients look for calls before the last line
+                calling["message"] |= calls
+                await responder.stream(*[calling] * bool(calls), last, last=True)
             else:
+                last.get("message", {}).update(calls)
                 await responder.whole(last)
 
     async def _pull(self, body: Body, responder: Responder) -> None:
@@ -149,6 +154,16 @@ def _line(reply: ReplyStream, tokens: Sequence[TokenGenerated], *, chat: bool) -
     if logprobs := reply.logprobs(tokens):
         line["logprobs"] = logprobs
     return line | ({"message": {"role": "assistant", **said}} if chat else said)
+
+
+def _calls(reply: ReplyStream) -> list[dict[str, Any]]:
+    return [
+        {
+            "id": call.id,
+            "function": {"index": n, "name": call.name, "arguments": arguments_of(call)},
+        }
+        for n, call in enumerate(reply.calls)
+    ]
 
 
 def _figures(result: ReplyFinished, total_s: float) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Reads a chat completion request, as OpenAI and llama-server define it."""
 
+import math
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -8,12 +10,15 @@ from msgspec import Struct
 from termchat.core.message import Attachment
 from termchat.core.parameters import Value
 from termchat.core.prompt import Prompt
+from termchat.core.sampling import LogitBias
 from termchat.core.text import one_line
 from termchat.server import fields
 from termchat.server.errors import RefusalError, unsupported
 from termchat.server.requests import GenerationRequest, RequestBody, RequestMessage, read_messages
+from termchat.server.tool_fields import ToolFields
 
 MOST_CHOICES = 128
+_STRONGEST_BIAS = 100
 
 
 class _ImageUrl(Struct):
@@ -84,7 +89,6 @@ class OpenAiBody(RequestBody):
     def request_for(
         self, body: fields.Body, prompt: Prompt, sampling: dict[str, Value]
     ) -> GenerationRequest:
-        fields.refuse(body, "logit_bias")
         choices = 1 if body.get("n") is None else body["n"]
         if isinstance(choices, bool) or choices not in range(1, MOST_CHOICES + 1):
             raise RefusalError(400, f"n must be a whole number from 1 to {MOST_CHOICES}.")
@@ -93,6 +97,7 @@ class OpenAiBody(RequestBody):
             cached=self.cache_prompt is not False,
             usage_apart=bool(self.stream_options and self.stream_options.include_usage),
             choices=int(choices),
+            logit_bias=_logit_bias(body.get("logit_bias") or {}),
         )
 
 
@@ -101,16 +106,41 @@ class _Completion(OpenAiBody):
     response_format: _ResponseFormat | None = None
     reasoning_effort: str | None = None
     chat_template_kwargs: _TemplateOptions | None = None
+    parallel_tool_calls: bool | None = None
 
 
 def read_completion(body: fields.Body) -> GenerationRequest:
-    fields.refuse(body, "tools", "functions", "audio", "web_search_options", "lora")
-    if body.get("tool_choice") not in (None, "none", "auto"):
-        raise unsupported("tool_choice")
+    fields.refuse(body, "functions", "audio", "web_search_options", "lora")
     asked = fields.validate(body, _Completion)
     sampling = fields.read_sampling(body, max_completion_tokens="max_tokens")
     sampling |= (asked.response_format or _ResponseFormat()).constraint()
     think = (asked.chat_template_kwargs or _TemplateOptions()).enable_thinking
     if asked.reasoning_effort:
         think = asked.reasoning_effort != "none"
-    return asked.request_for(body, read_messages(asked.messages or (), think), sampling)
+    prompt = fields.validate(body, ToolFields).offered_in(
+        read_messages(asked.messages or (), think)
+    )
+    most_calls = 1 if asked.parallel_tool_calls is False else None
+    return replace(asked.request_for(body, prompt, sampling), most_calls=most_calls)
+
+
+def _logit_bias(given: object) -> LogitBias:
+    """OpenAI's object, or llama-server's list of pairs, in which false bans a token."""
+    pairs = list(given.items()) if isinstance(given, dict) else given
+    biases: dict[int, float] = {}
+    for pair in pairs if isinstance(pairs, list) else [pairs]:
+        match pair:
+            case (token, False) if _is_token(token):
+                biases[int(token)] = -math.inf
+            case (token, int(bias) | float(bias)) if (
+                _is_token(token) and abs(bias) <= _STRONGEST_BIAS
+            ):
+                biases[int(token)] = bias
+            case _:
+                problem = f"to numbers from -{_STRONGEST_BIAS} to {_STRONGEST_BIAS}"
+                raise RefusalError(400, f"logit_bias must map token ids {problem}. See /tokenize.")
+    return tuple(sorted(biases.items()))
+
+
+def _is_token(given: object) -> bool:
+    return re.fullmatch("[0-9]{1,9}", str(given)) is not None

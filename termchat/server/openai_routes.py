@@ -4,6 +4,7 @@ import asyncio
 import secrets
 import time
 from collections.abc import Sequence
+from dataclasses import astuple
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from termchat.core.protocol import TokenGenerated
+from termchat.core.protocol import ReplyFinished, TokenGenerated
 from termchat.models.catalog import ModelEntry
 from termchat.models.checks import USABLE
 from termchat.server.errors import RefusalError
@@ -86,8 +87,10 @@ async def _whole(replies: list[ReplyStream], head: dict[str, Any], responder: Re
     choices = []
     for reply in replies:
         tokens, result = await reply.whole(), await reply.finished()
-        message = {"role": "assistant", **_said(tokens)}
-        choices.append(_choice(reply, tokens, message=message, finish_reason=finish_reason(result)))
+        message: dict[str, Any] = {"role": "assistant", **_said(tokens)}
+        if reply.calls:
+            message |= {"content": message["content"] or None, "tool_calls": _calls(reply)}
+        choices.append(_choice(reply, tokens, message=message, finish_reason=_why(reply, result)))
     await responder.whole(head | {"choices": choices} | await openai_figures(replies))
 
 
@@ -103,12 +106,25 @@ async def _stream(replies: list[ReplyStream], head: dict[str, Any], responder: R
             await responder.stream(*(chunk(reply, t, delta=_said([t])) for t in batch))
             continue
         results.append(await reply.finished())
-        end = chunk(reply, delta={}, finish_reason=finish_reason(results[-1]))
+        for index, call in enumerate(_calls(reply)):
+            await responder.stream(chunk(reply, delta={"tool_calls": [{"index": index, **call}]}))
+        end = chunk(reply, delta={}, finish_reason=_why(reply, results[-1]))
         if len(results) < len(replies):
             await responder.stream(end)
     figures, apart = await openai_figures(replies), replies[0].request.usage_apart
     last = [end, head | {"choices": []} | figures] if apart else [end | figures]
     await responder.stream(*last, "[DONE]", last=True)
+
+
+def _why(reply: ReplyStream, result: ReplyFinished) -> str:
+    return "tool_calls" if reply.calls and result.reason == "stop" else finish_reason(result)
+
+
+def _calls(reply: ReplyStream) -> list[dict[str, Any]]:
+    return [
+        {"id": id_, "type": "function", "function": {"name": name, "arguments": arguments}}
+        for id_, name, arguments in map(astuple, reply.calls)
+    ]
 
 
 def _said(tokens: Sequence[TokenGenerated]) -> dict[str, str]:

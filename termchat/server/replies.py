@@ -5,6 +5,7 @@ import math
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import Any
 
+from termchat.core.message import ToolCallPart
 from termchat.core.protocol import ReplyFinished, TokenGenerated
 from termchat.runtime.events import ReplyGrew, TurnEvent
 from termchat.runtime.turn import Turn, TurnState
@@ -63,6 +64,11 @@ class ReplyStream:
         if turn and turn.error:
             raise without_paths(turn.error, turn.model.spec)
         return (turn and turn.result) or ReplyFinished(0, "stop")
+
+    @property
+    def calls(self) -> Sequence[ToolCallPart]:
+        """For the client to run. They are complete once the reply has finished."""
+        return self._turn.reply.tool_calls[: self.request.most_calls] if self._turn else ()
 
     def logprobs(self, tokens: Iterable[TokenGenerated]) -> list[dict[str, Any]] | None:
         """In the form that the two protocols share."""

@@ -9,9 +9,11 @@ from msgspec import Struct
 from termchat.core.message import Attachment, Message
 from termchat.core.parameters import Overrides, Value
 from termchat.core.prompt import Prompt
+from termchat.core.sampling import LogitBias
 from termchat.core.text import one_line, valid_unicode
 from termchat.server.errors import RefusalError, unsupported
 from termchat.server.fields import read_parameter
+from termchat.server.tool_fields import CallLedger, FunctionEntry
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,9 @@ class GenerationRequest:
     choices: int = 1
     """How many replies to write, to each prompt."""
     other_prompts: tuple[Prompt, ...] = ()
+    logit_bias: LogitBias = ()
+    most_calls: int | None = None
+    """How many of a reply's tool calls the client takes; None for all."""
 
     @property
     def prompts(self) -> tuple[Prompt, ...]:
@@ -72,7 +77,9 @@ class RequestMessage(Struct):
     """An item of `messages`. Each protocol adds its own fields for the content."""
 
     role: str | None = None
-    tool_calls: Any = None
+    tool_calls: list[FunctionEntry] | None = None
+    tool_call_id: str | None = None
+    tool_name: str | None = None
     function_call: Any = None
 
     def read(self, where: str) -> tuple[str | None, list[Attachment], str | None]:
@@ -82,11 +89,11 @@ class RequestMessage(Struct):
 
 def read_messages(messages: Iterable[RequestMessage], think: bool | None) -> Prompt:
     """System messages are gathered at the start."""
-    system, turns = [], []
+    system, turns, ledger = [], [], CallLedger()
     for index, message in enumerate(messages):
         where = f"messages[{index}]."
-        if message.tool_calls or message.function_call:
-            raise unsupported(where + ("tool_calls" if message.tool_calls else "function_call"))
+        if message.function_call:
+            raise unsupported(f"{where}function_call")
         text, images, thinking = message.read(where)
         text, thinking = valid_unicode(text or ""), valid_unicode(thinking or "")
         match role := message.role or "":
@@ -96,15 +103,20 @@ def read_messages(messages: Iterable[RequestMessage], think: bool | None) -> Pro
                 system.append(text)
             case "user":
                 turns.append(Message.of("user", text, images))
+                ledger.unanswered.clear()
             case "assistant":
-                turns.append(Message.of("assistant", text, images, thinking))
-            case "tool" | "function":
-                raise unsupported(f"a message with the role {role}")
+                calls = ledger.calls(message.tool_calls or [], where)
+                turns.append(Message.of("assistant", text, images, thinking, tool_calls=calls))
+            case "tool":
+                result = Message.of("user", text, images)
+                turns += ledger.answer(result, message.tool_call_id, message.tool_name, where)
             case _:
-                problem = f"must be system, user or assistant, not {one_line(role, 40)!r}."
+                problem = f"must be system, user, assistant or tool, not {one_line(role, 40)!r}."
                 raise RefusalError(400, f"{where}role {problem}")
     if not any(turn.role == "user" for turn in turns):
         raise RefusalError(400, "messages must hold at least one message from the user.")
+    if turns[-1].tool_calls:
+        raise RefusalError(400, "The last message has tool_calls. Add a tool message for each.")
     return Prompt(tuple(turns), "\n\n".join(filter(None, system)), think)
 
 

@@ -117,6 +117,7 @@ class CompletionService:
     def _turns(self, request: GenerationRequest, model: ModelHandle) -> list[Turn]:
         overlay, config = Overlay(sampling=dict(request.sampling)), self.runtime.workspace.config
         sampling = SettingsResolver(config, Conversation(), overlay, model.resolved).sampling
+        sampling = replace(sampling, logit_bias=request.logit_bias)
         # The app shows what a model does not see. A client cannot be shown, so it is refused.
         prompts = [replace(each, whole=True) for each in request.prompts]
         return [

@@ -82,7 +82,7 @@ class SamplingPanel(Vertical):
             "system": settings.values.system,
             "think": "auto" if think is None else _THINK.show(think),
         }
-        self.form.show({**vars(settings.values.sampling), **extras}, settings.ineffective)
+        self.form.show({**settings.values.sampling.by_name, **extras}, settings.ineffective)
         self._chart.say(*self._bars())
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:

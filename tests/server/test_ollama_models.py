@@ -40,10 +40,10 @@ def test_show_tells_what_a_model_can_do_without_loading_it(live, folders):
     builders.projector(folders.models / "eyes/mmproj.gguf")
     names = ("talker", "thinker", "seer", "bert")
     shown = {name: live.post("/api/show", json={"name": name}).json() for name in names}
-    assert [set(each["capabilities"]) - {"tools"} for each in shown.values()] == [
-        {"completion"},
-        {"completion", "thinking"},
-        {"completion", "vision"},
+    assert [set(each["capabilities"]) for each in shown.values()] == [
+        {"completion", "tools"},
+        {"completion", "tools", "thinking"},
+        {"completion", "tools", "vision"},
         {"embedding"},
     ]
     assert shown["thinker"]["template"] == THINKING_TEMPLATE

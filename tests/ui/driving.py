@@ -72,6 +72,12 @@ class User:
             self.app.post_message(events.Key(key, key if len(key) == 1 else None))
             await self.settle()
 
+    async def burst(self, *keys):
+        """All at once, as over a slow connection."""
+        for key in keys:
+            self.app.post_message(events.Key(key, key if len(key) == 1 else None))
+        await self.settle()
+
     async def type(self, text):
         for character in text:
             key = "space" if character == " " else _character_to_key(character)

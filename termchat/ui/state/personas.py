@@ -77,7 +77,7 @@ def settings_facts(state: AppState) -> list[tuple[str, str]]:
     values, status = state.chat.settings.values, state.status
     sampling = {
         name: value
-        for name, value in vars(values.sampling).items()
+        for name, value in values.sampling.by_name.items()
         if SAMPLING[name].group == "Common" or value != SAMPLING[name].default
     }
     facts = persona_facts(replace(values.as_persona(""), sampling=sampling))

@@ -50,7 +50,7 @@ class SettingsEditor:
 
     def preset(self, presets: dict[str, Overrides]) -> str:
         """The name of the preset that the settings amount to."""
-        current = _preset_values(vars(self.values.sampling))
+        current = _preset_values(self.values.sampling.by_name)
         return next((n for n, p in presets.items() if _preset_values(p) == current), CUSTOM)
 
     def apply_preset(self, preset: Overrides | None) -> None:
@@ -63,7 +63,7 @@ class SettingsEditor:
         name = name.strip()
         if not name or name in (*PRESETS, MODEL_PRESET, CUSTOM):
             raise TermchatError("setting", "A preset needs a name of its own.")
-        current = _preset_values(vars(self.values.sampling)).items()
+        current = _preset_values(self.values.sampling.by_name).items()
         preset = {key: value for key, value in current if value != SAMPLING[key].default}
         self._state.update(lambda state: state.presets.update({name: preset}))
         self._emit(SettingsChanged())
