@@ -131,9 +131,9 @@ def test_texts_are_embedded_and_the_wrong_kind_of_model_says_so(embedding_model,
         assert len(embedder.embed(["word " * 5000], dimensions=8)[0]) == 8
         with pytest.raises(termchat.TermchatError, match="is an embedding model"):
             embedder.chat().send("Hi").answer()
-    with termchat.load(text_model.path, ctx=256, threads=1) as model:
-        with pytest.raises(termchat.TermchatError, match="embedding model"):
-            model.embed(["A cat."])
+    refused = pytest.raises(termchat.TermchatError, match="embedding model")
+    with termchat.load(text_model.path, ctx=256, threads=1) as model, refused:
+        model.embed(["A cat."])
 
 
 def test_a_function_is_a_tool_and_a_named_tool_runs_only_if_allowed(tmp_path, monkeypatch):

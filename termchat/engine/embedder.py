@@ -35,7 +35,8 @@ class Embedder:
         return bool(self._requests)
 
     def add(self, job: Job, command: Embed) -> None:
-        if not 0 <= command.dimensions <= (width := self.model.context.width):
+        width = self.model.context.width
+        if not 0 <= command.dimensions <= width:
             problem = f"{self.model.info.name} has {width:,} dimensions."
             raise TermchatError("setting", f"{problem} Ask for 1 to {width:,}.")
         self._requests.append(_Request(job, command))

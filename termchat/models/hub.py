@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 import httpx
 from huggingface_hub import get_token
-from huggingface_hub.utils import parse_ratelimit_headers
+from huggingface_hub.utils import parse_ratelimit_headers  # type: ignore[attr-defined]
 from socksio import SOCKSError
 
 from termchat.core.errors import TermchatError

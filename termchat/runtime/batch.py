@@ -21,7 +21,7 @@ _HELD_PER_REPLY = 8
 
 
 @dataclass
-class _Entry:
+class _Pending:
     id: object
     session: Session
     question: Message | TermchatError
@@ -52,7 +52,7 @@ class Batch:
         """`items` is read on another thread, so that a slow pipe holds back no answer."""
         self._runtime, self._model, self._items = runtime, model, items
         self._report, self._overlay, self._keep = report, overlay, keep
-        self._entries: deque[_Entry] = deque()
+        self._entries: deque[_Pending] = deque()
         self._fetching = self._exhausted = False
         self._input_error: TermchatError | None = None
         self.stopping = False
@@ -90,7 +90,7 @@ class Batch:
             self._runtime.pump.background(self._fetch, self._on_fetched)
         return self._exhausted and not entries
 
-    def _fetch(self) -> _Entry | None:
+    def _fetch(self) -> _Pending | None:
         if (item := next(self._items, None)) is None:
             return None
         usual = self._overlay
@@ -107,16 +107,16 @@ class Batch:
             question = item.error or questions.compose(session, item.prompt, item.attach, read)
         except TermchatError as error:
             question = error
-        return _Entry(item.id, session, question)
+        return _Pending(item.id, session, question)
 
-    def _on_fetched(self, fetched: _Entry | TermchatError | None) -> None:
+    def _on_fetched(self, fetched: _Pending | TermchatError | None) -> None:
         self._fetching = False
-        if isinstance(fetched, _Entry):
+        if isinstance(fetched, _Pending):
             self._entries.append(fetched)
         else:
             self._exhausted, self._input_error = True, fetched
 
-    def _finish(self, entry: _Entry) -> None:
+    def _finish(self, entry: _Pending) -> None:
         saver = entry.session.saver
         saver.flush()
         if isinstance(entry.question, TermchatError):

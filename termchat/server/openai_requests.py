@@ -131,11 +131,11 @@ def _logit_bias(given: object) -> LogitBias:
     for pair in pairs if isinstance(pairs, list) else [pairs]:
         match pair:
             case (token, False) if _is_token(token):
-                biases[int(token)] = -math.inf
+                biases[int(str(token))] = -math.inf
             case (token, int(bias) | float(bias)) if (
                 _is_token(token) and abs(bias) <= _STRONGEST_BIAS
             ):
-                biases[int(token)] = bias
+                biases[int(str(token))] = bias
             case _:
                 problem = f"to numbers from -{_STRONGEST_BIAS} to {_STRONGEST_BIAS}"
                 raise RefusalError(400, f"logit_bias must map token ids {problem}. See /tokenize.")

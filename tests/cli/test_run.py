@@ -40,7 +40,7 @@ def test_json_has_the_documented_fields_and_a_repeat_is_replayed(model):
     first, second = (run_json("hi", "-m", model, "--seed", "7", "--n-probs", "2") for _ in range(2))
     assert list(first) == [
         *("text", "thinking", "finish_reason", "error", "model", "seed", "session", "replayed"),
-        *("dropped_messages", "usage", "timings", "probs", "sources"),
+        *("dropped_messages", "usage", "timings", "probs", "sources", "tool_calls"),
     ]
     assert (first["finish_reason"], first["seed"], first["session"]) == ("length", 7, None)
     assert first["usage"] == {"prompt_tokens": 22, "cached_tokens": 0, "completion_tokens": 12}
@@ -147,7 +147,7 @@ def test_a_grammar_comes_from_a_file(model, tmp_path):
         (["-m", "absent.gguf"], b"", "model", "absent.gguf"),
         (["-c"], b"", "session", "no conversation"),
         (["-a", "red.png"], b"", "attachment", "cannot see red.png"),
-        (["-a", "."], b"", "attachment", "folder"),
+        (["-a", "."], b"", "attachment", "no text to read"),
         ([], bytes(range(256)), "attachment", "standard input"),
         (["--ctx", "256"], b"x" * 400, "context", "holds 256. Shorten it, or enlarge"),
         (["--template", "nonesuch"], b"", "template", "nonesuch"),

@@ -1,6 +1,6 @@
 """Writes `minilm_vectors.json`: what the ONNX export of all-MiniLM-L6-v2 gives for some texts.
 
-Run it with onnxruntime, tokenizers and huggingface_hub installed. termchat has no part in it.
+Run it with onnxruntime, tokenizers (0.x) and huggingface_hub installed. termchat has no part in it.
 """
 
 import base64

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message
+from termchat.core.tools import ToolNames
 from termchat.remote.chunks import ChunkReader
 from termchat.remote.events import MAX_EVENT, read_events
 from termchat.remote.untrusted import Json
@@ -67,8 +68,10 @@ def test_a_chunk_of_any_shape_gives_sound_figures(junk, logprob):
     token = {"token": junk, "logprob": logprob, "top_logprobs": junk}
     choices = [{"delta": junk, "logprobs": {"content": [token]}}]
     usage = {"prompt_tokens": logprob, "completion_tokens": junk}
-    reader = ChunkReader(1, Message.of("assistant", ""))
+    reader = ChunkReader(1, Message.of("assistant", ""), ToolNames(()), may_think=True)
     list(reader.read(Json(junk)))
+    reader.collector.add(Json({"index": junk, "id": junk, "function": {"arguments": junk}}))
+    assert reader.collector.calls[0].id
     (read,) = reader.read(Json({"choices": choices, "usage": usage}))
     assert 0 <= read.probability.p <= 1
     assert reader.finished(None).usage.prompt_tokens >= 0

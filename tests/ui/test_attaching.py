@@ -2,6 +2,7 @@ import threading
 
 import pytest
 
+from termchat.core.protocol import Generate
 from termchat.media import folders
 from termchat.media.layout import lay_out
 from tests.support import samples
@@ -117,7 +118,7 @@ async def test_a_web_page_is_switched_to_its_text_and_sent_so(launch, tmp_path):
         await user.sees("a.html · readable text", "Open at nine.")
         await user.press("escape")
         await user.ask("When?")
-        question = user.state.chat.conversation.branch()[0]
+        question = user.engine.of(Generate)[-1].prompt.messages[0]
         assert lay_out(question) == ["a.html:\n```\nOpen at nine.\n```\n\nWhen?"]
 
 

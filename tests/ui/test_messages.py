@@ -138,7 +138,7 @@ async def test_a_sent_image_opens_at_full_size_until_it_goes_missing(launch, fol
     async with launch(user.state.chat.saver.path) as user:
         await user.sees("missing")
         await user.enter("/view")
-        await user.sees("no image to show")
+        await user.sees("no image or document to show")
 
 
 async def test_saved_conversations_are_listed_and_a_search_jumps_to_another_branch(launch):

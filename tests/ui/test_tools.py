@@ -78,7 +78,9 @@ async def test_always_outlasts_a_restart_until_it_is_taken_back(launch):
         path = user.state.chat.saver.path
     async with launch(path) as user:
         user.engine.calls += [[WRITE], []]
-        await user.ask("Again", "Written.")
+        user.engine.replies += ["", "Written."]
+        await user.enter("Again")
+        await user.sees("Written.")
         await user.enter("/tools")
         await user.sees("always")
         await user.press("delete", "escape")

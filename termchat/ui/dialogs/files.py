@@ -36,6 +36,7 @@ class FileDialog(Picker[FolderEntry, list[Path]]):
         self._indexed: Path | None = None
         self._listed: Path | None = None
         self._items: list[FolderEntry] = []
+        self._problem = ""
         self._marked: list[Path] = []
         self._hidden = self._choose_when_listed = False
         self._picture, self._caption = Picture(), Label(id="caption")
@@ -63,6 +64,7 @@ class FileDialog(Picker[FolderEntry, list[Path]]):
             self._listed = None
             self._list(folder)
             return
+        self.rows.empty = self._problem or "Nothing matches."
         found = file_browser.filtered(self._items, name, hidden=self._hidden)
         if name and folder != self._indexed:
             self._index, self._indexed = None, folder
@@ -128,7 +130,7 @@ class FileDialog(Picker[FolderEntry, list[Path]]):
             self._items, problem = await asyncio.to_thread(file_browser.read_folder, folder), ""
         except TermchatError as error:
             self._items, problem = [], error.message
-        self._listed, self.rows.empty = folder, problem or "Nothing matches."
+        self._listed, self._problem = folder, problem
         self.filter(self.field.value)
         chosen, self._choose_when_listed = self._choose_when_listed, False
         if problem:
@@ -168,7 +170,6 @@ class AttachDialog(FileDialog):
             self.rows.empty = "Enter attaches all that match."
             self.rows.show([])
         else:
-            self.rows.empty = "Nothing matches."
             super().filter(typed.rpartition(":")[0] if self._suffix else typed)
 
     def choose(self, item: FolderEntry) -> None:

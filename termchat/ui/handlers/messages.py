@@ -80,16 +80,15 @@ class MessageHandlers(AimedHandlers):
     def view(self) -> None:
         from termchat.ui.dialogs.prompts import Menu
 
-        message = self._target("view", lambda m: any(a.kind == "image" for a in m.attachments))
-        located = map(self.chat.saver.locate, message.attachments)
-        images = [file for file in located if file and file.kind == "image"]
-        if not images:
-            self.screen.notify("That message has no image to show.")
-        elif len(images) == 1:
-            self.preview(images[0])
+        message = self._target("view", lambda m: bool(m.attachments))
+        files = list(filter(None, map(self.chat.saver.locate, message.attachments)))
+        if not files:
+            self.screen.notify("That message has no image or document to show.")
+        elif len(files) == 1:
+            self.preview(files[0])
         else:
-            entries = [(image.name, "") for image in images]
-            self.ask(Menu("View an image", entries), lambda index: self.preview(images[index]))
+            entries = [(file.name, file.kind) for file in files]
+            self.ask(Menu("View", entries), lambda index: self.preview(files[index]))
 
     def delete(self) -> None:
         count = self.chat.delete(self._target("delete").id)

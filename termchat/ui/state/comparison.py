@@ -94,6 +94,7 @@ class Comparison:
         conversation = self._session.conversation
         if reply := self._stored(self._candidates[self.chosen]):
             conversation.show(reply.id)
+            self._session.saver.touch()
 
     def can_pick(self, index: int) -> bool:
         """One that was refused, or is yet to be asked for, is no branch to go on from."""

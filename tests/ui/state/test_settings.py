@@ -110,6 +110,7 @@ def test_the_model_comes_from_the_flag_the_session_the_config_or_habit(seeing, f
 def test_a_conversation_whose_model_is_gone_opens_and_asks_for_another(rig, folders):
     rig.state.open(session(folders, 'model = "vanished"'))
     assert (rig.texts, rig.state.model) == (["Typed"], None)
+    assert not rig.send("More")
     assert "vanished" in rig.told(ModelWanted)[0].reason
 
 
