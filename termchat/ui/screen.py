@@ -17,7 +17,7 @@ from termchat.ui.handlers.navigation import NavigationHandlers
 from termchat.ui.handlers.settings import SettingsHandlers
 from termchat.ui.handlers.tools import ToolHandlers
 from termchat.ui.handlers.writing import WritingHandlers
-from termchat.ui.input.queue import InputQueue
+from termchat.ui.input.queue import InputQueue, typed_text
 from termchat.ui.keymap import Keymap
 from termchat.ui.markdown.code import CodeButton
 from termchat.ui.state import updates
@@ -133,6 +133,9 @@ class ChatScreen(ChatView):
     def on_key(self, event: events.Key) -> None:
         if event.key == "tab":
             self._focus_next_area()
+        elif self.comparison and self.focused is self.comparison and (text := typed_text(event)):
+            self.set_focus(self.composer)
+            self.composer.add(text)
         elif not self._run_key(
             event.key, "message" if self.focused is self.transcript else "anywhere"
         ):

@@ -24,6 +24,14 @@ async def test_in_a_narrow_terminal_they_are_stacked_and_can_be_clicked(launch):
         assert user.texts[-1] == "Blue."
 
 
+async def test_typing_during_a_comparison_goes_on_from_the_marked_reply(launch):
+    async with launch() as user:
+        await compare_three(user)
+        await user.press("right")
+        await user.ask("Why 1?")
+        assert user.texts == ["Name a colour", "Green.", "Why 1?", "A"]
+
+
 async def test_a_reply_elsewhere_shows_in_the_status_line_and_the_list(launch):
     async with launch() as user:
         await user.begin("Pier repairs")

@@ -15,6 +15,7 @@ from termchat.engine.calls.writer import write_calls
 from termchat.engine.grammars.schemas import read_schema
 from termchat.engine.shield import ControlTokenShield
 from termchat.engine.template import TemplateCall, TemplateMessage
+from termchat.media.layout import fenced
 
 INSTRUCTIONS = """\
 You have access to the following tools:
@@ -99,9 +100,14 @@ class ToolOffer:
         else:
             written = write_calls(self.dialect, [WrittenCall(c.name, c.arguments) for c in calls])
             yield TemplateMessage("assistant", f"{text}\n{written}".lstrip("\n"))
-            opener, closer = _RESULT_TAGS
-            results = (f"{opener}\n{result}\n{closer}" for _, result in answered)
-            yield TemplateMessage("user", "\n".join(results))
+            yield TemplateMessage("user", "\n".join(self._results(answered)))
+
+    def _results(self, answered: list[tuple[TemplateCall, str]]) -> list[str]:
+        """Tags suit a model that was trained on them. Any other copies them, or calls again."""
+        if self._support.shows_tools:
+            return [f"\n{result}\n".join(_RESULT_TAGS) for _, result in answered]
+        blocks = (fenced(f"{call.name} returned", result) for call, result in answered)
+        return [*blocks, "Answer my question from this, in words."]
 
     def _definitions(self) -> list[dict[str, Any]]:
         named = zip(self._tools, self.schemas.items(), strict=True)

@@ -127,6 +127,8 @@ class AppState:
     def variants(self, typed: str) -> None:
         if self.model:
             self.chat.compare(read_variants(typed, self.model))
+            if self.chat.session.sampling.temperature == 0:
+                self._emit(events.Noticed("At temperature 0 they are all alike. Try /temp 0.8."))
         else:
             self._emit(ModelWanted(self.chat.model_problem))
 

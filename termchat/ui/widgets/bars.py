@@ -40,6 +40,7 @@ _HINTS = {
         Action.DELETE: "delete",
         Action.STOP: "back",
         Action.COPY_CODE: "code",
+        Action.SOURCE: "source",
     },
     "panel": {Action.STOP: "close"},
 }
