@@ -65,7 +65,8 @@ class Scheduler:
             return
         spare = admission.make_room()
         if len(admission.running) == 1:
-            admission.cache.compact(admission.running[0].sequence)
+            [only] = admission.running
+            admission.cache.compact(only.sequence, len(only.missing))
             spare = admission.make_room() if spare < batching.LONGEST_DRAFT else spare
         readers = [slot for slot in admission.running if not slot.needs_one_token]
         writers = [_Share(s, _text(s.missing)) for s in admission.running if s not in readers]

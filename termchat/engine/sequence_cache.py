@@ -11,6 +11,9 @@ from termchat.engine.units import Spelling, Unit, cells, common_prefix, realign
 _WORTHWHILE = 16
 """Copying a state costs far less than computing this fraction of it."""
 _NEGLIGIBLE_CELLS = 32
+_PATIENCE = 64
+"""Cells that were written in turns lie scattered, and are slow to copy. Moving them out of the way
+pays only for a sequence that computes about this many tokens alone."""
 
 
 class PrefixMatch(NamedTuple):
@@ -44,6 +47,8 @@ class SequenceCache:
         """The least recently used first."""
         self._extent = 0
         """The most cells that several sequences have held since the context was last compact."""
+        self._patience = 0
+        """How many more tokens a sequence computes alone before the others are moved out."""
 
     def match(self, wanted: list[Unit], owner: str) -> PrefixMatch:
         held = [sequence for sequence in reversed(self.sequences) if sequence.units]
@@ -67,7 +72,7 @@ class SequenceCache:
         source, idle = match.source, self._idle()
         taken_over = source if isinstance(source, CachedSequence) and not source.busy else None
         sequence = taken_over or min(idle, key=lambda each: bool(each.units))
-        alone = len(idle) == len(self.sequences)
+        alone = len(idle) == len(self.sequences) and match.new_cells >= self._patience
         for other in idle:
             if other is taken_over:
                 self._park_if_much_is_lost(other, match.length, owner)
@@ -103,14 +108,22 @@ class SequenceCache:
                 if _distinct_cells(held) + needed > size:
                     self._park(sequence)
             used = _distinct_cells(held)
+        if sum(sequence.busy for sequence in held) > 1:
+            self._patience = _PATIENCE
         if len(held) > 1:
             self._extent = max(self._extent, min(used + needed, size))
         return size - used - needed
 
-    def compact(self, sequence: CachedSequence) -> None:
-        """Give the only busy sequence the first cells of the context, if that is worth a copy."""
+    def compact(self, sequence: CachedSequence, coming: int) -> None:
+        """Give the only busy sequence the first cells of the context, if that is worth a copy.
+
+        `coming` is how many tokens it is about to compute.
+        """
         if self._context.sequences > 1:
             sequence.trim_window()
+        self._patience = max(0, self._patience - coming)
+        if self._patience:
+            return
         if self._extent - sequence.cells > max(_NEGLIGIBLE_CELLS, sequence.cells // _WORTHWHILE):
             for other in self._idle():
                 self._park(other)

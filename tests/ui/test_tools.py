@@ -41,6 +41,8 @@ async def test_a_write_shows_its_diff_runs_once_approved_and_folds_to_a_line(lau
         assert "Wrote 1 line" not in user.screen
         await user.click("files.write")
         await user.sees("Wrote 1 line to note.txt.")
+        await user.press("shift+tab", "t")
+        await user.loses_sight_of("Wrote 1 line")
 
 
 async def test_keys_typed_ahead_go_on_into_the_draft_and_answer_nothing(launch, tmp_path):

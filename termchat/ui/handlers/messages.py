@@ -75,7 +75,9 @@ class MessageHandlers(AimedHandlers):
     def thinking(self) -> None:
         message = self._target("unfold", lambda message: bool(message.folded or message.tool_calls))
         self.screen.transcript.toggle_thinking(message.id)
-        self.screen.transcript.toggle_calls(message)
+        own = [message] if message.folded or message.tool_calls else []
+        for each in own or last_rounds(self.chat.conversation.branch(message.id)):
+            self.screen.transcript.toggle_calls(each)
 
     def view(self) -> None:
         from termchat.ui.dialogs.prompts import Menu

@@ -191,7 +191,10 @@ def test_a_model_that_quotes_a_result_makes_no_call(request, wants, model, call)
 def test_a_call_without_a_result_gets_one_and_old_calls_outlive_their_tools(prompted):
     call = Message.of("assistant", tool_calls=[ToolCallPart("a", "old.tool", "not JSON")])
     shown = prompted.render(chat("Go.", call, "Well?"))
-    assert '"old_tool"' in shown and "not run.\n```\nAnswer my question from this, in words.\n\nWell?" in shown
+    assert (
+        '"old_tool"' in shown
+        and "not run.\n```\nAnswer my question from this, in words.\n\nWell?" in shown
+    )
     assert "<tools>" not in shown
 
 
