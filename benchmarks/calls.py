@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import httpx
 import jsonschema
 
 from benchmarks.measure import Result
@@ -154,7 +155,7 @@ def _by_llama_server(path: Path, asked: list[Question]) -> list[Attempt]:
         return [_request(http, question) for question in asked]
 
 
-def _request(http: Any, question: Question) -> Attempt:
+def _request(http: httpx.Client, question: Question) -> Attempt:
     tool, names = question.tool, ToolNames([question.tool])
     function = {"name": names.spelt(tool.name), "description": tool.description}
     function["parameters"] = json.loads(tool.parameters)
@@ -164,6 +165,8 @@ def _request(http: Any, question: Question) -> Attempt:
         "temperature": 0,
         "max_tokens": _LONGEST_CALL,
     }
+    if function["name"] not in http.post("/apply-template", json=body).json()["prompt"]:
+        return Attempt([])  # it has dropped the tools, so its model cannot know of them
     answer = http.post("/v1/chat/completions", json=body)
     try:
         made = [c["function"] for c in answer.json()["choices"][0]["message"].get("tool_calls", ())]

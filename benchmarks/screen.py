@@ -32,7 +32,7 @@ def streaming() -> Iterator[Result]:
         partial(oterm.on_screen, path, TUTORIAL, _TOKENS) if oterm.AVAILABLE else None,
     )
     work = ("Tokens on screen, Markdown with code", "135M", column(pairs, 0))
-    yield Result(*work, "bare loop", column(pairs, 1), "tok/s", ">= 0.8")
+    yield Result(*work, "bare loop", column(pairs, 1), "tok/s", ">= 0.95")
     yield Result(*work, "oterm on Ollama", peer, "tok/s")
 
 
