@@ -32,7 +32,7 @@ class EventPump:
         self._inbox: queue.SimpleQueue[Call] = queue.SimpleQueue()
         self._deferred: dict[Call, None] = {}
         self._urgent = threading.Event()
-        self._wake: Callable[[bool], object] = lambda urgent: None
+        self._wake: Call = lambda: None
         self._woken = False
         self._delivered_at = self._ticked_at = time.monotonic()
 
@@ -43,7 +43,7 @@ class EventPump:
             self._urgent.set()
         if urgent or not self._woken:
             self._woken = True
-            self._wake(urgent)
+            self._wake()
 
     def defer(self, call: Call) -> None:
         """Make a call once, at the end of the delivery that is under way."""
@@ -97,19 +97,23 @@ class EventPump:
 
         loop, due = asyncio.get_running_loop(), asyncio.Event()
 
-        def schedule(urgent: bool) -> None:
-            due.set() if urgent else loop.call_later(self.rest_s, due.set)
+        def wake_in(seconds: float) -> None:
+            """There is one timer. A tick that had its own would add frames."""
+            nonlocal timer
+            timer.cancel()
+            timer = loop.call_later(seconds, due.set)
 
-        self._wake = lambda urgent: loop.call_soon_threadsafe(schedule, urgent)
+        timer = loop.call_later(0, due.set)
+        self._wake = lambda: loop.call_soon_threadsafe(lambda: wake_in(self.rest_s))
         try:
             while True:
-                timer = loop.call_later(self._tick(), due.set)
-                due.clear()
-                self.deliver()
                 await due.wait()
-                timer.cancel()
+                due.clear()
+                wake_in(self._tick())
+                self.deliver()
         finally:
-            self._wake = lambda urgent: None
+            self._wake = lambda: None
+            timer.cancel()
 
     def _tick(self) -> float:
         """Tick if it is time. Returns the seconds until the next."""

@@ -1,5 +1,6 @@
 import asyncio
 import threading
+import time
 
 from termchat.core.protocol import PromptAccepted, ReplyFinished, TokenGenerated
 from termchat.runtime.client import EngineClient
@@ -43,3 +44,15 @@ async def test_on_an_event_loop_calls_are_made_on_its_thread_and_ticks_go_on():
     pump.background(lambda: None, lambda _: heard.put_nowait(threading.current_thread()))
     assert {await heard.get(), await heard.get()} == {threading.current_thread(), "tick"}
     task.cancel()
+
+
+async def test_ticks_add_no_frames_to_a_stream(monkeypatch):
+    monkeypatch.setattr("termchat.runtime.pump.TICK_S", 0.07)
+    pump, frames = EventPump(), []
+    pump.on_frame = lambda: frames.append(time.monotonic())
+    running = asyncio.create_task(pump.run())
+    while len(frames) < 12:
+        pump.post(lambda: None, urgent=False)
+        await asyncio.sleep(0.001)
+    running.cancel()
+    assert (frames[-1] - frames[1]) / 10 > 0.95 * pump.frame_s
