@@ -19,6 +19,7 @@ from termchat.media.decoding import text_stream
 
 LONGEST_LINE = 20_000_000
 _NOT_LINES = re.compile(r"[\[{]$|\[\s*\{")
+_FENCE = re.compile(r"```\w*")  # as around lines that were copied from a chat
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -67,7 +68,7 @@ def read_lines(source: io.BufferedReader) -> Iterator[BatchItem]:
             yield _refused(number, place, "It is not UTF-8. Save the file as UTF-8.")
         elif text.startswith("{"):
             yield _from_json(text, number, place)
-        elif text:
+        elif text and not _FENCE.fullmatch(text):
             yield BatchItem(number, text)
         first = first and not text
 

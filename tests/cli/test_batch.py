@@ -73,6 +73,10 @@ def test_any_prompt_arrives_as_it_was_written(prompts):
     assert [item.prompt for item in read(data.encode())] == prompts
 
 
+def test_a_markdown_fence_is_no_question():
+    assert [item.prompt for item in read(b'```jsonl\n{"prompt": "Hi"}\n```\n')] == ["Hi"]
+
+
 def test_answers_come_in_order_and_a_failure_stops_no_other(tmp_path):
     lines = [{"id": "long", "prompt": "a", "max_tokens": 40}, {"prompt": "b", "attach": "gone.txt"}]
     file = tmp_path / "batch.jsonl"
