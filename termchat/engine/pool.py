@@ -1,7 +1,10 @@
 """Keeps several models loaded while they fit in memory."""
 
+import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from termchat.core.errors import TermchatError
@@ -12,7 +15,7 @@ from termchat.engine.embedding_model import EmbeddingModel
 from termchat.engine.loaded import LoadedModel, load
 from termchat.engine.scheduler import Scheduler
 from termchat.engine.snapshots import BEFORE_UNLOADING_S, SnapshotWriter
-from termchat.models import fit
+from termchat.models import filenames, fit
 from termchat.models.checks import CHAT, EMBEDDING, check_model
 from termchat.models.header import Header
 
@@ -23,6 +26,19 @@ Runner = Scheduler | Embedder
 class _Resident(NamedTuple):
     runner: Runner
     needs: fit.Fit
+    files: dict[Path, os.stat_result]
+    """Those that are mapped into memory, as they were at the load."""
+
+    @property
+    def overwritten(self) -> bool:
+        """To read a mapped file that has been cut short ends the process."""
+        for path, then in self.files.items():
+            with suppress(OSError):  # one that was deleted, or replaced whole, stays readable
+                now = path.stat()
+                changed = (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns)
+                if changed and os.path.samestat(now, then):
+                    return True
+        return False
 
 
 class ModelPool:
@@ -43,13 +59,17 @@ class ModelPool:
 
     def get(self, spec: LocalModel, job: Job) -> Runner | None:
         """None while the memory that the model needs is held by others that are at work."""
+        if spec in self._idle() and self._residents[spec].overwritten:
+            self.free(spec)
         resident = self._residents.pop(spec, None)
         if resident is None:
             headers = check_model(spec.path, spec.mmproj, EMBEDDING if spec.embedding else CHAT)
             if (needs := self._make_room(spec, headers)) is None:
                 return None
             job.check()
-            resident = _Resident(self._load(spec, headers, job), needs)
+            mapped = filenames.shards(spec.path) if spec.options.mmap else []
+            files = {path: path.stat() for path in mapped}
+            resident = _Resident(self._load(spec, headers, job), needs, files)
         self._residents[spec] = resident
         return resident.runner
 
