@@ -10,6 +10,7 @@ from termchat.core.message import ROOT, Message
 from termchat.core.parameters import Value
 
 _UID_BYTES = 6
+_MOST_DELETED = 1000
 
 
 def now() -> datetime:
@@ -38,6 +39,9 @@ class Conversation:
     """The toolsets that it asks for. That grants nothing by itself."""
     highest_removed: int = field(default=0, compare=False)
     """No id is used twice while the conversation is open, so whatever holds one stays right."""
+
+    deleted: tuple[str, ...] = field(default=(), compare=False)
+    """The uids of the messages deleted last, so that another window does not put them back."""
 
     @property
     def highest_id(self) -> int:
@@ -91,13 +95,21 @@ class Conversation:
         for message in removed:
             removed.extend(self.messages.pop(child) for child in children.get(message.id, ()))
         self.highest_removed = max(self.highest_removed, *(message.id for message in removed))
+        self.note_deleted(message.uid for message in removed if message.uid)
         if self.head not in self.messages:
             self.show(removed[0].parent)
         return removed
+
+    def note_deleted(self, uids: Iterable[str]) -> None:
+        """A message that is in the conversation, or in it again, is not on the list."""
+        if listed := dict.fromkeys((*self.deleted, *uids)):
+            present = {message.uid for message in self.messages.values()}
+            self.deleted = tuple(uid for uid in listed if uid not in present)[-_MOST_DELETED:]
 
     def restore(self, removed: Sequence[Message]) -> None:
         """Undo `remove`. If the parent has gone since, the messages become a new root."""
         for message in removed:
             parent = message.parent if message.parent in self.messages else ROOT
             self.messages[message.id] = replace(message, parent=parent)
+        self.note_deleted(())
         self.show(removed[0].id)

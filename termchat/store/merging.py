@@ -14,7 +14,8 @@ from termchat.store.message_identity import Messages, match_by_birth, match_edit
 from termchat.store.session_writer import rounded
 
 _DETAILS = (row.name for row in fields(Message) if row.name not in ("id", "parent", "parts"))
-_CONTENT = ("text", "thinking", "attachments", "readings", "tool_calls", "tool_result", *_DETAILS)
+_WORDS = ("text", "thinking", "attachments", "tool_calls", "tool_result", "summary")
+_CONTENT = {*_WORDS, "readings", *_DETAILS}
 _SETTINGS = ("title", "created", "model", "system", "think", "pinned", "persona", "tools")
 _TABLES = ("sampling", "extra")
 _Settings = dict[str | tuple[str, str], Any]
@@ -53,11 +54,12 @@ class MergeBase:
 def merge(ours: Conversation, theirs: Conversation, base: MergeBase) -> tuple[MergeBase, bool]:
     """Change `ours` in place. Gives the next base, and whether there is news to show or save."""
     before = ours.copy()
-    tree = _TreeMerge(before.messages, theirs.messages, base, before.highest_id)
+    tree = _TreeMerge(before, theirs, base)
     _merge_settings(ours, theirs, base, stale=tree.stale)
     ours.highest_removed = before.highest_id
     ours.messages.clear()
     ours.messages.update(tree.result)
+    ours.note_deleted(theirs.deleted)
     _pin_settings(ours, before, before.messages.keys() - tree.live_id.values())
     _pin_settings(ours, theirs, tree.result.keys() - before.messages.keys())
     _move_head(ours, before, tree.live_id.get(theirs.head))
@@ -66,9 +68,10 @@ def merge(ours: Conversation, theirs: Conversation, base: MergeBase) -> tuple[Me
 
 
 class _TreeMerge:
-    """Merges the messages. Those that only they have get ids above `highest`."""
+    """Merges the messages. Those that only they have get ids above all of ours."""
 
-    def __init__(self, ours: Messages, theirs: Messages, base: MergeBase, highest: int) -> None:
+    def __init__(self, our: Conversation, their: Conversation, base: MergeBase) -> None:
+        ours, theirs = our.messages, their.messages
         self.stale = False
         """Whether we kept something that their version had dropped."""
         self.live_id: dict[int, int] = {}
@@ -78,8 +81,8 @@ class _TreeMerge:
         self._base_id = match_edited(base.messages, theirs)
         self._kept = _same_ids(base.messages, ours)
         self._kept |= match_by_birth(_rest(ours, self._kept), _rest(base.messages, self._kept))
-        self._take_theirs(self._merge_shared(), highest)
-        self._drop_deleted()
+        self._take_theirs(self._merge_shared(), our.highest_id)
+        self._drop_deleted(set(their.deleted))
 
     def next_base(self) -> tuple[Messages, dict[int, int]]:
         ids = {ROOT: ROOT} | {n: self.live_id.get(n, -n) for n in self._theirs}
@@ -101,7 +104,7 @@ class _TreeMerge:
             our = self._ours.get(self._kept.get(old.id, ROOT) if old else both_new.get(n, ROOT))
             if our and (merged := self._merged(our, their, old or _ancestor(our, their))):
                 self.live_id[n], self.result[our.id] = our.id, merged
-            elif our or not old or _changes(old, their):
+            elif our or not old or _reworded(old, their):
                 wanted.add(n)
         return wanted
 
@@ -128,7 +131,7 @@ class _TreeMerge:
             parent = self.live_id.get(self._theirs[n].parent, ROOT)
             self.result[live] = _placed(self.result[live], live, parent)
 
-    def _drop_deleted(self) -> None:
+    def _drop_deleted(self, listed: set[str]) -> None:
         held = set(self._base_id.values())
         missing = {live: self._base.messages[n] for n, live in self._kept.items() if n not in held}
         # Their copy once had these, so they were taken out on purpose.
@@ -136,9 +139,10 @@ class _TreeMerge:
         deleted = {
             live
             for live, old in missing.items()
-            if not _changes(old, self._ours[live])
+            if not _reworded(old, self._ours[live])
             and (
-                old.id in seen
+                old.uid in listed
+                or old.id in seen
                 or not (old.text or old.thinking or old.attachments or old.tool_calls)
             )
         }
@@ -157,6 +161,11 @@ def _changes(old: Message, new: Message) -> dict[str, Any]:
         return {}
     values = ((name, getattr(new, name)) for name in _CONTENT)
     return {name: value for name, value in values if not _same(value, getattr(old, name))}
+
+
+def _reworded(old: Message, new: Message) -> bool:
+    """New figures or settings are not enough to bring back a message that was deleted."""
+    return bool(_changes(old, new).keys() & _WORDS)
 
 
 def _same_ids(old: Messages, new: Messages) -> dict[int, int]:

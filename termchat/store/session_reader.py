@@ -57,6 +57,7 @@ class _TopKeys(_VersionKeys):
     head: _Count | None = None
     sampling: Any = None
     messages: Any = None
+    deleted_uids: Any = None
 
 
 class _MessageKeys(Shape):
@@ -132,6 +133,7 @@ def parse_session(data: bytes, path: Path) -> Conversation:
         head=head,
         messages=messages,
         extra=extra,
+        deleted=tuple(map(str, listed(keys.deleted_uids))),
         **take_labels(extra),
         **take_persona(extra),
     )

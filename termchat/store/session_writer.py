@@ -102,7 +102,7 @@ def rounded(timings: Timings) -> Timings:
 
 
 def header_toml(conversation: Conversation) -> bytes:
-    return to_toml(header_table(conversation))
+    return to_toml(header_table(conversation) | {"deleted_uids": conversation.deleted or None})
 
 
 def message_toml(message: Message, *, first: bool) -> bytes:

@@ -203,6 +203,30 @@ def test_a_deletion_reaches_the_other_window(one, two):
     assert two.merge() and two.shown() == two.texts() == ["Q"]
 
 
+@pytest.mark.parametrize("author", [0, 1, 2])
+def test_a_message_that_came_while_all_were_open_stays_deleted(path, author):
+    windows = [Window(path) for _ in range(3)]
+    windows[author].say("regretted")
+    windows[author].say("reply", "assistant", finish="stop")
+    settle(*windows)
+    windows[1].chat.update(4, sampling={"top_k": 1})
+    windows[0].chat.remove(3)
+    settle(*windows)
+    assert all(window.texts() == ["A", "Q"] for window in [*windows, Window(path)])
+
+
+def test_a_deletion_can_be_undone_and_done_again_in_every_window(path, one, two):
+    one.say("unsure")
+    settle(one, two)
+    for _ in range(2):
+        removed = one.chat.remove(3)
+        settle(one, two)
+        assert two.texts() == ["A", "Q"]
+        one.chat.restore(removed)
+        settle(one, two)
+        assert two.texts() == ["A", "Q", "unsure"] and "deleted" not in path.read_text()
+
+
 def test_a_message_taken_from_the_middle_in_an_editor_stays_out(one, path):
     one.say("secret")
     one.say("after")
@@ -325,6 +349,17 @@ def test_deletions_take_only_what_somebody_deleted(path, script):
     names = [text.rstrip("x") for text in windows[0].texts()]
     assert len(names) == len(set(names))
     assert set(expected) <= set(windows[0].texts())
+
+
+@settings(max_examples=60)
+@given(steps(*TALK), st.integers(0, 2), st.integers(0, 50), st.permutations(range(3)))
+def test_what_one_window_deletes_comes_back_from_no_other(path, script, who, pick, order):
+    windows, _ = play(path, script)
+    chat = windows[who].chat
+    chat.remove(list(chat.messages)[pick % len(chat.messages)])
+    left = windows[who].texts()
+    settle(*(windows[n] for n in order))
+    assert all(window.texts() == left for window in windows)
 
 
 def test_a_message_is_known_by_its_uid_though_its_date_and_text_were_edited(path, one):
