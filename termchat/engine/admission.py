@@ -10,6 +10,7 @@ from termchat.engine.units import Unit, cells, common_prefix
 
 _CHECKPOINTED_TURNS = 4
 _NEAR_THE_END = 16
+_DRAFT_SPACING = 256
 _WORTH_WAITING_FOR = 8
 
 
@@ -106,17 +107,22 @@ class Admission:
             task.ended = True
             return
         sequence.rewind(min(held, len(task.units) - 1))  # the last unit gives the logits
-        slot.stops, slot.cached = self._checkpoint_stops(task.units), sequence.cells
+        slot.stops, slot.cached = self._checkpoint_stops(slot), sequence.cells
         if task not in self._begun:
             self._begun.add(task)
             task.begin(sequence.cells)
 
-    def _checkpoint_stops(self, units: list[Unit]) -> set[int]:
+    def _checkpoint_stops(self, slot: Slot) -> set[int]:
         """The ends of the last few turns, which is where an edit, a retry or a template cuts."""
         if not self._model.context.needs_checkpoints:
             return set()
-        endings = self._model.vocabulary.endings
+        units, endings = slot.task.units, self._model.vocabulary.endings
         ends = [index + 1 for index, unit in enumerate(units[:-1]) if unit in endings]
-        if not ends or ends[-1] < len(units) - _NEAR_THE_END:
+        if slot.task.optional:  # a draft is read at every pause, and its checkpoints would pile up
+            last = max([0, *ends, *(point.length for point in slot.sequence.checkpoints)])
+            far_from_the_end = last < len(units) - _DRAFT_SPACING
+        else:
+            far_from_the_end = not ends or ends[-1] < len(units) - _NEAR_THE_END
+        if far_from_the_end:
             ends.append(len(units) - 1)
         return set(ends[-_CHECKPOINTED_TURNS:])

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from termchat.engine.context import Context
 from termchat.engine.units import Unit, cells, positions
+from termchat.models.state_size import most_checkpoints
 
-_MOST_CHECKPOINTS = 12
-_MOST_CHECKPOINT_BYTES = 2**30
+_RECENT_CHECKPOINTS = 4
 _cell_ids = itertools.count()
 
 
@@ -30,6 +30,12 @@ class Snapshot(NamedTuple):
     @property
     def size(self) -> int:
         return len(self.state) + sum(len(point.state) for point in self.checkpoints)
+
+
+def least_useful(lengths: Sequence[int]) -> int:
+    """Which checkpoint to give up: of the older ones, the nearest to the one before it."""
+    gaps = [end - start for start, end in itertools.pairwise([0, *lengths[:-_RECENT_CHECKPOINTS]])]
+    return min(range(len(gaps)), key=gaps.__getitem__, default=0)
 
 
 class CachedSequence:
@@ -85,9 +91,9 @@ class CachedSequence:
         if known or not self._context.needs_checkpoints or not self.units:
             return
         state = self._context.state(self.number, partial=True)
-        room = max(2, _MOST_CHECKPOINT_BYTES // max(1, len(state)))
-        points = [*self.checkpoints, Checkpoint(len(self.units), state)]
-        self.checkpoints = points[-min(room, _MOST_CHECKPOINTS) :]
+        self.checkpoints = [*self.checkpoints, Checkpoint(len(self.units), state)]
+        while len(self.checkpoints) > most_checkpoints(len(state)):
+            del self.checkpoints[least_useful([point.length for point in self.checkpoints])]
 
     def share(self, source: "CachedSequence") -> None:
         """Hold what `source` holds, in the same cells."""

@@ -5,6 +5,8 @@ from termchat.models.header import Header
 
 ROLLBACK = 7
 """How many drafted tokens a hybrid model can take back. Each costs a copy of its state."""
+_MOST_CHECKPOINTS = 12
+_MOST_CHECKPOINT_BYTES = 2**30
 _MAX_LAYERS = 1024
 _PADDING = 256
 _BYTES_PER_VALUE = {"f16": 2, "q8_0": 34 / 32, "q4_0": 18 / 32}
@@ -31,13 +33,32 @@ def padded(cells: int) -> int:
 
 def state_sizes(header: Header, ctx: int, options: LoadOptions, batch: int) -> list[int]:
     """For each layer, the bytes of its KV cache or recurrent state."""
-    layers = min(header.number("block_count"), _MAX_LAYERS)
-    layers -= min(header.number("nextn_predict_layers"), layers)
-    with_own_cache = layers - header.number("attention.shared_kv_layers")
     sequences = options.parallel or 1
     window = padded(min(header.number("attention.sliding_window") * sequences + batch, ctx))
     copies = 1 + ROLLBACK * (options.speculate and header.architecture in _ROLLS_BACK)
-    recurrent = _recurrent_values(header) * _FLOAT * sequences * copies
+    return _layer_sizes(header, options, full=padded(ctx), window=window, states=sequences * copies)
+
+
+def most_checkpoints(size: int) -> int:
+    """How many checkpoints of `size` bytes a sequence keeps."""
+    return min(max(2, _MOST_CHECKPOINT_BYTES // max(1, size)), _MOST_CHECKPOINTS)
+
+
+def checkpoint_bytes(header: Header, ctx: int, options: LoadOptions) -> int:
+    """A long conversation's checkpoints, each a copy of its recurrent states and its windows."""
+    window = min(header.number("attention.sliding_window"), ctx)
+    size = sum(_layer_sizes(header, options, full=0, window=window, states=1))
+    return size * most_checkpoints(size)
+
+
+def _layer_sizes(
+    header: Header, options: LoadOptions, *, full: int, window: int, states: int
+) -> list[int]:
+    """With so many cells in a full layer and in a sliding one, and so many recurrent states."""
+    layers = min(header.number("block_count"), _MAX_LAYERS)
+    layers -= min(header.number("nextn_predict_layers"), layers)
+    with_own_cache = layers - header.number("attention.shared_kv_layers")
+    recurrent = _recurrent_values(header) * _FLOAT * states
     head = {slides: _head_values(header, slides) for slides in (False, True)}
     # Falcon-H1 runs attention and a state space side by side in every layer.
     side_by_side = header.architecture == "falcon-h1"
@@ -45,7 +66,7 @@ def state_sizes(header: Header, ctx: int, options: LoadOptions, batch: int) -> l
     for layer, (heads, slides) in enumerate(
         zip(_kv_heads(header, layers), _sliding(header, layers), strict=True)
     ):
-        cells = 0 if layer >= with_own_cache else window if slides else padded(ctx)
+        cells = 0 if layer >= with_own_cache else window if slides else full
         cache = int(cells * heads * head[slides] * _BYTES_PER_VALUE[options.kv_type])
         sizes.append(cache + (recurrent if side_by_side or not heads else 0))
     return sizes

@@ -158,3 +158,29 @@ def test_stop_takes_effect_between_tokens(tiny):
     driver = tiny()
     stopped = driver.generate("go", watch=driver.after(5, p.TokenGenerated, p.Cancel))
     assert (stopped.end.reason, len(stopped.text)) == ("cancelled", 5)
+
+
+@pytest.mark.parametrize("kind", ["qwen35", "gemma3"])
+def test_pauses_in_typing_cost_no_checkpoint_that_an_edit_needs(tiny, kind):
+    driver, turns = tiny(kind), ["abc " * 200]
+    for question in ("And then?", "Or else?"):
+        turns += [driver.generate(conversation(turns), max_tokens=5).text, question]
+    before = turns[:-1]
+    for pause in range(1, 31):
+        driver.prepare(conversation([*before, "Some more words. " * pause]))
+    assert computed(driver.generate(conversation([*before[:2], "Why?"]), max_tokens=1)) < 70
+
+
+def test_a_correction_after_a_long_paste_does_not_read_the_paste_again(tiny):
+    driver, paste = tiny("qwen35"), "abc " * 200
+    for typed in ("", "Summarise this", "Summarise this for mr"):
+        driver.prepare(conversation([paste + typed]))
+    reply = driver.generate(conversation([paste + "Translate it"]), max_tokens=1)
+    assert computed(reply) < 70
+
+
+def test_many_short_turns_leave_the_checkpoint_after_a_long_one(tiny):
+    driver, turns = tiny("qwen35"), ["abc " * 200]
+    for _ in range(14):
+        turns += [driver.generate(conversation(turns), max_tokens=2).text, "On."]
+    assert computed(driver.generate(conversation([*turns[:2], "Why?"]), max_tokens=1)) < 70
