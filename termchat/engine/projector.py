@@ -20,11 +20,11 @@ from termchat.engine.sequence import CachedSequence
 from termchat.engine.units import Tile, Unit
 from termchat.engine.weights import Weights
 from termchat.media.images import load_image
+from termchat.models.checks import explain_companion_failure
 from termchat.models.header import Header
+from termchat.models.projector_size import MAX_PIXELS, REMEMBERED_BYTES
 from termchat.system.cache import Cache, digest
 
-MAX_PIXELS = {"fast": 512 * 512, "balanced": 1000 * 1000, "full": 2048 * 2048}
-_REMEMBERED_BYTES = 256 * 2**20
 Embedding = npt.NDArray[np.float32]
 
 
@@ -61,11 +61,8 @@ class Projector:
             params.image_max_tokens = self._max_pixels // area
         self._handle = mtmd.mtmd_init_from_file(os.fsencode(path), weights.handle, params)
         if not self._handle:
-            raise TermchatError(
-                "model",
-                f"The projector {path.name} does not load with this model "
-                f"({one_line(native.take_errors())}). Name the right one with --mmproj.",
-            )
+            way_out = "Name the right projector with --mmproj."
+            raise explain_companion_failure(path, native.take_errors(), way_out)
         self.sees = bool(mtmd.mtmd_support_vision(self._handle))
         self.non_causal = bool(mtmd.mtmd_decode_use_non_causal(self._handle, None))
 
@@ -126,7 +123,7 @@ class Projector:
                 embedding = self._encode(tile)
                 self._cache.write(key, owner, [embedding.data])
         self._embeddings[tile] = embedding
-        while sum(kept.nbytes for kept in self._embeddings.values()) > _REMEMBERED_BYTES:
+        while sum(kept.nbytes for kept in self._embeddings.values()) > REMEMBERED_BYTES:
             del self._embeddings[next(iter(self._embeddings))]
         return embedding
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from termchat.core.errors import TermchatError
+from termchat.core.errors import TermchatError, WrongCompanionError
 from termchat.core.text import one_line
 from termchat.models.header import Header, Kind, read_header
 
@@ -16,10 +16,12 @@ _WRONG_KIND = {
     "projector": "is a projector, which lets a model see images. Give it with --mmproj, "
     "and its model with -m.",
     "embedding": "is an embedding model, which cannot write text. Choose a chat model.",
-    "adapter": "is an adapter, not a whole model. Choose a model that has it merged in.",
+    "adapter": "is an adapter, not a whole model. Give it with --lora, and its model with -m.",
     "other": "is a GGUF file, but no language model to chat with. Choose a chat model.",
 }
-_OLLAMA_ARCHITECTURES = frozenset({"gptoss", "mllama", "qwen25vl"})
+_OLLAMA_ARCHITECTURES = frozenset(
+    {"gptoss", "mllama", "qwen25vl", "deepseekocr", "glm4moelite", "glmocr", "olmo3"}
+)
 _OLLAMA_BLOB = re.compile(r"sha256-[0-9a-f]{64}")
 _UNKNOWN_PART = re.compile(
     r"unknown (model architecture|pre-tokenizer type|projector type|tokenizer): '?([^'\n]*)"
@@ -62,6 +64,17 @@ def check_usable(path: Path, header: Header, kinds: Kinds) -> None:
         raise wrong_kind(path, header.kind)
     if header.embedded_encoder or header.architecture in _OLLAMA_ARCHITECTURES:
         raise _only_ollama(path)
+    if _OLLAMA_BLOB.fullmatch(path.name) and _has_ollamas_own_keys(header):
+        raise _only_ollama(path)
+
+
+def _has_ollamas_own_keys(header: Header) -> bool:
+    """Whether a text model's settings are written in a way that llama.cpp is sure to refuse."""
+    sections = header.per_layer("rope.dimension_sections")
+    epsilon = f"{header.architecture}.attention.layer_norm_rms_epsilon"
+    return (sections is not None and len(sections) != 4) or (
+        header.architecture.startswith("gemma") and epsilon not in header.metadata
+    )
 
 
 def widths_agree(header: Header, projector: Header) -> bool:
@@ -71,11 +84,7 @@ def widths_agree(header: Header, projector: Header) -> bool:
 def explain_load_failure(path: Path, header: Header, native_log: str) -> TermchatError:
     """Turn the error lines that llama.cpp logged during a failed load into one message."""
     if _NO_MEMORY.search(native_log):
-        return TermchatError(
-            "model",
-            f"There is not enough memory to load {path.name}. Close other programs, lower --ctx "
-            "or --gpu-layers, or choose a smaller model or quantisation.",
-        )
+        return _no_memory(path)
     lines = [line for line in native_log.splitlines() if line.strip()]
     reason = next((line for line in lines if "error loading model" in line), None)
     if reason and _OLLAMA_BLOB.fullmatch(path.name):
@@ -92,6 +101,22 @@ def explain_load_failure(path: Path, header: Header, native_log: str) -> Termcha
         "model",
         f"llama.cpp cannot load {path.name} ({one_line(header.architecture, 40)}): {detail}. "
         "If the file is damaged, download it again.",
+    )
+
+
+def explain_companion_failure(path: Path, native_log: str, way_out: str) -> TermchatError:
+    """As `explain_load_failure`, for a projector or an adapter."""
+    if _NO_MEMORY.search(native_log):
+        return _no_memory(path)
+    reason = one_line(re.sub(r"(?m)^\w+: ", "", native_log)).rstrip(".")
+    return WrongCompanionError(f"{path.name} does not load with this model ({reason}). {way_out}")
+
+
+def _no_memory(path: Path) -> TermchatError:
+    return TermchatError(
+        "model",
+        f"There is not enough memory to load {path.name}. Close other programs, lower --ctx "
+        "or --gpu-layers, or choose a smaller model or quantisation.",
     )
 
 

@@ -7,7 +7,8 @@ from typing import Literal
 from termchat.core.loading import LoadOptions
 from termchat.models.header import LAST_TOKEN_POOLING, Header
 from termchat.models.memory import FreeMemory, free_memory, free_ram
-from termchat.models.state_size import padded, state_sizes
+from termchat.models.projector_size import encoder_bytes, image_bytes, least_batch
+from termchat.models.state_size import checkpoint_bytes, padded, state_sizes
 
 __all__ = [
     "Fit",
@@ -57,7 +58,7 @@ class Fit:
     context: int
     weights: int
     state: int
-    """The KV cache and any recurrent state."""
+    """The KV cache, any recurrent state, and the checkpoints of either."""
     compute: int
     """Working buffers, and the process itself."""
     projector: int
@@ -189,9 +190,10 @@ def gpu_layers_that_fit(
     """As llama.cpp counts: the output is the first, then the layers from the last backwards."""
     if not memory.vram:
         return 0
-    room = memory.vram - _GPU_RESERVE_BYTES - _projector_bytes(projector)
-    room -= _buffer_bytes(header, options, ctx, gpu=True)
-    states = dict(enumerate(state_sizes(header, ctx, options, options.batch or GPU_BATCH)))
+    room = memory.vram - _GPU_RESERVE_BYTES - encoder_bytes(projector, options)
+    batch = _batch(projector, options, gpu=True)
+    room -= _buffer_bytes(header, options, ctx, batch, gpu=True)
+    states = dict(enumerate(state_sizes(header, ctx, options, batch)))
     layers = [size + states.get(layer, 0) for layer, size in enumerate(header.layer_sizes)]
     for count, size in enumerate([header.output_size, *reversed(layers)]):
         room -= size
@@ -207,20 +209,25 @@ def _usable(options: LoadOptions, memory: FreeMemory) -> FreeMemory:
 def _fit(
     header: Header, projector: Header | None, options: LoadOptions, ctx: int, gpu: bool
 ) -> Fit:
-    batch = options.batch or (GPU_BATCH if gpu else CPU_BATCH)
+    batch = _batch(projector, options, gpu)
     process = _PROCESS_BYTES + header.vocabulary * _BYTES_PER_WORD + gpu * _GPU_RESERVE_BYTES
     return Fit(
         context=ctx,
         weights=header.size,
-        state=sum(state_sizes(header, ctx, options, batch)),
-        compute=process + _buffer_bytes(header, options, ctx, gpu),
-        projector=_projector_bytes(projector),
+        state=sum(state_sizes(header, ctx, options, batch))
+        + checkpoint_bytes(header, ctx, options),
+        compute=process + _buffer_bytes(header, options, ctx, batch, gpu),
+        projector=encoder_bytes(projector, options) + image_bytes(projector, options, ctx),
     )
 
 
-def _buffer_bytes(header: Header, options: LoadOptions, ctx: int, gpu: bool) -> int:
+def _batch(projector: Header | None, options: LoadOptions, gpu: bool) -> int:
+    return max(options.batch or (GPU_BATCH if gpu else CPU_BATCH), least_batch(projector))
+
+
+def _buffer_bytes(header: Header, options: LoadOptions, ctx: int, batch: int, gpu: bool) -> int:
     """The compute buffer is reused from step to step, so its largest step decides its size."""
-    batch = min(options.batch or (GPU_BATCH if gpu else CPU_BATCH), ctx)
+    batch = min(batch, ctx)
     if header.kind == "embedding":  # llama.cpp clears room for every token's logits, all the same
         hidden = 3 * header.number("feed_forward_length") + 4 * header.width
         return embedding_batch(header, ctx) * _FLOAT * (ctx + hidden + header.vocabulary)
@@ -234,12 +241,3 @@ def _buffer_bytes(header: Header, options: LoadOptions, ctx: int, gpu: bool) -> 
     # Room for a whole batch of logits is reserved, but RAM that is never written costs nothing.
     logits = header.vocabulary if gpu else 0
     return batch * _FLOAT * (mask + 4 * header.width + max(scores, 3 * hidden, logits))
-
-
-def _projector_bytes(projector: Header | None) -> int:
-    if projector is None:
-        return 0
-    side = projector.number("vision.image_size") // max(projector.number("vision.patch_size"), 1)
-    per_patch = 6 * projector.number("vision.embedding_length")
-    per_patch += projector.number("vision.feed_forward_length")
-    return projector.size + side * side * per_patch * _FLOAT

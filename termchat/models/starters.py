@@ -1,9 +1,13 @@
 """The models offered to someone who has none."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from termchat.models.fit import FreeMemory, rough_estimate, verdict
 
+Ability = Literal["sees", "thinks", "tools"]
+
+_ALL: tuple[Ability, ...] = ("sees", "thinks", "tools")
 _GB = 10**9
 _LARGEST_FOR_CPU = 4 * _GB
 
@@ -16,14 +20,17 @@ class Starter:
     description: str
     size: int
     """About how many bytes it downloads."""
+    abilities: tuple[Ability, ...] = ()
 
 
 STARTERS = (
-    Starter("unsloth/Qwen3.5-9B-GGUF:Q4_K_M", "The ablest; best with a GPU", int(6.6 * _GB)),
-    Starter("unsloth/Qwen3.5-4B-GGUF:Q4_K_M", "The usual choice; thinks and sees", int(3.4 * _GB)),
-    Starter("ggml-org/gemma-4-E2B-it-GGUF:Q4_0", "Quick, and sees images", int(3.4 * _GB)),
-    Starter("unsloth/Qwen3.5-2B-GGUF:Q4_K_M", "For small or slow machines", int(1.9 * _GB)),
-    Starter("HuggingFaceTB/SmolVLM-256M-Instruct", "A quick try, with images", 517 * 10**6),
+    Starter("unsloth/Qwen3.5-9B-GGUF:Q4_K_M", "The ablest; best with a GPU", int(6.6 * _GB), _ALL),
+    Starter("unsloth/Qwen3.5-4B-GGUF:Q4_K_M", "The usual choice", int(3.4 * _GB), _ALL),
+    Starter("ggml-org/gemma-4-E2B-it-GGUF:Q4_0", "Quick for its size", int(3.4 * _GB), _ALL),
+    Starter("unsloth/Qwen3.5-2B-GGUF:Q4_K_M", "For small or slow machines", int(1.9 * _GB), _ALL),
+    Starter(
+        "HuggingFaceTB/SmolVLM-256M-Instruct", "A quick try, with images", 517 * 10**6, ("sees",)
+    ),
     Starter("HuggingFaceTB/SmolLM2-360M-Instruct", "A quick try, text only", 726 * 10**6),
 )
 """Ablest first, so that the next one is the fallback for each."""

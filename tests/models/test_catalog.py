@@ -109,6 +109,22 @@ def test_only_whole_chat_models_are_offered_and_damage_is_reported(catalog, fold
             catalog.find(name)
 
 
+@pytest.mark.parametrize(
+    ("architecture", "theirs", "standard"),
+    [
+        ("gemma3", {}, {"*.attention.layer_norm_rms_epsilon": 1e-6}),
+        ("qwen35", {"*.rope.dimension_sections": [11, 11, 10]}, {}),
+    ],
+)
+def test_a_text_model_with_ollamas_own_keys_is_not_listed(catalog, architecture, theirs, standard):
+    for name, keys in (("theirs", theirs), ("standard", standard)):
+        data = builders.content(model, keys, architecture=architecture)
+        in_ollama(Path.home() / ".ollama/models", f"library/{name}/1b", model=data)
+    scan = catalog.scan()
+    assert [entry.name for entry in scan.entries] == ["standard:1b"]
+    assert "only Ollama can load" in scan.problems[0]
+
+
 def test_links_to_one_file_are_one_entry_that_answers_to_each_name(catalog, extra):
     path = model(extra / "a.gguf")
     (extra / "soft.gguf").symlink_to(path)

@@ -6,13 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from termchat.core.loading import LoadOptions
+from termchat.engine.sequence import CachedSequence
 from termchat.models import fit
 from termchat.models.fit import FreeMemory
 from termchat.models.header import read_header
 from termchat.models.references import is_repo_reference
 from termchat.models.starters import STARTERS, best_starter
-from termchat.models.state_size import ROLLBACK, state_sizes
+from termchat.models.state_size import ROLLBACK, checkpoint_bytes, state_sizes
 from tests.models import builders, native
+from tests.support.driver import Driver, chat
+from tests.support.tiny import tiny_model
 
 GB = 10**9
 OPTIONS = LoadOptions()
@@ -123,6 +126,49 @@ def test_a_quantised_cache_and_a_projector_change_the_estimate(large, vision_mod
     assert usual - fit.estimate(large, None, LoadOptions(kv_type="q8_0"), 32768) > 2 * GB
     seeing = fit.estimate(large, vision_model.projector, OPTIONS, 32768)
     assert seeing - usual > vision_model.projector.size
+
+
+def test_checkpoints_are_counted_at_the_size_that_they_have(tmp_path):
+    # The dimensions of Qwen3.5-4B, whose recurrent state is 52.7 MB.
+    settings = {"block_count": 32, "ssm.inner_size": 4096, "ssm.state_size": 128}
+    settings |= {"ssm.group_count": 16, "ssm.conv_kernel": 4}
+    metadata = {f"*.{key}": value for key, value in settings.items()}
+    hybrid = read_header(builders.model(tmp_path / "m.gguf", metadata, architecture="qwen35"))
+    needs, _ = fit.assess(hybrid, None, LoadOptions(4096, parallel=1), FreeMemory(64 * GB))
+    kept = needs.state - sum(state_sizes(hybrid, 4096, OPTIONS, 64))
+    assert kept == pytest.approx(632e6, rel=0.01)
+
+
+@pytest.mark.parametrize("kind", ["llama", "gemma3", "mamba", "qwen35"])
+def test_the_checkpoints_of_a_long_conversation_are_as_large_as_predicted(
+    tmp_path, monkeypatch, kind
+):
+    sizes, checkpoint = [0], CachedSequence.checkpoint
+
+    def measured(sequence):
+        checkpoint(sequence)
+        sizes.append(sum(len(point.state) for point in sequence.checkpoints))
+
+    monkeypatch.setattr(CachedSequence, "checkpoint", measured)
+    path = tiny_model(tmp_path / "m.gguf", kind)
+    with Driver() as driver:
+        driver.load(path, threads=1)
+        for turns in range(1, 30, 2):
+            driver.generate(chat(*["a few words to fill the window"] * turns), max_tokens=2)
+    assert checkpoint_bytes(read_header(path), 4096, OPTIONS) == pytest.approx(max(sizes), rel=0.1)
+
+
+def test_an_image_is_counted_at_its_size_and_with_the_batch_that_it_needs(large, tmp_path):
+    def needs(design, width=32, **options):
+        keys = {"clip.projector_type": design, "clip.vision.embedding_length": 1024}
+        keys |= {"clip.vision.patch_size": 16, "clip.vision.image_size": 768}
+        projector = read_header(builders.projector(tmp_path / "p.gguf", keys, width=width))
+        return fit.assess(large, projector, LoadOptions(8192, **options), FreeMemory(64 * GB))[0]
+
+    causal = needs("qwen3vl_merger")
+    assert needs("qwen3vl_merger", image_detail="full").projector > causal.projector + 0.3 * GB
+    assert needs("gemma3").compute == needs("gemma4v").compute > causal.compute + GB
+    assert needs("gemma4v", width=1536).compute == causal.compute
 
 
 def test_the_verdict_counts_ram_and_vram():

@@ -77,6 +77,8 @@ class ModelPicker(Picker[ModelRow, str]):
         size = byte_size(item.size) if item.size else ""
         context = f"{round(item.context / 1024)}k" if item.context >= 1024 else item.context or ""
         facts = f"{size:>7} {fitted(item.quantisation, 7)}{context:>5} {'vision' * item.vision:6} "
+        if item.source == "starter":
+            facts = f"{size:>7}  {' '.join(item.abilities) or 'text only':18} "
         verdict = (f"{item.verdict or '':7} ", _VERDICTS.get(item.verdict or "", ""))
         return [label, (facts, "$muted"), verdict, (fitted(item.source, 11), "$muted")]
 

@@ -1,16 +1,18 @@
 """The models on offer, with what the user needs to know to choose one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from termchat.core.loading import Remote, RemoteModel
 from termchat.core.text import byte_size
 from termchat.models import fit
 from termchat.models.catalog import ModelEntry
-from termchat.models.starters import STARTERS, best_starter
+from termchat.models.starters import STARTERS, Ability, Starter, best_starter
 from termchat.runtime.model_resolver import ModelResolver
 from termchat.runtime.workspace import Workspace
 from termchat.store.state import State
+
+_ABILITIES = {"sees": "images", "thinks": "thinking", "tools": "tools"}
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class ModelRow:
     note: str = ""
     preferred: bool = False
     entry: ModelEntry | None = None
+    abilities: tuple[Ability, ...] = ()
+    """What a starter can do."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ def local_listing(workspace: Workspace, resolver: ModelResolver) -> ModelListing
     best = None if rows else best_starter(memory)
     owned = {row.name.partition(":")[0] for row in rows}
     rows += [
-        _download(each.reference, "starter", each.size, memory, each.description, each is best)
+        _starter(each, memory, preferred=each is best)
         for each in STARTERS
         if each.reference.partition(":")[0] not in owned
     ]
@@ -92,6 +96,15 @@ def repository_rows(reference: str) -> list[ModelRow]:
         _download(each.reference, "hub", each.size, memory, "", each.default)
         for each in variants(reference)
     ]
+
+
+def _starter(starter: Starter, memory: fit.FreeMemory, *, preferred: bool) -> ModelRow:
+    can = ", ".join(
+        f"{name}: {'yes' if key in starter.abilities else 'no'}" for key, name in _ABILITIES.items()
+    )
+    note = f"{starter.description}.\n{can.capitalize()}."
+    row = _download(starter.reference, "starter", starter.size, memory, note, preferred)
+    return replace(row, abilities=starter.abilities)
 
 
 def _download(
