@@ -96,6 +96,7 @@ class EventPump:
         import asyncio
 
         loop, due = asyncio.get_running_loop(), asyncio.Event()
+        timer = loop.call_later(0, due.set)
 
         def wake_in(seconds: float) -> None:
             """There is one timer. A tick that had its own would add frames."""
@@ -103,7 +104,6 @@ class EventPump:
             timer.cancel()
             timer = loop.call_later(seconds, due.set)
 
-        timer = loop.call_later(0, due.set)
         self._wake = lambda: loop.call_soon_threadsafe(lambda: wake_in(self.rest_s))
         try:
             while True:
