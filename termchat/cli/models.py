@@ -50,7 +50,9 @@ def models(context: click.Context, as_json: bool) -> None:
         click.echo(json.dumps(facts, indent=2))
     elif facts:
         heading = ("NAME", "SIZE", "QUANT", "CONTEXT", "VISION", "FIT", "KIND", "SOURCE")
-        _print_table([heading, *map(_row, facts)])
+        rows = [heading, *map(_row, facts)]
+        only_chat = all(entry.header.kind == "chat" for entry in scan.entries)
+        _print_table([(*row[:-2], row[-1]) for row in rows] if only_chat else rows)
     else:
         click.echo("No models yet. Get one with termchat pull, or in the app.", err=True)
     for problem in scan.problems:

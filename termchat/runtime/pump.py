@@ -103,6 +103,8 @@ class EventPump:
             nonlocal timer
             timer.cancel()
             timer = loop.call_later(seconds, due.set)
+            if not seconds:
+                due.set()
 
         self._wake = lambda: loop.call_soon_threadsafe(lambda: wake_in(self.rest_s))
         try:

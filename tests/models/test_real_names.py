@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from termchat.models.checks import CHAT
 from termchat.runtime.model_resolver import ModelResolver
 from termchat.runtime.workspace import Flags, Workspace
 from termchat.server.served_models import ServedModels
@@ -87,4 +88,4 @@ def test_the_server_lists_every_model_and_knows_the_earlier_names(folders, other
         listed = [each["id"] for each in http.get("/v1/models").json()["data"]]
     assert listed == ["tiny", "org/alpha:Q8_0", "org/beta:Q8_0", "org/gamma:Q8_0", "tiny (2)"]
     served = ServedModels(workspace := Workspace(Flags()), ModelResolver(workspace))
-    assert served.choose("model-Q8_0")[0] == "org/alpha:Q8_0"
+    assert served.choose("model-Q8_0", CHAT)[0] == "org/alpha:Q8_0"

@@ -88,7 +88,7 @@ def test_health_is_503_until_the_model_has_loaded(puppet):
     with server_over(puppet, model="tiny") as url, client(url) as http:
         assert http.get("/health").status_code == 503
         puppet.load()
-        assert http.get("/health").json() == {"status": "ok"}
+        wait_for(lambda: http.get("/health").json() == {"status": "ok"})
         assert http.get("/v1/models").json()["data"][0]["meta"]["n_ctx"] == 512
 
 
