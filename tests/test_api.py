@@ -157,3 +157,10 @@ def test_a_function_is_a_tool_and_a_named_tool_runs_only_if_allowed(tmp_path, mo
     first, listing, shell = reply.answer().tool_calls
     assert (first.arguments, first.result) == ({"city": "Oslo"}, "Snow in Oslo")
     assert (listing.name, listing.error, shell.error) == ("files.list", None, "denied")
+
+
+def test_what_precedes_a_remotes_lone_closing_tag_is_thinking():
+    with scripted_remote() as remote, termchat.load(remote=remote.url) as model:
+        remote.replies(saying("Hmm", "</think>", "Yes"))
+        answer = model.chat().send("Well?").answer()
+    assert (answer.thinking, answer.text) == ("Hmm", "Yes")

@@ -17,6 +17,7 @@ from termchat.runtime.workspace import Flags, Workspace
 from termchat.ui.state.model_listing import local_listing
 from tests.models import builders
 from tests.support.hub import cut
+from tests.support.tiny import tiny_bert
 
 
 @pytest.fixture
@@ -77,6 +78,15 @@ def test_on_a_terminal_one_line_is_redrawn_and_then_cleared(monkeypatch):
     assert not "".join(screen.display[1:]).strip()
     feed("\r" + first.rpartition("\r")[2] + "Retrying" + rest)
     assert not "".join(screen.display).strip()
+
+
+def test_an_embedding_model_is_listed_as_such(own, folders):
+    tiny_bert(folders.models / "bert.gguf")
+    assert [row.split()[-2] for row in run(models).stdout.splitlines()] == [
+        "KIND",
+        "embedding",
+        "chat",
+    ]
 
 
 def test_the_list_includes_configured_folders_and_explains_what_it_leaves_out(own, folders):
