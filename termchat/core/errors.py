@@ -44,13 +44,6 @@ class TextOnlyError(TermchatError):
         super().__init__("attachment", f"{self.reason} {way_out}")
 
 
-class WrongCompanionError(TermchatError):
-    """A projector or an adapter does not go with the model, wherever its layers are put."""
-
-    def __init__(self, message: str) -> None:
-        super().__init__("model", message)
-
-
 class UnavailableError(TermchatError):
     """Nothing is wrong with the request, which may be sent again later."""
 

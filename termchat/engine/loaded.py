@@ -32,9 +32,8 @@ from termchat.engine.vocabulary import Vocabulary
 from termchat.engine.weights import Weights
 from termchat.models import fit
 from termchat.models.header import Header
+from termchat.models.projector_size import WHOLE_IMAGE_BATCH
 from termchat.system.cache import digest
-
-_WHOLE_IMAGE_BATCH = 1280  # some models attend both ways within an image, so need it in one batch
 
 
 class _Timed(Protocol):
@@ -92,7 +91,7 @@ class LoadedModel:
                 )
                 owned.enter_context(closing(projector))
                 self.projector = projector if projector.sees else None
-            whole = _WHOLE_IMAGE_BATCH if self.projector and self.projector.non_causal else 0
+            whole = WHOLE_IMAGE_BATCH if self.projector and self.projector.non_causal else 0
             self.context = Context(
                 weights, options, batch=max(stride, whole), threads=threads, flash=flash
             )

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from termchat.core.errors import TermchatError, WrongCompanionError
+from termchat.core.errors import TermchatError
 from termchat.core.text import one_line
 from termchat.models.header import Header, Kind, read_header
 
@@ -16,7 +16,7 @@ _WRONG_KIND = {
     "projector": "is a projector, which lets a model see images. Give it with --mmproj, "
     "and its model with -m.",
     "embedding": "is an embedding model, which cannot write text. Choose a chat model.",
-    "adapter": "is an adapter, not a whole model. Give it with --lora, and its model with -m.",
+    "adapter": "is an adapter, not a whole model. Choose a model that has it merged in.",
     "other": "is a GGUF file, but no language model to chat with. Choose a chat model.",
 }
 _OLLAMA_ARCHITECTURES = frozenset(
@@ -105,11 +105,12 @@ def explain_load_failure(path: Path, header: Header, native_log: str) -> Termcha
 
 
 def explain_companion_failure(path: Path, native_log: str, way_out: str) -> TermchatError:
-    """As `explain_load_failure`, for a projector or an adapter."""
+    """As `explain_load_failure`, for a projector."""
     if _NO_MEMORY.search(native_log):
         return _no_memory(path)
     reason = one_line(re.sub(r"(?m)^\w+: ", "", native_log)).rstrip(".")
-    return WrongCompanionError(f"{path.name} does not load with this model ({reason}). {way_out}")
+    problem = f"{path.name} does not load with this model ({reason})."
+    return TermchatError("model", f"{problem} {way_out}")
 
 
 def _no_memory(path: Path) -> TermchatError:

@@ -79,14 +79,12 @@ class OllamaRoutes:
             last = _line(reply, rest, chat=chat) | _figures(result, time.perf_counter() - started)
             promptless = "unload" if reply.request.model.keep_alive_s == 0 else "load"
             last["done_reason"] = finish_reason(result) if reply.request.prompt else promptless
-            calls = {"tool_calls": _calls(reply)} if reply.calls else {}
             if reply.request.stream:
-                calling = _line(reply, [], chat=True)  # clients look for calls before the last line
-                calling["message"] |= calls
-                await responder.stream(*[calling] * bool(calls), last, last=True)
+                if reply.calls:  # clients look for them before the last line
+                    await responder.stream(_with_calls(_line(reply, [], chat=True), reply))
+                await responder.stream(last, last=True)
             else:
-                last.get("message", {}).update(calls)
-                await responder.whole(last)
+                await responder.whole(_with_calls(last, reply) if reply.calls else last)
 
     async def _pull(self, body: Body, responder: Responder) -> None:
         reference, stream = read_pull(body)
@@ -156,14 +154,15 @@ def _line(reply: ReplyStream, tokens: Sequence[TokenGenerated], *, chat: bool) -
     return line | ({"message": {"role": "assistant", **said}} if chat else said)
 
 
-def _calls(reply: ReplyStream) -> list[dict[str, Any]]:
-    return [
+def _with_calls(line: dict[str, Any], reply: ReplyStream) -> dict[str, Any]:
+    calls = [
         {
             "id": call.id,
             "function": {"index": n, "name": call.name, "arguments": arguments_of(call)},
         }
         for n, call in enumerate(reply.calls)
     ]
+    return line | {"message": line["message"] | {"tool_calls": calls}}
 
 
 def _figures(result: ReplyFinished, total_s: float) -> dict[str, Any]:

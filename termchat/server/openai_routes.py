@@ -1,8 +1,6 @@
 """The OpenAI-style routes."""
 
 import asyncio
-import secrets
-import time
 from collections.abc import Sequence
 from dataclasses import astuple
 from functools import partial
@@ -18,7 +16,13 @@ from termchat.models.checks import USABLE
 from termchat.server.errors import RefusalError
 from termchat.server.fields import Body
 from termchat.server.openai_requests import read_completion
-from termchat.server.replies import ReplyStream, finish_reason, openai_figures
+from termchat.server.replies import (
+    ReplyStream,
+    finish_reason,
+    openai_ending,
+    openai_figures,
+    openai_head,
+)
 from termchat.server.served_models import modified
 from termchat.server.service import CompletionService
 from termchat.server.text_completions import complete_text
@@ -42,12 +46,8 @@ class OpenAiRoutes:
     async def _complete(self, body: Body, responder: Responder) -> None:
         async with self._service.replies(body, read_completion) as replies:
             stream = replies[0].request.stream
-            head = {
-                "id": f"chatcmpl-{secrets.token_hex(12)}",
-                "object": "chat.completion.chunk" if stream else "chat.completion",
-                "created": int(time.time()),
-                "model": replies[0].model,
-            }
+            kind = "chat.completion.chunk" if stream else "chat.completion"
+            head = openai_head("chatcmpl", kind, replies[0].model)
             await (_stream if stream else _whole)(replies, head, responder)
 
     async def _models(self, _: Request) -> Response:
@@ -111,9 +111,7 @@ async def _stream(replies: list[ReplyStream], head: dict[str, Any], responder: R
         end = chunk(reply, delta={}, finish_reason=_why(reply, results[-1]))
         if len(results) < len(replies):
             await responder.stream(end)
-    figures, apart = await openai_figures(replies), replies[0].request.usage_apart
-    last = [end, head | {"choices": []} | figures] if apart else [end | figures]
-    await responder.stream(*last, "[DONE]", last=True)
+    await responder.stream(*await openai_ending(replies, head, end), last=True)
 
 
 def _why(reply: ReplyStream, result: ReplyFinished) -> str:

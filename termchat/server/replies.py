@@ -2,6 +2,8 @@
 
 import asyncio
 import math
+import secrets
+import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import Any
 
@@ -100,6 +102,22 @@ class ReplyStream:
 def finish_reason(result: ReplyFinished) -> str:
     """The protocols have one word for the token limit and a full context."""
     return "stop" if result.reason == "stop" else "length"
+
+
+def openai_head(id_prefix: str, kind: str, model: str) -> dict[str, Any]:
+    """The fields that every object of one answer starts with."""
+    id_ = f"{id_prefix}-{secrets.token_hex(12)}"
+    return {"id": id_, "object": kind, "created": int(time.time()), "model": model}
+
+
+async def openai_ending(
+    replies: Sequence[ReplyStream], head: dict[str, Any], last: dict[str, Any]
+) -> list[dict[str, Any] | str]:
+    """A stream's `last` chunk with the figures, in it or apart as asked, and its end mark."""
+    figures = await openai_figures(replies)
+    if replies[0].request.usage_apart:
+        return [last, head | {"choices": []} | figures, "[DONE]"]
+    return [last | figures, "[DONE]"]
 
 
 async def openai_figures(replies: Sequence[ReplyStream]) -> dict[str, Any]:

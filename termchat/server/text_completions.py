@@ -1,7 +1,5 @@
 """OpenAI's older route, on which a model carries on a text with no template around it."""
 
-import secrets
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
@@ -13,7 +11,13 @@ from termchat.core.protocol import ReplyFinished, TokenGenerated
 from termchat.server import fields
 from termchat.server.errors import RefusalError, unsupported
 from termchat.server.openai_requests import MOST_CHOICES, OpenAiBody
-from termchat.server.replies import ReplyStream, finish_reason, openai_figures
+from termchat.server.replies import (
+    ReplyStream,
+    finish_reason,
+    openai_ending,
+    openai_figures,
+    openai_head,
+)
 from termchat.server.requests import GenerationRequest, read_inputs
 from termchat.server.service import CompletionService
 from termchat.server.token_routes import LONGEST
@@ -76,12 +80,7 @@ async def complete_text(
     ]
     async with service.replies(body, lambda _: _request(body, asked, texts)) as replies:
         request = replies[0].request
-        head = {
-            "id": f"cmpl-{secrets.token_hex(12)}",
-            "object": "text_completion",
-            "created": int(time.time()),
-            "model": replies[0].model,
-        }
+        head = openai_head("cmpl", "text_completion", replies[0].model)
         writers = {
             reply: _ChoiceWriter(reply, texts[reply.index // request.choices], bool(asked.echo))
             for reply in replies
@@ -131,6 +130,4 @@ async def _stream(
         unfinished -= not batch
         if unfinished:
             await responder.stream(chunk)
-    figures, apart = await openai_figures(replies), replies[0].request.usage_apart
-    last = [chunk, head | {"choices": []} | figures] if apart else [chunk | figures]
-    await responder.stream(*last, "[DONE]", last=True)
+    await responder.stream(*await openai_ending(replies, head, chunk), last=True)

@@ -51,7 +51,7 @@ class ToolFields(Struct):
             name, function = entry.read(f"tools[{index}]")
             if name in specs:
                 raise RefusalError(400, f"tools has two named {one_line(name, 64)}. Rename one.")
-            schema = _json(_without_nulls(function.parameters or {})) if function.parameters else ""
+            schema = _json(_without_nulls(function.parameters)) if function.parameters else ""
             description = valid_unicode(function.description or "")
             specs[name] = ToolSpec(name, description, schema or NO_PARAMETERS)
         return replace(prompt, tools=tuple(specs.values()), tool_choice=self._choice(specs))

@@ -52,17 +52,18 @@ class Comparer:
 
         def observe(event: events.TurnEvent) -> None:
             observer(TurnRequest(asked.id), event)
-            self.publish()
+            if self.comparison:  # once a frame, however many of the replies have grown
+                self._pump.defer(self._publish)
 
         self.comparison = Comparison(self._session, asked, entrants, observe)
         self.comparison.start()
-        self._emit(self.update)
+        self._publish()
 
     def choose(self, index: int) -> None:
         if self.comparison:
             self.comparison.choose(index)
             self._session.saver.commit(now=False)
-            self._emit(self.update)
+            self._publish()
 
     def pick(self, index: int) -> None:
         if self.comparison and self.comparison.can_pick(index):
@@ -75,7 +76,7 @@ class Comparer:
         """End the replies, and leave them on show."""
         if self.comparison:
             self.comparison.stop(reason)
-            self._emit(self.update)
+            self._publish()
 
     def close(self) -> None:
         """Go on from the chosen reply, with its model. The others stop, and stay as branches."""
@@ -87,12 +88,7 @@ class Comparer:
                 session.conversation.model = turn.model.name
             session.conversation.show(session.conversation.head)
             session.saver.commit()
-            self._emit(self.update)
-
-    def publish(self) -> None:
-        """Once a frame, however many of the replies have grown."""
-        if self.comparison:
-            self._pump.defer(self._publish)
+            self._publish()
 
     def _publish(self) -> None:
         self._emit(self.update)
