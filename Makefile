@@ -6,7 +6,7 @@ JOBS ?= 2
 # The slow tests are one group, which comes last: see tests/support/suite.py.
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadgroup --no-loadscope-reorder
 
-.PHONY: run quick test bench docs recheck
+.PHONY: run quick test test-large test-gpu bench docs recheck
 
 run: $(VENV)/.run
 	@$(BIN)/termchat $(ARGS)
@@ -20,6 +20,12 @@ test: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(PYTEST) $(ARGS)
+
+test-large: $(VENV)/.dev
+	$(BIN)/pytest -m large $(ARGS)
+
+test-gpu: $(VENV)/.dev
+	$(BIN)/pytest -m gpu $(ARGS)
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ARGS)

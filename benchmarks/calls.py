@@ -24,13 +24,13 @@ from termchat.core.message import Message
 from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
 from termchat.core.tools import ToolNames, ToolSpec
-from termchat.engine.loaded import default_threads
 from termchat.runtime import questions
 from termchat.runtime.events import Noticed
 from termchat.runtime.model_handle import ModelHandle
 from termchat.runtime.runtime import Runtime
 from termchat.runtime.turn import Turn
 from termchat.runtime.workspace import Flags, Workspace
+from termchat.system.cpus import default_threads
 from tests.support.peers import PEERS, find_peer
 from tests.support.real_models import real_model
 from tests.support.serving import client, llama_server, wait_for

@@ -4,6 +4,7 @@ It compiles llama.cpp in each clone, so `make bench` leaves it out.
 """
 
 import os
+import signal
 import sys
 import tempfile
 import time
@@ -28,7 +29,7 @@ def seconds_to_first_screen(clone: Path) -> float:
                 term.read(1)
             term.wait_for_output("sk anything", term.output.find(_ALTERNATE_SCREEN))
             seconds = time.perf_counter() - term.started
-            term.hang_up()
+            os.killpg(term.process.pid, signal.SIGHUP)  # make would not pass it on
             term.wait_for_exit()
             return seconds
 

@@ -11,8 +11,8 @@ import psutil
 from benchmarks.material import CONTEXT
 from benchmarks.relay import Pace
 from termchat.engine import native
-from termchat.engine.loaded import default_threads
 from termchat.models.fit import CPU_BATCH
+from termchat.system.cpus import default_threads
 
 
 class BareLoop:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.material import CONTEXT
-from termchat.engine.loaded import default_threads
+from termchat.system.cpus import default_threads
 from tests.support.peers import find_peer, ollama_server
 from tests.support.serving import client, llama_server, wait_for
 

@@ -6,7 +6,9 @@ from termchat.models import locations
 from termchat.system.folders import Folders
 from tests.support.hub import serving
 
-pytest_plugins = ["tests.support.real_models", "tests.support.suite"]
+pytest_plugins = [
+    f"tests.support.{name}" for name in ("real_models", "llama_source", "families", "suite")
+]
 
 settings.register_profile(
     "seeded",

@@ -14,13 +14,15 @@ import click
 from termchat.core.errors import TermchatError
 from termchat.core.text import byte_size, counted, printable
 from termchat.core.version import VERSION
+from termchat.engine import hardware
 from termchat.media.clipboard import clipboard_abilities
 from termchat.models import gpu
 from termchat.models.catalog import Catalog
-from termchat.models.memory import free_memory
+from termchat.models.memory import free_beside
 from termchat.store.config import Config, load_config
 from termchat.store.library import SessionLibrary
 from termchat.system.cache import Cache
+from termchat.system.cpus import default_threads
 from termchat.system.folders import Folders
 from termchat.ui.keymap import Keymap
 from termchat.ui.themes import load_themes
@@ -79,10 +81,17 @@ def _engine() -> Iterator[_Finding]:
         return
     features = native.build_features().replace(" = 1", "").replace(" | ", " ").strip()
     yield _Finding("built for", features)
-    backend = "in use" if native.has_gpu() else gpu.rebuild_hint()
-    yield _Finding("GPU", backend or "none found, and this build has no GPU backend")
-    memory = free_memory()
+    gpus = hardware.gpus()
+    for each in gpus:
+        room = f"{byte_size(each.free)} of {byte_size(each.total)} free"
+        yield _Finding("GPU", f"{each.description} as {each.name}, {room}")
+    if not gpus and gpu.build_has_backend():
+        yield _Finding("GPU", "this build has a GPU backend, which finds none. Check the driver.")
+    elif not gpus:
+        yield _Finding("GPU", gpu.rebuild_hint() or "none found, and this build has no GPU backend")
+    memory = free_beside(gpus)
     yield _Finding("free memory", f"{byte_size(memory.ram)} RAM, {byte_size(memory.vram)} GPU")
+    yield _Finding("threads", str(default_threads()))
 
 
 def _folders(folders: Folders) -> Iterator[_Finding]:

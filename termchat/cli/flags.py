@@ -222,6 +222,8 @@ def _table_flags(table: Table, section: str, without: str = "") -> Iterable[_Dec
 def _metavar(row: Parameter) -> str:
     if row.name in _FROM_FILES:
         return "FILE|JSON" if row.name == "schema" else "FILE"
+    if row.name == "lora":
+        return "FILE[:SCALE]"
     return "N" if row.numeric else "|".join(row.choices) or "TEXT"
 
 

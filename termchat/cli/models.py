@@ -10,9 +10,9 @@ import click
 from termchat.cli.progress import ProgressPrinter
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import byte_size, counted, one_line, valid_unicode
-from termchat.models import fit
 from termchat.models.catalog import ModelEntry
 from termchat.models.checks import USABLE
+from termchat.models.memory import FreeMemory
 from termchat.runtime.model_resolver import ModelResolver
 from termchat.runtime.pulling import pull as pull_model
 from termchat.runtime.workspace import Flags, Workspace
@@ -43,8 +43,9 @@ def models(context: click.Context, as_json: bool) -> None:
     """List the models on this machine, including other programs'."""
     if context.invoked_subcommand:
         return
-    workspace, memory = Workspace(Flags()), fit.free_memory()
+    workspace = Workspace(Flags())
     resolver, scan = ModelResolver(workspace), workspace.catalog.scan(USABLE)
+    memory = resolver.free_memory()
     facts = [_facts(entry, resolver, memory) for entry in scan.entries]
     if as_json:
         click.echo(json.dumps(facts, indent=2))
@@ -65,9 +66,9 @@ def models(context: click.Context, as_json: bool) -> None:
 @click.pass_context
 def show(context: click.Context, model: str, as_json: bool) -> None:
     """Describe a model, and the memory it needs."""
-    workspace, memory = Workspace(Flags()), fit.free_memory()
-    entry = workspace.catalog.find(model, USABLE)
-    facts = _facts(entry, ModelResolver(workspace), memory)
+    workspace = Workspace(Flags())
+    resolver, entry = ModelResolver(workspace), workspace.catalog.find(model, USABLE)
+    facts = _facts(entry, resolver, memory := resolver.free_memory())
     if as_json or (context.parent and context.parent.params["as_json"]):
         click.echo(json.dumps(facts | {"template": entry.header.template}, indent=2))
         return
@@ -111,7 +112,7 @@ def remove(model: str, yes: bool) -> None:
         raise click.exceptions.Exit(1)
 
 
-def _facts(entry: ModelEntry, resolver: ModelResolver, memory: fit.FreeMemory) -> dict[str, Any]:
+def _facts(entry: ModelEntry, resolver: ModelResolver, memory: FreeMemory) -> dict[str, Any]:
     header = entry.header
     needs, verdict = resolver.assess(entry, memory)
     return {

@@ -44,6 +44,14 @@ class TextOnlyError(TermchatError):
         super().__init__("attachment", f"{self.reason} {way_out}")
 
 
+class NoMemoryError(TermchatError):
+    """A model did not load for lack of memory, so it may load with less of it on the GPU."""
+
+
+class DeviceError(TermchatError):
+    """The GPU has failed in a way that only a new context recovers from."""
+
+
 class UnavailableError(TermchatError):
     """Nothing is wrong with the request, which may be sent again later."""
 

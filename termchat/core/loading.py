@@ -15,7 +15,7 @@ class LoadOptions:
         0, "Context", "Context size in tokens; auto chooses from the model and free memory.",
         limits=(0, 2**24), slider=(0, 131072), step=2048, words={0: "auto"})
     threads: int = parameter(
-        0, "Threads", "CPU threads; auto uses the physical cores.",
+        0, "Threads", "CPU threads; auto uses the performance cores.",
         limits=(0, 512), slider=(0, 32), words={0: "auto"})
     gpu_layers: int = parameter(
         -1, "GPU layers", "Layers to put on the GPU; auto takes as many as fit.",
@@ -41,6 +41,8 @@ class LoadOptions:
         True, "Speculate", "Draft tokens from text already in the context.")
     template: str = parameter(
         "", "Template", "A built-in format's name, a Jinja file, or none for raw text.")
+    lora: tuple[str, ...] = parameter(
+        (), "LoRA", "A LoRA adapter to apply, as FILE or FILE:SCALE.")
 # fmt: on
 
 

@@ -110,6 +110,7 @@ class Timings:
     load_s: float = 0.0
     first_token_s: float = 0.0
     tokens_per_s: float = 0.0
+    thinking_s: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)

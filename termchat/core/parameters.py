@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 from termchat.core.errors import TermchatError
@@ -82,7 +83,7 @@ class Parameter:
             return parse_truth(raw)
         if isinstance(self.default, tuple):
             items = raw if isinstance(raw, list | tuple) else [raw]
-            strings = [valid_unicode(item) for item in items if isinstance(item, str)]
+            strings = [valid_unicode(str(item)) for item in items if isinstance(item, str | Path)]
             return tuple(filter(None, strings)) if len(strings) == len(items) else None
         if self.numeric:
             return self._number(raw)

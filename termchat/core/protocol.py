@@ -77,6 +77,7 @@ class Render:
     id: int
     model: ModelSpec
     prompt: Prompt
+    sampling: Sampling = field(default_factory=Sampling)
 
 
 @dataclass(frozen=True)

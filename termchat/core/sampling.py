@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from termchat.core.parameters import Overrides, Table, parameter
+from termchat.core.thinking_dialects import EFFORTS
 
 MAX_SEED = 2**32 - 2  # llama.cpp reads the next number as "pick one for me"
 _MAX_TOKENS = 2**24
@@ -112,6 +113,14 @@ class Sampling:
     schema: str = parameter(
         "", "JSON schema", "A JSON schema that the reply must follow.",
         group="Output", neutral="", live=False, http="json_schema")
+
+    think_budget: int = parameter(
+        -1, "Budget", "After this many tokens of thinking, the model goes on to its answer.",
+        group="Thinking", limits=(-1, _MAX_TOKENS), slider=(-1, 4096), step=64, neutral=-1,
+        words={-1: "none"}, http="reasoning_budget_tokens")
+    reasoning_effort: str = parameter(
+        "auto", "Effort", "How hard to think, for a model that can be told, such as gpt-oss.",
+        group="Thinking", choices=("auto", *EFFORTS), neutral="auto", live=False)
 # fmt: on
 
     logit_bias: LogitBias = ()

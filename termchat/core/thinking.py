@@ -1,68 +1,12 @@
 """Separates a model's thinking from its answer while the text streams."""
 
-from dataclasses import dataclass
-
 from termchat.core.text import unfinished_marker
+from termchat.core.thinking_dialects import DIALECTS, HARMONY, TAGS, ThinkingDialect
 
-
-@dataclass(frozen=True)
-class Dialect:
-    """How a family of models marks its thinking."""
-
-    opener: str
-    closer: str
-    direct: str = ""
-    """What precedes an answer that has no thinking before it."""
-    padding: tuple[str, str, str] = ("", "", "")
-    """The white space that the model writes after the opener, and on each side of the closer."""
-
-    def is_open(self, prompt: str) -> bool:
-        """Whether a rendered prompt ends inside a thinking block."""
-        return prompt.rstrip().endswith(self.opener)
-
-    def resume(self, prompt: str, thinking: str, answer: str) -> str:
-        """What follows `prompt` so that the model carries on with a reply that it had begun."""
-        opened = self.is_open(prompt)
-        if not thinking and not opened:
-            # After `Assistant:` a model writes a space, which is not kept with the reply.
-            return (" " if prompt.endswith(":") else self.direct) + answer
-        start = thinking if opened else self.opener + self.padding[0] + thinking
-        return start + self.close() + answer if answer else start
-
-    def close(self) -> str:
-        return self.padding[1] + self.closer + self.padding[2]
-
-    @property
-    def gap(self) -> str:
-        """What stands between the marker that ends the thinking, and `direct` or a call."""
-        marker = next(each for each in _CLOSERS if self.closer.startswith(each))
-        return self.close().partition(marker)[2].removesuffix(self.direct)
-
-
-TAGS = Dialect("<think>", "</think>", padding=("\n", "\n", "\n\n"))
-GEMMA = Dialect("<|channel>thought", "<channel|>", padding=("\n", "\n", ""))
-HARMONY = Dialect(
-    "<|channel|>analysis<|message|>",
-    "<|end|><|start|>assistant<|channel|>final<|message|>",
-    direct="<|channel|>final<|message|>",
-)
-MISTRAL = Dialect("[THINK]", "[/THINK]")
-KIMI = Dialect(
-    "<|open|>think<|sep|>", "<|close|>think<|sep|>", padding=("", "", "<|open|>response<|sep|>")
-)
-DIALECTS = (TAGS, GEMMA, HARMONY, MISTRAL, KIMI)
-
-_COMMENTARY = "<|channel|>commentary<|message|>"
-# Harmony's messages follow one another: each ends, and the next names its channel.
-_CLOSERS = (TAGS.closer, GEMMA.closer, MISTRAL.closer, KIMI.closer, "<|end|>")
-_OPENERS = (*(dialect.opener for dialect in DIALECTS), _COMMENTARY)
-_PREAMBLES = (*_OPENERS, HARMONY.direct, "<|start|>assistant", KIMI.padding[2])
-MARKERS = (*_PREAMBLES, *_CLOSERS)
-
-
-def dialect_of(template: str) -> Dialect:
-    marks = {"<|channel|>": HARMONY, "<|channel>": GEMMA, "[THINK]": MISTRAL, "<|open|>": KIMI}
-    return next((dialect for mark, dialect in marks.items() if mark in template), TAGS)
+# gpt-oss writes a row of messages. Each has a header, whose channel says who is to read it.
+_HEADER_STARTS, _HEADER_END = ("<|channel|>", "<|start|>", "<|end|>"), "<|message|>"
+_LONGEST_HEADER = 200
+_RECOGNISED = tuple(each for each in DIALECTS.values() if not each.common_words)
 
 
 class ThinkingSplitter:
@@ -72,9 +16,17 @@ class ThinkingSplitter:
     White space around the thinking, and before the answer, is dropped.
     """
 
-    def __init__(self, *, thinking: bool = False, answering: bool = False) -> None:
-        self.thinking = thinking
-        self.answering = answering
+    def __init__(
+        self,
+        dialect: ThinkingDialect | None = None,
+        *,
+        thinking: bool = False,
+        answering: bool = False,
+    ) -> None:
+        """`dialect` is the template's. A reply that opens in another is read in that one."""
+        self.dialect, self.thinking, self.answering = dialect or TAGS, thinking, answering
+        self._own = dialect
+        self._in_answer = answering
         self._held = ""
         self._thought = False
 
@@ -83,21 +35,26 @@ class ThinkingSplitter:
         self.thinking = self._thought = True
 
     def feed(self, text: str) -> tuple[str, str]:
-        if self.answering:
-            return "", text
         self._held += text
-        thought = ""
+        thought = answer = ""
         while True:
             if self.thinking:
                 thought += self._take_thinking()
                 if self.thinking:
-                    return thought, ""
+                    return thought, answer
+            elif self._in_answer:
+                answer += self._take_answer()
+                if self._in_answer:
+                    return thought, answer
             elif not self._take_preamble():
-                return thought, self._take_answer()
+                return thought, answer
 
     def flush(self) -> tuple[str, str]:
         held, self._held = self._held, ""
-        return (held.rstrip(), "") if self.thinking else ("", held)
+        if self.thinking:
+            return held.rstrip(), ""
+        markup = _HEADER_STARTS if self.dialect is HARMONY else self.dialect.ending[:1]
+        return "", "" if held.startswith(markup) else held
 
     def end_thinking(self) -> tuple[str, str]:
         """A tool call begins, with or without a closer before it. Gives what was held back."""
@@ -108,29 +65,60 @@ class ThinkingSplitter:
     def _take_thinking(self) -> str:
         if not self._thought:
             self._held = self._held.lstrip()
-        found = [(at, closer) for closer in _CLOSERS if (at := self._held.find(closer)) >= 0]
-        if found:
-            at, closer = min(found)
-            thought, self._held = self._held[:at].rstrip(), self._held[at + len(closer) :]
-            self.thinking = False
+        closer = self.dialect.closer
+        thought, closed, rest = self._held.partition(closer)
+        if closed:
+            thought, self._held, self.thinking = thought.rstrip(), rest, False
         else:
-            safe = len(self._held) - unfinished_marker(self._held, _CLOSERS)
-            thought = self._held[:safe].rstrip()
+            thought = thought[: len(thought) - unfinished_marker(thought, [closer])].rstrip()
             self._held = self._held[len(thought) :]
         self._thought |= bool(thought)
         return thought
 
     def _take_preamble(self) -> bool:
-        self._held = self._held.lstrip()
-        for marker in _PREAMBLES:
-            if self._held.startswith(marker):
-                self._held = self._held[len(marker) :]
-                self.thinking = marker in _OPENERS
-                return True
-        return False
+        """Take a marker, or find that the answer has begun. False if more text has to come."""
+        held = self._held = self._held.lstrip()
+        undecided = False
+        for dialect in dict.fromkeys((self.dialect, *_RECOGNISED)):
+            for marker in self._preambles(dialect):
+                if held.startswith(marker):
+                    return self._take_marker(dialect, marker)
+                undecided |= marker.startswith(held)
+        if not undecided:
+            self._in_answer = self.answering = True
+        return not undecided
+
+    def _preambles(self, dialect: ThinkingDialect) -> tuple[str, ...]:
+        if dialect is HARMONY:
+            return _HEADER_STARTS if dialect is self.dialect else _HEADER_STARTS[:2]
+        texts = [dialect.opener, dialect.gap, dialect.direct]
+        if dialect is self._own:  # a model may skip its thinking by closing it at once
+            texts.append(dialect.closer)
+        return tuple(filter(None, map(str.strip, texts)))
+
+    def _take_marker(self, dialect: ThinkingDialect, marker: str) -> bool:
+        self.dialect = dialect
+        if dialect is not HARMONY:
+            self._held, self.thinking = self._held[len(marker) :], marker == dialect.opener.strip()
+            return True
+        header, ended, _ = self._held[:_LONGEST_HEADER].partition(_HEADER_END)
+        if ended:
+            self._held = self._held[len(header + ended) :]
+            self.thinking = "<|channel|>" in header and "<|channel|>final" not in header
+        elif len(self._held) >= _LONGEST_HEADER:  # so it is no header, and its words are shown
+            self._held = self._held[len(marker) :]
+        else:
+            return False
+        return True
 
     def _take_answer(self) -> str:
-        if any(marker.startswith(self._held) for marker in _PREAMBLES):
-            return ""
-        self.answering = True
-        return self.flush()[1]
+        """All but what may be the dialect's ending, or the header of a further message."""
+        held, end = self._held, len(self._held)
+        if self.dialect is HARMONY:
+            starts = [at for start in _HEADER_STARTS if (at := held.find(start)) >= 0]
+            end = min(starts) if starts else end - unfinished_marker(held, _HEADER_STARTS)
+            self._in_answer = not starts
+        elif ending := "".join(self.dialect.ending):
+            end -= unfinished_marker(held, [f"{ending}\n"])
+        self._held = held[end:]
+        return held[:end]

@@ -13,6 +13,8 @@ from termchat.engine import native
 from termchat.engine.logits import Logits
 from termchat.engine.native import llama
 from termchat.engine.weights import Weights, not_for_chat
+from termchat.models.checks import explain_context_failure
+from termchat.models.fit import MOST_OUTPUTS
 from termchat.models.state_size import ROLLBACK
 
 _KV_TYPES = {"f16": llama.GGML_TYPE_F16, "q8_0": llama.GGML_TYPE_Q8_0, "q4_0": llama.GGML_TYPE_Q4_0}
@@ -44,6 +46,7 @@ class Context:
         params = llama.llama_context_default_params()
         params.n_ctx = size
         params.n_batch = params.n_ubatch = batch
+        params.n_outputs_max = self.outputs = min(batch, MOST_OUTPUTS)
         params.n_threads = params.n_threads_batch = threads
         params.type_k = params.type_v = _KV_TYPES[options.kv_type]
         params.flash_attn_type = _FLASH[flash]
@@ -53,11 +56,8 @@ class Context:
         params.swa_full = False  # checkpoints serve for rewinding, in far less memory
         self.handle = llama.llama_init_from_model(weights.handle, params)
         if not self.handle:
-            raise TermchatError(
-                "model",
-                f"A context of {size:,} tokens could not be made "
-                f"({one_line(native.take_errors())}). Try a smaller --ctx, or other load options.",
-            )
+            raise explain_context_failure(size, native.take_errors())
+        weights.adapters.apply(self.handle)
         self._memory = llama.llama_get_memory(self.handle)
         if not self._memory:
             llama.llama_free(self.handle)
@@ -80,10 +80,10 @@ class Context:
         llama.llama_free(self.handle)
 
     def decode(self, runs: Sequence[Run]) -> None:
-        """Add at most `batch` tokens in all."""
-        count = sum(len(run.tokens) for run in runs)
-        if not 0 < count <= self.batch:  # llama.cpp would abort the process
-            raise ValueError(f"{count} tokens in a batch of {self.batch}")
+        """Add at most `batch` tokens in all, of which at most `outputs` get logits."""
+        count, rows = sum(len(run.tokens) for run in runs), sum(run.outputs for run in runs)
+        if not 0 < count <= self.batch or rows > self.outputs:  # llama.cpp would abort the process
+            raise ValueError(f"{count} tokens with {rows} outputs in a batch of {self.batch}")
         batch, index = self._batch, 0
         batch.n_tokens = count
         for sequence, position, tokens, outputs in runs:
@@ -92,14 +92,20 @@ class Context:
                 batch.seq_id[index][0] = sequence
                 batch.logits[index] = offset >= len(tokens) - outputs
                 index += 1
-        if status := llama.llama_decode(self.handle, batch):
+        status = llama.llama_decode(self.handle, batch)
+        self.wait()
+        if status:
             cause = one_line(native.take_errors()) or status
             raise TermchatError(
                 "engine",
                 f"llama.cpp could not evaluate the text ({cause}). "
                 "If memory is short, try a smaller --ctx or fewer --gpu-layers.",
             )
-        llama.llama_synchronize(self.handle)  # a GPU works on after the call, which is timed
+
+    def wait(self) -> None:
+        """A GPU works on after the call that gave it a batch, and batches are timed."""
+        llama.llama_synchronize(self.handle)
+        native.check_device()
 
     def logits(self, index: int) -> Logits:
         """For a token of the last batch. The next `decode` overwrites it."""

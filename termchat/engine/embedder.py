@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from termchat.core.errors import TermchatError
+from termchat.core.errors import DeviceError, TermchatError
 from termchat.core.jobs import Job
 from termchat.core.protocol import Embed, Embedded, PromptProgressed
 from termchat.engine.embedding_model import EmbeddingModel
@@ -43,22 +43,29 @@ class Embedder:
 
     def step(self) -> None:
         request = self._requests.popleft()
-        job = request.job
-        with job.guard():
-            job.check()
-            if batch := self._next_batch(request):
-                request.tokens += sum(map(len, batch))
-                rows = _shaped(self.model.context.embed(batch), request.command)
-                request.vectors += (array("f", row.tobytes()) for row in rows)
-            if (done := len(request.vectors)) < (count := len(request.command.inputs)):
-                job.post(PromptProgressed(job.id, "text", done / count))
-                self._requests.append(request)
-            else:
-                job.finish(Embedded(job.id, tuple(request.vectors), request.tokens))
+        try:
+            self._advance(request)
+        except Exception as error:
+            request.job.fail(error)
+            if isinstance(error, DeviceError):
+                raise  # which ends all the work on this model
 
     def fail_all(self, error: Exception) -> None:
         while self._requests:
             self._requests.popleft().job.fail(error)
+
+    def _advance(self, request: _Request) -> None:
+        job = request.job
+        job.check()
+        if batch := self._next_batch(request):
+            request.tokens += sum(map(len, batch))
+            rows = _shaped(self.model.context.embed(batch), request.command)
+            request.vectors += (array("f", row.tobytes()) for row in rows)
+        if (done := len(request.vectors)) < (count := len(request.command.inputs)):
+            job.post(PromptProgressed(job.id, "text", done / count))
+            self._requests.append(request)
+        else:
+            job.finish(Embedded(job.id, tuple(request.vectors), request.tokens))
 
     def _next_batch(self, request: _Request) -> list[list[int]]:
         """As many inputs as a batch has room for, and at least one."""

@@ -11,6 +11,7 @@ from termchat.engine import native
 from termchat.engine.native import llama
 from termchat.engine.weights import Weights
 from termchat.models import fit
+from termchat.models.checks import explain_context_failure
 from termchat.models.header import Header
 
 MOST_SEQUENCES = 32
@@ -30,11 +31,8 @@ class EmbeddingContext:
         params.pooling_type = header.number("pooling_type") or llama.LLAMA_POOLING_TYPE_MEAN
         self._handle = llama.llama_init_from_model(weights.handle, params)
         if not self._handle:
-            raise TermchatError(
-                "model",
-                f"A context of {size:,} tokens could not be made "
-                f"({one_line(native.take_errors())}). Try a smaller --ctx.",
-            )
+            raise explain_context_failure(size, native.take_errors())
+        weights.adapters.apply(self._handle)
         self.width: int = llama.llama_model_n_embd_out(weights.handle)
         self._batch = llama.llama_batch_init(self._slice, 0, 1)
         for index in range(self._slice):
@@ -66,6 +64,9 @@ class EmbeddingContext:
         sequences, positions, tokens = batch.seq_id, batch.pos, batch.token
         for index, cell in enumerate(cells):
             sequences[index][0], positions[index], tokens[index] = cell
-        if status := llama.llama_decode(self._handle, batch):
+        status = llama.llama_decode(self._handle, batch)
+        llama.llama_synchronize(self._handle)
+        native.check_device()
+        if status:
             cause = one_line(native.take_errors()) or status
             raise TermchatError("engine", f"llama.cpp could not embed the text ({cause}).")

@@ -10,12 +10,13 @@ from termchat.core.jobs import Job
 from termchat.core.loading import LoadOptions, LocalModel
 from termchat.core.protocol import ModelInfo
 from termchat.engine.embedding_context import EmbeddingContext
-from termchat.engine.loaded import default_threads
 from termchat.engine.token_count import count_tokens
 from termchat.engine.vocabulary import Vocabulary
 from termchat.engine.weights import Weights
 from termchat.models import fit
 from termchat.models.header import Header
+from termchat.models.placement import Placement
+from termchat.system.cpus import default_threads
 
 _LOWERCASE = "tokenizer.ggml.normalizer.lowercase"
 _STRIP_ACCENTS = "tokenizer.ggml.normalizer.strip_accents"
@@ -29,7 +30,7 @@ class EmbeddingModel:
     """An embedding model in memory: its weights, vocabulary and context."""
 
     def __init__(
-        self, spec: LocalModel, header: Header, options: LoadOptions, gpu_layers: int, job: Job
+        self, spec: LocalModel, header: Header, options: LoadOptions, placement: Placement, job: Job
     ) -> None:
         """`options` are the spec's, with `ctx` decided."""
         self.spec, self.load_s = spec, 0.0
@@ -41,7 +42,7 @@ class EmbeddingModel:
         switches = {_STRIP_ACCENTS: False} if self._strips_accents else {}
         with ExitStack() as owned:
             weights = Weights(
-                spec.path, header, options, gpu_layers, lambda _: not job.cancelled, switches
+                spec.path, header, options, placement, lambda _: not job.cancelled, switches
             )
             owned.enter_context(closing(weights))
             self.vocabulary = Vocabulary(weights.handle)
@@ -50,13 +51,13 @@ class EmbeddingModel:
             owned.enter_context(closing(self.context))
             self.close = owned.pop_all().close
         self.batch = min(
-            options.batch or (fit.GPU_BATCH if gpu_layers else _CPU_BATCH), options.ctx
+            options.batch or (fit.GPU_BATCH if placement.layers else _CPU_BATCH), options.ctx
         )
         """How many tokens of short inputs to embed at a time."""
         marks = self.vocabulary.tokenize("", special=False, marked=True)
         opening = int(marks[:1] == [self.vocabulary.bos] and self.vocabulary.wants_bos)
         self._opening, self._closing = marks[:opening], marks[opening:]
-        device = "GPU" if gpu_layers else "CPU"
+        device = "GPU" if placement.layers else "CPU"
         self.info = ModelInfo(spec.name, options.ctx, False, device, dimensions=self.context.width)
 
     def tokens(self, given: str | tuple[int, ...], name: str, *, truncate: bool) -> list[int]:

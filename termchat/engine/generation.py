@@ -25,6 +25,7 @@ from termchat.engine.output_parser import Output, OutputParser
 from termchat.engine.sampler import Sampler
 from termchat.engine.speculation import Speculator
 from termchat.engine.task import Task
+from termchat.engine.thinking_budget import ThinkingBudget
 from termchat.engine.units import cells
 from termchat.system.cache import digest
 
@@ -56,6 +57,10 @@ class Generation(Task):
             tokenizer = model.grammar_tokenizer(self._parser.hidden)
             calls = self._parser.calls
             self._constraint = ReplyConstraint(tokenizer, calls, prompt, built, sampling)
+        self._budget = ThinkingBudget(
+            model.vocabulary, self._parser.calls.splitter, bound=bound, may_call=bool(prompt.tools)
+        )
+        self._may_think = prompt.think is not False
         self._speculator = Speculator(())
         self._sampler = Sampler(model.vocabulary, model.context.size, sampling, self._seed)
         job.post(PromptAccepted(job.id, self._usage.prompt_tokens, built.dropped))
@@ -63,7 +68,9 @@ class Generation(Task):
         self._key, self._replayed = "", False
         self._events: list[TokenGenerated] = []
         if command.replay and sampling.deterministic and not prompt.tools:
-            self._key = digest("reply", model.key, model.context.size, built, sampling)
+            self._key = digest(
+                "reply", model.key, model.context.size, built, sampling, prompt.think
+            )
             if recording := replay.recall(model.cache, self._key, job.id):
                 self._replay(recording)
 
@@ -83,7 +90,7 @@ class Generation(Task):
         """A draft only decides which rows of logits are computed ahead.
 
         Every token is drawn by the ordinary sampler, so the distribution stays as it is. Tokens
-        that a grammar forces need no logits: they are written at once, and decoded together.
+        that are forced need no logits: they are written at once, and decoded together.
         """
         if self._sampling.max_tokens == 0 or self._finished:
             self._reason, self.ended = "stop" if self._finished else "length", True
@@ -122,7 +129,12 @@ class Generation(Task):
         return bool(self._constraint and self._constraint.finished)
 
     def _forced(self) -> int | None:
-        """None while probabilities are asked for, since every token then needs its logits."""
+        """A grammar forces none while probabilities are asked for, since those need logits."""
+        # Told not to think, some models open a block all the same.
+        budget = self._sampling.think_budget if self._may_think else 0
+        closing = self._budget.forced(-1 if self._parser.mid_character else budget)
+        if closing is not None:
+            return closing
         if not self._constraint or self._sampling.n_probs:
             return None
         return self._constraint.forced()
@@ -145,6 +157,7 @@ class Generation(Task):
         self._sampler.remember([token])
         for event in self._parser.write(token, logits, self._sampling):
             self._post(event)
+        self._budget.accept()
         if self._constraint:
             self._constraint.accept(token)
         if (retuned := self.job.retuned) and retuned is not self._sampling:

@@ -1,21 +1,16 @@
 """Loads a model with everything that belongs to it, and frees it in the right order."""
 
 import os
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Protocol, TypeVar
 
 import llama_cpp
-import psutil
 
-from termchat.core.errors import TermchatError
 from termchat.core.jobs import Job
 from termchat.core.loading import LoadOptions, LocalModel
 from termchat.core.protocol import LoadProgressed, ModelInfo, NoticeRaised
 from termchat.core.version import VERSION
-from termchat.engine import native
 from termchat.engine.context import Context
 from termchat.engine.grammars.matcher import GrammarTokenizer
 from termchat.engine.projector import Projector
@@ -31,16 +26,12 @@ from termchat.engine.template import (
 from termchat.engine.vocabulary import Vocabulary
 from termchat.engine.weights import Weights
 from termchat.models import fit
+from termchat.models.adapters import adapters_in
 from termchat.models.header import Header
+from termchat.models.placement import Placement
 from termchat.models.projector_size import WHOLE_IMAGE_BATCH
 from termchat.system.cache import digest
-
-
-class _Timed(Protocol):
-    load_s: float
-
-
-_Model = TypeVar("_Model", bound=_Timed)
+from termchat.system.cpus import default_threads
 
 
 class LoadedModel:
@@ -51,14 +42,14 @@ class LoadedModel:
         spec: LocalModel,
         headers: tuple[Header, Header | None],
         options: LoadOptions,
-        gpu_layers: int,
+        placement: Placement,
         writer: SnapshotWriter,
         job: Job,
     ) -> None:
         """`options` are the spec's, with `ctx` and `parallel` decided."""
         self.spec, self.load_s = spec, 0.0
         header, projector_header = headers
-        gpu = gpu_layers != 0
+        gpu = placement.layers > 0
         threads = options.threads or default_threads()
         stride = options.batch or (fit.GPU_BATCH if gpu else fit.CPU_BATCH)
         flash = _flash_attention(options, gpu)
@@ -68,11 +59,12 @@ class LoadedModel:
         # The context's size changes no state, unless it switches the model to long-range RoPE.
         short = header.metadata.get(f"{header.architecture}.rope.scaling.original_context_length")
         stretched = isinstance(short, int) and options.ctx > short
-        self.key = digest(files, versions, options.kv_type, flash, gpu, stretched)
+        adapters = [(_identity(path), scale) for path, scale in adapters_in(options)]
+        self.key = digest(files, adapters, versions, options.kv_type, flash, gpu, stretched)
         self.cache = writer.cache
 
         with ExitStack() as owned:
-            weights = Weights(spec.path, header, options, gpu_layers, _reporter(job, 0, share))
+            weights = Weights(spec.path, header, options, placement, _reporter(job, 0, share))
             owned.enter_context(closing(weights))
             self.vocabulary = Vocabulary(weights.handle)
             template = _template(spec, header, self.vocabulary, job)
@@ -84,7 +76,6 @@ class LoadedModel:
                     weights,
                     detail=options.image_detail,
                     threads=threads,
-                    gpu=gpu,
                     cache=self.cache,
                     key=digest(files, versions),
                     progress=_reporter(job, share, 1),
@@ -117,54 +108,6 @@ class LoadedModel:
         if hidden not in self._tokenizers:
             self._tokenizers[hidden] = GrammarTokenizer(self.vocabulary, hidden)
         return self._tokenizers[hidden]
-
-
-def load(
-    spec: LocalModel,
-    headers: tuple[Header, Header | None],
-    job: Job,
-    make: Callable[[LoadOptions, int], _Model],
-) -> _Model:
-    """Call `make` with the options decided, and as many GPU layers as turn out to fit."""
-    native.start()
-    started, memory = time.perf_counter(), fit.free_memory()
-    options = fit.decided(*headers, spec.options, memory)
-    wanted = options.gpu_layers if native.has_gpu() else 0
-    if options.gpu_layers > 0 and not wanted:
-        job.post(
-            NoticeRaised(job.id, "This build has no GPU backend, so the model runs on the CPU.")
-        )
-    layers = headers[0].metadata.get(f"{headers[0].architecture}.block_count")
-    every = layers + 1 if isinstance(layers, int) else 1
-    wanted = every if wanted < 0 else min(wanted, every)
-    first = wanted
-    if options.gpu_layers < 0 and memory.vram:
-        first = min(wanted, fit.gpu_layers_that_fit(*headers, options, options.ctx, memory))
-    for count in layer_counts(first):
-        native.take_errors()
-        try:
-            model = make(options, count)
-            break
-        except TermchatError as error:
-            job.check()
-            if count == 0 or error.kind != "model":
-                raise
-    if count < wanted:
-        notice = f"Only {count} of {every} layers fit on the GPU; the rest run on the CPU."
-        job.post(NoticeRaised(job.id, notice))
-    model.load_s = time.perf_counter() - started
-    return model
-
-
-def layer_counts(first: int) -> Iterator[int]:
-    """The numbers of GPU layers to try in turn."""
-    yield from dict.fromkeys(first * quarters // 4 for quarters in (4, 3, 2, 1, 0))
-
-
-def default_threads() -> int:
-    physical = psutil.cpu_count(logical=False) or 1
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else physical
-    return min(physical, allowed)
 
 
 def _flash_attention(options: LoadOptions, gpu: bool) -> str:

@@ -9,6 +9,9 @@ from typing import Any
 import llama_cpp.llama_cpp
 import llama_cpp.mtmd_cpp
 
+from termchat.core.errors import DeviceError
+from termchat.core.text import one_line
+
 # The bindings' annotations do not describe the ctypes values that they really take and return.
 llama: Any = llama_cpp.llama_cpp
 mtmd: Any = llama_cpp.mtmd_cpp
@@ -44,14 +47,19 @@ def take_errors() -> str:
     return text
 
 
+def check_device() -> None:
+    """Metal tells of failed work only in the log, and then refuses all work in that context."""
+    if _errors and any("command buffer" in line for line in _errors):
+        raise DeviceError(
+            "engine",
+            f"The GPU failed ({one_line(take_errors())}). The next message loads the model again. "
+            "If memory is short, close other programs, or try a smaller --ctx.",
+        )
+
+
 def progress_callback(report: Callable[[float], bool]) -> Any:
     """Wrap `report`, which returns whether to go on. Keep the result alive during the call."""
     return llama.llama_progress_callback(lambda fraction, _: report(fraction))
-
-
-def has_gpu() -> bool:
-    start()
-    return bool(llama.llama_supports_gpu_offload())
 
 
 def build_features() -> str:

@@ -10,7 +10,8 @@ from termchat.core.prompt import Prompt
 from termchat.core.protocol import TokenGenerated, TokenProbability, ToolCalled
 from termchat.core.sampling import Sampling
 from termchat.core.text import valid_unicode
-from termchat.core.thinking import MARKERS, ThinkingSplitter
+from termchat.core.thinking import ThinkingSplitter
+from termchat.core.thinking_dialects import MARKERS
 from termchat.core.tools import ToolNames, new_call_id
 from termchat.engine.calls.parser import CallParser
 from termchat.engine.calls.reader import WrittenCall
@@ -38,6 +39,10 @@ class Detokenizer:
     def text(self, token: int) -> str:
         return "" if self.hides(token) else self._decoder.decode(self._vocabulary.piece(token))
 
+    @property
+    def mid_character(self) -> bool:
+        return bool(self._decoder.getstate()[0])
+
     def probability(self, token: int, text: str, logits: Logits, top: int) -> TokenProbability:
         best = largest(logits, top).tolist()
         *others, own = softmax_at(logits, [*best, token], self._scratch)
@@ -60,7 +65,9 @@ class OutputParser:
         self._reader = Detokenizer(vocabulary, offer.dialect.markup if offer else "")
         self._names = offer.names if offer else ToolNames(())
         self._stops = StopFilter()
-        splitter = ThinkingSplitter(thinking=built.thinking, answering=built.answering)
+        splitter = ThinkingSplitter(
+            built.dialect, thinking=built.thinking, answering=built.answering
+        )
         if built.thinking and prompt.messages[-1].thinking:
             splitter.resume_thinking()
         self.calls = CallParser(splitter)
@@ -73,6 +80,10 @@ class OutputParser:
     @property
     def stopped(self) -> bool:
         return self._stops.stopped
+
+    @property
+    def mid_character(self) -> bool:
+        return self._reader.mid_character
 
     @property
     def hidden(self) -> frozenset[int]:

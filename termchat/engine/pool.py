@@ -10,14 +10,18 @@ from typing import NamedTuple
 from termchat.core.errors import TermchatError
 from termchat.core.jobs import Job
 from termchat.core.loading import LoadOptions, LocalModel
+from termchat.engine import hardware
 from termchat.engine.embedder import Embedder
 from termchat.engine.embedding_model import EmbeddingModel
-from termchat.engine.loaded import LoadedModel, load
+from termchat.engine.loaded import LoadedModel
+from termchat.engine.placing import load_placed
 from termchat.engine.scheduler import Scheduler
 from termchat.engine.snapshots import BEFORE_UNLOADING_S, SnapshotWriter
 from termchat.models import filenames, fit
+from termchat.models.adapters import adapters_in, check_adapter
 from termchat.models.checks import CHAT, EMBEDDING, check_model
 from termchat.models.header import Header
+from termchat.models.placement import Placement
 
 Runner = Scheduler | Embedder
 """What steps the work on one model."""
@@ -64,6 +68,8 @@ class ModelPool:
         resident = self._residents.pop(spec, None)
         if resident is None:
             headers = check_model(spec.path, spec.mmproj, EMBEDDING if spec.embedding else CHAT)
+            for adapter in adapters_in(spec.options):
+                check_adapter(adapter.path, headers[0])
             if (needs := self._make_room(spec, headers)) is None:
                 return None
             job.check()
@@ -93,15 +99,15 @@ class ModelPool:
             self.free(spec, deadline - time.monotonic())
 
     def _load(self, spec: LocalModel, headers: tuple[Header, Header | None], job: Job) -> Runner:
-        def for_chat(options: LoadOptions, gpu_layers: int) -> LoadedModel:
-            return LoadedModel(spec, headers, options, gpu_layers, self._writer, job)
+        def for_chat(options: LoadOptions, placement: Placement) -> LoadedModel:
+            return LoadedModel(spec, headers, options, placement, self._writer, job)
 
-        def for_embedding(options: LoadOptions, gpu_layers: int) -> EmbeddingModel:
-            return EmbeddingModel(spec, headers[0], options, gpu_layers, job)
+        def for_embedding(options: LoadOptions, placement: Placement) -> EmbeddingModel:
+            return EmbeddingModel(spec, headers[0], options, placement, job)
 
         if spec.embedding:
-            return Embedder(load(spec, headers, job, for_embedding))
-        return Scheduler(load(spec, headers, job, for_chat))
+            return Embedder(load_placed(spec, headers, job, for_embedding))
+        return Scheduler(load_placed(spec, headers, job, for_chat))
 
     def _make_room(self, spec: LocalModel, headers: tuple[Header, Header | None]) -> fit.Fit | None:
         for other in self._idle():
@@ -109,7 +115,9 @@ class ModelPool:
                 self.free(other)
         while True:
             loaded = [(other.options, each.needs) for other, each in self._residents.items()]
-            needs, fits = fit.beside(*headers, spec.options, loaded, fit.free_memory())
+            needs, fits = fit.beside(
+                *headers, spec.options, loaded, hardware.free_memory(spec.options.gpu_layers)
+            )
             if fits or not loaded:
                 return needs
             if not (idle := self._idle()):

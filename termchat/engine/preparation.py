@@ -28,7 +28,7 @@ class Preparation(Task):
             job.post(PromptAccepted(job.id, cells(built.units), built.dropped, costs, tools))
             longer = (*prompt.messages[:-1], draft.revised(text=draft.text + "x"))
             probe = model.prompts.build_from(
-                replace(prompt, messages=longer), built.dropped, prompt.bound(command.sampling)
+                replace(prompt, messages=longer), built.dropped, command.sampling
             )
             self.units = built.units[: common_prefix(built.units, probe.units)]
         self.ended = not self.units

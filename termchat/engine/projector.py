@@ -39,7 +39,6 @@ class Projector:
         *,
         detail: str,
         threads: int,
-        gpu: bool,
         cache: Cache,
         key: str,
         progress: Callable[[float], bool],
@@ -54,7 +53,8 @@ class Projector:
         self._embeddings: dict[Tile, Embedding] = {}
 
         params = mtmd.mtmd_context_params_default()
-        params.use_gpu, params.n_threads = gpu, threads
+        params.device, params.n_threads = weights.gpus[0], threads
+        params.use_gpu = bool(params.device)
         params.print_timings = params.warmup = False
         params.progress_callback = self._progress = native.progress_callback(progress)
         if detail != "full" and (area := _upscaled_token_area(header)):
@@ -109,6 +109,7 @@ class Projector:
             mtmd.mtmd_helper_post_decode_callback(),
             None,
         )
+        context.wait()
         if status:
             raise self._failure(tile.image)
 
@@ -128,7 +129,9 @@ class Projector:
         return embedding
 
     def _encode(self, tile: Tile) -> Embedding:
-        if mtmd.mtmd_encode_chunk(self._handle, self._chunks(tile.image)[tile.number]):
+        status = mtmd.mtmd_encode_chunk(self._handle, self._chunks(tile.image)[tile.number])
+        native.check_device()
+        if status:
             raise self._failure(tile.image)
         output = mtmd.mtmd_get_output_embd(self._handle)
         return np.ctypeslib.as_array(output, (tile.cells * self._width,)).copy()

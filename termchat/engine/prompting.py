@@ -5,7 +5,7 @@ import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import groupby, takewhile
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from termchat.core.message import Attachment, ImagePart, Message
 from termchat.core.prompt import Prompt
 from termchat.core.protocol import PromptSize
 from termchat.core.sampling import Sampling
-from termchat.core.thinking import dialect_of
+from termchat.core.thinking_dialects import TAGS, ThinkingDialect, dialect_of, thinks
 from termchat.core.tools import ToolSpec
 from termchat.engine import window
 from termchat.engine.calls.dialects import PROMPTED
@@ -23,7 +23,7 @@ from termchat.engine.calls.offer import ToolOffer
 from termchat.engine.calls.support import CallSupport, support_of
 from termchat.engine.projector import Projector
 from termchat.engine.shield import ControlTokenShield
-from termchat.engine.template import NoTemplate, Template, TemplateMessage
+from termchat.engine.template import NoTemplate, Template, TemplateMessage, Variables
 from termchat.engine.token_count import count_tokens
 from termchat.engine.units import Tile, Unit, cells
 from termchat.engine.vocabulary import Vocabulary
@@ -47,6 +47,7 @@ class TokenizedPrompt:
     direct: str = ""
     """What it must write before an answer in words."""
     offer: ToolOffer | None = field(default=None, repr=False)
+    dialect: ThinkingDialect = field(default=TAGS, repr=False)
 
 
 class _Rendered(NamedTuple):
@@ -67,7 +68,7 @@ class PromptBuilder:
         self._context = context
         self._shield = ControlTokenShield(vocabulary, template.source + PROMPTED.markup)
         self._dialect = dialect_of(template.source)
-        self._thinks = self._dialect.opener in template.source or "thinking" in template.source
+        self._thinks = thinks(template.source)
         self._tool_costs: dict[ToolSpec, int] = {}
 
     def build(
@@ -76,8 +77,7 @@ class PromptBuilder:
         """The newest messages that fit, with room for the reply."""
         if not prompt.messages:
             raise TermchatError("setting", "The prompt is empty. Type a message, or attach a file.")
-        bound = prompt.bound(sampling)
-        build = functools.cache(lambda start: self.build_from(prompt, start, bound))
+        build = functools.cache(lambda start: self.build_from(prompt, start, sampling))
 
         def measure(start: int) -> int:
             check()
@@ -93,25 +93,25 @@ class PromptBuilder:
             return PromptSize(error.needed, len(prompt.messages) - 1)
         return PromptSize(cells(built.units), built.dropped)
 
-    def build_from(self, prompt: Prompt, start: int, bound: bool = False) -> TokenizedPrompt:
-        """A `bound` reply thinks only if that is asked for, and then begins inside the block."""
-        begun, dialect = prompt.begun, self._dialect
-        if bound and not prompt.think:
-            prompt = replace(prompt, think=False)
-        text, images, offer = self._rendered(prompt, start)
+    def build_from(self, prompt: Prompt, start: int, sampling: Sampling) -> TokenizedPrompt:
+        """A bound reply thinks only if that is asked for, and then begins inside the block."""
+        begun, dialect, bound = prompt.begun, self._dialect, prompt.bound(sampling)
+        think = bool(prompt.think) if bound else prompt.think
+        variables = dialect.variables(think, sampling.reasoning_effort)
+        text, images, offer = self._rendered(prompt, start, variables)
         plain = prompt.raw or isinstance(self._template, NoTemplate)
         thinking = not begun.text and (bool(begun.thinking) or dialect.is_open(text))
         if begun.text or begun.thinking:
             thought, answer = map(self._shield.protect, (begun.thinking, begun.text))
             text += answer if plain else dialect.resume(text, thought, answer)
-        elif bound and prompt.think and self._thinks and not (plain or thinking):
+        elif bound and think and self._thinks and not (plain or thinking):
             text, thinking = text + dialect.opener + dialect.padding[0], True
-        elif bound and thinking and not prompt.think:
-            text, thinking = text + dialect.close().removesuffix(dialect.direct), False
+        elif thinking and think is False and not plain:  # some templates have no switch
+            text, thinking = text + dialect.close + dialect.gap, False
         thinking, answering = thinking and not plain, plain or bool(begun.text)
         gap, direct = dialect.gap * (bound and thinking), dialect.direct * (not answering)
         units = self._units(text, images)
-        return TokenizedPrompt(units, start, thinking, answering, gap, direct, offer)
+        return TokenizedPrompt(units, start, thinking, answering, gap, direct, offer, dialect)
 
     def cost(self, file: Attachment, check: Callable[[], None]) -> int:
         """The tokens that a file adds to a message."""
@@ -125,7 +125,7 @@ class PromptBuilder:
         if tool not in self._tool_costs:
             question, other = (Message.of("user", "?"),), ToolSpec("other")
             sizes = [
-                len(self.build_from(Prompt(question, tools=tools), 0).units)
+                len(self.build_from(Prompt(question, tools=tools), 0, Sampling()).units)
                 for tools in ((other, tool), (other,))
             ]
             self._tool_costs[tool] = sizes[0] - sizes[1]
@@ -160,17 +160,21 @@ class PromptBuilder:
     def _support(self) -> CallSupport:
         return support_of(self._template, self._shield.covers)
 
-    def _rendered(self, prompt: Prompt, start: int) -> _Rendered:
+    def _rendered(self, prompt: Prompt, start: int, variables: Variables) -> _Rendered:
         messages = prompt.seen_from(start)
         earlier = messages[:-1] if prompt.begun is messages[-1] else messages
         if not prompt.raw and (prompt.tools or any(message.tool_calls for message in earlier)):
             # Templates trip over schemas and orders of messages that their authors did not expect.
             with suppress(TermchatError):
-                return self._render(prompt, earlier, self._support)
-        return self._render(prompt, earlier, CallSupport())
+                return self._render(prompt, earlier, variables, self._support)
+        return self._render(prompt, earlier, variables, CallSupport())
 
     def _render(
-        self, prompt: Prompt, messages: Sequence[Message], support: CallSupport
+        self,
+        prompt: Prompt,
+        messages: Sequence[Message],
+        variables: Variables,
+        support: CallSupport,
     ) -> _Rendered:
         images: list[ImagePart] = []
 
@@ -191,7 +195,7 @@ class PromptBuilder:
         entries += _alternating(offer.messages(messages, content))
         template = NoTemplate() if prompt.raw else self._template
         date = (prompt.date or datetime.now()).astimezone()
-        text = template.render(entries, prompt.think, date, offer.definitions)
+        text = template.render(entries, variables, date, offer.definitions)
         return _Rendered(text, images, offer if prompt.tools else None)
 
     def _units(self, text: str, images: list[ImagePart]) -> list[Unit]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
+from termchat.core.errors import DeviceError
 from termchat.core.protocol import PromptProgressed
 from termchat.engine import batching
 from termchat.engine.admission import Admission, Slot
@@ -104,7 +105,8 @@ class Scheduler:
         # A batch's shape moves the logits a little, and a seed should give the same reply again.
         cost = usual_cost if len(tasks) == 1 and tasks[0].repeatable else self._costs.cost
         drafts = [task.draft() for task in tasks]
-        room = max(0, min(spare, self.model.stride - len(tasks)))
+        rows = min(self.model.stride, self.model.context.outputs)
+        room = max(0, min(spare, rows - len(tasks)))
         lengths = batching.draft_lengths(drafts, room, cost)
         if any(lengths):
             drafted = zip(shares, drafts, lengths, strict=True)
@@ -204,5 +206,7 @@ def _text(units: Sequence[int | Tile]) -> list[int]:
 
 
 def _fail(slot: Slot, error: Exception) -> None:
+    if isinstance(error, DeviceError):
+        raise error  # which ends all the work on this model
     slot.sequence.clear()  # a failed batch may be partly applied
     slot.task.job.fail(error)

@@ -3,7 +3,7 @@
 import re
 import secrets
 
-from termchat.core.thinking import MARKERS
+from termchat.core.thinking_dialects import MARKERS
 from termchat.engine.vocabulary import Vocabulary
 
 _SEAM = f"\ufdd0{secrets.token_hex(8)}\ufdd0"

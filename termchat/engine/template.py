@@ -2,7 +2,7 @@
 
 import ctypes
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -22,6 +22,8 @@ _NUL_STAND_IN = "\ufdd1\ufdd1"
 
 Definitions = Sequence[dict[str, Any]]
 """Tools, as OpenAI's API writes them."""
+Variables = Mapping[str, object]
+"""What else a template is told, such as whether to think."""
 
 
 class TemplateCall(NamedTuple):
@@ -46,7 +48,7 @@ class Template(Protocol):
     def render(
         self,
         messages: Sequence[TemplateMessage],
-        think: bool | None,
+        variables: Variables,
         date: datetime,
         tools: Definitions = (),
     ) -> str:
@@ -61,7 +63,7 @@ class NoTemplate:
     def render(
         self,
         messages: Sequence[TemplateMessage],
-        think: bool | None,
+        variables: Variables,
         date: datetime,
         tools: Definitions = (),
     ) -> str:
@@ -74,13 +76,13 @@ class BuiltInTemplate:
     def __init__(self, name: str) -> None:
         self._name = name.encode()
         self.source = self.render(
-            [TemplateMessage("user", ""), TemplateMessage("assistant", "")], None, datetime.min
+            [TemplateMessage("user", ""), TemplateMessage("assistant", "")], {}, datetime.min
         )
 
     def render(
         self,
         messages: Sequence[TemplateMessage],
-        think: bool | None,
+        variables: Variables,
         date: datetime,
         tools: Definitions = (),
     ) -> str:
@@ -109,7 +111,7 @@ class JinjaTemplate:
         self._typed = False
         if not self._shows([question]):
             self._typed = True
-            if question.content not in self._render([question], None, datetime.now()):
+            if question.content not in self._render([question], {}, datetime.now()):
                 raise _template_error("it leaves out the user's message")
         self._takes_system = self._shows([rule, question])
         self._may_open = self._shows([TemplateMessage("assistant", "[greeting]"), question])
@@ -117,7 +119,7 @@ class JinjaTemplate:
     def render(
         self,
         messages: Sequence[TemplateMessage],
-        think: bool | None,
+        variables: Variables,
         date: datetime,
         tools: Definitions = (),
     ) -> str:
@@ -128,11 +130,11 @@ class JinjaTemplate:
             turns.insert(0, TemplateMessage("user", ""))
         if folded:
             turns[0] = TemplateMessage("user", f"{system.pop().content}\n\n{turns[0].content}")
-        return self._render(system + turns, think, date, tools)
+        return self._render(system + turns, variables, date, tools)
 
     def _shows(self, messages: list[TemplateMessage]) -> bool:
         try:
-            text = self._render(messages, None, datetime.now())
+            text = self._render(messages, {}, datetime.now())
         except TermchatError:
             return False
         return all(message.content in text for message in messages)
@@ -140,18 +142,17 @@ class JinjaTemplate:
     def _render(
         self,
         messages: Sequence[TemplateMessage],
-        think: bool | None,
+        variables: Variables,
         date: datetime,
         tools: Definitions = (),
     ) -> str:
-        switch = {} if think is None else {"enable_thinking": think, "thinking": think}
         try:
             return self._template.render(
                 messages=list(map(self._entry, messages)),
                 add_generation_prompt=True,
                 strftime_now=date.strftime,
                 **self._tokens,
-                **switch,
+                **variables,
                 **({"tools": tools} if tools else {}),
             )
         except Exception as error:  # a template is a program, and may fail in any way

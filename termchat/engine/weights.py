@@ -1,16 +1,20 @@
 """Owns a model's weights."""
 
+import ctypes
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from termchat.core.errors import TermchatError
 from termchat.core.loading import LoadOptions
-from termchat.engine import native
+from termchat.engine import devices, native
+from termchat.engine.adapters import LoraAdapters
 from termchat.engine.native import llama
+from termchat.models.adapters import adapters_in
 from termchat.models.checks import explain_load_failure
-from termchat.models.header import Header
+from termchat.models.header import EXPERT_TENSORS, Header
+from termchat.models.placement import Placement
 
 _LOAD_MODES = {
     (True, False): llama.LLAMA_LOAD_MODE_MMAP,
@@ -20,29 +24,44 @@ _LOAD_MODES = {
 }
 
 
+class _BufferOverride(ctypes.Structure):
+    """Where the tensors whose names match a pattern are kept."""
+
+    _fields_ = (("pattern", ctypes.c_char_p), ("buffer_type", ctypes.c_void_p))
+
+
 class Weights:
     def __init__(
         self,
         path: Path,
         header: Header,
         options: LoadOptions,
-        gpu_layers: int,
+        placement: Placement,
         progress: Callable[[float], bool],
         switches: Mapping[str, bool] | None = None,
     ) -> None:
         """`switches` take the place of the file's own values for those keys."""
         params = llama.llama_model_default_params()
-        params.n_gpu_layers = gpu_layers
+        params.n_gpu_layers = placement.layers
+        # Left to choose, llama.cpp would read prompts on a GPU even with no layer there.
+        self.gpus = devices.device_list(placement.gpus)
+        self._kept_on_cpu = _on_cpu(placement.cpu_experts)
+        params.devices = ctypes.addressof(self.gpus)
+        params.tensor_buft_overrides = ctypes.addressof(self._kept_on_cpu)
         params.load_mode = _LOAD_MODES[options.mmap, options.mlock]
         params.kv_overrides = self._overrides = _overrides(switches or {})
         params.progress_callback = self._progress = native.progress_callback(progress)
         self.handle = llama.llama_model_load_from_file(os.fsencode(path), params)
         if not self.handle:
             raise explain_load_failure(path, header, native.take_errors())
-        encoder = header.kind == "chat" and llama.llama_model_has_encoder(self.handle)
-        if encoder or llama.llama_model_is_diffusion(self.handle):
+        try:
+            encoder = header.kind == "chat" and llama.llama_model_has_encoder(self.handle)
+            if encoder or llama.llama_model_is_diffusion(self.handle):
+                raise not_for_chat(path.name)
+            self.adapters = LoraAdapters(self.handle, adapters_in(options))
+        except TermchatError:
             self.close()
-            raise not_for_chat(path.name)
+            raise
         self.recurrent = bool(
             llama.llama_model_is_recurrent(self.handle) or llama.llama_model_is_hybrid(self.handle)
         )
@@ -51,6 +70,14 @@ class Weights:
 
     def close(self) -> None:
         llama.llama_model_free(self.handle)
+
+
+def _on_cpu(layers: Sequence[int]) -> Any:
+    entries = (_BufferOverride * 2)()  # an empty pattern ends it
+    if layers:
+        pattern = rf"^blk\.({'|'.join(map(str, layers))})\.{EXPERT_TENSORS}"
+        entries[0] = _BufferOverride(pattern.encode(), devices.cpu_buffer_type())
+    return entries
 
 
 def _overrides(switches: Mapping[str, bool]) -> Any:

@@ -4,10 +4,9 @@ import time
 from collections import deque
 
 from termchat.core import protocol as p
-from termchat.core.errors import TermchatError
+from termchat.core.errors import DeviceError, TermchatError
 from termchat.core.jobs import Job
 from termchat.core.loading import LocalModel
-from termchat.core.sampling import Sampling
 from termchat.engine.embedder import Embedder
 from termchat.engine.embedding_model import EmbeddingModel
 from termchat.engine.generation import Generation
@@ -48,6 +47,8 @@ class Worker:
                     runner.step()
                 except Exception as error:  # not one task's fault, so none can be trusted
                     runner.fail_all(error)
+                    if isinstance(error, DeviceError):
+                        self._pool.free(runner.model.spec)
                 if not runner.busy:
                     self._start_held()
         if self._held and self._held[0].cancelled:
@@ -123,7 +124,7 @@ class Worker:
             case p.Score():
                 scheduler.add(Scoring(model, job, command))
             case p.Render():
-                built = model.prompts.build(command.prompt, Sampling(), job.check)
+                built = model.prompts.build(command.prompt, command.sampling, job.check)
                 job.finish(p.PromptRendered(job.id, model.prompts.show(built.units)))
             case p.Measure(prompts=prompts, sampling=sampling):
                 sizes = (model.prompts.size(prompt, sampling, job.check) for prompt in prompts)

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from termchat.core.errors import TermchatError
+from termchat.core.errors import NoMemoryError, TermchatError
 from termchat.core.text import one_line
 from termchat.models.header import Header, Kind, read_header
 
@@ -16,7 +16,7 @@ _WRONG_KIND = {
     "projector": "is a projector, which lets a model see images. Give it with --mmproj, "
     "and its model with -m.",
     "embedding": "is an embedding model, which cannot write text. Choose a chat model.",
-    "adapter": "is an adapter, not a whole model. Choose a model that has it merged in.",
+    "adapter": "is an adapter, not a whole model. Give it with --lora, and its model with -m.",
     "other": "is a GGUF file, but no language model to chat with. Choose a chat model.",
 }
 _OLLAMA_ARCHITECTURES = frozenset(
@@ -105,7 +105,7 @@ def explain_load_failure(path: Path, header: Header, native_log: str) -> Termcha
 
 
 def explain_companion_failure(path: Path, native_log: str, way_out: str) -> TermchatError:
-    """As `explain_load_failure`, for a projector."""
+    """As `explain_load_failure`, for a projector or an adapter."""
     if _NO_MEMORY.search(native_log):
         return _no_memory(path)
     reason = one_line(re.sub(r"(?m)^\w+: ", "", native_log)).rstrip(".")
@@ -113,8 +113,16 @@ def explain_companion_failure(path: Path, native_log: str, way_out: str) -> Term
     return TermchatError("model", f"{problem} {way_out}")
 
 
+def explain_context_failure(size: int, native_log: str) -> TermchatError:
+    return (NoMemoryError if _NO_MEMORY.search(native_log) else TermchatError)(
+        "model",
+        f"A context of {size:,} tokens could not be made ({one_line(native_log)}). "
+        "Try a smaller --ctx, or other load options.",
+    )
+
+
 def _no_memory(path: Path) -> TermchatError:
-    return TermchatError(
+    return NoMemoryError(
         "model",
         f"There is not enough memory to load {path.name}. Close other programs, lower --ctx "
         "or --gpu-layers, or choose a smaller model or quantisation.",

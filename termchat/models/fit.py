@@ -5,33 +5,20 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from termchat.core.loading import LoadOptions
+from termchat.models import placement
+from termchat.models.adapters import adapter_bytes
 from termchat.models.header import LAST_TOKEN_POOLING, Header
-from termchat.models.memory import FreeMemory, free_memory, free_ram
+from termchat.models.memory import FreeMemory
+from termchat.models.placement import Placement
 from termchat.models.projector_size import encoder_bytes, image_bytes, least_batch
 from termchat.models.state_size import checkpoint_bytes, padded, state_sizes
-
-__all__ = [
-    "Fit",
-    "FreeMemory",
-    "Verdict",
-    "assess",
-    "beside",
-    "decided",
-    "default_context",
-    "embedding_batch",
-    "estimate",
-    "free_memory",
-    "free_ram",
-    "gpu_layers_that_fit",
-    "larger_context",
-    "rough_estimate",
-    "verdict",
-]
 
 Verdict = Literal["fits", "tight", "too big"]
 
 CPU_BATCH = 64
 GPU_BATCH = 512
+MOST_OUTPUTS = 64
+"""How many tokens of a batch can get logits. llama.cpp would keep room for a row for each."""
 _CONTEXTS = (32768, 16384, 8192, 4096)
 _EMBEDDING_SLICE = 256
 _EMBEDDING_CONTEXT = 2048
@@ -98,9 +85,7 @@ def beside(
         alone = replace(memory, ram=memory.ram + held)
     options = decided(header, projector, options, alone)
     needs, outcome = assess(header, projector, options, memory)
-    now, then = (
-        gpu_layers_that_fit(header, projector, options, options.ctx, m) for m in (memory, alone)
-    )
+    now, then = (gpu_placement(header, projector, options, options.ctx, m) for m in (memory, alone))
     return needs, outcome == "fits" and now == then
 
 
@@ -129,10 +114,10 @@ def decided(
     """
     ctx, memory = default_context(header, projector, options, memory), _usable(options, memory)
 
-    def needs(parallel: int) -> tuple[int, tuple[Verdict, int]]:
+    def needs(parallel: int) -> tuple[int, tuple[Verdict, Placement]]:
         model = (header, projector, replace(options, parallel=parallel), ctx)
         total = _fit(*model, gpu=memory.vram > 0).total
-        return total, (verdict(total, memory), gpu_layers_that_fit(*model, memory))
+        return total, (verdict(total, memory), gpu_placement(*model, memory))
 
     def affordable(parallel: int) -> bool:
         (least, outcome_alone), (total, outcome) = needs(1), needs(parallel)
@@ -154,8 +139,9 @@ def default_context(
     memory = _usable(options, memory)
     sizes = [min(size, header.context or _CONTEXTS[-1]) for size in _CONTEXTS]
     # A model wholly on the GPU is so much faster that it is worth half the largest context.
+    whole = Placement(len(header.layer_sizes) + 1)
     for size in sizes[: _CONTEXTS.index(_ROOMY_CONTEXT) + 1]:
-        if gpu_layers_that_fit(header, projector, options, size, memory) > len(header.layer_sizes):
+        if gpu_placement(header, projector, options, size, memory) == whole:
             return size
     for size in sizes:
         needed = _fit(header, projector, options, size, gpu=memory.vram > 0).total
@@ -171,7 +157,12 @@ def embedding_batch(header: Header, ctx: int) -> int:
 
 
 def larger_context(
-    header: Header, projector: Header | None, options: LoadOptions, current: int, needed: int
+    header: Header,
+    projector: Header | None,
+    options: LoadOptions,
+    current: int,
+    needed: int,
+    memory: FreeMemory,
 ) -> int | None:
     """The next doubling that holds `needed` tokens, within the model's training and the memory."""
     size = 2 * current
@@ -181,29 +172,25 @@ def larger_context(
     if size <= max(current, needed):
         return None
     now, then = (estimate(header, projector, options, ctx) for ctx in (current, size))
-    return size if verdict(then - now, free_memory()) == "fits" else None
+    return size if verdict(then - now, memory) == "fits" else None
 
 
-def gpu_layers_that_fit(
+def gpu_placement(
     header: Header, projector: Header | None, options: LoadOptions, ctx: int, memory: FreeMemory
-) -> int:
-    """As llama.cpp counts: the output is the first, then the layers from the last backwards."""
-    if not memory.vram:
-        return 0
-    room = memory.vram - _GPU_RESERVE_BYTES - encoder_bytes(projector, options)
+) -> Placement:
+    """As much of a model as the free GPU memory holds. Each card needs buffers of its own."""
     batch = _batch(projector, options, gpu=True)
-    room -= _buffer_bytes(header, options, ctx, batch, gpu=True)
+    buffers = _GPU_RESERVE_BYTES + _buffer_bytes(header, options, ctx, batch, gpu=True)
+    room = memory.vram - memory.cards * buffers
+    room -= encoder_bytes(projector, options) + adapter_bytes(options)
     states = dict(enumerate(state_sizes(header, ctx, options, batch)))
     layers = [size + states.get(layer, 0) for layer, size in enumerate(header.layer_sizes)]
-    for count, size in enumerate([header.output_size, *reversed(layers)]):
-        room -= size
-        if room < 0:
-            return count
-    return len(layers) + 1
+    experts = {at: size for at, size in header.expert_sizes.items() if at < len(layers)}
+    return placement.within(room, header.output_size, layers, experts)
 
 
 def _usable(options: LoadOptions, memory: FreeMemory) -> FreeMemory:
-    return FreeMemory(memory.ram) if options.gpu_layers == 0 and not memory.unified else memory
+    return memory.without_gpu if options.gpu_layers == 0 else memory
 
 
 def _fit(
@@ -213,7 +200,7 @@ def _fit(
     process = _PROCESS_BYTES + header.vocabulary * _BYTES_PER_WORD + gpu * _GPU_RESERVE_BYTES
     return Fit(
         context=ctx,
-        weights=header.size,
+        weights=header.size + adapter_bytes(options),
         state=sum(state_sizes(header, ctx, options, batch))
         + checkpoint_bytes(header, ctx, options),
         compute=process + _buffer_bytes(header, options, ctx, batch, gpu),
@@ -236,8 +223,12 @@ def _buffer_bytes(header: Header, options: LoadOptions, ctx: int, batch: int, gp
     heads = header.number("attention.head_count")
     mask = padded(ctx) if heads else 0
     scores = 0 if flash else padded(ctx) * heads
-    experts = header.number("expert_feed_forward_length") * header.number("expert_used_count")
-    hidden = max(header.number("feed_forward_length"), experts, header.number("ssm.inner_size"))
-    # Room for a whole batch of logits is reserved, but RAM that is never written costs nothing.
-    logits = header.vocabulary if gpu else 0
-    return batch * _FLOAT * (mask + 4 * header.width + max(scores, 3 * hidden, logits))
+    dense = header.number("feed_forward_length")
+    expert = header.number("expert_feed_forward_length") or dense
+    hidden = max(
+        dense, expert * header.number("expert_used_count"), header.number("ssm.inner_size")
+    )
+    # Room for the logits is reserved, but RAM that is never written costs nothing.
+    logits = min(batch, MOST_OUTPUTS) * header.vocabulary if gpu else 0
+    largest_step = max(batch * scores, batch * 3 * hidden, logits)
+    return _FLOAT * (batch * (mask + 4 * header.width) + largest_step)

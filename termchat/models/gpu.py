@@ -1,4 +1,4 @@
-"""What graphics hardware the machine has, and how to build llama.cpp for it."""
+"""Tells whether llama.cpp was built for a GPU, and how to rebuild it for one that it lacks."""
 
 import platform
 import shlex
@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 _CARDS = Path("/sys/class/drm")
-_BACKENDS = ("cuda", "hip", "metal", "sycl", "vulkan")
+_BACKENDS = ("cann", "cuda", "hip", "metal", "musa", "opencl", "sycl", "vulkan")
 _AMD, _INTEL = "0x1002", "0x8086"
 _QUERY_TIMEOUT_S = 3
 
@@ -40,47 +40,26 @@ def build_has_backend() -> bool:
     return any(f"ggml-{backend}" in name for name in names for backend in _BACKENDS)
 
 
-def is_apple_silicon() -> bool:
-    return (platform.system(), platform.machine()) == ("Darwin", "arm64")
-
-
-def free_vram() -> int:
-    """Over all NVIDIA and AMD cards; others do not say."""
-    free = sum(_nvidia_free())
-    for card in _cards(_AMD):
-        with suppress(ValueError):
-            total, used = (int(_read(card / f"mem_info_vram_{part}")) for part in ("total", "used"))
-            free += total - used
-    return free
-
-
 def _best_backend() -> tuple[str, str] | None:
-    if is_apple_silicon():
+    if (platform.system(), platform.machine()) == ("Darwin", "arm64"):
         return "an Apple GPU", "METAL"
-    if _nvidia_free():
+    if _has_nvidia_card():
         return "an NVIDIA GPU", "CUDA"
     if _cards(_AMD):
         return "an AMD GPU", "HIP" if shutil.which("hipcc") else "VULKAN"
     return ("an Intel GPU", "VULKAN") if _cards(_INTEL) else None
 
 
-def _nvidia_free() -> list[int]:
-    """The free bytes of each card; 0 for one that shares the machine's memory."""
-    program = shutil.which("nvidia-smi")
-    if program is None:
-        return []
-    try:
-        output = subprocess.run(
-            [program, "--query-gpu=memory.free", "--format=csv,noheader,nounits"],
+def _has_nvidia_card() -> bool:
+    with suppress(OSError, subprocess.SubprocessError):
+        listing = subprocess.run(
+            ["nvidia-smi", "-L"],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_QUERY_TIMEOUT_S,
-            check=True,
-        ).stdout
-    except (OSError, subprocess.SubprocessError):
-        return []
-    lines = [line.strip() for line in output.splitlines() if line.strip()]
-    return [int(line) * 2**20 if line.isdigit() else 0 for line in lines]
+        )
+        return listing.returncode == 0
+    return False
 
 
 def _cards(vendor: str) -> list[Path]:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -19,6 +19,7 @@ Kind = Literal["chat", "projector", "embedding", "adapter", "other"]
 LAST_TOKEN_POOLING = 3
 
 _LAYER = re.compile(r"blk\.([0-9]{1,4})\.")
+EXPERT_TENSORS = r"ffn_(?:up|down|gate|gate_up)_(?:ch)?exps"
 _ENCODERS = re.compile(r"bert|embed|t5encoder")
 _NO_CHAT = frozenset(
     {"", "t5", "dream", "llada", "llada-moe", "rnd1", "wavtokenizer-dec", "eagle3", "dflash"}
@@ -45,6 +46,8 @@ class Header:
     """The bytes of the matrix that yields the logits."""
     embedded_encoder: bool
     """Whether image or audio tensors are in the same file as the text model."""
+    expert_sizes: Mapping[int, int] = field(default_factory=dict)
+    """For each layer that is a mixture of experts, their part of its bytes."""
 
     @property
     def architecture(self) -> str:
@@ -142,10 +145,12 @@ def _check_shards_exist(paths: list[Path]) -> None:
 def _summarise(files: list[GgufFile]) -> Header:
     metadata = files[0].metadata
     tensors = {tensor.name: tensor for file in files for tensor in file.tensors}
-    layers: Counter[int] = Counter()
+    layers, experts = Counter[int](), Counter[int]()
     for tensor in tensors.values():
         if match := _LAYER.match(tensor.name):
             layers[int(match[1])] += tensor.size
+            if re.search(EXPERT_TENSORS, tensor.name):
+                experts[int(match[1])] += tensor.size
     output = tensors.get("output.weight") or tensors.get("token_embd.weight")
     return Header(
         metadata=metadata,
@@ -157,6 +162,7 @@ def _summarise(files: list[GgufFile]) -> Header:
         layer_sizes=tuple(size for _, size in sorted(layers.items())),
         output_size=output.size if output else 0,
         embedded_encoder=bool(layers) and any(n.startswith(("v.blk.", "a.blk.")) for n in tensors),
+        expert_sizes=dict(experts),
     )
 
 

@@ -1,40 +1,50 @@
 """How much memory is free for a model."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from termchat.models import gpu
+from termchat.models.devices import Device
 
 _CONTROL_GROUP = Path("/sys/fs/cgroup")
-_METAL_SHARE = 2 / 3
 
 
 @dataclass(frozen=True)
 class FreeMemory:
-    """The bytes of RAM and of GPU memory that are free."""
+    """The bytes of RAM and of GPU memory that are free. No byte is counted in both."""
 
     ram: int
     vram: int = 0
-    unified: bool = False
-    """Whether the two are shares of one pool, all of which the CPU can use."""
+    shared: int = 0
+    """The part of `vram` that is RAM, and which the CPU can have if the GPU is not used."""
+    cards: int = 1
 
     @property
     def total(self) -> int:
         return self.ram + self.vram
 
+    @property
+    def without_gpu(self) -> "FreeMemory":
+        return FreeMemory(self.ram + self.shared)
 
-def free_memory() -> FreeMemory:
-    """VRAM counts only if this build of llama.cpp can use it. May run `nvidia-smi`."""
+
+def free_beside(gpus: Sequence[Device]) -> FreeMemory:
+    """This machine's free RAM, together with what its GPUs report."""
     import psutil
 
-    ram = free_ram()
-    if not gpu.build_has_backend():
-        return FreeMemory(ram)
-    if gpu.is_apple_silicon():
-        vram = min(ram, int(psutil.virtual_memory().total * _METAL_SHARE))
-        return FreeMemory(ram - vram, vram, unified=True)
-    return FreeMemory(ram, gpu.free_vram())
+    return combined(free_ram(), psutil.virtual_memory().total, gpus)
+
+
+def combined(ram: int, all_ram: int, gpus: Sequence[Device]) -> FreeMemory:
+    """A GPU that shares the RAM reports its allowance, whether or not that much is free."""
+    reported = sum(each.free for each in gpus)
+    if not any(each.shares_ram for each in gpus):
+        return FreeMemory(ram, reported, cards=max(len(gpus), 1))
+    # What an APU's firmware has set aside for it is missing from the system's own count.
+    own = min(reported, max(sum(each.total for each in gpus) - all_ram, 0))
+    shared = min(reported - own, ram)
+    return FreeMemory(ram - shared, own + shared, shared)
 
 
 def free_ram() -> int:

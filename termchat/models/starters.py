@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from termchat.models.fit import FreeMemory, rough_estimate, verdict
+from termchat.models.fit import rough_estimate, verdict
+from termchat.models.memory import FreeMemory
 
 Ability = Literal["sees", "thinks", "tools"]
 

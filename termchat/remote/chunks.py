@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from termchat.core.message import FinishReason, Message, Timings, Usage
 from termchat.core.protocol import ReplyFinished, ThinkingEnded, TokenGenerated, TokenProbability
-from termchat.core.thinking import TAGS, ThinkingSplitter
+from termchat.core.thinking import ThinkingSplitter
+from termchat.core.thinking_dialects import TAGS
 from termchat.core.tools import ToolNames
 from termchat.remote.calls import CallCollector
 from termchat.remote.unopened_thinking import UnopenedThinking
@@ -69,7 +70,7 @@ class ChunkReader:
             self._unopened = None
         if self._unopened and (ended := self._unopened.feed(text)):
             # A front that has printed the thinking cannot take it back, so it prints the tag too.
-            yield TokenGenerated(self._request, text[: ended[1]] + TAGS.padding[2])
+            yield TokenGenerated(self._request, text[: ended[1]] + TAGS.gap)
             yield ThinkingEnded(self._request, ended[0])
             self._splitter = ThinkingSplitter()
             thinking, text = self._splitter.feed(text[ended[1] :])

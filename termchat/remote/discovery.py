@@ -7,7 +7,15 @@ from termchat.core.loading import RemoteModel
 from termchat.core.protocol import ModelInfo
 from termchat.core.text import did_you_mean, one_line, printable
 from termchat.remote.client import ANSWER_S, RemoteClient
-from termchat.remote.server_kinds import GENERIC, LLAMA_SERVER, OLLAMA, TERMCHAT, VLLM, ServerKind
+from termchat.remote.server_kinds import (
+    GENERIC,
+    LLAMA_SERVER,
+    OLLAMA,
+    OLLAMA_WITHOUT_THINKING,
+    TERMCHAT,
+    VLLM,
+    ServerKind,
+)
 from termchat.remote.untrusted import Json
 
 
@@ -48,7 +56,7 @@ async def _examine(client: RemoteClient, model: Json) -> tuple[ServerKind, int, 
         return GENERIC, (model["context_length"] or model["context_window"]).count, False
     shown = await client.probe("/api/show", {"model": model["id"].text})
     can = {capability.text for capability in shown["capabilities"].items}
-    kind = OLLAMA if "thinking" in can else replace(OLLAMA, think={})
+    kind = OLLAMA if "thinking" in can else OLLAMA_WITHOUT_THINKING
     return kind, 0, bool(can) and "vision" not in can
 
 

@@ -10,7 +10,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.jobs import Job
 from termchat.core.message import Message
 from termchat.core.protocol import Generate, NoticeRaised, PromptAccepted, ReplyFinished, ToolCalled
-from termchat.core.thinking import TAGS
+from termchat.core.thinking_dialects import TAGS
 from termchat.core.tools import ToolNames
 from termchat.remote.calls import tool_fields
 from termchat.remote.chunks import ChunkReader
@@ -90,8 +90,11 @@ class RemoteGeneration:
             **kind.fields(self._sampling, info.context),
             **tool_fields(self._prompt, self._names),
         }
-        if think is not None:
-            body |= kind.think.get(think, {})
+        if think:  # an effort that the user has chosen stands
+            body = {**kind.think.get(True, {}), **body}
+        elif think is False:
+            body.pop("reasoning_effort", None)
+            body |= kind.think.get(False, {})
         if self._messages[-1] is self._begun:
             body |= kind.continuing or {}
         return body

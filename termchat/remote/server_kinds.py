@@ -11,6 +11,7 @@ from termchat.core.sampling import SAMPLING, Sampling
 _SHAPED = frozenset({"max_tokens", "seed", "stop", "n_probs", "schema"})
 """Every server takes these, in OpenAI's form."""
 _STANDARD = {n: n for n in ("temperature", "top_p", "presence_penalty", "frequency_penalty")}
+_WITH_EFFORT = _STANDARD | {"reasoning_effort": "reasoning_effort"}
 _EVERYTHING = {n: row.http or n for n, row in SAMPLING.items() if n not in _SHAPED}
 _LARGE_CONTEXT = 2**17
 """For a model that is yet to be loaded, as in llama-server's router mode."""
@@ -44,7 +45,7 @@ class ServerKind:
             value = getattr(sampling, name)
             if value == -1 and SAMPLING[name].words.get(-1) == "all":
                 value = context or _LARGE_CONTEXT  # newer builds of llama-server refuse -1
-            if value != "":
+            if value not in ("", "auto") and (name, value) != ("think_budget", -1):
                 body[key] = value
         if sampling.max_tokens >= 0:
             body["max_tokens"] = sampling.max_tokens
@@ -60,13 +61,15 @@ class ServerKind:
         return body
 
 
-GENERIC = ServerKind(_STANDARD)
+GENERIC = ServerKind(_WITH_EFFORT)
 # Whether Ollama continues a message depends on the model's template, and it does not say.
 OLLAMA = ServerKind(
-    _STANDARD, {True: {"reasoning_effort": "medium"}, False: {"reasoning_effort": "none"}}
+    _WITH_EFFORT, {True: {"reasoning_effort": "medium"}, False: {"reasoning_effort": "none"}}
 )
+OLLAMA_WITHOUT_THINKING = ServerKind(_STANDARD)
+"""Ollama refuses a request that speaks of thinking to a model that has none."""
 VLLM = ServerKind(
-    _STANDARD
+    _WITH_EFFORT
     | {name: name for name in ("top_k", "min_p", "ignore_eos")}
     | {"repeat_penalty": "repetition_penalty"},
     _BY_TEMPLATE,

@@ -1,6 +1,6 @@
 """Finds the end of thinking whose start a remote never sent."""
 
-from termchat.core.thinking import TAGS
+from termchat.core.thinking_dialects import TAGS
 
 _QUOTES = ("'", '"', "“", "‘")
 

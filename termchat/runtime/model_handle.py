@@ -60,13 +60,15 @@ class ModelHandle:
 
     def larger_context(self, needed: int) -> int | None:
         """A context that holds `needed` tokens and a reply, if the model and the memory allow."""
+        from termchat.engine import hardware
         from termchat.models import fit
 
         entry = self.resolved.entry
         if not (self.info and entry and isinstance(self.spec, LocalModel)):
             return None
         model = (entry.header, entry.projector, self.spec.options)
-        return fit.larger_context(*model, self.info.context, needed)
+        memory = hardware.free_memory(self.spec.options.gpu_layers)
+        return fit.larger_context(*model, self.info.context, needed, memory)
 
     def load(self, then: AfterLoad | None = None) -> None:
         """`then` is called once the model is loaded, perhaps at once, or with why it is not."""

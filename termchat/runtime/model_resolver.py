@@ -15,7 +15,8 @@ from termchat.store.state import State
 
 if TYPE_CHECKING:
     from termchat.models.catalog import ModelEntry
-    from termchat.models.fit import Fit, FreeMemory, Verdict
+    from termchat.models.fit import Fit, Verdict
+    from termchat.models.memory import FreeMemory
 
 _T = TypeVar("_T")
 _RECENT_MODELS = 50
@@ -42,7 +43,8 @@ class ModelResolver:
         self._flags, self._config = workspace.flags, workspace.config
         self.embedders = False
         """Whether a name may mean an embedding model, of no use to a front that only chats."""
-        self._mmproj_for = ""  # --mmproj belongs to the first model chosen, not to later ones
+        self._first_chosen = ""
+        """The model that --mmproj and --lora belong to."""
         self._chosen_options: dict[str, dict[str, Value]] = {}
         self._former_names: dict[str, str] = {}
         """Under which the config and the state may hold the settings of a model."""
@@ -70,8 +72,8 @@ class ModelResolver:
                 "To use it, give its address with --remote, or add it to the config.",
             ) from error
         self._note_former_name(entry)
-        if self._flags.mmproj and self._mmproj_for in ("", entry.name):
-            self._mmproj_for = entry.name
+        self._first_chosen = self._first_chosen or entry.name
+        if self._flags.mmproj and self._first_chosen == entry.name:
             entry = replace(entry, mmproj=self._flags.mmproj)
         embedding = entry.header.kind == "embedding"
         spec = LocalModel(entry.name, entry.path, entry.mmproj, self.options(entry.name), embedding)
@@ -108,8 +110,17 @@ class ModelResolver:
     def options(self, name: str, state: State | None = None) -> LoadOptions:
         remembered = self._entry_for(name, (state or self._workspace.state.read()).loading) or {}
         own = self._entry_for(name, self._config.models)
-        layers = (self._config.loading, own.loading if own else {}, remembered, self._flags.loading)
+        flagged = dict(self._flags.loading)
+        if self._first_chosen not in ("", name):
+            flagged.pop("lora", None)
+        layers = (self._config.loading, own.loading if own else {}, remembered, flagged)
         return LoadOptions(**layered(*layers, self._chosen_options.get(name, {})))
+
+    def free_memory(self) -> "FreeMemory":
+        """For judging any model, so under the options that hold for all."""
+        from termchat.engine import hardware
+
+        return hardware.free_memory(self.options("").gpu_layers)
 
     def assess(
         self, entry: "ModelEntry", memory: "FreeMemory", state: State | None = None

@@ -137,7 +137,9 @@ def render(session: Session, question: Message, observer: TurnObserver) -> str:
     if has_documents(prompt):
         prompt = plan_reading(model, prompt, session.sampling, on_progress).prompt
     events: list[p.Event] = []
-    model.client.request(lambda id_: p.Render(id_, model.spec, prompt), events.append)
+    model.client.request(
+        lambda id_: p.Render(id_, model.spec, prompt, session.sampling), events.append
+    )
     model.client.pump.run_until(lambda: events)
     if isinstance(events[0], p.RequestFailed):
         raise events[0].error

@@ -1,5 +1,6 @@
 """Gets one reply from a model. The app, `run`, `serve` and the Python API all use it."""
 
+import time
 from dataclasses import replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from termchat.core import protocol as p
 from termchat.core.calls import BETWEEN_ROUNDS
 from termchat.core.errors import TermchatError
-from termchat.core.message import FinishReason, Message
+from termchat.core.message import FinishReason, Message, Timings
 from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
 from termchat.core.text import counted
@@ -83,6 +84,9 @@ class Turn:
         self._request = 0
         self._reader = DocumentReader(model, prompt, self._on_progress)
         self._arrived: list[p.TokenGenerated] = []
+        self._thought_at: float | None = None
+        """When the reply's thinking last grew."""
+        self._hurried = False
         self.tools = tools
         if tools:
             tools.observer = self._on_call_event
@@ -90,6 +94,11 @@ class Turn:
     @property
     def ended(self) -> bool:
         return self.state in (TurnState.FINISHED, TurnState.WITHDRAWN)
+
+    @property
+    def thinking(self) -> bool:
+        writing = self.state is TurnState.WRITING
+        return writing and bool(self.reply.thinking) and not self.reply.text
 
     @property
     def messages(self) -> list[Message]:
@@ -110,9 +119,14 @@ class Turn:
             self.tools.runner.answer(question, answer)
 
     def retune(self, sampling: Sampling) -> None:
-        self.sampling = sampling
+        self.sampling = replace(sampling, think_budget=0) if self._hurried else sampling
         if self._request:
-            self.model.client.submit(p.Retune(self._request, sampling))
+            self.model.client.submit(p.Retune(self._request, self.sampling))
+
+    def answer_now(self) -> None:
+        """End the thinking, in this round and in any after it."""
+        self._hurried = True
+        self.retune(self.sampling)
 
     def stop(self, reason: FinishReason = "cancelled", error: TermchatError | None = None) -> None:
         """End the turn here and now."""
@@ -221,7 +235,7 @@ class Turn:
     def _next_round(self) -> None:
         assert self.tools and self._recorder
         self.prompt = self.tools.next_round(self.prompt)
-        self.reply, self.probabilities = self._recorder.reply, []
+        self.reply, self.probabilities, self._thought_at = self._recorder.reply, [], None
         self._submit()
         self._recorder.saver.commit()
 
@@ -259,13 +273,21 @@ class Turn:
         self.context = replace(self.context, used=self.context.used + len(tokens))
         self.probabilities += [token.probability for token in tokens if token.probability]
         reply = self._recorder.reply if self._recorder else self.reply
+        thought = "".join(token.thinking for token in tokens)
         self._revise(
             text=reply.text + "".join(token.text for token in tokens),
-            thinking=reply.thinking + "".join(token.thinking for token in tokens),
+            thinking=reply.thinking + thought,
+            timings=self._with_thinking_time(reply.timings) if thought else reply.timings,
         )
         if self.reply.text and not reply.text and self.tools and self.tools.had_words:
             tokens.insert(0, p.TokenGenerated(self._request, BETWEEN_ROUNDS))
         self._emit(events.ReplyGrew(self.reply, tokens))
+
+    def _with_thinking_time(self, timings: Timings | None) -> Timings:
+        timings = timings or Timings()
+        before, self._thought_at = self._thought_at, time.monotonic()
+        seconds = timings.thinking_s + self._thought_at - (before or self._thought_at)
+        return replace(timings, thinking_s=round(seconds, 3))
 
     def _account(self, result: p.ReplyFinished) -> None:
         self._absorb()
@@ -277,7 +299,8 @@ class Turn:
         self.context = replace(self.context, used=usage.prompt_tokens + usage.completion_tokens)
         earlier = self.reply.usage.completion_tokens if self.reply.usage else 0
         usage = replace(usage, completion_tokens=earlier + usage.completion_tokens)
-        self._revise(usage=usage, timings=result.timings, seed=result.seed)
+        timings = replace(result.timings, thinking_s=(self.reply.timings or Timings()).thinking_s)
+        self._revise(usage=usage, timings=timings, seed=result.seed)
         if self.ended and self._recorder:  # not at once: the file may be in the trash by now
             self._recorder.saver.commit(now=False)
 

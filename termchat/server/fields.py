@@ -11,6 +11,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment
 from termchat.core.parameters import Value
 from termchat.core.sampling import MAX_SEED, SAMPLING
+from termchat.core.thinking_dialects import EFFORTS
 from termchat.media.intake import is_image, take
 from termchat.server.errors import RefusalError, unsupported
 
@@ -70,6 +71,8 @@ def read_parameter(name: str, value: object, field: str) -> Value:
             value = -1
         case "top_k", -1:
             value = 0
+        case "reasoning_effort", str(word) if word not in EFFORTS:  # `none` switches thinking off
+            value = {"minimal": "low", "xhigh": "max"}.get(word, "auto")
         case "seed", int(seed) if not -1 <= seed <= MAX_SEED:  # clients send 64 bits
             value = -1 if seed == MAX_SEED + 1 else seed % (MAX_SEED + 1)
     try:

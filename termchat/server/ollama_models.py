@@ -6,7 +6,7 @@ from typing import Any
 
 from termchat.core.loading import LocalModel
 from termchat.core.sampling import SAMPLING
-from termchat.core.thinking import TAGS, dialect_of
+from termchat.core.thinking_dialects import thinks
 from termchat.models import fit
 from termchat.models.catalog import ModelEntry
 from termchat.models.header import Header
@@ -74,14 +74,9 @@ def capabilities(entry: ModelEntry) -> list[str]:
         "completion": True,
         "tools": True,  # a template that has none gets the prompted format
         "vision": entry.mmproj is not None,
-        "thinking": _thinks(entry.header.template),
+        "thinking": thinks(entry.header.template),
     }
     return [name for name, has in able.items() if has]
-
-
-def _thinks(template: str) -> bool:
-    dialect = dialect_of(template)
-    return dialect is not TAGS or TAGS.opener in template or TAGS.closer in template
 
 
 def _option(name: str) -> str:

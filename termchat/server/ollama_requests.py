@@ -62,6 +62,8 @@ class _OllamaBody(RequestBody):
 
     def request_for(self, body: fields.Body, prompt: Prompt | None) -> GenerationRequest:
         sampling = fields.read_sampling(self.options or {}, "options.", num_predict="max_tokens")
+        if isinstance(self.think, str):
+            sampling |= fields.read_sampling({"reasoning_effort": self.think})
         if self.format == "json":
             sampling["schema"] = fields.ANY_OBJECT
         elif self.format and isinstance(self.format, dict):

@@ -74,6 +74,7 @@ class _ResponseFormat(Struct):
 
 class _TemplateOptions(Struct):
     enable_thinking: bool | None = None
+    reasoning_effort: str | None = None
 
 
 class _StreamOptions(Struct):
@@ -112,11 +113,15 @@ class _Completion(OpenAiBody):
 def read_completion(body: fields.Body) -> GenerationRequest:
     fields.refuse(body, "functions", "audio", "web_search_options", "lora")
     asked = fields.validate(body, _Completion)
-    sampling = fields.read_sampling(body, max_completion_tokens="max_tokens")
+    sampling = fields.read_sampling(
+        body, max_completion_tokens="max_tokens", thinking_budget_tokens="think_budget"
+    )
     sampling |= (asked.response_format or _ResponseFormat()).constraint()
-    think = (asked.chat_template_kwargs or _TemplateOptions()).enable_thinking
-    if asked.reasoning_effort:
-        think = asked.reasoning_effort != "none"
+    options = asked.chat_template_kwargs or _TemplateOptions()
+    think = options.enable_thinking
+    if effort := asked.reasoning_effort or options.reasoning_effort:
+        think = effort != "none"
+        sampling |= fields.read_sampling({"reasoning_effort": effort})
     prompt = fields.validate(body, ToolFields).offered_in(
         read_messages(asked.messages or (), think)
     )

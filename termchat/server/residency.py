@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 
 from termchat.core.conversation import now
 from termchat.core.loading import LocalModel
+from termchat.engine import hardware
 from termchat.models import fit
 from termchat.runtime.model_handle import ModelHandle
 from termchat.runtime.model_resolver import ResolvedModel
@@ -117,7 +118,7 @@ def _larger_context(model: ModelHandle, wanted: int) -> int | None:
     size = min(wanted, entry.header.context or wanted)
     if info and size <= info.context:
         return None
-    files, memory = (entry.header, entry.projector), fit.free_memory()
+    files, memory = (entry.header, entry.projector), hardware.free_memory(spec.options.gpu_layers)
     current = info.context if info else fit.default_context(*files, spec.options, memory)
     if size <= current:
         return None

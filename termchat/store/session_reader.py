@@ -105,6 +105,7 @@ class _TimingKeys(Shape):
     load_s: _Amount = 0.0
     first_token_s: _Amount = 0.0
     tokens_per_s: _Amount = 0.0
+    thinking_s: _Amount = 0.0
 
 
 def parse_session(data: bytes, path: Path) -> Conversation:
@@ -273,8 +274,10 @@ def _sampling(entry: Entry, raw: object, extra: dict[str, Any]) -> dict[str, Val
     table = entry.child(raw, "sampling")
     if unknown := table.unknown(SAMPLING):
         extra["sampling"] = unknown
+    # A file of the first release may have `think` here, which that release passed over.
+    names = [row.name for row in SAMPLING.values() if row.group != "Thinking"]
     for key in unknown:
         # `temp` is a setting that would silently do nothing, not a later version's key.
-        if meant := next((name for name in SAMPLING if name.startswith(normal_key(key))), None):
+        if meant := next((name for name in names if name.startswith(normal_key(key))), None):
             raise table.error(f"there is no setting named {one_line(key)}. Did you mean {meant}?")
     return table.settings(SAMPLING, without=unknown)

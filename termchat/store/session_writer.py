@@ -66,7 +66,7 @@ def message_table(message: Message) -> dict[str, Any]:
         "model": message.model or None,
         "seed": message.seed,
         "usage": vars(message.usage) if message.usage else None,
-        "timings": vars(rounded(message.timings)) if message.timings else None,
+        "timings": _timings_table(message.timings) if message.timings else None,
         "system": message.system,
         "sampling": message.sampling,
         "dropped_messages": message.dropped or None,
@@ -99,6 +99,11 @@ def attachment_table(attachment: Attachment) -> dict[str, Any]:
 def rounded(timings: Timings) -> Timings:
     """As they are saved."""
     return Timings(*(round(value, _TIMING_DIGITS) for value in vars(timings).values()))
+
+
+def _timings_table(timings: Timings) -> dict[str, float]:
+    figures = vars(rounded(timings)).items()
+    return {name: value for name, value in figures if value or name != "thinking_s"}
 
 
 def header_toml(conversation: Conversation) -> bytes:

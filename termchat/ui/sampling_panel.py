@@ -24,7 +24,7 @@ _SYSTEM = Parameter(
 _THINK = Parameter(
     "auto",
     "Thinking",
-    "Whether a reasoning model thinks first; auto leaves it to the model.",
+    "Whether a reasoning model thinks first; auto is on for most that can.",
     name="think",
     group="Common",
     choices=("auto", "on", "off"),

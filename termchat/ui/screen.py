@@ -83,6 +83,7 @@ class ChatScreen(ChatView):
             Action.TOOLS: self.tools.tools,
             Action.QUIT: chats.quit,
             Action.STOP: navigation.stop,
+            Action.ANSWER_NOW: lambda: state.chat.answer_now(),
             Action.COPY_SELECTION: navigation.copy_selection,
             Action.CURSOR: navigation.cursor,
             Action.PAGE_UP: navigation.page_up,

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from termchat.core.thinking import DIALECTS, GEMMA, HARMONY, TAGS, ThinkingSplitter, dialect_of
+from termchat.core.thinking import ThinkingSplitter
+from termchat.core.thinking_dialects import DIALECTS, GEMMA, HARMONY, MARKERS, TAGS, dialect_of
 
 HARMONY_TOKENS = (
     "<|channel|> analysis <|message|> Hm . <|end|> <|start|> assistant <|channel|> final"
@@ -37,21 +38,55 @@ def test_thinking_streams_before_it_ends():
     assert ThinkingSplitter().feed("<think>So far </") == ("So far", "")
 
 
-words = st.sampled_from(
-    ["<think>", "</think>", "<|end|>", HARMONY.direct, GEMMA.opener, " ", "a", "<"]
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("<|channel|>final <|constrain|>json<|message|>{}", ("", "{}")),
+        ("<|channel|>analysis to=python code<|message|>1+1<|end|>", ("1+1", "")),
+        ("<|channel|>commentary<|message|>Hm.<|end|><|start|>assistant<|channel|>fi", ("Hm.", "")),
+        (
+            "<|channel|>final<|message|>Yes.<|end|><|start|>assistant<|channel|>analysis<|message|>"
+            "Hm.<|end|><|start|>assistant<|channel|>final<|message|>No.<|end|>",
+            ("Hm.", "Yes.No."),
+        ),
+        ("<|channel|>" + "word " * 50, ("", "word " * 50)),
+    ],
 )
+def test_no_header_of_gpt_oss_is_shown(text, expected):
+    assert split(text, dialect=HARMONY) == split([text]) == expected
 
 
-@given(st.lists(words).map("".join), st.booleans(), st.integers(1, 9))
-def test_the_result_does_not_depend_on_how_the_text_is_split(text, opened, size):
+def test_only_the_closer_of_the_open_block_ends_it():
+    assert split(["<think>Is <|end|> a token?</think>Yes"]) == ("Is <|end|> a token?", "Yes")
+
+
+def test_an_ending_is_dropped_only_at_the_end():
+    text = "<think>Hm.</think><response>Write </response> last.</response>"
+    assert split(text, dialect=DIALECTS["granite"]) == ("Hm.", "Write </response> last.")
+    assert split(["<response>a</response>"]) == ("", "<response>a</response>")
+
+
+words = st.sampled_from([*MARKERS, "<|channel|>", "<|message|>", " ", "\n", "a", "<", "x" * 99])
+
+
+@given(
+    st.lists(words).map("".join),
+    st.sampled_from([None, *DIALECTS.values()]),
+    st.booleans(),
+    st.integers(1, 9),
+)
+def test_the_result_does_not_depend_on_how_the_text_is_split(text, dialect, opened, size):
     pieces = [text[i : i + size] for i in range(0, len(text), size)]
-    assert split(pieces, thinking=opened) == split([text], thinking=opened)
+    state = {"dialect": dialect, "thinking": opened}
+    assert split(pieces, **state) == split([text], **state)
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("dialect", DIALECTS.values(), ids=DIALECTS)
 @pytest.mark.parametrize(("thinking", "answer"), [("Hm.", "Yes"), ("Hm.", ""), ("", "Yes")])
 def test_a_resumed_reply_reads_back_as_it_was(dialect, thinking, answer):
-    assert split([dialect.resume("prompt\n", thinking, answer)]) == (thinking, answer)
+    text = dialect.resume("prompt\n", thinking, answer)
+    assert split([text], dialect=dialect) == (thinking, answer)
+    assert dialect.common_words or split([text]) == (thinking, answer)
 
 
 def test_the_dialect_is_told_from_the_template():

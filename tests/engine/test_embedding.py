@@ -8,8 +8,10 @@ import pytest
 from termchat.core import protocol as p
 from termchat.core.errors import TermchatError
 from termchat.core.loading import LoadOptions, LocalModel
+from termchat.engine import hardware
 from termchat.engine.embedding_context import EmbeddingContext
 from termchat.models import fit
+from termchat.models.memory import FreeMemory
 from tests.support.driver import chat
 from tests.support.tiny import WIDTH, tiny_bert, tiny_model
 
@@ -130,7 +132,7 @@ def test_no_inputs_or_an_empty_one_or_a_cancel_do_no_harm(bert):
 def test_it_loads_beside_a_chat_model_even_when_memory_is_tight(tiny, tmp_path, monkeypatch):
     driver, unloaded = tiny(), []
     path = tiny_bert(tmp_path / "bert.gguf")
-    monkeypatch.setattr(fit, "free_memory", lambda: fit.FreeMemory(65 * 10**6))
+    monkeypatch.setattr(hardware, "free_memory", lambda _: FreeMemory(65 * 10**6))
     spec = driver.embedder = LocalModel("bert", path, embedding=True)
     driver.run(lambda id_: p.Load(id_, spec), unloaded.append)
     assert len(embed(driver, "a").vectors) == 1

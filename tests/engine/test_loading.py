@@ -4,7 +4,6 @@ import pytest
 from termchat.core import protocol as p
 from termchat.core.errors import TermchatError
 from termchat.core.message import ImagePart, Message
-from termchat.engine import loaded, native
 from termchat.engine.weights import Weights
 from tests.support.driver import chat
 from tests.support.samples import disc, encoded
@@ -63,22 +62,6 @@ def test_switching_and_unloading_free_the_old_model(driver, model, monkeypatch):
     assert len(freed) == 1
     driver.run(lambda id_: p.Unload(id_, driver.model))
     assert len(freed) == 2
-
-
-def test_fewer_gpu_layers_are_tried_until_the_model_loads(driver, model, monkeypatch):
-    tried = []
-
-    def short_of_memory(path, header, options, gpu_layers, progress):
-        tried.append(gpu_layers)
-        if gpu_layers > 1:
-            raise TermchatError("model", "out of memory")
-        return Weights(path, header, options, gpu_layers, progress)
-
-    monkeypatch.setattr(native, "has_gpu", lambda: True)
-    monkeypatch.setattr(loaded, "Weights", short_of_memory)
-    outcome = driver.load(model)
-    assert tried == [3, 2, 1]
-    assert "Only 1 of 3 layers" in outcome.of(p.NoticeRaised)[0].message
 
 
 def test_bad_model_files_are_refused_by_cause(driver, model, tmp_path):

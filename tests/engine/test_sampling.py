@@ -62,10 +62,11 @@ LOWERS = {
     "dry_penalty_last_n": ({**DRY, "dry_penalty_last_n": 0}, -1, phrases),
 }
 TESTED_BELOW = {"max_tokens", "seed", "ignore_eos", "n_probs", "stop", "grammar", "schema"}
+TESTED_WITH_THINKING = {"think_budget", "reasoning_effort"}
 
 
 def test_every_parameter_has_a_test():
-    assert set(LOWERS) | TESTED_BELOW == set(SAMPLING)
+    assert set(LOWERS) | TESTED_BELOW | TESTED_WITH_THINKING == set(SAMPLING)
 
 
 @pytest.mark.parametrize("name", LOWERS)

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from termchat.core.loading import LoadOptions
 from termchat.engine.sequence import CachedSequence
 from termchat.models import fit
-from termchat.models.fit import FreeMemory
 from termchat.models.header import read_header
+from termchat.models.memory import FreeMemory
 from termchat.models.references import is_repo_reference
 from termchat.models.starters import STARTERS, best_starter
 from termchat.models.state_size import ROLLBACK, checkpoint_bytes, state_sizes
@@ -205,12 +205,12 @@ def test_vram_is_not_counted_for_a_model_kept_off_the_gpu(large):
 @given(st.integers(0, 12 * GB), st.integers(0, 12 * GB), st.integers(1, 65536))
 def test_gpu_layers_grow_with_vram_and_never_exceed_it(large, vram, more, ctx):
     fewer, layers = (
-        fit.gpu_layers_that_fit(large, None, OPTIONS, ctx, FreeMemory(GB, size))
+        fit.gpu_placement(large, None, OPTIONS, ctx, FreeMemory(GB, size)).layers
         for size in (vram, vram + more)
     )
     assert 0 <= fewer <= layers <= 33
     assert fewer * large.layer_sizes[0] <= vram
-    assert fit.gpu_layers_that_fit(large, None, OPTIONS, ctx, FreeMemory(GB, 24 * GB)) == 33
+    assert fit.gpu_placement(large, None, OPTIONS, ctx, FreeMemory(GB, 24 * GB)).layers == 33
 
 
 @pytest.mark.parametrize(

@@ -38,26 +38,16 @@ def test_without_a_working_gpu_there_is_no_hint(tmp_path):
 def test_the_hint_rebuilds_this_version_for_this_gpu(tmp_path):
     write_files(tmp_path, {"renderD128/device/vendor": b"0x1002\n"})
     assert "GGML_VULKAN=on" in gpu.rebuild_hint()
-    nvidia_smi(tmp_path, "echo 8000")
+    nvidia_smi(tmp_path, "echo GPU 0: NVIDIA GeForce RTX 4090")
     assert "CMAKE_ARGS=-DGGML_CUDA=on" in gpu.rebuild_hint()
     assert "llama-cpp-python==0." in gpu.rebuild_hint()
 
 
-def test_vram_counts_only_if_the_build_can_use_it(tmp_path):
-    nvidia_smi(tmp_path, "echo 1000; echo '[N/A]'; echo 24")
-    card = {"vendor": b"0x1002", "mem_info_vram_total": b"9", "mem_info_vram_used": b"2"}
-    write_files(tmp_path / "renderD128/device", card)
+def test_a_gpu_backend_is_told_from_the_libraries_of_the_build(tmp_path):
     write_files(tmp_path, {"lib/libggml-cpu.so": b""})
-    assert memory.free_memory() == memory.FreeMemory(32 * 10**9)
+    assert not gpu.build_has_backend()
     write_files(tmp_path, {"lib/libggml-vulkan.so": b""})
-    assert memory.free_memory().vram == 2**30 + 7
-
-
-def test_unified_memory_is_not_counted_twice(tmp_path, monkeypatch):
-    monkeypatch.setattr(platform, "system", lambda: "Darwin")
-    monkeypatch.setattr(platform, "machine", lambda: "arm64")
-    write_files(tmp_path, {"lib/libggml-metal.dylib": b""})
-    assert memory.free_memory() == memory.FreeMemory(8 * 10**9, 24 * 10**9, unified=True)
+    assert gpu.build_has_backend()
 
 
 def test_a_containers_limit_caps_free_ram(tmp_path):

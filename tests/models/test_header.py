@@ -12,6 +12,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.loading import LoadOptions
 from termchat.models import fit, quantisations
 from termchat.models.header import read_header
+from termchat.models.memory import FreeMemory
 from termchat.models.parser import parse
 from tests.models import builders
 
@@ -214,7 +215,7 @@ def test_a_mangled_header_is_either_refused_or_usable(tmp_path, edits):
     path.write_bytes(data)
     with suppress(TermchatError):
         header = read_header(path)
-        needs, _ = fit.assess(header, header, LoadOptions(), fit.FreeMemory(2**33, 2**32))
+        needs, _ = fit.assess(header, header, LoadOptions(), FreeMemory(2**33, 2**32))
         assert needs.total >= header.size == len(data)
         assert header.kind
         assert header.sampling.keys() <= {"temperature"}

@@ -6,7 +6,9 @@ from datetime import UTC, datetime
 import pytest
 
 from termchat.core.protocol import Generate, Load, PromptAccepted, ReplyFinished, Unload
+from termchat.engine import hardware
 from termchat.models import fit
+from termchat.models.memory import FreeMemory
 from termchat.server.errors import RefusalError
 from termchat.server.ollama_requests import read_chat, read_model_request
 from tests.models import builders
@@ -143,7 +145,7 @@ def test_num_ctx_enlarges_the_context_as_far_as_it_was_trained_and_fits(live, mo
     monkeypatch.setattr(fit, "default_context", lambda *given: given[2].ctx or 256)
     assert [context_after(size) for size in (64, 1000, 512, None, -1)] == [256, *[1000] * 4]
     with monkeypatch.context() as tight:
-        tight.setattr(fit, "free_memory", lambda: fit.FreeMemory(1000))
+        tight.setattr(hardware, "free_memory", lambda _: FreeMemory(1000))
         assert context_after(2048) == 1000
     assert context_after(10**30) == 4096
 

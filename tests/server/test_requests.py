@@ -34,10 +34,36 @@ def test_every_parameter_is_taken_under_llama_servers_name(row):
     value = (
         row.limits[1] if row.numeric else {bool: True, tuple: ["x"], str: "x"}[type(row.default)]
     )
+    value = row.choices[-1] if row.choices else value
     given_ = {row.http or row.name: value}
     assert completion(**given_).sampling[row.name] == row.parse(value)
     if row.name != "n_probs":
         assert read_generate({"options": given_}).sampling[row.name] == row.parse(value)
+
+
+@pytest.mark.parametrize(
+    "key", ["think_budget", "reasoning_budget_tokens", "thinking_budget_tokens"]
+)
+def test_a_budget_for_thinking_is_taken_under_each_name(key):
+    assert completion(**{key: 64}).sampling["think_budget"] == 64
+
+
+@pytest.mark.parametrize(
+    ("word", "think", "effort"),
+    [
+        ("none", False, "auto"),
+        ("minimal", True, "low"),
+        ("high", True, "high"),
+        ("xhigh", True, "max"),
+    ],
+)
+def test_an_effort_reaches_the_template(word, think, effort):
+    for ask in (
+        completion(reasoning_effort=word),
+        completion(chat_template_kwargs={"reasoning_effort": word}),
+        read_generate({"prompt": "Hi", "think": word}),
+    ):
+        assert (ask.prompt.think, ask.sampling["reasoning_effort"]) == (think, effort)
 
 
 def test_what_older_clients_send_is_accepted():

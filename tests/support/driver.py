@@ -123,8 +123,9 @@ class Driver:
         while (event := self._events.get(timeout=280)).fraction < 1:
             assert isinstance(event, p.PromptProgressed)
 
-    def render(self, prompt):
-        return self.run(lambda id_: p.Render(id_, self.model, prompt)).end.text
+    def render(self, prompt, **sampling):
+        settings = Sampling(**sampling)
+        return self.run(lambda id_: p.Render(id_, self.model, prompt, settings)).end.text
 
     def after(self, count, kind, make):
         """A `watch` that submits `make(id)` on the `count`th event of a kind."""

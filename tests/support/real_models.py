@@ -13,6 +13,7 @@ from termchat.runtime.pulling import pull
 
 TEXT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LARGER_TEXT = "HuggingFaceTB/SmolLM2-360M-Instruct"
+THINKING = "HuggingFaceTB/SmolLM3-3B"
 EMBEDDING = "sentence-transformers/all-MiniLM-L6-v2"
 VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
@@ -36,6 +37,11 @@ def text_model() -> ModelEntry:
 @pytest.fixture(scope="session")
 def vision_model() -> ModelEntry:
     return real_model(VISION)
+
+
+@pytest.fixture(scope="session")
+def large_model() -> ModelEntry:
+    return real_model(THINKING, "Q4_0")
 
 
 @pytest.fixture(scope="session")

@@ -19,6 +19,8 @@ from termchat.media.layout import lay_out
 from tests.models import builders
 
 USUAL_REPLY = "It is a fine day."
+THOUGHT = "hm…"
+"""A word of a reply that starts so is thinking."""
 
 
 def install(folder: Path, name: str, *, vision=False, metadata=None) -> Path:
@@ -142,7 +144,9 @@ class ScriptedEngine:
             reply = self._running[which]
             token = reply.left.popleft()
             reply.usage = Usage(reply.usage.prompt_tokens, 0, reply.usage.completion_tokens + 1)
-            self.post(p.TokenGenerated(reply.id, token.token, probability=token))
+            thought = token.token.strip().startswith(THOUGHT)
+            text, thinking = ("", token.token) if thought else (token.token, "")
+            self.post(p.TokenGenerated(reply.id, text, thinking, token))
 
     def finish(self, reason="stop", which: int = 0) -> None:
         reply = self._running[which]

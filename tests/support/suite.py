@@ -1,6 +1,7 @@
 """A pytest plugin that divides the suite into a quick part and a slow one, and sets up its process.
 
-A test is slow if it uses a real model, a real terminal or pip. Nobody marks one by hand.
+A test is slow if it uses a real model, a real terminal or pip. Those that need a large model or a
+GPU run only when asked for. Nobody marks one by hand.
 """
 
 import gc
@@ -14,11 +15,18 @@ import pytest
 from tests.support import real_models
 from tests.support.terminal import Terminal
 
-_SLOW_FIXTURES = {"text_model", "vision_model", "embedding_model", "installation"}
+_SLOW_FIXTURES = {"text_model", "vision_model", "embedding_model", "installation", "llama_source"}
+_ON_REQUEST = {"large_model": "large", "real_gpu": "gpu"}
+_HIDING_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
+_HIDING_GPUS |= {"GGML_VK_VISIBLE_DEVICES": "", "GGML_METAL_DEVICES": "0"}
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: uses a real model or terminal (set automatically)")
+    config.addinivalue_line("markers", "large: uses a model of 3B parameters")
+    config.addinivalue_line("markers", "gpu: needs a real GPU")
+    if config.option.markexpr != "gpu":
+        os.environ.update(_HIDING_GPUS | os.environ)
     # A shell starts a background job with SIGINT ignored, and every program that a test starts
     # would inherit that. A handler that does nothing is not inherited.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
@@ -28,7 +36,10 @@ def pytest_configure(config):
 
 
 def pytest_itemcollected(item):
-    if _SLOW_FIXTURES.intersection(item.fixturenames) or _opens_terminal(item.function):
+    extra = [marker for fixture, marker in _ON_REQUEST.items() if fixture in item.fixturenames]
+    for marker in extra:
+        item.add_marker(marker)
+    if extra or _SLOW_FIXTURES.intersection(item.fixturenames) or _opens_terminal(item.function):
         item.add_marker(pytest.mark.slow)
         item.add_marker(pytest.mark.xdist_group("slow"))
 
@@ -55,6 +66,15 @@ def _quick_tests_stay_quick(request, monkeypatch):
     if not _is_slow(request.node):
         monkeypatch.setattr(Terminal, "__init__", refuse)
         monkeypatch.setattr(real_models, "pull", refuse)
+
+
+@pytest.fixture(scope="session")
+def real_gpu():
+    from termchat.engine import hardware
+
+    found = hardware.gpus()
+    assert found, "llama.cpp finds no GPU. termchat doctor says why."
+    return found[0]
 
 
 def _is_slow(item):

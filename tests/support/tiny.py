@@ -70,35 +70,43 @@ def tiny_model(
     says=string.ascii_lowercase,
     pooling=0,
     special=(),
+    control=(),
+    experts=0,
 ):
     """A model that samples only the tokens in `says`, unless that is None.
 
     The only merge is `A` + `B`, so lower-case text has exactly one tokenization.
     """
-    b = _Builder(path, kind, seed)
     tokens = [_spelling(bytes([byte])) for byte in range(256)] + ["AB", LONG_TOKEN]
-    types = [1] * len(tokens) + [3] * len(CONTROL) + [4] * (2 + len(special))
-    tokens += [*CONTROL, "<think>", "</think>", *special]
-    b.keys("tokenizer.ggml", model="gpt2", pre="gpt-2", tokens=tokens, token_type=types)
-    b.keys("tokenizer.ggml", merges=["A B"], add_bos_token=True)
-    b.keys(
-        "tokenizer.ggml", bos_token_id=tokens.index("<s>"), eos_token_id=tokens.index("<|stop|>")
-    )
+    types = [1] * len(tokens) + [3] * len(CONTROL) + [4] * (2 + len(special)) + [3] * len(control)
+    tokens += [*CONTROL, "<think>", "</think>", *special, *control]
+    keys = {"model": "gpt2", "pre": "gpt-2", "tokens": tokens, "token_type": types}
+    keys |= {"bos_token_id": tokens.index("<s>"), "eos_token_id": tokens.index("<|stop|>")}
+    keys |= {"merges": ["A B"], "add_bos_token": True}
     if says is not None:
         allowed = set(says)
-        b.keys(
-            "tokenizer.ggml", suppress_tokens=[i for i, t in enumerate(tokens) if t not in allowed]
-        )
+        keys["suppress_tokens"] = [i for i, token in enumerate(tokens) if token not in allowed]
+    return model_with_vocabulary(path, kind, keys, template, seed, pooling, experts)
+
+
+def model_with_vocabulary(path, kind, keys, template, seed=0, pooling=0, experts=0):
+    """`keys` are those under `tokenizer.ggml`."""
+    b, size = _Builder(path, kind, seed), len(keys["tokens"])
+    b.keys("tokenizer.ggml", **keys)
     if template:
         b.keys("tokenizer", chat_template=template)
     b.keys("general", name=path.stem)
-    b.keys(context_length=4096, embedding_length=WIDTH, block_count=LAYERS)
+    b.keys(context_length=4096, embedding_length=WIDTH)
+    b.keys(block_count=2 * LAYERS if kind == "gemma4" else LAYERS)
     b.keys(attention__layer_norm_rms_epsilon=1e-5)
     if pooling:
         b.keys(pooling_type=pooling)
-    b.matrices(token_embd=(len(tokens), WIDTH), output=(len(tokens), WIDTH), scale=2)
+    if experts:
+        b.keys(expert_count=experts, expert_used_count=2)
+    b.experts, b.words = experts, size
+    b.matrices(token_embd=(size, WIDTH), output=(size, WIDTH), scale=2)
     b.norms("", "output_norm")
-    {"mamba": _mamba, "qwen35": _hybrid}.get(kind, _transformer)(b)
+    {"mamba": _mamba, "qwen35": _hybrid, "gemma4": _gemma4}.get(kind, _transformer)(b)
     return b.finish()
 
 
@@ -136,13 +144,36 @@ def _transformer(b):
             b.norms(block, "attn_q_norm", "attn_k_norm", width=HEAD)
 
 
+def _gemma4(b):
+    """As E2B: windowed and full layers, later ones on earlier ones' cache, an input for each."""
+    layers, own = 2 * LAYERS, 8
+    b.keys(feed_forward_length=HIDDEN, attention__head_count=HEADS, final_logit_softcapping=30.0)
+    b.keys(attention__sliding_window=WINDOW, attention__sliding_window_pattern=[True, False] * 2)
+    b.keys(attention__key_length_swa=HEAD, attention__value_length_swa=HEAD)
+    b.keys(attention__shared_kv_layers=LAYERS, embedding_length_per_layer_input=own)
+    b.matrices(per_layer_token_embd=(b.words, layers * own))
+    b.matrices(per_layer_model_proj=(layers * own, WIDTH))
+    b.norms("", "per_layer_proj_norm", width=own)
+    b.norms("", "rope_freqs", width=HEAD // 2)
+    for block in (f"blk.{layer}." for layer in range(layers)):
+        b.norms(block, "attn_norm", "ffn_norm", "post_attention_norm", "post_ffw_norm", "post_norm")
+        b.norms(block, "attn_q_norm", "attn_k_norm", width=HEAD)
+        _attention(b, block, WIDTH)
+        _feed_forward(b, block)
+        b.matrices(block, inp_gate=(own, WIDTH), proj=(WIDTH, own))
+
+
 def _attention(b, block, query_width):
     square = (WIDTH, WIDTH)
     b.matrices(block, attn_q=(query_width, WIDTH), attn_k=square, attn_v=square, attn_output=square)
 
 
 def _feed_forward(b, block):
-    b.matrices(block, ffn_gate=(HIDDEN, WIDTH), ffn_up=(HIDDEN, WIDTH), ffn_down=(WIDTH, HIDDEN))
+    shapes = {"ffn_gate": (HIDDEN, WIDTH), "ffn_up": (HIDDEN, WIDTH), "ffn_down": (WIDTH, HIDDEN)}
+    if b.experts:
+        shapes = {f"{name}_exps": (b.experts, *shape) for name, shape in shapes.items()}
+        b.matrices(block, ffn_gate_inp=(b.experts, WIDTH))
+    b.matrices(block, **shapes)
 
 
 def _mamba(b):

@@ -3,7 +3,8 @@ import threading
 import pytest
 
 from termchat.core.protocol import Load
-from termchat.models import fit
+from termchat.engine import hardware
+from termchat.models.memory import FreeMemory
 from tests.models import builders
 from tests.support.hub import cut, status
 from tests.support.scripted import install
@@ -12,7 +13,7 @@ from tests.support.serving import scripted_remote
 
 @pytest.fixture(autouse=True)
 def laptop(monkeypatch):
-    monkeypatch.setattr(fit, "free_memory", lambda: fit.FreeMemory(12 * 10**9, 0))
+    monkeypatch.setattr(hardware, "free_memory", lambda _: FreeMemory(12 * 10**9, 0))
 
 
 async def test_on_the_first_run_a_refused_starter_leaves_the_next_one_key_away(launch, hub):

@@ -65,7 +65,7 @@ def _rendered(template: Template, words: str | None = None) -> str:
         messages.append(TemplateMessage("tool", _RESULT, answers=call))
     tools = [definition(_CALL.name, "A tool.", _PARAMETERS)]
     try:
-        return template.render(messages, None, datetime.now(), tools)
+        return template.render(messages, {}, datetime.now(), tools)
     except TermchatError:
         return ""
 

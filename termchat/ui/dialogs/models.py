@@ -12,7 +12,7 @@ from termchat.core.loading import LOADING
 from termchat.core.text import byte_size
 from termchat.ui.dialogs.base import Picker
 from termchat.ui.dialogs.files import FileDialog
-from termchat.ui.dialogs.prompts import LineDialog
+from termchat.ui.dialogs.prompts import LineDialog, TextDialog
 from termchat.ui.state.app import AppState
 from termchat.ui.state.model_listing import ModelRow
 from termchat.ui.state.model_picker import ModelPickerState
@@ -140,12 +140,19 @@ class ModelPicker(Picker[ModelRow, str]):
 
     def on_control_opened(self, event: Control.Opened) -> None:
         option = LOADING[event.name]
-        question = LineDialog(
-            option.label, str(self._form.controls[option.name].value), option.help
-        )
-        self.app.push_screen(
-            question, lambda text: None if text is None else self._set_option(option.name, text)
-        )
+        value = self._form.controls[option.name].value
+        question: LineDialog | TextDialog
+        if several := isinstance(value, tuple):
+            question = TextDialog(option.label, "\n".join(value), f"{option.help} One a line.")
+        else:
+            question = LineDialog(option.label, str(value), option.help)
+
+        def answered(text: str | None) -> None:
+            if text is not None:
+                lines = [line.strip() for line in text.splitlines()]
+                self._set_option(option.name, lines if several else text)
+
+        self.app.push_screen(question, answered)
 
     def _set_option(self, name: str, value: object) -> None:
         if row := self.rows.current:

@@ -76,6 +76,7 @@ class AppState:
             loading=loading,
             context=chat.context,
             busy=chat.busy or loading is not None or chat.attacher.progress is not None,
+            thinking=bool(entry) and any(turn.thinking for turn in chat.session.turns),
             editing=composer.editing is not None,
             waiting=len(composer.waiting),
             unsaved=chat.saver.problem is not None,

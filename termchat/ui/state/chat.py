@@ -167,6 +167,17 @@ class ChatState:
         self.compactor.stop()
         self.probabilities.abandon()
 
+    def answer_now(self) -> None:
+        turns = [turn for turn in self.session.turns if not turn.reply.text]
+        if not turns:
+            self._emit(events.Noticed("The model is not thinking."))
+        elif not all(turn.model.resolved.entry for turn in turns):
+            way_out = "/set think_budget N limits the next reply, if the server allows."
+            self._emit(events.Noticed(f"A remote's thinking cannot be cut short. {way_out}"))
+        for turn in turns:
+            if turn.model.resolved.entry:
+                turn.answer_now()
+
     def retry(self, message: Message) -> None:
         """Another reply beside this one, from before any of its calls, or to this question."""
         message = self._first_round(message)

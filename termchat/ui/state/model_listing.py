@@ -7,6 +7,7 @@ from termchat.core.loading import Remote, RemoteModel
 from termchat.core.text import byte_size
 from termchat.models import fit
 from termchat.models.catalog import ModelEntry
+from termchat.models.memory import FreeMemory
 from termchat.models.starters import STARTERS, Ability, Starter, best_starter
 from termchat.runtime.model_resolver import ModelResolver
 from termchat.runtime.workspace import Workspace
@@ -38,12 +39,12 @@ class ModelRow:
 class ModelListing:
     rows: list[ModelRow]
     problems: list[str]
-    memory: fit.FreeMemory
+    memory: FreeMemory
 
 
 def local_listing(workspace: Workspace, resolver: ModelResolver) -> ModelListing:
     """The user's models, last used first, and then the starters that they lack."""
-    state, memory, scan = workspace.state.read(), fit.free_memory(), workspace.catalog.scan()
+    state, memory, scan = workspace.state.read(), resolver.free_memory(), workspace.catalog.scan()
     rank = {name: place for place, name in enumerate(state.recent_models)}
     entries = sorted(
         scan.entries, key=lambda e: rank.get(e.name, rank.get(e.former_name, len(rank)))
@@ -60,7 +61,7 @@ def local_listing(workspace: Workspace, resolver: ModelResolver) -> ModelListing
 
 
 def local_row(
-    entry: ModelEntry, resolver: ModelResolver, memory: fit.FreeMemory, state: State | None = None
+    entry: ModelEntry, resolver: ModelResolver, memory: FreeMemory, state: State | None = None
 ) -> ModelRow:
     header = entry.header
     needs, verdict = resolver.assess(entry, memory, state)
@@ -73,7 +74,7 @@ def local_row(
         context=header.context,
         vision=entry.mmproj is not None,
         verdict=verdict,
-        note=f"Needs {byte_size(needs.total)} of the {byte_size(memory.ram + memory.vram)} free, "
+        note=f"Needs {byte_size(needs.total)} of the {byte_size(memory.total)} free, "
         f"with a context of {needs.context:,}.",
         entry=entry,
     )
@@ -87,18 +88,18 @@ def remote_rows(remote: Remote) -> list[ModelRow]:
     return [ModelRow("remote", name, "remote", note=note) for name in names]
 
 
-def repository_rows(reference: str) -> list[ModelRow]:
+def repository_rows(reference: str, resolver: ModelResolver) -> list[ModelRow]:
     """Each quantisation that a hub repository has."""
     from termchat.models.pull import variants
 
-    memory = fit.free_memory()
+    memory = resolver.free_memory()
     return [
         _download(each.reference, "hub", each.size, memory, "", each.default)
         for each in variants(reference)
     ]
 
 
-def _starter(starter: Starter, memory: fit.FreeMemory, *, preferred: bool) -> ModelRow:
+def _starter(starter: Starter, memory: FreeMemory, *, preferred: bool) -> ModelRow:
     can = ", ".join(
         f"{name}: {'yes' if key in starter.abilities else 'no'}" for key, name in _ABILITIES.items()
     )
@@ -108,7 +109,7 @@ def _starter(starter: Starter, memory: fit.FreeMemory, *, preferred: bool) -> Mo
 
 
 def _download(
-    name: str, source: str, size: int, memory: fit.FreeMemory, note: str, preferred: bool
+    name: str, source: str, size: int, memory: FreeMemory, note: str, preferred: bool
 ) -> ModelRow:
     return ModelRow(
         "download",

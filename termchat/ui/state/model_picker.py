@@ -66,7 +66,8 @@ class ModelPickerState:
             self.notice = ("", "plain")
             self._fetched(self._repositories, reference, result)
 
-        self._state.pump.background(partial(listing.repository_rows, reference), done)
+        rows = partial(listing.repository_rows, reference, self._state.resolver)
+        self._state.pump.background(rows, done)
 
     def download(self, reference: str) -> None:
         self.say("")

@@ -7,6 +7,7 @@ from termchat.core.loading import LOADING
 from termchat.core.parameters import parse_truth
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import did_you_mean, normal_key, one_line
+from termchat.core.thinking_dialects import EFFORTS
 from termchat.ui.state.app import AppState
 
 _SETTING = re.compile(r"(?is)(?:param(?:eter)?\b\s*)?([^\s=:]*)\s*[=:]?\s*(.*)")
@@ -31,7 +32,6 @@ _ALWAYS_SO = {
 _ALWAYS_SO |= {f"no{name}": fact for name, fact in _ALWAYS_SO.items()}
 _ALWAYS_SO["quiet"] = _ALWAYS_SO["verbose"]
 _DEFAULT = ("default", "reset")
-_THINKING_LEVELS = ("", "low", "medium", "high")
 
 
 def run_set(state: AppState, text: str) -> str:
@@ -94,10 +94,13 @@ def _set_system(state: AppState, value: str) -> str:
 
 
 def _set_think(state: AppState, value: str) -> str:
-    think = True if value in _THINKING_LEVELS else parse_truth(value)
+    think = True if value in ("", *EFFORTS) else parse_truth(value)
     if think is None and value not in ("auto", *_DEFAULT):
         raise TermchatError("setting", f"think must be on, off or auto, not {one_line(value, 40)}.")
     state.chat.settings.set_think(think)
+    if value in EFFORTS:
+        state.chat.settings.set("reasoning_effort", value)
+        return f"Thinking is now on, with {value} effort where the model can be told."
     return f"Thinking is now {'up to the model' if think is None else 'on' if think else 'off'}."
 
 

@@ -75,6 +75,7 @@ class Status:
     loading: float | None
     context: ContextUsage
     busy: bool
+    thinking: bool
     editing: bool
     waiting: int
     """How many messages are queued behind the reply."""

@@ -29,6 +29,16 @@ def speed(tokens_per_s: float) -> str:
     return f"{tokens_per_s:.1f} tok/s" if tokens_per_s < 10 else f"{tokens_per_s:,.0f} tok/s"
 
 
+def thought_for(reply: Message, *, live: bool) -> str:
+    """A reply that was not timed, such as an imported one, has its words counted instead."""
+    seconds = reply.timings.thinking_s if reply.timings else 0
+    minutes, rest = divmod(max(round(seconds), 1), 60)
+    time = f"{minutes} min {rest} s" if minutes else f"{rest} s"
+    if live:
+        return f"Thinking… {time}" if seconds >= 1 else "Thinking…"
+    return f"Thought for {time if seconds else counted(len(reply.thinking.split()), 'word')}"
+
+
 def footer(reply: Message, written_before: int = 0) -> list[Span]:
     facts = []
     if written := written_before + (reply.usage.completion_tokens if reply.usage else 0):

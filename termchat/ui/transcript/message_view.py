@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from termchat.core.message import Attachment, Message
-from termchat.core.text import counted, one_line
+from termchat.core.text import one_line
 from termchat.ui.actions import Action
 from termchat.ui.markdown.blocks import CodeBlock, code_blocks
 from termchat.ui.markdown.code import has_code_buttons
@@ -15,7 +15,7 @@ from termchat.ui.markdown.rows import Column, Row, Span, shorten, width_of, wrap
 from termchat.ui.transcript.attachments import Locate, Thumbnail, attachment_rows
 from termchat.ui.transcript.buttons import MessageButton, buttons, with_buttons
 from termchat.ui.transcript.calls import RoundView, call_rows
-from termchat.ui.transcript.labels import footer, speaker
+from termchat.ui.transcript.labels import footer, speaker, thought_for
 from termchat.ui.transcript.pastes import rows_with_pastes
 from termchat.ui.transcript.seen import seen_rows, summary_rows
 
@@ -139,10 +139,7 @@ class MessageView:
     ) -> list[Row]:
         if not message.thinking.strip():
             return []
-        words = "" if live else counted(len(message.thinking.split()), "word")
-        label = (
-            f"{'▾' if options.unfolded else '▸'} {'Thinking…' if live else f'Thought for {words}'}"
-        )
+        label = f"{'▾' if options.unfolded else '▸'} {thought_for(message, live=live)}"
         line = column.decoration(Span(label, "muted", ToggleThinking(message.id)))
         if options.unfolded:
             gap = [Row()] if message.text.strip() else []

@@ -30,6 +30,7 @@ _HINTS = {
         Action.CHATS: "chats",
     },
     "busy": {Action.STOP: "stop", Action.SAMPLING: "sampling"},
+    "thinking": {Action.STOP: "stop", Action.ANSWER_NOW: "answer now", Action.SAMPLING: "sampling"},
     "editing": {Action.SEND: "send as a new branch", Action.STOP: "cancel"},
     "message": {
         Action.COPY: "copy",
@@ -86,7 +87,8 @@ class StatusLine(ClickableLabel):
     """What is going on at the left, and the keys that suit the moment at the right."""
 
     def show(self, status: Status, keymap: Keymap, focus: Focus, perform: Perform) -> None:
-        writing = "editing" if status.editing else "busy" if status.busy else "idle"
+        working = "thinking" if status.thinking else "busy" if status.busy else "idle"
+        writing = "editing" if status.editing else working
         actions = _HINTS.get(focus, {})
         if focus in _DRAFT_HINTS:
             usual, own = _HINTS[writing], _DRAFT_HINTS[focus]

@@ -8,8 +8,8 @@ from canitoolcall.checks import case_status, run_checks
 from canitoolcall.fixtures import load_families, load_fixtures
 from canitoolcall.results import Observation, ParsedToolCall, ParseResult, Status
 
-from termchat.core.thinking import DIALECTS as THINKING
 from termchat.core.thinking import ThinkingSplitter
+from termchat.core.thinking_dialects import DIALECTS as THINKING
 from termchat.engine.calls.dialects import DIALECTS
 from termchat.engine.calls.parser import CallParser
 
@@ -44,7 +44,10 @@ def parse(fixture, pieces):
     if prompt is None:
         references = FAMILIES[fixture.family].reference_models
         prompt = next(each.default_generation_prompt for each in references if each.repo == model)
-    splitter = ThinkingSplitter(thinking=any(each.is_open(prompt or "") for each in THINKING))
+    opened = next(
+        (each for each in reversed(THINKING.values()) if each.is_open(prompt or "")), None
+    )
+    splitter = ThinkingSplitter(opened, thinking=bool(opened))
     tools = {t["function"]["name"]: t["function"].get("parameters") or {} for t in fixture.tools}
     parser = CallParser(splitter, dialect, tools)
     parts = [*map(parser.feed, pieces), parser.flush()]

@@ -1,0 +1,20 @@
+"""Says which GPUs a model may use, and how much memory is free. Quick to import."""
+
+from termchat.models import gpu
+from termchat.models.devices import Device, chosen_gpus
+from termchat.models.memory import FreeMemory, free_beside
+
+
+def gpus(layers: int = -1) -> list[Device]:
+    """None is asked if no `layers` are to go there: asking a CUDA card takes some of its memory."""
+    if layers == 0 or not gpu.build_has_backend():
+        return []
+    try:
+        from termchat.engine.devices import devices
+    except (OSError, RuntimeError):  # the library does not load, which loading a model explains
+        return []
+    return chosen_gpus(devices())
+
+
+def free_memory(gpu_layers: int = -1) -> FreeMemory:
+    return free_beside(gpus(gpu_layers))
