@@ -135,6 +135,8 @@ class Message:
     """The system prompt behind this reply; None where it is the conversation's."""
     sampling: Overrides | None = None
     """The sampling behind this reply; None where it is the conversation's."""
+    think: Literal["auto", "on", "off"] | None = None
+    """Whether the model was to think; None where that is as the conversation says."""
     dropped: int = 0
     """How many of the messages before this reply had no room in the model's context."""
     pinned: bool = False

@@ -78,15 +78,14 @@ class ThinkingSplitter:
     def _take_preamble(self) -> bool:
         """Take a marker, or find that the answer has begun. False if more text has to come."""
         held = self._held = self._held.lstrip()
-        undecided = False
         for dialect in dict.fromkeys((self.dialect, *_RECOGNISED)):
             for marker in self._preambles(dialect):
                 if held.startswith(marker):
                     return self._take_marker(dialect, marker)
-                undecided |= marker.startswith(held)
-        if not undecided:
-            self._in_answer = self.answering = True
-        return not undecided
+                if marker.startswith(held):
+                    return False
+        self._in_answer = self.answering = True
+        return True
 
     def _preambles(self, dialect: ThinkingDialect) -> tuple[str, ...]:
         if dialect is HARMONY:

@@ -116,19 +116,23 @@ class CallRunner:
                 raise ToolError(_OUTDATED)
             return tool.run(arguments, self._stop)
 
+        def begin() -> None:
+            if self.running is call:
+                self._began = time.monotonic()
+                self._emit(events.CallStarted(call))
+                self._attempt(tool, work, finish)
+
         def finish(output: ToolOutput | ToolError) -> None:
             if isinstance(output, ToolError):
                 self._finish(call, "failed", str(output))
             else:
-                self._finish(call, "failed" if output.failed else "", output.text, output.images)
+                ended = partial(self._finish, call, "failed" if output.failed else "", output.text)
+                self._store(output.images, ended)
 
         # On disk before the tool starts, so that a crash leaves the truth behind.
         placeholder = ToolResultPart(call.id, _INTERRUPTED, error=True)
-        self.running = call
-        self._recorder.add_result(Message.of_result(placeholder, error="interrupted"))
-        self._began = time.monotonic()
-        self._emit(events.CallStarted(call))
-        self._attempt(tool, work, finish)
+        self.running, self._began = call, time.monotonic()
+        self._recorder.add_result(Message.of_result(placeholder, error="interrupted"), begin)
 
     def _attempt(
         self, tool: Tool, work: Callable[[], _T], done: Callable[[_T | ToolError], object]
@@ -158,15 +162,21 @@ class CallRunner:
         context = self._model.info.context if self._model.info else 0
         text, cut = self._budget.fit(valid_unicode(text), context)
         part = ToolResultPart(call.id, text, bool(error), seconds, cut)
-        result = Message.of_result(part, self._stored(images), error=error)
+        result = Message.of_result(part, images, error=error)
         record = self._recorder.replace_result if ran else self._recorder.add_result
         self._emit(events.CallEnded(call, record(result)))
         self._pump.post(self._next)
 
-    def _stored(self, images: Sequence[Attachment]) -> Sequence[Attachment]:
-        folder = self._recorder.saver.folder
-        try:
-            return [store_attachment(folder, image) for image in images] if folder else images
-        except TermchatError as error:
-            self._emit(events.Noticed(error.message, "warning"))
-            return []
+    def _store(
+        self, images: Sequence[Attachment], then: Callable[[Sequence[Attachment]], object]
+    ) -> None:
+        def stored(result: list[Attachment] | TermchatError) -> None:
+            if isinstance(result, TermchatError):
+                self._emit(events.Noticed(result.message, "warning"))
+            if not self._stop.stopped:
+                then(result if isinstance(result, list) else [])
+
+        if images and (folder := self._recorder.saver.folder):
+            self._pump.background(lambda: [store_attachment(folder, i) for i in images], stored)
+        else:
+            then(images)

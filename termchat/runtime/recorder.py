@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from termchat.core.message import DocumentPart, Message
+from termchat.runtime.pump import Call
 from termchat.runtime.saver import SessionSaver
 from termchat.store.titles import automatic_title
 
@@ -67,11 +68,11 @@ class TurnRecorder:
         """All that the turn has written."""
         return [*self.earlier, self._latest, *self._results]
 
-    def add_result(self, result: Message) -> Message:
+    def add_result(self, result: Message, saved: Call = lambda: None) -> Message:
         """Put a call's result below the reply, or below the result before it, and save."""
-        self._results.append(self._append(result))
-        self.saver.commit()
-        return self._results[-1]
+        self._results.append(added := self._append(result))
+        self.saver.commit(then=saved)
+        return added
 
     def replace_result(self, result: Message) -> Message:
         """In place of the last one, which stood for the call while it ran."""

@@ -9,7 +9,7 @@ from termchat.core.message import FinishReason, Message
 from termchat.core.persona import Persona
 from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
-from termchat.runtime.events import SessionEvent, TurnObserver
+from termchat.runtime.events import ConversationChanged, SessionEvent, TurnObserver
 from termchat.runtime.history import prompt_from
 from termchat.runtime.model_handle import ModelHandle
 from termchat.runtime.recorder import TurnRecorder, TurnRequest
@@ -17,7 +17,7 @@ from termchat.runtime.saver import SessionSaver
 from termchat.runtime.session_tools import SessionTools
 from termchat.runtime.settings import Overlay, SettingsResolver
 from termchat.runtime.tool_loop import ToolLoop
-from termchat.runtime.turn import Turn
+from termchat.runtime.turn import Turn, TurnState
 from termchat.runtime.workspace import Workspace
 from termchat.store.attachments import located
 from termchat.store.session_file import SessionFile
@@ -46,8 +46,9 @@ class Session:
         self.observer: Callable[[SessionEvent], object] = lambda _: None
         file = SessionFile(path) if path else None
         self.conversation = file.read() if file else overlay.new_conversation()
-        library = workspace.library if keep and not file else None
-        self.saver = SessionSaver(self.conversation, file, library, lambda e: self.observer(e))
+        self.saver = SessionSaver(
+            self.conversation, file, workspace, lambda event: self.observer(event), keep=keep
+        )
         self.settings = SettingsResolver(workspace.config, self.conversation, overlay)
         self.tools = SessionTools(workspace, self.settings, asks=interactive)
         self.model: ModelHandle | None = None
@@ -58,6 +59,12 @@ class Session:
     def turns(self) -> list[Turn]:
         """Those that are under way."""
         return [turn for turn in self._turns if not turn.ended]
+
+    @property
+    def being_saved(self) -> list[Message]:
+        """The questions that have been sent, but may not be on disk yet."""
+        requests = (turn.request for turn in self.turns if turn.state is TurnState.NEW)
+        return [request.question for request in requests if request and request.question]
 
     def use(self, model: ModelHandle | None) -> None:
         self.model, self.settings.model = model, model.resolved if model else None
@@ -90,17 +97,27 @@ class Session:
         assert self.model, "a front chooses the model first"
         self.conversation.model = name = self.model.name
         recorder = TurnRecorder(self.saver, request, model=name, **self.settings.differences())
-        self.saver.save()
-        reply = recorder.reply.id
-        prompt, sampling, tools = self.prompt(reply, continued=reply), self.sampling, None
+        self.saver.name_file()
+        sampling, tools, merges = self.sampling, None, self.saver.merges
         if request.variant is not None:
-            prompt, sampling = replace(prompt, tools=()), sampling.variant(request.variant)
+            sampling = sampling.variant(request.variant)
         elif self.tools.wanted:
             tools = ToolLoop(self.tools, self.model, recorder)
-        turn = Turn(self.model, prompt, sampling, recorder, tools, replay=not self._interactive)
+
+        def prompt() -> Prompt:
+            whole = self.prompt(recorder.reply.id, continued=recorder.reply.id)
+            return whole if request.variant is None else replace(whole, tools=())
+
+        def saved() -> None:
+            if not turn.ended:
+                turn.prompt = turn.prompt if self.saver.merges == merges else prompt()
+                turn.start()
+                self.observer(ConversationChanged())
+
+        turn = Turn(self.model, prompt(), sampling, recorder, tools, replay=not self._interactive)
         turn.observers.append(observer)
         self._turns = [*self.turns, turn]
-        turn.start()
+        self.saver.save(saved)
         return turn
 
     @property

@@ -14,6 +14,8 @@ from termchat.store.config import Config
 from termchat.tools.selection import belongs
 from termchat.tools.tool import Tool
 
+_THINK_WORDS = {None: "auto", True: "on", False: "off"}
+
 
 @dataclass
 class Overlay:
@@ -97,10 +99,11 @@ class SettingsResolver:
 
     def differences(self) -> dict[str, str | Overrides | None]:
         """What a reply has to record, because the top of the session file does not say it."""
-        top = self.conversation
+        top, sampling = self.conversation, layered(self.inherited, self._own)
         return {
             "system": None if self.system == (top.system or "") else self.system,
-            "sampling": None if self._own == top.sampling else self._own,
+            "sampling": None if sampling == top.sampling else sampling,
+            "think": None if self.think == top.think else _THINK_WORDS[self.think],
         }
 
     def set_sampling(self, changes: Mapping[str, Value | None]) -> None:
@@ -120,6 +123,7 @@ class SettingsResolver:
         self.conversation.system, self.overlay.system = text, None
 
     def set_think(self, think: bool | None) -> None:
+        self._pin("think", _THINK_WORDS[self.conversation.think])
         self.conversation.think, self.overlay.think = think, None
 
     def set_tools(self, names: tuple[str, ...]) -> None:
@@ -130,6 +134,7 @@ class SettingsResolver:
         top = self.conversation
         self._pin("system", top.system or "")
         self._pin("sampling", dict(top.sampling))
+        self._pin("think", _THINK_WORDS[top.think])
         top.system, top.think, top.sampling = persona.system, persona.think, dict(persona.sampling)
         top.persona, top.tools = persona.name, persona.tools
 

@@ -15,7 +15,7 @@ from termchat.core.text import counted
 from termchat.runtime import events
 from termchat.runtime.model_handle import ModelHandle
 from termchat.runtime.reading.reader import DocumentReader, has_documents
-from termchat.runtime.recorder import TurnRecorder
+from termchat.runtime.recorder import TurnRecorder, TurnRequest
 from termchat.runtime.tool_loop import ToolLoop
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ class TurnState(Enum):
     """
 
     NEW = auto()
+    """It waits for its messages to be saved."""
     LOADING = auto()
     """It waits for its model."""
     CONNECTING = auto()
@@ -96,6 +97,10 @@ class Turn:
         return self.state in (TurnState.FINISHED, TurnState.WITHDRAWN)
 
     @property
+    def request(self) -> TurnRequest | None:
+        return self._recorder.request if self._recorder else None
+
+    @property
     def thinking(self) -> bool:
         writing = self.state is TurnState.WRITING
         return writing and bool(self.reply.thinking) and not self.reply.text
@@ -157,7 +162,7 @@ class Turn:
             return
         if self.tools:
             self.prompt = self.tools.offering(self.prompt)
-            self._reader = DocumentReader(self.model, self.prompt, self._on_progress)
+        self._reader = DocumentReader(self.model, self.prompt, self._on_progress)
         self._read_documents() if has_documents(self.prompt) else self._submit()
 
     def _read_documents(self) -> None:

@@ -11,6 +11,7 @@ from termchat.core.passages import ReadChoice
 from termchat.core.persona import Persona
 from termchat.core.tool_settings import McpServer
 from termchat.store.config import load_config
+from termchat.store.disk_thread import DiskThread
 from termchat.store.library import SessionLibrary
 from termchat.store.personas import PersonaLibrary
 from termchat.store.state import StateFile
@@ -55,7 +56,8 @@ class Workspace:
         self.folders = Folders.locate(flags.sessions)
         self.config = load_config(self.folders.config_file)
         self.cache = Cache(self.folders.cache if flags.cache else None, self.config.cache_limit)
-        self.state = StateFile(self.folders.state)
+        self.disk = DiskThread()
+        self.state = StateFile(self.folders.state, self.disk)
         self.library = SessionLibrary(self.folders, self.cache)
         self.personas = PersonaLibrary(self.folders.personas)
 

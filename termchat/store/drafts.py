@@ -1,21 +1,25 @@
-"""Keeps each conversation's unsent message."""
+"""Keeps the unsent message of each window on each conversation."""
 
 import logging
+import secrets
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message
-from termchat.media.reading import is_file
 from termchat.store.entry import Shape
 from termchat.store.pasted import pasted_key, take_pasted
 from termchat.store.session_reader import parse_attachments
 from termchat.store.session_writer import attachment_table, to_toml
 from termchat.store.toml_file import read_entry
-from termchat.system.files import disk_error, write_atomically
+from termchat.system.cache import digest, owner_of
+from termchat.system.files import matching, write_atomically
+from termchat.system.process import is_running, process_token
 
+BESIDE_SESSIONS, IN_STATE = ".drafts", "drafts"
+_NO_PROCESS = "closed"
 log = logging.getLogger(__name__)
 
 
@@ -24,41 +28,103 @@ class _DraftKeys(Shape):
     attachments: Any = None
 
 
-class Drafts:
-    """Saves each conversation's unsent message in its own file, named by `owner_of`."""
+class DraftOwner(NamedTuple):
+    """The conversation that a draft is for."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder / "drafts"
+    folder: Path
+    name: str = ""
+    """Of its file. Empty for a new conversation."""
 
-    def read(self, owner: str) -> Message:
-        """Empty if there is none. A damaged one is set aside, where no write will reach it."""
-        path = self._path(owner)
-        if not is_file(path):
-            return Message()
-        try:
-            entry = read_entry(path, "session")
-            extra: dict[str, Any] = {}
-            keys = entry.read(_DraftKeys, extra)
-            attachments = parse_attachments(entry, keys.attachments)
-            return Message.of("user", keys.text, attachments, pasted=take_pasted(extra, keys.text))
-        except TermchatError as error:
-            log.warning("%s", error)
-            with suppress(OSError):
-                path.rename(path.with_suffix(f".damaged-{time.time_ns()}"))
-            return Message()
 
-    def write(self, owner: str, draft: Message) -> None:
-        """Save a draft, or remove the saved one if it is empty."""
-        path = self._path(owner)
-        if not draft.is_blank:
-            attachments = [attachment_table(item) for item in draft.attachments] or None
-            table = {"text": draft.text, "attachments": attachments} | pasted_key(draft)
-            write_atomically(path, to_toml(table))
-        elif is_file(path):
+class DraftFile:
+    """One window's draft, in a file named `<conversation>.<process>.<random>.toml`.
+
+    It lies beside the sessions, and so moves with them, or failing that in the state folder.
+    """
+
+    def __init__(self, state: Path) -> None:
+        self._state, self._suffix = state, _window_suffix()
+        self._held: set[Path] = set()
+
+    def take(self, owner: DraftOwner) -> list[Message]:
+        """The drafts that no other window has, oldest first. The next `write` replaces them."""
+        drafts = []
+        for path in draft_paths(owner, self._state):
+            stem, process, *_ = path.name.split(".")
+            if is_running(process):
+                continue
             try:
-                path.unlink(missing_ok=True)
+                path = path.rename(path.with_name(stem + _window_suffix()))
+            except FileNotFoundError:  # another window was quicker
+                continue
             except OSError as error:
-                raise disk_error(path, error) from error
+                log.warning("%s cannot be renamed: %r", path, error)
+            if draft := _read(path):
+                self._held.add(path)
+                drafts += [] if draft in drafts else [draft]
+        return drafts
 
-    def _path(self, owner: str) -> Path:
-        return self.folder / f"{owner}.toml"
+    def write(self, owner: DraftOwner, draft: Message, release: bool = False) -> None:
+        """Save the draft unless it is blank, then remove its earlier files.
+
+        With `release`, another window may take it although this process goes on.
+        """
+        suffix = self._suffix.replace(process_token(), _NO_PROCESS) if release else self._suffix
+        written = set() if draft.is_blank else {self._store(owner, draft, suffix)}
+        self._held |= written
+        for path in self._held - written:
+            with suppress(OSError):  # the next write tries again
+                path.unlink(missing_ok=True)
+                self._held.remove(path)
+
+    def _store(self, owner: DraftOwner, draft: Message, suffix: str) -> Path:
+        attachments = [attachment_table(item) for item in draft.attachments] or None
+        data = to_toml({"text": draft.text, "attachments": attachments} | pasted_key(draft))
+        path, spare = (stem.with_name(stem.name + suffix) for stem in _stems(owner, self._state))
+        try:
+            write_atomically(path, data)
+        except TermchatError:
+            write_atomically(spare, data)
+            return spare
+        with suppress(OSError), path.with_name(".gitignore").open("x") as ignored:
+            ignored.write("*\n")
+        return path
+
+
+def draft_paths(owner: DraftOwner, state: Path) -> list[Path]:
+    """Every window's, oldest first. The first release's `<conversation>.toml` is among them."""
+    stems = _stems(owner, state)
+    paths = (path for stem in stems for path in matching(stem.parent, f"{stem.name}.*toml"))
+    return sorted(paths, key=_written_at)
+
+
+def _written_at(path: Path) -> int:
+    with suppress(OSError):
+        return path.stat().st_mtime_ns
+    return 0
+
+
+def _stems(owner: DraftOwner, state: Path) -> tuple[Path, Path]:
+    return (
+        owner.folder / BESIDE_SESSIONS / digest(owner.name),
+        state / IN_STATE / owner_of(owner.folder / owner.name),
+    )
+
+
+def _window_suffix() -> str:
+    return f".{process_token()}.{secrets.token_hex(4)}.toml"
+
+
+def _read(path: Path) -> Message | None:
+    """A damaged draft is set aside, where no write will reach it."""
+    try:
+        entry = read_entry(path, "session")
+        extra: dict[str, Any] = {}
+        keys = entry.read(_DraftKeys, extra)
+        attachments = parse_attachments(entry, keys.attachments)
+        return Message.of("user", keys.text, attachments, pasted=take_pasted(extra, keys.text))
+    except TermchatError as error:
+        log.warning("%s", error)
+        with suppress(OSError):
+            path.rename(path.with_suffix(f".damaged-{time.time_ns()}"))
+        return None

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
-from termchat.core.text import did_you_mean, one_line, valid_unicode
+from termchat.core.text import did_you_mean, one_line
 from termchat.media.paths import typed_path
 from termchat.media.reading import is_file
 from termchat.store.index import Index, read_summary, session_paths
@@ -22,6 +22,7 @@ from termchat.store.purging import TRASH, purge
 from termchat.store.search import Hit, search
 from termchat.store.session_file import ChangedOnDiskError, SessionFile
 from termchat.store.summary import Summary
+from termchat.store.titles import typed_title
 from termchat.store.word_search import WordSearch
 from termchat.system.cache import Cache, owner_of
 from termchat.system.folders import Folders
@@ -101,8 +102,7 @@ class SessionLibrary:
 
     def rename(self, path: Path, title: str) -> None:
         """Change the title. The id stays, and with it the conversation's cache and draft."""
-        if not (title := valid_unicode(" ".join(title.split()))):
-            raise TermchatError("session", "A title cannot be empty. Give it at least a word.")
+        title = typed_title(title)
         self.edit(path, lambda conversation: setattr(conversation, "title", title))
 
     def edit(self, path: Path, change: Callable[[Conversation], object]) -> None:
@@ -141,11 +141,10 @@ class SessionLibrary:
             path = _choose(str(reference), everything, "termchat sessions [--trash]")
         self._check_ours(path, self.folder, self._trash)
         home = self.folder / _original_name(path) if _is_in(path, self._trash) else path
-        owner = owner_of(home)
-        self._cache.forget(owner)
+        self._cache.forget(owner_of(home))
         self._index.forget()
         # A newer conversation may have taken the name, and with it the draft.
-        purge(path, owner if home == path or not is_file(home) else None, self._folders)
+        purge(path, home if home == path or not is_file(home) else None, self._folders)
         return path
 
     def _paths(self, tag: str) -> Iterable[Path]:

@@ -6,36 +6,41 @@ from pathlib import Path
 
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
-from termchat.core.message import Message
 from termchat.media.decoding import decode
 from termchat.media.reading import is_file
-from termchat.store import attachments
-from termchat.store.drafts import Drafts
+from termchat.store import attachments, drafts, rescue
 from termchat.store.index import session_paths
 from termchat.store.locking import locked
 from termchat.store.session_file import SessionFile, read_session_bytes
 from termchat.store.state import State, StateFile
-from termchat.system.files import TEMPORARY_SUFFIX
+from termchat.system.files import TEMPORARY_SUFFIX, remove
 from termchat.system.folders import Folders
 
 TRASH = ".trash"
 _ABANDONED_AFTER_S = 600
 
 
-def purge(path: Path, draft_owner: str | None, folders: Folders) -> None:
-    """Remove the file, its draft, its prompts in the history, and attachments only it uses."""
-    drafts = Drafts(folders.state)
+def purge(path: Path, home: Path | None, folders: Folders) -> None:
+    """Remove the file, its prompts in the history, and the attachments that only it uses.
+
+    The drafts and rescue files that go with it are those of the path `home`.
+    """
     names: set[str] = set()
     conversation = Conversation()
     with suppress(TermchatError):  # a file that does not open must still be deletable
         names = _mentioned(path)
         conversation = SessionFile(path).read()
-    if draft_owner:
-        names |= {Path(item.path).name for item in drafts.read(draft_owner).attachments}
-        drafts.write(draft_owner, Message())
+    if home:
+        unsent = drafts.draft_paths(drafts.DraftOwner(home.parent, home.name), folders.state)
+        for copy in (*unsent, *rescue.rescue_paths(folders.state, home)):
+            with suppress(TermchatError):
+                names |= _mentioned(copy)
+            remove(copy)
+    users = [folders.sessions / name for name in ("", TRASH, drafts.BESIDE_SESSIONS)]
+    users += [folders.state / name for name in (drafts.IN_STATE, rescue.FOLDER)]
     with locked(folders.sessions / path.name):
         path.unlink(missing_ok=True)
-        for name in _unused(names, [folders.sessions, folders.sessions / TRASH, drafts.folder]):
+        for name in _unused(names, users):
             (folders.sessions / attachments.FOLDER / name).unlink(missing_ok=True)
         _remove_abandoned_saves(folders.sessions)
     _forget_prompts(StateFile(folders.state), conversation)

@@ -2,8 +2,8 @@
 
 import hashlib
 import os
-import threading
 from pathlib import Path
+from typing import NamedTuple
 
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
@@ -40,45 +40,53 @@ def read_session_bytes(path: Path) -> bytes:
     return read_file(path, "session", MAX_SESSION_BYTES)
 
 
+class DiskVersion(NamedTuple):
+    """What another program has left in a file."""
+
+    conversation: Conversation | None
+    """None if an editor has emptied the file, and may be about to write."""
+    digest: bytes
+    signature: Signature
+
+
 class SessionFile:
     """Reads and saves one conversation, and merges in what other programs have saved.
 
-    `write` may run in a background thread, on a copy, while another thread calls the rest.
+    Any thread may call it, but only one at a time. `serialise` alone is safe beside the others.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._mutex = threading.Lock()
         self._base = MergeBase()
         self._digest = b""
         self._signature: Signature | None = None
-        self._problem: str | None = None
-        """Why the file with `_signature` does not parse."""
+        self._broken: tuple[bytes, str] | None = None
+        """The digest of the last content that did not parse, and why."""
         self._chunks: dict[int, tuple[Message, bool, bytes]] = {}
-        self._outdated: list[object] = []
-        """Each merge replaces `extra`, which copies share, so the old ones identify old copies."""
 
     @property
     def id(self) -> str:
         return self.path.stem
 
-    def read(self) -> Conversation:
-        with self._mutex:
-            seen = signature(self.path)
-            data = read_session_bytes(self.path)
-            conversation = parse_session(data, self.path)
-            self._remember(MergeBase.opened(conversation), data, seen)
-            return conversation
+    @property
+    def changed(self) -> bool:
+        """Whether there may be something to `fetch`. It reads nothing."""
+        return signature(self.path) not in (None, self._signature)
 
-    def write(self, conversation: Conversation) -> None:
+    def read(self) -> Conversation:
+        seen = signature(self.path)
+        data = read_session_bytes(self.path)
+        conversation = parse_session(data, self.path)
+        self._remember(MergeBase.opened(conversation), _digest(data), seen)
+        return conversation
+
+    def write(self, conversation: Conversation, *, wait: bool = True) -> None:
         """Save, or raise `ChangedOnDiskError` or an error of kind `disk` with the file intact."""
         data = self.serialise(conversation)
         if len(data) > MAX_SESSION_BYTES:
             problem = f"{self.path} would pass the limit of {byte_size(MAX_SESSION_BYTES)}."
             raise TermchatError("disk", f"{problem} Delete messages, or start a new conversation.")
-        with locked(self.path), self._mutex:
-            if any(conversation.extra is extra for extra in self._outdated):
-                raise ChangedOnDiskError(self.path)
+        with locked(self.path, wait=wait):
             # By content: an edit within one tick of the clock can leave the signature as it was.
             present = read_session_bytes(self.path) if os.path.lexists(self.path) else None
             if present is not None and _digest(present) != self._digest:
@@ -86,39 +94,44 @@ class SessionFile:
                 raise ChangedOnDiskError(self.path)
             if present != data:
                 write_atomically(self.path, data)
-            self._remember(self._base.written(conversation), data, signature(self.path))
+            seen = signature(self.path)
+        self._remember(self._base.written(conversation), _digest(data), seen)
 
     def merge(self, conversation: Conversation) -> bool:
-        """Bring what others have saved into `conversation`.
+        """`fetch` and `apply` in one."""
+        version = self.fetch() if self.changed else None
+        return version is not None and self.apply(version, conversation)
+
+    def fetch(self) -> DiskVersion | None:
+        """Read what others have saved, if anything. This is the slow half of a merge."""
+        if (seen := signature(self.path)) is None:
+            return None
+        data = read_session_bytes(self.path)
+        if (digest := _digest(data)) == self._digest:
+            self._signature = seen
+            return None
+        try:
+            if self._broken and self._broken[0] == digest:
+                raise TermchatError("session", self._broken[1])
+            theirs = parse_session(data, self.path) if data.strip() else None
+        except TermchatError as error:
+            self._signature, self._broken = seen, (digest, error.message)
+            raise
+        return DiskVersion(theirs, digest, seen)
+
+    def apply(self, version: DiskVersion, conversation: Conversation) -> bool:
+        """Bring what was fetched into `conversation`.
 
         True if it changed, or if the file has lost something that it holds: redraw, and save.
         """
-        if signature(self.path) in (None, self._signature) and self._problem is None:
-            return False
-        with self._mutex:
-            if (seen := signature(self.path)) is None:
-                return False
-            if seen == self._signature and self._problem:
-                raise TermchatError("session", self._problem)
-            data = read_session_bytes(self.path)
-            if _digest(data) == self._digest:
-                self._signature, self._problem = seen, None
-                return False
-            if not data.strip():  # an editor has emptied it, and may be about to write
-                self._remember(self._base, data, seen)
-                return True
-            try:
-                theirs = parse_session(data, self.path)
-            except TermchatError as error:
-                self._signature, self._problem = seen, error.message
-                raise
-            self._outdated.append(conversation.extra)
-            base, changed = merge(conversation, theirs, self._base)
-            self._remember(base, data, seen)
-            return changed
+        base, changed = self._base, True
+        if version.conversation:
+            base, changed = merge(conversation, version.conversation, base)
+        self._remember(base, version.digest, version.signature)
+        return changed
 
-    def _remember(self, base: MergeBase, data: bytes, seen: Signature | None) -> None:
-        self._base, self._digest, self._signature, self._problem = base, _digest(data), seen, None
+    def _remember(self, base: MergeBase, digest: bytes, seen: Signature | None) -> None:
+        self._base, self._digest, self._signature = base, digest, seen
 
     def serialise(self, conversation: Conversation) -> bytes:
         """Remembers each message's text, so a later call costs only what has changed."""

@@ -3,7 +3,7 @@
 import re
 from datetime import datetime
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 from msgspec.structs import astuple
@@ -77,6 +77,7 @@ class _MessageKeys(Shape):
     timings: Any = None
     system: str | None = None
     sampling: Any = None
+    think_setting: Literal["auto", "on", "off"] | None = None
     dropped_messages: _Count = 0
     keep_in_view: bool = False
     summary_so_far: str = ""
@@ -254,6 +255,7 @@ def _message(
         timings=None if timings is None else Timings(*figures("timings", timings, _TimingKeys)),
         system=keys.system,
         sampling=_sampling(entry, keys.sampling, extra),
+        think=keys.think_setting,
         pasted=take_pasted(extra, keys.text),
         dropped=keys.dropped_messages,
         pinned=keys.keep_in_view,

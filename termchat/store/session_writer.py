@@ -69,6 +69,7 @@ def message_table(message: Message) -> dict[str, Any]:
         "timings": _timings_table(message.timings) if message.timings else None,
         "system": message.system,
         "sampling": message.sampling,
+        "think_setting": message.think,
         "dropped_messages": message.dropped or None,
         "keep_in_view": message.pinned or None,
         "summary_so_far": message.summary or None,

@@ -13,6 +13,7 @@ import msgspec
 from termchat.core.errors import TermchatError
 from termchat.core.loading import LOADING
 from termchat.core.sampling import SAMPLING
+from termchat.store.disk_thread import DiskThread
 from termchat.store.locking import locked
 from termchat.system.files import write_atomically
 
@@ -40,35 +41,60 @@ class State:
     """Those that the app runs unasked."""
 
 
-class StateFile:
-    """Reads and updates `state.json`. A failure is only logged: none is worth stopping for."""
+Change = Callable[[State], None]
 
-    def __init__(self, folder: Path) -> None:
-        self.path = folder / "state.json"
+
+class StateFile:
+    """Reads and updates `state.json`. No failure is worth stopping for."""
+
+    def __init__(self, folder: Path, disk: DiskThread | None = None) -> None:
+        self.path, self._disk = folder / "state.json", disk or DiskThread()
+        self.on_failure: Callable[[TermchatError], object] = lambda _: None
+        """Told once, until an update has succeeded again."""
+        self._unwritten: list[Change] = []
+        self._failing = False
 
     def read(self) -> State:
+        """With the changes that are not on disk yet."""
+        unwritten = list(self._unwritten)
         try:
-            return _parse(self._load())
+            state = _parse(self._load())
         except (OSError, *_DAMAGE) as error:
             log.warning("%s was not read: %r", self.path, error)
-            return State()
+            state = State()
+        for change in unwritten:
+            change(state)
+        return state
 
-    def update(self, change: Callable[[State], None]) -> None:
-        """Apply `change` to what is on disk now, so that another termchat's changes stay."""
-        try:
-            with locked(self.path):
-                try:
-                    raw = self._load()
-                    state = _parse(raw)
-                except _DAMAGE:
-                    self.path.rename(self.path.with_suffix(f".damaged-{time.time_ns()}"))
-                    raw, state = {}, State()
+    def update(self, change: Change) -> None:
+        """Apply `change` to what is on disk by then, so that another termchat's changes stay.
+
+        One that cannot be written holds for this run, and is tried again with the next.
+        """
+        self._unwritten.append(change)
+        self._disk.submit(self._write, self._on_written)
+
+    def _write(self) -> None:
+        changes = list(self._unwritten)
+        with locked(self.path, wait=not self._failing):
+            try:
+                raw = self._load()
+                state = _parse(raw)
+            except _DAMAGE:
+                self.path.rename(self.path.with_suffix(f".damaged-{time.time_ns()}"))
+                raw, state = {}, State()
+            for change in changes:
                 change(state)
-                short = [prompt for prompt in state.prompts if len(prompt) <= MAX_PROMPT_LENGTH]
-                state.prompts = short[-MAX_PROMPTS:]
-                write_atomically(self.path, json.dumps(raw | asdict(state), indent=1).encode())
-        except TermchatError as error:
+            short = [prompt for prompt in state.prompts if len(prompt) <= MAX_PROMPT_LENGTH]
+            state.prompts = short[-MAX_PROMPTS:]
+            write_atomically(self.path, json.dumps(raw | asdict(state), indent=1).encode())
+            del self._unwritten[: len(changes)]
+
+    def _on_written(self, error: TermchatError | None) -> None:
+        if error and not self._failing:
             log.warning("%s", error)
+            self.on_failure(error)
+        self._failing = error is not None
 
     def _load(self) -> Any:
         try:

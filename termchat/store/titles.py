@@ -2,8 +2,9 @@
 
 import re
 
+from termchat.core.errors import TermchatError
 from termchat.core.message import Message
-from termchat.core.text import one_line
+from termchat.core.text import one_line, valid_unicode
 
 MAX_LENGTH = 60
 UNTITLED = "Untitled"
@@ -11,6 +12,12 @@ _LOOKED_AT = 4000
 _CODE_BLOCK = re.compile(r"(?ms)^```[^\n]*\n(.*?)(?:^```|\Z)")
 _MARKS = re.compile(r"(?m)\[img-[0-9]+\]|^[ \t]*(?:#+|>+|[-*])[ \t]")
 _SENTENCE = re.compile(r".{20,}?(?:[?!](?= )|(?<=\w\w)(?<!\b[A-Z][a-z])\.(?= [^a-z])|[。？！])")
+
+
+def typed_title(text: str) -> str:
+    if not (title := valid_unicode(" ".join(text.split()))):
+        raise TermchatError("session", "A title cannot be empty. Give it at least a word.")
+    return title
 
 
 def automatic_title(message: Message) -> str:

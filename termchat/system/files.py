@@ -42,6 +42,22 @@ def write_atomically(path: Path, data: bytes) -> None:
         raise disk_error(path, error) from error
 
 
+def remove(path: Path) -> None:
+    """Remove a file if it is there, or raise an error of kind `disk`."""
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise disk_error(path, error) from error
+
+
+def matching(folder: Path, pattern: str) -> list[Path]:
+    """Nothing, if the folder cannot be listed."""
+    try:
+        return list(folder.glob(pattern))
+    except OSError:
+        return []
+
+
 def disk_error(path: Path, error: OSError) -> TermchatError:
     return TermchatError(
         "disk",

@@ -20,6 +20,7 @@ from termchat.ui.input.queue import InputQueue
 from termchat.ui.keymap import Keymap
 from termchat.ui.screen import ChatScreen
 from termchat.ui.state.app import AppState
+from termchat.ui.state.rescues import look_for_rescues
 from termchat.ui.state.updates import DownloadEnded, ReplyEnded, Status, Update
 from termchat.ui.theme_manager import ThemeManager
 from termchat.ui.window import TerminalWindow
@@ -62,7 +63,9 @@ class TermchatApp(App[None], inherit_bindings=False):
             gc.freeze()  # or every full collection walks all that was made at launch
             gc.enable()
         self.app_resume_signal.subscribe(self, lambda _: self._window.repeat_title())
+        self.state.workspace.disk.start(self.state.pump.post)
         self.state.start()
+        look_for_rescues(self.state)
         self.state.mention_unused_gpu()
         if self._attach_first:
             self.state.chat.attach(self._attach_first)

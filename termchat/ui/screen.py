@@ -1,10 +1,12 @@
 """The conversation's screen: it routes keys, clicks and commands to their handlers."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from textual import events
 
 from termchat.runtime.events import SaveFailed
+from termchat.runtime.saver import UnsavedError
 from termchat.ui.actions import Action, Scope
 from termchat.ui.commands import Command
 from termchat.ui.failures import reporting
@@ -42,7 +44,8 @@ class ChatScreen(ChatView):
         self.messages, self.seeing = MessageHandlers(self), ContextHandlers(self)
         self._completing = CompletionHandlers(self)
         writing, models, messages = self.writing, self.models, self.messages
-        chats, navigation = ConversationHandlers(self), NavigationHandlers(self)
+        self.chats = chats = ConversationHandlers(self)
+        navigation = NavigationHandlers(self)
         self._with_argument: dict[Action, Callable[[str], None]] = {
             Action.ATTACH: writing.attach,
             Action.READ: self.seeing.read,
@@ -121,6 +124,10 @@ class ChatScreen(ChatView):
                 self.models.pick(reason, vision=vision)
             case updates.ContextOutgrown():
                 self.models.offer_larger_context(update)
+            case updates.RescueFound(rescued=rescued):
+                self.chats.offer_rescue(rescued)
+            case SaveFailed(error=UnsavedError(rescue=Path()) as error):
+                self.notify(error.message, severity="error")
             case SaveFailed():
                 self.perform(Action.SAVE_AS)
             case _:

@@ -44,7 +44,7 @@ def test_json_has_the_documented_fields_and_a_repeat_is_replayed(model):
     ]
     assert (first["finish_reason"], first["seed"], first["session"]) == ("length", 7, None)
     assert first["usage"] == {"prompt_tokens": 22, "cached_tokens": 0, "completion_tokens": 12}
-    assert list(first["timings"]) == ["load_s", "first_token_s", "tokens_per_s"]
+    assert list(first["timings"]) == ["load_s", "first_token_s", "tokens_per_s", "thinking_s"]
     assert "".join(each["token"] for each in first["probs"]) == first["text"]
     assert list(first["probs"][0]["top"][1]) == ["token", "p"]
     assert (first["replayed"], second["replayed"], second["probs"]) == (False, True, first["probs"])

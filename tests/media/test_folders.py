@@ -16,7 +16,7 @@ from termchat.media.sections import Section, left_out_of, sections_of
 from termchat.media.walking import walk
 from termchat.runtime.attachments import attach
 from termchat.store.attachments import locate
-from termchat.store.drafts import Drafts
+from termchat.store.drafts import DraftFile, DraftOwner
 from tests.support import office, samples
 from tests.support.samples import write_files
 
@@ -223,9 +223,10 @@ def test_typed_paths_may_be_folders_ranges_and_globs_but_a_drop_is_only_what_exi
 def test_what_was_stored_is_what_was_seen_whatever_becomes_of_the_files(project, tmp_path):
     write_files(project, {"src/.env": "x", "a.log": "a\nb\nc\n"})
     stored = [a for p in ("src", "a.log:2") for a in attach(Path(p), tmp_path, vision=False)]
-    Drafts(tmp_path).write("owner", Message.of("user", "", stored))
+    DraftFile(tmp_path).write(DraftOwner(tmp_path), Message.of("user", "", stored), release=True)
     write_files(project, {"src/util.py": "changed", "a.log": "changed"})
-    folder, line = (locate(tmp_path, a) for a in Drafts(tmp_path).read("owner").attachments)
+    (draft,) = DraftFile(tmp_path).take(DraftOwner(tmp_path))
+    folder, line = (locate(tmp_path, a) for a in draft.attachments)
     assert (left_out_of(folder), line.range) == ({"src/.env": "hidden"}, Range(2, 2, "line"))
     assert lay_out(Message(parts=(folder, line))) == [
         "src/util.py:\n```\nx = 1\n```\n\na.log, line 2:\n```\nb\n```"

@@ -13,10 +13,9 @@ from termchat.cli.main import root
 from termchat.models.catalog import Catalog
 from termchat.store.attachments import locate
 from termchat.store.config import load_config
-from termchat.store.drafts import Drafts
+from termchat.store.drafts import DraftFile, DraftOwner
 from termchat.store.session_file import SessionFile
 from termchat.store.state import StateFile
-from termchat.system.cache import owner_of
 from termchat.ui.keymap import Keymap
 from termchat.ui.themes import load_themes
 from tests.models import builders
@@ -96,7 +95,9 @@ def test_sessions_are_listed_searched_and_restored_from_the_trash():
 @pytest.mark.parametrize("draft", STORED["drafts"], ids=["of a session", "of a new chat"])
 def test_a_draft_is_found_by_the_path_that_its_session_had(draft, folders):
     # That path need not exist. The key is a digest of it, with links resolved.
-    found = Drafts(folders.state).read(owner_of(Path(draft["path"])))
+    path = Path(draft["path"])
+    owner = DraftOwner(path.parent, path.name) if path.suffix else DraftOwner(path)
+    (found,) = DraftFile(folders.state).take(owner)
     assert found.text == draft["text"]
     assert [(each.name, each.kind, each.path) for each in found.attachments] == [
         (each["name"], each["kind"], each["path"]) for each in draft["attachments"]

@@ -12,7 +12,7 @@ from termchat.core.message import DocumentPart, ImagePart, Message, Timings, Usa
 from termchat.media.intake import take
 from termchat.store.attachments import store_attachment
 from termchat.store.dates import parse_date
-from termchat.store.drafts import Drafts
+from termchat.store.drafts import DraftFile, DraftOwner
 from termchat.store.session_file import SessionFile
 
 TYPED = Path(__file__).with_name("typed.toml")
@@ -139,10 +139,10 @@ def test_any_text_and_any_unknown_value_survive_exactly(path, text, value):
 def test_a_documents_guessed_encoding_is_kept_in_a_session_and_a_draft(path):
     (document,) = take("Привет, как дела?".encode("cp1251"), "note.txt")
     message = Message.of("user", "Read it", [store_attachment(path.parent, document)])
-    chat, drafts = Conversation(), Drafts(path.parent)
+    chat, drafts, owner = Conversation(), DraftFile(path.parent), DraftOwner(path.parent)
     chat.add(0, message)
-    drafts.write("a", message)
-    for loaded in (saved_and_loaded(path, chat).messages[1], drafts.read("a")):
+    drafts.write(owner, message, release=True)
+    for loaded in (saved_and_loaded(path, chat).messages[1], drafts.take(owner)[0]):
         assert loaded.attachments[0].encoding == "cp1251"
 
 

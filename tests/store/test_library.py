@@ -11,8 +11,9 @@ from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, Message
 from termchat.store import index, search
 from termchat.store.attachments import locate, store_attachment
-from termchat.store.drafts import Drafts
+from termchat.store.drafts import DraftFile, DraftOwner
 from termchat.store.library import SessionLibrary
+from termchat.store.rescue import RescueFile
 from termchat.store.session_file import SessionFile
 from termchat.store.state import StateFile
 from termchat.system.cache import Cache, owner_of
@@ -189,7 +190,9 @@ def test_deleting_for_good_leaves_no_trace(library, folders, save, trashed):
     )
     path = save("Secret", text="secret words", attachments=(attachment,))
     Cache(folders.cache).write("snapshot", owner_of(path), [b"secret state"])
-    Drafts(folders.state).write(owner_of(path), Message.of("user", "secret draft", (unsent,)))
+    draft = Message.of("user", "secret draft", (unsent,))
+    DraftFile(folders.state).write(DraftOwner(path.parent, path.name), draft)
+    RescueFile(folders.state).write(SessionFile(path), SessionFile(path).read())
     StateFile(folders.state).update(lambda state: state.prompts.extend(["secret words", "other"]))
     killed_save = library.folder / ".abcd1234.tmp"
     killed_save.write_text("secret words")
@@ -207,7 +210,7 @@ def test_attachments_that_others_use_stay(library, folders, save):
     shared = [store_attachment(library.folder, DocumentPart("a", b"%d" % n)) for n in range(4)]
     save("Live", attachments=shared[:1])
     library.trash(save("Trashed", attachments=shared[1:2]))
-    Drafts(folders.state).write("other", Message.of("user", "", (shared[2],)))
+    DraftFile(folders.state).write(DraftOwner(library.folder), Message.of("user", "", (shared[2],)))
     (library.folder / "broken.toml").write_text(f"[[ {shared[3].path}", "utf-16")
     library.purge(save("Doomed", attachments=tuple(shared)))
     assert all(locate(library.folder, attachment) for attachment in shared)

@@ -65,13 +65,13 @@ def test_a_file_that_was_never_read_is_not_overwritten(file, chat):
         SessionFile(file.path).write(Conversation())
 
 
-def test_a_copy_from_before_a_merge_is_not_written(file, chat):
-    waiting = chat.copy()
+def test_a_version_that_was_fetched_but_not_applied_is_not_overwritten(file, chat):
     edit(file, "Hello", "Edited")
-    file.merge(chat)
+    version = file.fetch()
     with pytest.raises(ChangedOnDiskError):
-        file.write(waiting)
-    file.write(chat.copy())
+        file.write(chat)
+    assert file.apply(version, chat)
+    file.write(chat)
     assert "Edited" in file.path.read_text()
 
 
@@ -123,10 +123,9 @@ def test_a_folder_that_cannot_be_made_is_a_disk_error(file, chat):
     assert raised.value.kind == "disk"
 
 
-def test_a_lock_that_is_never_released_is_a_disk_error(file, chat, monkeypatch):
-    monkeypatch.setattr(locking, "TIMEOUT_S", 0.01)
+def test_a_lock_that_is_never_released_is_a_disk_error(file, chat):
     with locking.locked(file.path), ThreadPoolExecutor() as pool:
-        error = pool.submit(file.write, chat).exception()
+        error = pool.submit(file.write, chat, wait=False).exception()
     assert error.kind == "disk" and "another termchat" in error.message
 
 

@@ -3,9 +3,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from termchat.core.errors import TermchatError
-from termchat.core.message import ImagePart, Message
-from termchat.store.drafts import Drafts
 from termchat.store.state import MAX_PROMPTS, State, StateFile
 
 
@@ -54,29 +51,13 @@ def test_another_versions_keys_stay(tmp_path):
     assert json.loads(file.path.read_text())["later"] == 1
 
 
-def test_a_bad_disk_stops_a_draft_but_not_the_state(tmp_path):
-    blocked = tmp_path / "file"
-    blocked.touch()
-    StateFile(blocked).update(lambda state: state.said.append("hi"))
-    assert StateFile(blocked).read() == State()
-    with pytest.raises(TermchatError) as raised:
-        Drafts(blocked).write("a", Message.of("user", "words"))
-    assert raised.value.kind == "disk"
-
-
-def test_each_owner_has_its_own_draft_until_it_is_emptied(tmp_path):
-    draft = Message.of("user", '\n"""\r\n', (ImagePart("a.png", path="attachments/a.png"),))
-    drafts = Drafts(tmp_path)
-    drafts.write("a", draft)
-    assert (drafts.read("a"), drafts.read("b")) == (draft, Message())
-    drafts.write("a", Message.of("user", " "))
-    assert list(drafts.folder.iterdir()) == []
-
-
-def test_a_damaged_draft_is_set_aside(tmp_path):
-    drafts = Drafts(tmp_path)
-    drafts.folder.mkdir()
-    (drafts.folder / "a.toml").write_text('text = "half')
-    assert drafts.read("a") == Message()
-    drafts.write("a", Message())
-    assert [path.read_text() for path in drafts.folder.iterdir()] == ['text = "half']
+def test_a_change_that_cannot_be_written_is_told_once_and_holds_until_it_can(tmp_path):
+    (blocked := tmp_path / "file").touch()
+    file, told = StateFile(blocked), []
+    file.on_failure = told.append
+    for word in ("one", "two"):
+        file.update(lambda state, word=word: state.said.append(word))
+    assert ([error.kind for error in told], file.read().said) == (["disk"], ["one", "two"])
+    blocked.unlink()
+    file.update(lambda state: state.said.append("three"))
+    assert StateFile(blocked).read().said == file.read().said == ["one", "two", "three"]

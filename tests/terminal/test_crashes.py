@@ -5,13 +5,14 @@ import pytest
 
 from tests.support.terminal import TERMCHAT, Terminal
 from tests.support.tiny import tiny_model
-from tests.terminal.drill import drill
+from tests.terminal.drill import SCENES, drill
 
 CRASHES = {"SIGABRT", "SIGSEGV"}
 
 
-def test_the_crash_drill(tmp_path):
-    assert drill(tmp_path, kills=6) > 0
+@pytest.mark.parametrize("scene", SCENES)
+def test_the_crash_drill(tmp_path, scene):
+    assert drill(tmp_path, scene, kills=3)["kills"] == 3
 
 
 @pytest.mark.parametrize("death", ["SIGKILL", "SIGTERM", "hang up", *sorted(CRASHES)])

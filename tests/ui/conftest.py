@@ -1,8 +1,15 @@
+import os
+import threading
+import traceback
 from contextlib import asynccontextmanager
+from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
+from filelock import BaseFileLock
 
+from termchat import ui
 from termchat.media import clipboard as system_clipboard
 from termchat.models import gpu
 from termchat.runtime.workspace import Flags, Workspace
@@ -10,6 +17,8 @@ from termchat.ui.app import TermchatApp
 from termchat.ui.state.app import AppState
 from tests.support.scripted import ScriptedEngine, install
 from tests.ui.driving import User
+
+UI = Path(ui.__file__).parent
 
 
 @pytest.fixture
@@ -23,6 +32,30 @@ def clipboard(monkeypatch):
     monkeypatch.setattr(system_clipboard, "clipboard_content", lambda: held.content)
     monkeypatch.setattr(system_clipboard, "copy_text", copy_text)
     return held
+
+
+@asynccontextmanager
+async def never_blocked():
+    """Fails a test in which the app takes a lock or syncs a file on the screen's thread."""
+    found = []
+
+    def watched(real):
+        def call(*arguments, **options):
+            files = [Path(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(None)]
+            if threading.current_thread() is threading.main_thread() and any(
+                file.is_relative_to(UI) for file in files
+            ):
+                found.append("".join(traceback.format_stack(limit=12)))
+            return real(*arguments, **options)
+
+        return call
+
+    with (
+        mock.patch("os.fsync", watched(os.fsync)),
+        mock.patch.object(BaseFileLock, "acquire", watched(BaseFileLock.acquire)),
+    ):
+        yield
+    assert not found, found[0]
 
 
 @pytest.fixture
@@ -43,7 +76,7 @@ def launch(folders, clipboard, hub, monkeypatch, tmp_path):
         state = AppState(Workspace(Flags(model)), session, start_engine=engine.start)
         app = TermchatApp(state)
         try:
-            async with app.run_test(size=size, notifications=True) as pilot:
+            async with app.run_test(size=size, notifications=True) as pilot, never_blocked():
                 user = User(app, pilot, engine)
                 await user.until(lambda: engine.commands or user.in_dialog)
                 await user.settle()

@@ -64,6 +64,7 @@ class User:
     async def settle(self):
         await self._pilot.pause(0)
         await self.app.input.drained()
+        await self.until(lambda: self.state.workspace.disk.idle)
         await self._pilot.pause(0)
 
     async def press(self, *keys):

@@ -189,7 +189,7 @@ async def test_a_full_context_offers_a_larger_one(launch):
 
 async def test_a_full_disk_offers_another_place_and_guards_quitting(launch, folders, tmp_path):
     async with launch() as user:
-        with failing_disk(folders.sessions):
+        with failing_disk(folders.config):
             await user.ask("Keep this")
             await user.sees("Save elsewhere")
             await user.reads("No space left")

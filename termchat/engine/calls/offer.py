@@ -96,10 +96,12 @@ class ToolOffer:
         if self._support.shows_calls:
             words = text if self._support.shows_words else ""
             yield TemplateMessage("assistant", words, thinking, calls)
-            yield from (TemplateMessage("tool", result, answers=call) for call, result in answered)
         else:
             written = write_calls(self.dialect, [WrittenCall(c.name, c.arguments) for c in calls])
             yield TemplateMessage("assistant", f"{text}\n{written}".lstrip("\n"))
+        if self._support.shows_calls or self._support.shows_results:
+            yield from (TemplateMessage("tool", result, answers=call) for call, result in answered)
+        else:
             yield TemplateMessage("user", "\n".join(self._results(answered)))
 
     def _results(self, answered: list[tuple[TemplateCall, str]]) -> list[str]:

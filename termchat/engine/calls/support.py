@@ -32,6 +32,8 @@ class CallSupport:
     """Earlier calls, with their results."""
     shows_words: bool = True
     """The words that came before a call, in their place."""
+    shows_results: bool = False
+    """Without the calls that they answer."""
 
 
 def definition(name: str, description: str, parameters: dict[str, Any]) -> dict[str, Any]:
@@ -50,7 +52,7 @@ def support_of(template: Template, is_token: Callable[[str], bool]) -> CallSuppo
         return CallSupport(dialect, shows_tools, True, _WORDS in before)
     # These two have templates that offer tools and leave out the calls.
     if shows_tools and "<tool_call>" in offer and '"arguments"' in offer:
-        return CallSupport(DIALECTS["hermes"], shows_tools)
+        return CallSupport(DIALECTS["hermes"], shows_tools, shows_results=_RESULT in answered)
     if shows_tools and is_token(DIALECTS["lfm"].forms[0].opener):
         return CallSupport(DIALECTS["lfm"], shows_tools)
     return CallSupport()

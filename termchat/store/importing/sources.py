@@ -66,9 +66,10 @@ def _read_database(path: Path) -> Iterator[ForeignChat]:
                 yield from read_oterm(database, modified(path))
             else:
                 raise TermchatError("session", f"{path} is some other database. {_TAKEN}")
-    except sqlite3.Error as error:
+    except (sqlite3.Error, UnicodeDecodeError) as error:  # the latter, from a damaged schema
+        cause = error if isinstance(error, sqlite3.Error) else "it is damaged"
         way_out = "Close the program that uses it, or import a backup."
-        raise TermchatError("session", f"Cannot read {path}: {error}. {way_out}") from None
+        raise TermchatError("session", f"Cannot read {path}: {cause}. {way_out}") from None
 
 
 def _read_export(path: Path, archive: Archive) -> Iterator[ForeignChat | Loss]:

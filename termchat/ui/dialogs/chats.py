@@ -114,7 +114,7 @@ class ChatList(Picker[Hit, Hit]):
         elif key == "enter" and not hit and self._filling and not self._filling.is_finished:
             self._open_first = True  # typed ahead of the results
         elif key == "ctrl+z":
-            self._restore()
+            self._saved.restore(self._refresh_list)
         else:
             return super().pressed(key)
         return True
@@ -136,16 +136,18 @@ class ChatList(Picker[Hit, Hit]):
     def on_unmount(self) -> None:
         self._saved.end_search()
 
+    def _refresh_list(self, follow: Path | None = None) -> None:
+        if self.is_attached:
+            self.filter(self.field.value, 0 if follow else self.rows.index, follow)
+
     def _pin(self, hit: Hit) -> None:
-        with reporting(self):
-            self._saved.pin(hit.summary.path, not hit.summary.pinned)
-        self.filter(self.field.value, follow=hit.summary.path)
+        path = hit.summary.path
+        self._saved.pin(path, not hit.summary.pinned, lambda: self._refresh_list(path))
 
     def _retag(self, hit: Hit, typed: str | None) -> None:
         if typed is not None:
             with reporting(self):
-                self._saved.retag(hit.summary.path, hit.summary.tags, typed)
-            self.filter(self.field.value, self.rows.index)
+                self._saved.retag(hit.summary.path, hit.summary.tags, typed, self._refresh_list)
 
     @work(exclusive=True, group="tags")
     async def _choose_tag(self) -> None:
@@ -164,24 +166,19 @@ class ChatList(Picker[Hit, Hit]):
 
     def _rename(self, hit: Hit, title: str) -> None:
         with reporting(self):
-            self._saved.rename(hit.summary.path, title)
-        self.filter(self.field.value, self.rows.index)
+            self._saved.rename(hit.summary.path, title, self._refresh_list)
 
     def _export(self, hit: Hit, typed: str) -> None:
         with reporting(self):
-            self.notify(self._saved.export(hit.summary.path, typed))
+            self._saved.export(hit.summary.path, typed)
 
     def _trash(self, hit: Hit) -> None:
-        with reporting(self):
-            self._saved.trash(hit.summary.path)
-            self.notify(f"Moved to the trash: {hit.summary.title}. Ctrl+Z brings it back.")
-        self.filter(self.field.value, self.rows.index)
+        def trashed() -> None:
+            self.app.notify(f"Moved to the trash: {hit.summary.title}. Ctrl+Z brings it back.")
+            self._refresh_list()
 
-    def _restore(self) -> None:
         with reporting(self):
-            if self._saved.restore() is None:
-                self.notify("There is no deletion to undo.")
-        self.filter(self.field.value, self.rows.index)
+            self._saved.trash(hit.summary.path, trashed)
 
     @work(exclusive=True)
     async def _fill(

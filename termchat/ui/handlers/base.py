@@ -37,6 +37,16 @@ class Handlers:
 
         self.screen.app.push_screen(dialog, answered)
 
+    def leave(self, then: Callable[[], object]) -> None:
+        """Turn from the conversation on screen, asking first if it is not saved."""
+        from termchat.ui.dialogs.prompts import ConfirmDialog
+
+        if problem := self.chat.problem:
+            note = f"{problem.message} termchat keeps trying for as long as it is open."
+            self.ask(ConfirmDialog("Not saved", note, "leave it for now"), lambda _: then())
+        else:
+            then()
+
     def ask_text(
         self, given: str, then: Callable[[str], object], title: str, value: str, note: str = ""
     ) -> None:

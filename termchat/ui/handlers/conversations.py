@@ -1,21 +1,25 @@
 """The actions on whole conversations."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from termchat.core.text import counted, one_line
 from termchat.store.labels import shown_tags
 from termchat.ui.handlers.base import Handlers
+from termchat.ui.state.rescues import put_back
 
 if TYPE_CHECKING:
+    from termchat.store.rescue import Rescued
     from termchat.store.search import Hit
 
 
 class ConversationHandlers(Handlers):
     def new(self) -> None:
-        self.state.open(None)
+        self.leave(lambda: self.state.open(None))
 
     def back(self) -> None:
-        self.state.open(self.state.chats.previous)
+        self.leave(lambda: self.state.open(self.state.chats.previous))
 
     def chats(self, typed: str = "") -> None:
         from termchat.ui.dialogs.chats import ChatList
@@ -27,7 +31,8 @@ class ConversationHandlers(Handlers):
                 words = [hit.snippet[start:end] for start, end in hit.marks]
                 self.screen.call_next(self.screen.show_match, hit.message_id, words)
 
-        self.ask(ChatList(self.state, self.screen.saved_chats, typed), open_chosen)
+        dialog = ChatList(self.state, self.screen.saved_chats, typed)
+        self.ask(dialog, lambda hit: self.leave(lambda: open_chosen(hit)))
 
     def find(self, typed: str = "") -> None:
         self.screen.call_next(self.screen.find, typed)
@@ -50,7 +55,9 @@ class ConversationHandlers(Handlers):
         tags = self.chat.conversation.tags
 
         def retag(text: str) -> None:
-            self.screen.saved_chats.retag(None, () if typed else tags, text)
+            self.screen.saved_chats.retag(None, () if typed else tags, text, report)
+
+        def report() -> None:
             now = shown_tags(self.chat.conversation.tags)
             self.screen.notify(f"Tagged {now}." if now else "It has no tags.", timeout=2)
 
@@ -59,39 +66,46 @@ class ConversationHandlers(Handlers):
     def export(self, typed: str = "") -> None:
         from termchat.ui.dialogs.chats import EXPORT_NOTE
 
-        def write(name: str) -> None:
-            self.screen.notify(self.screen.saved_chats.export(None, name))
-
+        write = partial(self.screen.saved_chats.export, None)
         self.ask_text(typed, write, "Export to", f"{self._stem}.md", EXPORT_NOTE)
 
     def save_as(self, typed: str = "") -> None:
-        def move(name: str) -> None:
-            self.screen.notify(
-                f"The conversation now lives in {self.screen.saved_chats.save_as(name)}."
-            )
-
         problem = self.chat.saver.problem
         note = (
             f"{problem.message} It is kept in memory, and termchat keeps trying." if problem else ""
         )
         suggestion = str(Path.home() / f"{self._stem}.toml")
-        self.ask_text(typed, move, "Save elsewhere", suggestion, note)
+        self.ask_text(typed, self.screen.saved_chats.save_as, "Save elsewhere", suggestion, note)
 
     def quit(self) -> None:
+        self.state.chats.flush(self._quit_if_saved)
+
+    def offer_rescue(self, rescued: "Rescued") -> None:
         from termchat.ui.dialogs.prompts import ConfirmDialog
 
-        savers, app = [chat.saver for chat in self.state.chats], self.screen.app
-        for saver in savers:
-            saver.flush()
-        unsaved = next((saver for saver in savers if saver.problem), None)
-        if not (unsaved and unsaved.problem):
+        title, count = one_line(rescued.conversation.title, 60), len(rescued.conversation.messages)
+        note = (
+            f"“{title}” ({counted(count, 'message')}) could not be saved to {rescued.origin.name} "
+            "last time, so it was kept in a rescue file. Esc leaves it for the next start."
+        )
+        dialog = ConfirmDialog("A conversation was rescued", note, "put it back and open it")
+        self.ask(dialog, lambda _: put_back(self.state, rescued))
+
+    def _quit_if_saved(self) -> None:
+        from termchat.ui.dialogs.prompts import ConfirmDialog
+
+        app = self.screen.app
+        chat = next((chat for chat in self.state.chats if chat.problem), None)
+        if not (chat and chat.problem):
             app.exit()
         elif not isinstance(app.screen, ConfirmDialog):
-            way = "close this" if unsaved is self.chat.saver else "open it"
-            question = f"{unsaved.problem.message} To keep it, {way} and use /save-as."
-            self.ask(
-                ConfirmDialog("Not saved", question, "quit, and lose it"), lambda _: app.exit()
-            )
+            note, verb = chat.problem.message, "quit, and lose it"
+            if not any(each.at_risk for each in self.state.chats):
+                verb = "quit"
+            elif chat.saver.problem:
+                way = "close this" if chat is self.chat else "open it"
+                note += f" To keep it, {way} and use /save-as."
+            self.ask(ConfirmDialog("Not saved", note, verb), lambda _: app.exit())
 
     @property
     def _stem(self) -> str:

@@ -1,6 +1,7 @@
 """The actions on one message."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from termchat.core.calls import as_one_reply, first_round, last_rounds
@@ -30,7 +31,12 @@ class MessageHandlers(AimedHandlers):
         from termchat.ui.state.code_files import code_path, save_code, suggested_name
 
         def save(path: Path, *, replace: bool = False) -> None:
-            if save_code(block, path, replace=replace):
+            self.state.on_disk(
+                partial(save_code, block, path, replace=replace), partial(tell, path)
+            )
+
+        def tell(path: Path, saved: bool) -> None:
+            if saved:
                 self.screen.notify(f"Saved the code to {path}.")
             else:
                 dialog = ConfirmDialog("Replace the file?", f"{path} exists already.", "replace it")

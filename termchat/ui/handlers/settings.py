@@ -27,7 +27,7 @@ class SettingsHandlers(Handlers):
         self.screen.app.push_screen(SettingsSummary(personas.settings_facts(self.state)))
 
     def clear(self) -> None:
-        personas.start_over(self.state)
+        self.leave(lambda: personas.start_over(self.state))
 
     def persona(self, name: str = "") -> None:
         from termchat.ui.dialogs.personas import PersonaPicker
@@ -45,8 +45,7 @@ class SettingsHandlers(Handlers):
         from termchat.ui.dialogs.prompts import ConfirmDialog
 
         def save(name: str) -> None:
-            saved = personas.save_persona(self.state, name)
-            self.screen.notify(f"Saved the persona {saved.name}. /persona brings it back.")
+            personas.save_persona(self.state, name)
 
         def save_unless_taken(name: str) -> None:
             if path := self.state.workspace.personas.find(name):

@@ -1,7 +1,8 @@
 """The state of the app as a whole: which conversations are open, and with which models."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TypeVar
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message
@@ -23,10 +24,12 @@ from termchat.ui.state.updates import (
     ModelWanted,
     SettingsChanged,
     Status,
+    Unsaved,
     Update,
 )
 
 _GPU_NOTICE = "gpu"
+_T = TypeVar("_T")
 
 
 class AppState:
@@ -43,7 +46,7 @@ class AppState:
         self.observer: Emit = lambda _: None
         self.history = PromptHistory(workspace.state)
         self.downloads = Downloads(workspace.folders.models, self.pump, self._on_download)
-        self.chats = OpenChats(self.runtime, session, self._emit)
+        self.chats = OpenChats(self.runtime, session, self.emit)
         self._usual: ModelHandle | None = None
         """The model of the next new conversation: the one last chosen, or last written to."""
         self._untouched_draft: Message | None = None
@@ -51,6 +54,7 @@ class AppState:
         self._status: Status | None = None
         self._noted_path: Path | None = None
         self.runtime.observer = self._on_model_event
+        workspace.state.on_failure = self._on_state_failure
         self.pump.on_frame, self.pump.on_tick = self.publish_status, self.tick
 
     @property
@@ -79,7 +83,7 @@ class AppState:
             thinking=bool(entry) and any(turn.thinking for turn in chat.session.turns),
             editing=composer.editing is not None,
             waiting=len(composer.waiting),
-            unsaved=chat.saver.problem is not None,
+            unsaved=self._unsaved,
             downloads=tuple(self.downloads.active.values()),
             costs=chat.meter.costs,
             forecasts=chat.meter.forecaster.forecasts,
@@ -91,7 +95,7 @@ class AppState:
         """Tell the screen the status, if that has changed."""
         if (status := self.status) != self._status:
             self._status = status
-            self._emit(status)
+            self.emit(status)
 
     def start(self) -> None:
         """Begin loading the model that the flags, the conversation or habit point to."""
@@ -99,7 +103,7 @@ class AppState:
         if self.model:
             self._use(self.model)
         else:
-            self._emit(ModelWanted(self.chat.model_problem))
+            self.emit(ModelWanted(self.chat.model_problem))
 
     def mention_unused_gpu(self) -> None:
         """Say, once ever, that a rebuild would put the machine's GPU to work."""
@@ -113,7 +117,7 @@ class AppState:
         def say(text: str | TermchatError | None) -> None:
             if isinstance(text, str):
                 self.workspace.state.update(lambda state: state.said.append(_GPU_NOTICE))
-                self._emit(events.Noticed(f"{text} (termchat doctor repeats this.)", "warning"))
+                self.emit(events.Noticed(f"{text} (termchat doctor repeats this.)", "warning"))
 
         self.pump.background(hint, say)
 
@@ -129,9 +133,9 @@ class AppState:
         if self.model:
             self.chat.compare(read_variants(typed, self.model))
             if self.chat.session.sampling.temperature == 0:
-                self._emit(events.Noticed("At temperature 0 they are all alike. Try /temp 0.8."))
+                self.emit(events.Noticed("At temperature 0 they are all alike. Try /temp 0.8."))
         else:
-            self._emit(ModelWanted(self.chat.model_problem))
+            self.emit(ModelWanted(self.chat.model_problem))
 
     def compare(self, typed: str) -> None:
         self.chat.compare(read_models(typed, self._handle))
@@ -183,11 +187,25 @@ class AppState:
         self._untouched_draft = chat.composer.draft
         shown = (chat.branch(fresh=True), chat.comparer.update, DraftChanged(chat.composer.draft))
         for update in (*shown, SettingsChanged(), *questions):
-            self._emit(update)
+            self.emit(update)
+
+    def on_disk(self, work: Callable[[], _T], then: Callable[[_T], object]) -> None:
+        """Do work that locks or syncs, off the screen's thread. A failure is told to the user."""
+
+        def done(result: _T | TermchatError) -> None:
+            try:
+                if isinstance(result, TermchatError):
+                    raise result
+                then(result)
+            except TermchatError as error:
+                self.emit(events.Failed(error))
+
+        self.workspace.disk.submit(work, done)
 
     def tick(self) -> None:
         for chat in self.chats:
             chat.autosave()
+        self.chats.tidy()
         before, draft = self._untouched_draft, self.chat.composer.draft
         if before is not None and draft.parts not in ((), before.parts) and draft.text[:1] != "/":
             self._untouched_draft = None
@@ -204,9 +222,20 @@ class AppState:
             chat.put_away()
         self.runtime.close()
         for chat in self.chats:
-            chat.saver.flush()  # the figures of a reply that was just stopped
+            chat.flush()  # the figures of a reply that was just stopped
+        self.workspace.disk.stop()
         if not interrupted:
             self.runtime.recovery.note_open(None)
+
+    @property
+    def _unsaved(self) -> Unsaved | None:
+        if self.chat.problem:
+            return "conversation" if self.chat.saver.problem else "draft"
+        return "elsewhere" if any(chat.problem for chat in self.chats) else None
+
+    def _on_state_failure(self, error: TermchatError) -> None:
+        lost = "Your choices and the prompt history hold for this run only."
+        self.emit(events.Noticed(f"{error.message} {lost}", "warning"))
 
     def _handle(self, name: str) -> ModelHandle:
         return self.runtime.model(self.resolver.resolve(name))
@@ -226,7 +255,7 @@ class AppState:
         self.chat.session.use(model)
         model.load()
         self._make_usual(model)
-        self._emit(SettingsChanged())
+        self.emit(SettingsChanged())
         self.publish_status()
 
     def _free(self, models: Iterable[ModelHandle]) -> None:
@@ -243,25 +272,25 @@ class AppState:
 
     def _on_model_event(self, event: events.ModelEvent) -> None:
         if not isinstance(event, events.ModelReady):
-            self._emit(event)
+            self.emit(event)
             return
         if self._usual and self._usual.info is event.info:
             self.resolver.note_use(event.info.name)
-        self._emit(SettingsChanged())
+        self.emit(SettingsChanged())
 
     def _on_download(self, ended: DownloadEnded) -> None:
-        self._emit(ended)
+        self.emit(ended)
         if isinstance(name := ended.result, TermchatError):
             return
         if self.model:
-            self._emit(events.Noticed(f"{name} is downloaded, and ready in the model picker."))
+            self.emit(events.Noticed(f"{name} is downloaded, and ready in the model picker."))
             return
         try:
             self.use_model(name)
         except TermchatError as error:
-            self._emit(ModelWanted(error.message))
+            self.emit(ModelWanted(error.message))
 
-    def _emit(self, update: Update) -> None:
+    def emit(self, update: Update) -> None:
         if self._noted_path != self.chat.saver.path:
             self._noted_path = self.chat.saver.path
             self.runtime.recovery.note_open(self._noted_path)

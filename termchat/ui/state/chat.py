@@ -11,11 +11,11 @@ from termchat.core.protocol import TokenProbability
 from termchat.core.text import printable
 from termchat.media.paths import pasted_paths
 from termchat.runtime import events
+from termchat.runtime.pump import Call
 from termchat.runtime.recorder import TurnRequest
 from termchat.runtime.runtime import Runtime
 from termchat.runtime.session import Session
 from termchat.runtime.turn import Turn
-from termchat.store.drafts import Drafts
 from termchat.ui.state.attacher import Attacher
 from termchat.ui.state.chat_tools import ChatTools
 from termchat.ui.state.compactor import Compactor
@@ -43,10 +43,14 @@ class ChatState:
     Edits and retries add branches. Only `delete` removes anything.
     """
 
-    def __init__(self, session: Session, runtime: Runtime, emit: Emit) -> None:
+    def __init__(
+        self, session: Session, runtime: Runtime, emit: Emit, composer: ComposerState | None = None
+    ) -> None:
+        """A new conversation takes over the `composer` of the new one before it."""
         self.session, self._emit, workspace = session, emit, runtime.workspace
         self.conversation, self.saver = session.conversation, session.saver
-        self.composer = ComposerState(self.saver, Drafts(workspace.folders.state), emit)
+        self.composer = composer or ComposerState(session, workspace, emit)
+        self.composer.move_to(session, emit)
         self.attacher = Attacher(self.composer, self.saver, runtime.pump, emit)
         self.settings = SettingsEditor(session, workspace.state, emit)
         self.meter = ContextMeter(session, runtime.client)
@@ -85,6 +89,22 @@ class ChatState:
     @property
     def awaits_approval(self) -> bool:
         return self.tools.approval is not None
+
+    @property
+    def problem(self) -> TermchatError | None:
+        """Why the conversation or its draft is not saved."""
+        return self.saver.problem or self.composer.saver.problem
+
+    @property
+    def at_risk(self) -> bool:
+        """Whether some of it is in no file at all."""
+        unsaved = self.saver.problem
+        return bool(self.composer.saver.problem or (unsaved and not unsaved.rescue))
+
+    @property
+    def saved(self) -> bool:
+        pending = self.composer.saver.writes or self.attacher.progress
+        return self.saver.saved and not (pending or self.problem)
 
     def siblings(self) -> dict[int, tuple[int, int]]:
         """For each message that has siblings, its place among them from 1, and their number."""
@@ -135,7 +155,7 @@ class ChatState:
             self.composer.type(request.text)
             question = self.composer.take()
         self.comparer.start(request.models, parent, question, self._follower.follow)
-        self.composer.save()
+        self.flush()
 
     def attach(self, sources: Sequence[Path | Attachment]) -> None:
         model = self.session.model
@@ -293,8 +313,17 @@ class ChatState:
         self.probabilities.abandon()
         if not self.replying:
             self.comparer.close()
-        self.saver.flush()
-        self.composer.put_away()
+        self.composer.closed = not self.replying
+        self.flush()
+
+    def flush(self, then: Call = lambda: None) -> None:
+        """`then` is called once all is on disk, or `problem` is set."""
+
+        def save_draft() -> None:
+            self.composer.save()
+            self.composer.saver.when_written(then)
+
+        self.saver.flush(save_draft)
 
     @property
     def _edited(self) -> Message | None:
@@ -320,7 +349,9 @@ class ChatState:
             return
         if self.composer.editing and not self._edited:
             self.composer.keep_edit_as_draft()
-        self._emit(self.branch())
+        self.composer.save()
+        if not self.session.being_saved:  # a message that is shown as sent is on disk
+            self._emit(self.branch())
         if event.merged:
             self._emit(SettingsChanged())
 

@@ -9,9 +9,10 @@ from pathlib import Path
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, Message
 from termchat.core.text import byte_size, valid_unicode
-from termchat.runtime.saver import SessionSaver
-from termchat.store.drafts import Drafts
-from termchat.system.cache import owner_of
+from termchat.runtime.session import Session
+from termchat.runtime.workspace import Workspace
+from termchat.store.drafts import DraftOwner
+from termchat.ui.state.draft_saver import DraftSaver
 from termchat.ui.state.pastes import Pastes
 from termchat.ui.state.updates import DraftChanged, Emit
 
@@ -21,12 +22,12 @@ _TAG = re.compile(r"\[img-(\d{1,6})\]")
 class ComposerState:
     """The draft, and messages waiting their turn. On disk they are one draft."""
 
-    def __init__(self, saver: SessionSaver, drafts: Drafts, emit: Emit) -> None:
-        self._saver, self._drafts, self._emit = saver, drafts, emit
-        self._saved_under = self._owner
-        self.pastes = Pastes()
-        self._saved = drafts.read(self._owner)
-        self.draft = self.pastes.learn(self._saved)
+    def __init__(self, session: Session, workspace: Workspace, emit: Emit) -> None:
+        self._session, self._emit = session, emit
+        self.saver, self.pastes = DraftSaver(workspace, emit), Pastes()
+        self.draft = _joined(*map(self.pastes.learn, self.saver.take(self._owner)))
+        self.closed = False
+        """Whether the user has left it, so that its draft is free for another window."""
         self.waiting: deque[Message] = deque()
         self.editing: int | None = None
         """The message that the draft will become a sibling of."""
@@ -34,7 +35,8 @@ class ComposerState:
 
     @property
     def unsent(self) -> Message:
-        return self.pastes.marked(_joined(*self.waiting, self.draft, self._set_aside))
+        queued = (*self._session.being_saved, *self.waiting)
+        return self.pastes.marked(_joined(*queued, self.draft, self._set_aside))
 
     def type(self, text: str) -> None:
         self.draft = self.draft.revised(text=valid_unicode(text))
@@ -115,26 +117,21 @@ class ComposerState:
         del attachments[index]
         self.put(Message.of("user", text, tuple(attachments)))
 
-    def save(self) -> None:
-        """Called every tick. A failure is tried again, and the session reports a bad disk."""
-        whole, owner = self.unsent, self._owner
-        if (whole, owner) != (self._saved, self._saved_under):
-            with suppress(TermchatError):
-                self._drafts.write(owner, whole)
-                if owner != self._saved_under:
-                    self._drafts.write(self._saved_under, Message())
-                self._saved, self._saved_under = whole, owner
+    def move_to(self, session: Session, emit: Emit) -> None:
+        """From one new conversation to another. They have one draft between them."""
+        self._session, self._emit, self.saver.emit = session, emit, emit
 
-    def put_away(self) -> None:
-        """The last save. Another termchat may have written or emptied the same draft meanwhile."""
-        self.save()
-        if not self.unsent.is_blank and (theirs := self._drafts.read(self._owner)) != self._saved:
-            with suppress(TermchatError):
-                self._drafts.write(self._owner, _joined(theirs, self.unsent))
+    def save(self) -> None:
+        """Called every tick, which also tries again after a failure."""
+        saver = self._session.saver
+        settled = saver.on_disk or saver.path is None
+        self.saver.save(self._owner, self.unsent, release=self.closed and settled)
 
     @property
-    def _owner(self) -> str:
-        return self._saver.owner or owner_of(self._saver.folder or Path())
+    def _owner(self) -> DraftOwner:
+        saver = self._session.saver
+        name = saver.path.name if saver.path and saver.on_disk else ""
+        return DraftOwner(saver.folder or Path(), name)
 
 
 def measure(file: Attachment | None) -> str:

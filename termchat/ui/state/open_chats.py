@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from termchat.core.errors import TermchatError
 from termchat.core.text import one_line
 from termchat.runtime import events
 from termchat.runtime.model_handle import ModelHandle
+from termchat.runtime.pump import Call
 from termchat.runtime.runtime import Runtime
 from termchat.runtime.session import Session
 from termchat.runtime.settings import Overlay
 from termchat.ui.state.chat import ChatState
+from termchat.ui.state.composer import ComposerState
 from termchat.ui.state.updates import (
     Activity,
     ContextOutgrown,
@@ -34,18 +37,22 @@ class _Unseen:
 
 
 class OpenChats:
-    """A conversation stays open in the background until the user has seen how its work ended."""
+    """A conversation stays open in the background until the user has seen how its work ended,
+    and until it is saved.
+    """
 
     def __init__(self, runtime: Runtime, path: Path | None, emit: Emit) -> None:
         self._runtime, self._emit = runtime, emit
         self._overlay = Overlay.of(runtime.workspace.flags)
         self._background: dict[ChatState, _Unseen] = {}
+        self._closing: list[ChatState] = []
+        """Those that were left, until all of them is on disk."""
         self.shown = self._open(path)
         self._earlier: list[Path | None] = []
         """Those shown before, the latest last. None is a new conversation with nothing sent."""
 
     def __iter__(self) -> Iterator[ChatState]:
-        return iter([self.shown, *self._background])
+        return iter([self.shown, *self._background, *self._closing])
 
     @property
     def activity(self) -> dict[Path, Activity]:
@@ -73,32 +80,56 @@ class OpenChats:
 
     def show(self, path: Path | None) -> list[Update]:
         """Turn to a conversation, or to a new one. Returns the questions that it has saved up."""
-        chat = self.holding(path) or self._open(path)  # first: a broken file interrupts nothing
-        left = self.shown
+        self.tidy()
+        unsent = None if path else next((c for c in self if c.saver.path is None), None)
+        # First, so that a broken file interrupts nothing.
+        chat = self.holding(path) or self._open(path, unsent.composer if unsent else None)
+        left, self.shown = self.shown, chat
         left.put_away()
-        if problem := left.saver.problem:
-            raise TermchatError(
-                "disk", f"This conversation is not saved yet, so it stays open. {problem.message}"
-            )
         if left.replying:
             self._background[left] = _Unseen()
+        else:
+            self._close(left)
+        self._closing = [each for each in self._closing if each not in (chat, unsent)]
         self._earlier = [*(p for p in self._earlier if p != left.saver.path), left.saver.path]
-        self.shown = chat
+        chat.composer.closed = False
+        chat.composer.save()
         return self._background.pop(chat, _Unseen()).questions
 
-    def forget(self, path: Path) -> None:
-        """Stop and close a conversation that is not on screen, so that its file may go."""
+    def tidy(self) -> None:
+        self._closing = [chat for chat in self._closing if not chat.saved]
+
+    def flush(self, then: Call) -> None:
+        """`then` is called once each conversation is on disk, or has its `problem`."""
+        waiting = set(self)
+
+        def flushed(chat: ChatState) -> None:
+            waiting.remove(chat)
+            if not waiting:
+                then()
+
+        for chat in self:
+            chat.flush(partial(flushed, chat))
+
+    def forget(self, path: Path, then: Call) -> None:
+        """Stop and close a conversation that is not on screen. Its file may go after `then`."""
         if chat := self.holding(path):
             chat.stop()
             chat.put_away()
-            del self._background[chat]
+            self._close(chat)
+            self._closing.remove(chat)
+        chat.flush(then) if chat else then()
 
-    def _open(self, path: Path | None) -> ChatState:
+    def _close(self, chat: ChatState) -> None:
+        self._background.pop(chat, None)
+        self._closing = [*(each for each in self._closing if each is not chat), chat]
+
+    def _open(self, path: Path | None, composer: ComposerState | None = None) -> ChatState:
         def emit(update: Update) -> None:
             self._emit(update) if chat is self.shown else self._from_elsewhere(chat, update)
 
         session = Session(self._runtime.workspace, self._overlay, path, interactive=True)
-        chat = ChatState(session, self._runtime, emit)
+        chat = ChatState(session, self._runtime, emit, composer)
         return chat
 
     def _from_elsewhere(self, chat: ChatState, update: Update) -> None:
@@ -114,7 +145,9 @@ class OpenChats:
                 self._emit(update)
                 if chat.saver.path is None:  # its first message was refused, so it is no more
                     self.shown.composer.give_back(chat.composer.take())
-                    self._background.pop(chat, None)
+                    chat.flush()
+                    self._close(chat)
+                    self.tidy()
             case ContextOutgrown(error=TermchatError() as error) if chat.saver.path is None:
                 self._emit(events.Failed(error))
             case ContextOutgrown() | ModelWanted():

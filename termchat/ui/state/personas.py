@@ -6,6 +6,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.persona import Persona
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import one_line
+from termchat.runtime.events import Noticed
 from termchat.store.personas import PersonaLibrary, read_persona
 from termchat.ui.state.app import AppState
 
@@ -43,12 +44,16 @@ def use_persona(state: AppState, persona: Persona) -> None:
         state.use_model(persona.model)
 
 
-def save_persona(state: AppState, name: str) -> Persona:
+def save_persona(state: AppState, name: str) -> None:
     """The present settings, whose conversation then goes by that name."""
-    saved = state.workspace.personas.save(state.chat.settings.values.as_persona(name))
-    state.chat.conversation.persona = saved.name
-    state.chat.saver.touch()
-    return saved
+    chat, persona = state.chat, state.chat.settings.values.as_persona(name)
+
+    def saved(persona: Persona) -> None:
+        chat.conversation.persona = persona.name
+        chat.saver.touch()
+        state.emit(Noticed(f"Saved the persona {persona.name}. /persona brings it back."))
+
+    state.on_disk(lambda: state.workspace.personas.save(persona), saved)
 
 
 def start_over(state: AppState) -> None:

@@ -42,7 +42,6 @@ class TurnFollower:
         """`known` are the tokens that the reply begins with; `edited` is the question's sibling."""
         self.make_way()
         self.session.start(request, partial(self.follow, request, known=known, edited=edited))
-        self.session.observer(events.ConversationChanged())
 
     def make_way(self) -> None:
         """A reply is about to be asked for, so end the engine's lesser work."""

@@ -21,9 +21,11 @@ from termchat.runtime.recorder import TurnRequest
 if TYPE_CHECKING:
     from termchat.models.progress import PullProgress
     from termchat.runtime.reading.forecast import ReadingForecast
+    from termchat.store.rescue import Rescued
 
 Activity = Literal["replying", "asking", "finished", "failed"]
 """Of a conversation that is not on screen. It is `asking` while a call waits for approval."""
+Unsaved = Literal["conversation", "draft", "elsewhere"]
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class Status:
     editing: bool
     waiting: int
     """How many messages are queued behind the reply."""
-    unsaved: bool
+    unsaved: Unsaved | None
     downloads: "tuple[PullProgress, ...]"
     costs: Mapping[str, int]
     """The tokens of the draft's attachments, by path."""
@@ -137,6 +139,13 @@ class DownloadEnded:
     """The model's name, or why there is none."""
 
 
+@dataclass(frozen=True)
+class RescueFound:
+    """An earlier run could not save a conversation in its own file."""
+
+    rescued: "Rescued"
+
+
 Update = (
     BranchChanged
     | ComparisonChanged
@@ -148,6 +157,7 @@ Update = (
     | Noticed
     | ReplyEnded
     | ReplyGrew
+    | RescueFound
     | SaveFailed
     | SettingsChanged
     | Status

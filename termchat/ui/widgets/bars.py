@@ -50,6 +50,11 @@ _DRAFT_HINTS = {
     "draft": {Action.CLEAR_DRAFT: "clear"},
     "paste": {Action.UNFOLD: "unfold", Action.CLEAR_DRAFT: "clear"},
 }
+_UNSAVED = {
+    "conversation": "Not saved: /save-as",
+    "draft": "Draft not saved",
+    "elsewhere": "Another chat is not saved",
+}
 _CHIP_HINTS = (("Enter", "place in text", "enter"), ("v", "view", "v"), ("Del", "remove", "delete"))
 _WIDGET_KEYS = {
     "chip": _CHIP_HINTS,
@@ -117,7 +122,7 @@ def _state(status: Status) -> list[Styled]:
     if status.waiting:
         parts.append((f" · {counted(status.waiting, 'message')} waiting", "$warning"))
     if status.unsaved:
-        parts.insert(0, ("Not saved: /save-as  ", "bold $error"))
+        parts.insert(0, (f"{_UNSAVED[status.unsaved]}  ", "bold $error"))
     for activity, (words, style) in ACTIVITY.items():
         if count := list(status.elsewhere.values()).count(activity):
             parts += [(" · ", "$muted"), (f"{count} {words}", style)]

@@ -1,8 +1,10 @@
 """The app's state over a scripted engine, with what it has told its front."""
 
 import time
+from unittest import mock
 
 from termchat.runtime.workspace import Flags, Workspace
+from termchat.store import drafts
 from termchat.store.session_file import SessionFile
 from termchat.ui.state.app import AppState
 from termchat.ui.state.saved_chats import SavedChats
@@ -80,6 +82,16 @@ class Rig:
             assert time.monotonic() < deadline
             self.state.pump.deliver(0.005)
             self.state.tick()
+
+
+def others_killed():
+    return mock.patch.object(drafts, "is_running", lambda _: False)
+
+
+def after_a_crash(session=None):
+    """A window that opens once all the others have been killed."""
+    with others_killed():
+        return Rig(session)
 
 
 def configure(folders, text):

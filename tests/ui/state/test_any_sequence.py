@@ -13,7 +13,7 @@ from hypothesis.stateful import (
 
 from termchat.core.errors import TermchatError
 from termchat.system.folders import Folders
-from tests.ui.state.rig import Rig
+from tests.ui.state.rig import Rig, others_killed
 
 ANY = st.integers(0, 50)
 
@@ -112,7 +112,8 @@ class Chatting(RuleBasedStateMachine):
     def restart(self, orderly):
         if orderly:
             self.rig.state.close()
-        self.begin(self.rig.chat.saver.path)
+        with others_killed():
+            self.begin(self.rig.chat.saver.path)
 
     @invariant()
     def the_file_equals_memory_and_no_sent_text_is_lost(self):

@@ -6,7 +6,7 @@ from termchat.runtime.events import Failed, Noticed
 from termchat.ui.state.updates import ContextOutgrown, ModelWanted
 from tests.support.samples import circle
 from tests.support.scripted import USUAL_REPLY
-from tests.ui.state.rig import Rig
+from tests.ui.state.rig import Rig, after_a_crash
 
 LONG = "word " * 1100
 
@@ -80,7 +80,7 @@ def test_a_refused_first_message_returns_to_the_composer_and_leaves_no_file(
     assert (rig.draft, rig.texts, rig.chat.conversation.title) == (text, [], "")
     assert len(rig.told(Failed)) == (refusal in ("engine", "load"))
     assert not list(folders.sessions.glob("*.toml"))
-    assert Rig().draft == text
+    assert after_a_crash().draft == text
 
 
 def test_a_refusal_keeps_a_title_that_the_user_gave(rig):

@@ -10,7 +10,7 @@ from termchat.runtime.recovery import CrashRecovery
 from termchat.ui.state.updates import SettingsChanged
 from tests.support.samples import circle
 from tests.support.scripted import failing_disk
-from tests.ui.state.rig import Rig
+from tests.ui.state.rig import Rig, after_a_crash, configure
 
 
 def append(path, text):
@@ -29,12 +29,12 @@ def test_a_message_is_on_disk_before_the_engine_sees_it(rig):
 def test_a_streaming_reply_is_saved_as_interrupted_and_can_be_continued(rig):
     rig.begin("Q")
     rig.until(lambda: rig.saved_texts() == ["Q", "one two"])
-    after_a_crash = Rig(rig.chat.saver.path)
-    assert after_a_crash.branch[-1].finish == "interrupted"
-    after_a_crash.engine.replies.append(" three")
-    after_a_crash.chat.resume(after_a_crash.branch[-1])
-    after_a_crash.state.pump.deliver()
-    assert after_a_crash.texts == ["Q", "one two three"]
+    reopened = Rig(rig.chat.saver.path)
+    assert reopened.branch[-1].finish == "interrupted"
+    reopened.engine.replies.append(" three")
+    reopened.chat.resume(reopened.branch[-1])
+    reopened.state.pump.deliver()
+    assert reopened.texts == ["Q", "one two three"]
 
 
 def test_each_conversation_has_a_draft_that_one_tick_saves(rig, tmp_path):
@@ -46,15 +46,17 @@ def test_each_conversation_has_a_draft_that_one_tick_saves(rig, tmp_path):
     rig.attach(circle(tmp_path / "red.png", "red"))
     rig.composer.type("For the new")
     rig.state.tick()
-    assert (Rig(path).draft, Rig().composer.draft) == ("For the old", rig.composer.draft)
+    assert (Rig(path).draft, Rig().draft) == ("For the old", "")
+    assert after_a_crash().composer.draft == rig.composer.draft
 
 
-def test_a_waiting_message_is_on_disk_at_once_and_only_until_it_is_sent(rig):
+def test_a_waiting_message_is_on_disk_at_once_and_only_until_it_is_sent(rig, folders):
     rig.begin("Q")
     rig.send("Waiting")
-    assert Rig(rig.chat.saver.path).draft == "Waiting"
+    (saved,) = folders.sessions.glob(".drafts/*.toml")
+    assert saved.read_text() == 'text = "Waiting"\n'
     rig.finish()
-    assert Rig(rig.chat.saver.path).draft == ""
+    assert after_a_crash(rig.chat.saver.path).draft == ""
 
 
 def test_a_file_still_being_attached_stays_with_the_conversation_that_was_left(rig, tmp_path):
@@ -88,11 +90,13 @@ def test_a_bad_disk_is_told_once_and_tried_again(rig, folders, code, cause):
         rig.send("One", "A")
         rig.send("Two", "B")
         rig.state.tick()
-        with pytest.raises(TermchatError, match="stays open"):
-            rig.state.open(None)
+        path = rig.chat.saver.path
+        rig.state.open(None)
+        assert rig.state.status.unsaved == "elsewhere"
     (failure,) = rig.told(SaveFailed)
     assert cause in failure.error.message
     rig.state.tick()
+    rig.state.open(path)
     assert rig.saved_texts() == ["One", "A", "Two", "B"]
     assert "saved again" in rig.told(Noticed)[-1].message
 
@@ -111,7 +115,7 @@ def test_saving_elsewhere_takes_sent_and_unsent_attachments_along(seeing, folder
     rig.attach(circle(tmp_path / "blue.png", "blue"))
     with failing_disk(folders.sessions):
         rig.saved_chats.rename(None, "Unsaved")
-        target = rig.saved_chats.save_as(str(tmp_path / "usb" / "kept.toml"))
+        rig.saved_chats.save_as(str(target := tmp_path / "usb" / "kept.toml"))
         rig.send("Two", "B")
     assert (rig.chat.saver.path, rig.chat.saver.problem) == (target, None)
     assert (rig.saved().title, rig.saved_texts()) == ("Unsaved", ["One", "A", "Two", "B"])
@@ -215,7 +219,9 @@ def test_trashing_the_open_conversation_can_be_undone(rig):
     rig.state.pump.deliver()
     rig.state.tick()
     assert (rig.texts, path.exists()) == ([], False)
-    assert [rig.saved_chats.restore(), rig.saved_chats.restore()] == [path, None]
+    rig.saved_chats.restore()
+    rig.saved_chats.restore()
+    assert [each.message for each in rig.told(Noticed)] == ["There is no deletion to undo."]
     assert Rig(path).texts == ["Q", "one two"]
 
 
@@ -227,6 +233,27 @@ def test_two_windows_on_a_new_conversation_keep_both_drafts(plain):
     for window in reversed(windows):
         window.state.close()
     assert Rig(model="plain").draft == "Second\n\nFirst"
+
+
+def test_three_windows_on_one_conversation_neither_lose_nor_double_a_draft(rig):
+    rig.send("Q")
+    rig.composer.type("Old")
+    rig.state.close()
+    windows = [Rig(rig.chat.saver.path) for _ in range(3)]
+    for number, window in enumerate(windows):
+        window.composer.type(f"{window.draft} {number}".strip())
+        window.state.tick()
+    for window in windows:
+        window.state.close()
+    assert sorted(Rig(rig.chat.saver.path).draft.split("\n\n")) == ["1", "2", "Old 0"]
+
+
+def test_a_reply_records_the_settings_that_came_from_the_config_and_the_model(plain, folders):
+    configure(folders, "think = false\n[sampling]\ntemperature = 0.3")
+    rig = Rig(model="plain", sampling={"top_p": 0.5})
+    rig.send("Q")
+    reply = rig.saved().branch()[-1]
+    assert (reply.sampling, reply.think) == ({"top_k": 7, "temperature": 0.3, "top_p": 0.5}, "off")
 
 
 @pytest.mark.parametrize("typed", ["", "Same"])

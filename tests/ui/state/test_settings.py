@@ -49,7 +49,7 @@ def test_earlier_replies_keep_the_settings_that_they_had(rig):
     rig.chat.settings.set_system("Brief")
     rig.send("Two")
     records = [(reply.system, reply.sampling) for reply in rig.saved().branch()[1::2]]
-    assert records == [("", {}), (None, None)]
+    assert records == [("", {"top_k": 7}), (None, {"top_k": 7, "temperature": 0.3})]
     assert Rig(rig.chat.saver.path).chat.settings.values.sampling.temperature == 0.3
 
 

@@ -133,7 +133,8 @@ def test_a_chat_that_is_replying_can_be_renamed_and_deleted_from_the_list(rig):
     rig.state.pump.deliver()
     rig.state.close()
     assert not path.exists() and not rig.engine.replying
-    restored = SessionFile(rig.saved_chats.restore()).read()
+    rig.saved_chats.restore()
+    restored = SessionFile(path).read()
     assert (restored.title, restored.branch()[-1].text) == ("Renamed", "one two")
 
 

@@ -1,0 +1,84 @@
+"""The app when it cannot save. `never_blocked` watches these, as it does every test of the app."""
+
+import asyncio
+
+import pytest
+from filelock import FileLock
+
+from termchat.core.protocol import Generate
+from termchat.store import rescue
+from termchat.store.locking import LOCK_NAME
+from termchat.store.session_file import SessionFile
+from tests.support.scripted import failing_disk
+
+
+def texts_in(path):
+    return [message.text for message in SessionFile(path).read().messages.values()]
+
+
+@pytest.mark.parametrize(
+    ("key", "verb"), [("ctrl+q", "quit, and lose it"), ("ctrl+n", "leave it for now")]
+)
+async def test_a_draft_that_is_not_saved_says_so_and_leaving_asks(launch, folders, key, verb):
+    async with launch() as user:
+        await user.ask("Q")
+        with failing_disk(folders.config):
+            await user.type("Precious")
+            await user.sees("Draft not saved")
+            await user.press(key)
+            await user.sees(verb)
+            await user.press("escape")
+            assert user.draft == "Precious"
+        await user.loses_sight_of("Draft not saved")
+    async with launch(user.state.chat.saver.path) as user:
+        assert user.draft == "Precious"
+
+
+async def test_a_draft_that_is_left_before_its_save_fails_is_told_and_kept(launch, folders):
+    async with launch() as user:
+        await user.ask("Q")
+        with failing_disk(folders.config):
+            user.state.chat.composer.type("Precious")
+            user.state.open(None)
+            await user.sees("Another chat is not saved")
+            await user.press("ctrl+q")
+            await user.sees("quit, and lose it")
+            await user.press("escape", "f3")
+            assert user.draft == "Precious"
+
+
+@pytest.mark.parametrize("mended", [False, True])
+async def test_a_reply_to_a_broken_file_is_offered_at_the_next_start(launch, monkeypatch, mended):
+    async with launch() as user:
+        await user.ask("Q", "A")
+        whole = (path := user.state.chat.saver.path).read_text()
+        path.write_text(whole + "[[oops")
+        await user.ask("More", "B")
+        await user.sees("Not saved")
+    if mended:
+        path.write_text(whole)
+    monkeypatch.setattr(rescue, "is_running", lambda _: False)
+    async with launch() as user:
+        await user.sees("A conversation was rescued")
+        await user.press("enter")
+        await user.until(lambda: user.texts == ["Q", "A", "More", "B"])
+        assert (user.state.chat.saver.path == path) == mended
+    assert mended or path.read_text() == whole + "[[oops"
+    assert texts_in(user.state.chat.saver.path) == ["Q", "A", "More", "B"]
+
+
+async def test_a_held_lock_holds_up_neither_keys_nor_the_reply(launch, folders):
+    async with launch() as user:
+        await user.ask("Q", "A")
+        path, lock = user.state.chat.saver.path, FileLock(folders.sessions / LOCK_NAME)
+        with lock:
+            user.state.chat.composer.type("More")
+            user.state.send()
+            user.main.composer.add("typed")
+            await asyncio.sleep(0)
+            assert user.draft == "typed" and len(user.engine.of(Generate)) == 1
+            await user.sees("fine day", "Not saved")
+            assert texts_in(user.state.chat.saver.problem.rescue)[2] == "More"
+        await user.loses_sight_of("Not saved")
+        assert texts_in(path)[2:] == ["More", "It is a fine day."]
+        assert rescue.rescue_paths(folders.state) == []
