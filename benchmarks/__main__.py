@@ -14,6 +14,7 @@ from benchmarks import (
     embedding,
     engine,
     intake,
+    large_model,
     launch,
     models,
     parallel,
@@ -32,6 +33,7 @@ BENCHMARKS = {
         *(parallel.parallel, parallel.shared_prompt, parallel.few_at_once, decoding.warm),
         *(reading.xquad, reading.passages, intake.intake, embedding.embedding, calls.calls),
         *(screen.streaming, screen.ui_thread, screen.memory, launch.launch, launch.dialogs),
+        *(screen.long_chat, large_model.large_model),
         *(models.header, models.fit, models.import_memory, scaling.scaling, serving.serving),
     )
 }

@@ -1,7 +1,7 @@
 """Measures the waiting in a whole conversation, with no time for work while the user types."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -30,22 +30,26 @@ _AFTER_RESTART = (
 
 
 def conversation() -> Iterator[Result]:
-    path = real_model(LARGER_TEXT).path
+    return ten_turns(real_model(LARGER_TEXT).path, "360M", SERVERS, rounds=2)
 
+
+def ten_turns(
+    path: Path, subject: str, peers: Mapping[str, Start | None], rounds: int
+) -> Iterator[Result]:
     def ours() -> float:
         with tempfile.TemporaryDirectory() as home:
-            before, turns = isolated(_play, _termchat, Path(home), path, _BEFORE_RESTART, [])()
-            return before + isolated(_play, _termchat, Path(home), path, _AFTER_RESTART, turns)()[0]
+            before, turns = isolated(_play, termchat, Path(home), path, _BEFORE_RESTART, [])()
+            return before + isolated(_play, termchat, Path(home), path, _AFTER_RESTART, turns)()[0]
 
     def served(start: Start, home: Path) -> float:
         before, turns = _play(start, home, path, _BEFORE_RESTART, [])
         return before + _play(start, home, path, _AFTER_RESTART, turns)[0]
 
-    waits, *servers = alternate(2, ours, *on_each(served))
-    for name, theirs in zip(SERVERS, servers, strict=True):
+    waits, *servers = alternate(rounds, ours, *on_each(served, peers))
+    for name, theirs in zip(peers, servers, strict=True):
         target = "<= 0.5" if name == "Ollama" else ""
         yield Result(
-            "Waiting for first tokens over ten turns", "360M", waits, name, theirs, "s", target
+            "Waiting for first tokens over ten turns", subject, waits, name, theirs, "s", target
         )
 
 
@@ -63,7 +67,7 @@ def _play(
 
 
 @contextmanager
-def _termchat(home: Path, model: Path) -> Iterator[Ask]:
+def termchat(home: Path, model: Path) -> Iterator[Ask]:
     def ask(turns: list[str], count: int) -> Timed:
         reply = driver.generate(
             chat(*turns, owner="chat"), max_tokens=count, ignore_eos=True, seed=1
@@ -75,6 +79,7 @@ def _termchat(home: Path, model: Path) -> Iterator[Ask]:
             timings.tokens_per_s,
             reply.usage.prompt_tokens,
             reply.usage.completion_tokens,
+            reply.usage.cached_tokens,
         )
 
     with Driver(Cache(home)) as driver:

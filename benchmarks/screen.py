@@ -45,6 +45,12 @@ def ui_thread() -> Iterator[Result]:
             yield Result(*work, "one core", [100], "%", target)
 
 
+def long_chat() -> Iterator[Result]:
+    long, short = alternate(1, *(partial(_longest_waits, count) for count in (100_000, 100)))
+    work = "Longest wait for a key while a message is sent"
+    yield Result(work, "100,000 messages", *long, "100 messages", *short, "ms")
+
+
 def memory() -> Iterator[Result]:
     """Both sides have read as much of the conversation as the app keeps in its context."""
     with running(messages=1000) as term:
@@ -90,6 +96,21 @@ def _ui_load(messages: int) -> tuple[float, float]:
         before = _ui_seconds(term)
         term.idle(_IDLE_S)
         return 100 * busy, 100 * (_ui_seconds(term) - before) / _IDLE_S
+
+
+def _longest_waits(messages: int) -> list[float]:
+    """For each of three messages, over the three seconds after Enter."""
+    letters, waits = map(chr, range(0x4E00, 0x9FFF)), []
+    with running("--max-tokens", 20, "--ctx", 512, messages=messages) as term:
+        for _ in range(3):
+            _type_the_question(term)
+            term.press("enter")
+            until, times = time.monotonic() + 3, []
+            while time.monotonic() < until:
+                times.append(seconds_until(term, letter := next(letters), letter))
+                term.idle(0.05)
+            waits.append(1000 * max(times))
+    return waits
 
 
 def _type_the_question(term: Terminal) -> None:

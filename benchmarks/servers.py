@@ -3,7 +3,7 @@
 import json
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,8 +57,10 @@ SERVERS: dict[str, Start | None] = {
 }
 
 
-def on_each(work: Callable[[Start, Path], float]) -> list[Callable[[], float] | None]:
-    """A contender for each server, in the order of `SERVERS`."""
+def on_each(
+    work: Callable[[Start, Path], float], servers: Mapping[str, Start | None] = SERVERS
+) -> list[Callable[[], float] | None]:
+    """A contender for each server, in their order."""
 
     def contender(start: Start) -> Callable[[], float]:
         def run() -> float:
@@ -67,7 +69,7 @@ def on_each(work: Callable[[Start, Path], float]) -> list[Callable[[], float] | 
 
         return run
 
-    return [start and contender(start) for start in SERVERS.values()]
+    return [start and contender(start) for start in servers.values()]
 
 
 def stream_chat(

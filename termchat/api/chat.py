@@ -10,7 +10,6 @@ from termchat.core.answer import Answer
 from termchat.core.passages import ReadChoice, parse_read
 from termchat.core.sampling import SAMPLING
 from termchat.runtime import questions
-from termchat.runtime.attachments import left_out
 from termchat.runtime.events import ReplyGrew, TurnEvent
 from termchat.runtime.recorder import TurnRequest
 from termchat.runtime.session import Session
@@ -22,7 +21,6 @@ class Reply:
     def __init__(self, session: Session, request: TurnRequest, owner: object) -> None:
         self._saver, self._owner = session.saver, owner
         self._pieces: deque[str] = deque()
-        self._files = request.question.attachments if request.question else ()
         self._turn = session.start(request, self._on_event)
 
     def __iter__(self) -> Iterator[str]:
@@ -37,10 +35,10 @@ class Reply:
     def answer(self) -> Answer:
         """Wait for the end. Raises `TermchatError` if the reply failed, or could not be saved."""
         self._wait()
-        answer = questions.answer_of(self._turn, self._saver.path, self._saver.problem)
+        answer = questions.answer_of(self._turn, self._saver)
         if answer.error:
             raise answer.error
-        return replace(answer, left_out=left_out(self._files, self._saver))
+        return answer
 
     def stop(self) -> None:
         """End the reply. What has been written of it is kept."""

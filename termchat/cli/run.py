@@ -4,7 +4,6 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
 from typing import Any
 
 import click
@@ -25,7 +24,7 @@ from termchat.core.message import Attachment, DocumentPart, Message
 from termchat.core.passages import ReadChoice
 from termchat.core.text import counted, printable
 from termchat.runtime import questions
-from termchat.runtime.attachments import left_out, left_out_note
+from termchat.runtime.attachments import left_out_note
 from termchat.runtime.events import (
     CallEnded,
     ModelEvent,
@@ -119,8 +118,7 @@ def _ask(runtime: Runtime, session: Session, question: Message, printer: "_Print
         turn.observers.clear()
         questions.interrupt(turn)
         session.saver.flush()
-    answer = questions.answer_of(turn, session.saver.path, session.saver.problem)
-    return replace(answer, left_out=left_out(question.attachments, session.saver))
+    return questions.answer_of(turn, session.saver)
 
 
 def _piped() -> Sequence[Attachment]:

@@ -1,9 +1,11 @@
 """A conversation: a tree of messages, of which one branch is shown."""
 
 import secrets
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Any
 
 from termchat.core.message import ROOT, Message
@@ -69,6 +71,15 @@ class Conversation:
         for message in self.messages.values():
             children.setdefault(message.parent, []).append(message.id)
         return {parent: sorted(ids) for parent, ids in children.items()}
+
+    def forks(self) -> list[list[int]]:
+        """As `children`, but only where there are several. Much quicker in a long conversation."""
+        messages, forks = self.messages.values(), dict[int, list[int]]()
+        counts = Counter(map(attrgetter("parent"), messages))
+        if len(counts) < len(messages):
+            for message in (each for each in messages if counts[each.parent] > 1):
+                forks.setdefault(message.parent, []).append(message.id)
+        return list(map(sorted, forks.values()))
 
     def add(self, parent: int, message: Message) -> Message:
         """Give a message its ids and its date, put it under `parent`, and make it the head."""

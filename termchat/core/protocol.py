@@ -206,8 +206,6 @@ class PromptAccepted:
     """How many of the oldest messages the model does not see."""
     file_tokens: tuple[int, ...] = ()
     """For `Prepare`, the cost of each file of the last message."""
-    tool_tokens: tuple[int, ...] = ()
-    """For `Prepare`, the cost of each of the prompt's tools."""
 
 
 @dataclass(frozen=True)

@@ -19,13 +19,12 @@ class Preparation(Task):
         prompt, draft = command.prompt, command.prompt.messages[-1]
         super().__init__(job, prompt.owner, [])
         costs = tuple(model.prompts.cost(file, job.check) for file in draft.attachments)
-        tools = tuple(map(model.prompts.tool_cost, prompt.tools))
         try:
             built = model.prompts.build(prompt, command.sampling, job.check)
         except ContextOverflowError as error:
-            job.post(PromptAccepted(job.id, error.needed, len(prompt.messages) - 1, costs, tools))
+            job.post(PromptAccepted(job.id, error.needed, len(prompt.messages) - 1, costs))
         else:
-            job.post(PromptAccepted(job.id, cells(built.units), built.dropped, costs, tools))
+            job.post(PromptAccepted(job.id, cells(built.units), built.dropped, costs))
             longer = (*prompt.messages[:-1], draft.revised(text=draft.text + "x"))
             probe = model.prompts.build_from(
                 replace(prompt, messages=longer), built.dropped, command.sampling

@@ -16,7 +16,6 @@ from termchat.core.prompt import Prompt
 from termchat.core.protocol import PromptSize
 from termchat.core.sampling import Sampling
 from termchat.core.thinking_dialects import TAGS, ThinkingDialect, dialect_of, thinks
-from termchat.core.tools import ToolSpec
 from termchat.engine import window
 from termchat.engine.calls.dialects import PROMPTED
 from termchat.engine.calls.offer import ToolOffer
@@ -69,7 +68,6 @@ class PromptBuilder:
         self._shield = ControlTokenShield(vocabulary, template.source + PROMPTED.markup)
         self._dialect = dialect_of(template.source)
         self._thinks = thinks(template.source)
-        self._tool_costs: dict[ToolSpec, int] = {}
 
     def build(
         self, prompt: Prompt, sampling: Sampling, check: Callable[[], None]
@@ -119,17 +117,6 @@ class PromptBuilder:
             self._count(part, check) if isinstance(part, str) else cells(self._image_units(part))
             for part in self._lay_out(Message(parts=(file,)))
         )
-
-    def tool_cost(self, tool: ToolSpec) -> int:
-        """The tokens that a tool adds to a prompt that has others."""
-        if tool not in self._tool_costs:
-            question, other = (Message.of("user", "?"),), ToolSpec("other")
-            sizes = [
-                len(self.build_from(Prompt(question, tools=tools), 0, Sampling()).units)
-                for tools in ((other, tool), (other,))
-            ]
-            self._tool_costs[tool] = sizes[0] - sizes[1]
-        return self._tool_costs[tool]
 
     def show(self, units: Sequence[Unit]) -> str:
         return b"".join(

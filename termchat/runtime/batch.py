@@ -122,7 +122,7 @@ class Batch:
         if isinstance(entry.question, TermchatError):
             self._report(entry.id, Answer(error=entry.question, model=self._model.name))
         elif entry.turn:
-            self._report(entry.id, questions.answer_of(entry.turn, saver.path, saver.problem))
+            self._report(entry.id, questions.answer_of(entry.turn, saver))
 
     def _save(self) -> None:
         for entry in self._entries:

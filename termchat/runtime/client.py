@@ -3,12 +3,14 @@
 import itertools
 import time
 from collections.abc import Callable
+from typing import TypeVar
 
 from termchat.core import protocol as p
 from termchat.core.errors import TermchatError
 from termchat.runtime.pump import EventPump
 
 StartEngine = Callable[[p.Listener], p.Engine]
+_Result = TypeVar("_Result")
 _LAST_EVENTS = (
     p.ModelUnloaded
     | p.ReplyFinished
@@ -50,6 +52,19 @@ class EngineClient:
                 self._unanswered.add(request)
             self._engine.submit(command)
         return request
+
+    def wait_for(self, make: Callable[[int], p.Command], kind: type[_Result]) -> _Result:
+        """For a front that may block. Ctrl+C stops the work."""
+        events: list[p.Event] = []
+        request = self.request(make, events.append)
+        try:
+            self.pump.run_until(lambda: events and isinstance(events[-1], (kind, p.RequestFailed)))
+        finally:
+            self.abandon(request)
+        if isinstance(last := events[-1], p.RequestFailed):
+            raise last.error
+        assert isinstance(last, kind)
+        return last
 
     def submit(self, command: p.Cancel | p.Retune | p.Unload) -> None:
         """For a command that needs no answer."""

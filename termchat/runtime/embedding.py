@@ -15,20 +15,8 @@ def embed(
     given = list(texts)
     if others := [type(text).__name__ for text in given if not isinstance(text, str)]:
         raise TermchatError("setting", f"Only strings can be embedded, and one is {others[0]}.")
-    inputs, client = tuple(map(valid_unicode, given)), model.client
-    outcome: list[p.Embedded | p.RequestFailed] = []
-
-    def handle(event: p.Event) -> None:
-        if isinstance(event, p.Embedded | p.RequestFailed):
-            outcome.append(event)
-
-    request = client.request(
-        lambda id_: p.Embed(id_, model.spec, inputs, truncate, dimensions=dimensions), handle
+    details = (model.spec, tuple(map(valid_unicode, given)), truncate)
+    embedded = model.client.wait_for(
+        lambda id_: p.Embed(id_, *details, dimensions=dimensions), p.Embedded
     )
-    try:
-        client.pump.run_until(lambda: outcome)
-    finally:
-        client.abandon(request)
-    if isinstance(outcome[0], p.RequestFailed):
-        raise outcome[0].error
-    return [vector.tolist() for vector in outcome[0].vectors]
+    return [vector.tolist() for vector in embedded.vectors]

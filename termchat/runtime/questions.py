@@ -11,7 +11,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, DocumentPart, Message, Timings, Usage
 from termchat.core.passages import ReadChoice, numbered_sources
 from termchat.core.text import valid_unicode
-from termchat.runtime.attachments import attach
+from termchat.runtime.attachments import attach, left_out
 from termchat.runtime.events import (
     ContextChanged,
     ContextUsage,
@@ -25,6 +25,7 @@ from termchat.runtime.overflow import explained
 from termchat.runtime.reading.reader import has_documents, plan_reading
 from termchat.runtime.reading.requesting import with_choice
 from termchat.runtime.runtime import Runtime
+from termchat.runtime.saver import SessionSaver
 from termchat.runtime.session import Session
 from termchat.runtime.turn import Turn, TurnState
 
@@ -89,9 +90,10 @@ def interrupt(turn: Turn) -> None:
         turn.model.client.pump.deliver(_FIGURES_WITHIN_S)
 
 
-def answer_of(turn: Turn, session: Path | None, unsaved: TermchatError | None) -> Answer:
-    """The outcome of a turn that has ended. `unsaved` says why its session is not on disk."""
-    reply, error = as_one_reply(turn.messages), turn.error or unsaved
+def answer_of(turn: Turn, saver: SessionSaver) -> Answer:
+    """The outcome of a turn that has ended. It is an error too if the session is not on disk."""
+    reply, error = as_one_reply(turn.messages), turn.error or saver.problem
+    question = turn.request and turn.request.question
     error = error and explained(error, turn.model, turn.prompt)
     finish = reply.finish if turn.state is TurnState.FINISHED else None
     return Answer(
@@ -101,7 +103,7 @@ def answer_of(turn: Turn, session: Path | None, unsaved: TermchatError | None) -
         error,
         turn.model.name,
         reply.seed,
-        session,
+        saver.path,
         replayed=bool(turn.result and turn.result.replayed),
         dropped_messages=turn.context.dropped,
         usage=reply.usage or Usage(),
@@ -109,6 +111,7 @@ def answer_of(turn: Turn, session: Path | None, unsaved: TermchatError | None) -
         probs=tuple(turn.probabilities),
         sources=[passage for passage, _ in numbered_sources(reply.readings)],
         tool_calls=call_records(turn.messages),
+        left_out=left_out(question.attachments, saver) if question else {},
     )
 
 
@@ -136,12 +139,5 @@ def render(session: Session, question: Message, observer: TurnObserver) -> str:
     prompt = session.prompt(session.conversation.head, question)
     if has_documents(prompt):
         prompt = plan_reading(model, prompt, session.sampling, on_progress).prompt
-    events: list[p.Event] = []
-    model.client.request(
-        lambda id_: p.Render(id_, model.spec, prompt, session.sampling), events.append
-    )
-    model.client.pump.run_until(lambda: events)
-    if isinstance(events[0], p.RequestFailed):
-        raise events[0].error
-    assert isinstance(events[0], p.PromptRendered)
-    return events[0].text
+    details = (model.spec, prompt, session.sampling)
+    return model.client.wait_for(lambda id_: p.Render(id_, *details), p.PromptRendered).text

@@ -52,8 +52,6 @@ class SessionSaver:
         """Why the last save failed."""
         self.on_disk = file is not None
         """Whether its file has been read or written."""
-        self.merges = 0
-        """How often another writer's changes have been taken in."""
         self._library = workspace.library if keep and not file else None
         self._disk, self._rescue = workspace.disk, RescueFile(workspace.folders.state)
         self._dirty = self._warm = self._busy = False
@@ -93,17 +91,13 @@ class SessionSaver:
         self.save(then) if now else self.touch()
         self._emit(ConversationChanged())
 
-    def name_file(self) -> None:
-        """A new conversation is named after its first message."""
-        if self.file is None and self._library and self.conversation.messages:
-            self.file = self._library.new_file(self.conversation.title)
-
     def save(self, then: Call = lambda: None) -> None:
         """Write, taking in first whatever another writer has added.
 
         `then` is called once all that the conversation holds now is on disk, or `problem` is set.
         """
-        self.name_file()
+        if self.file is None and self._library and self.conversation.messages:
+            self.file = self._library.new_file(self.conversation.title)
         self._dirty = True
         self._wanted.append(then)
         self._begin()
@@ -229,7 +223,7 @@ class SessionSaver:
     def _merge(self, file: SessionFile, version: DiskVersion | TermchatError | None) -> None:
         current = file is self.file
         if current and isinstance(version, DiskVersion) and file.apply(version, self.conversation):
-            self._dirty, self.merges = True, self.merges + 1
+            self._dirty = True
             self._emit(ConversationChanged(merged=True))
 
     def _end(self, waiting: list[Call]) -> None:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from termchat.core.calls import with_every_result
+from termchat.core.errors import TermchatError
 from termchat.core.message import FinishReason, Message
 from termchat.core.persona import Persona
 from termchat.core.prompt import Prompt
@@ -24,6 +26,8 @@ from termchat.store.session_file import SessionFile
 
 ALTERNATIVES = 20
 """How many of each token's alternatives are kept for a person to inspect."""
+PromptMaker = Callable[[], Prompt]
+"""It looks at every message and file, so the app calls it off the screen's thread."""
 
 
 class Session:
@@ -52,7 +56,7 @@ class Session:
         self.settings = SettingsResolver(workspace.config, self.conversation, overlay)
         self.tools = SessionTools(workspace, self.settings, asks=interactive)
         self.model: ModelHandle | None = None
-        self._interactive = interactive
+        self._disk, self._interactive = workspace.disk, interactive
         self._turns: list[Turn] = []
 
     @property
@@ -75,46 +79,46 @@ class Session:
             self.settings.adopt(persona)
             self.apply_settings()
 
-    def prompt(self, last: int, *unsent: Message, continued: int = 0) -> Prompt:
-        """The branch up to `last`, without the replies that never got to an answer.
+    def prompt(self, last: int, *unsent: Message) -> Prompt:
+        """The branch up to `last`, without the replies that never got to an answer."""
+        return self.prompt_maker(last, *unsent)()
 
-        The reply being `continued` counts as soon as it has some thinking.
-        """
-        messages = [*self.conversation.branch(last), *unsent]
-        if messages and (end := messages[-1]).role == "assistant":
-            begun = end.text or (end.id == continued and end.thinking)
-            words = end.revised(tool_calls=()) if end.tool_calls else end
-            messages[-1:] = [words] if begun else []
-        messages = with_every_result(messages)
-        if folder := self.saver.folder:
-            messages = [located(folder, message) for message in messages]
-        system, think, date = self.settings.system, self.settings.think, self.conversation.created
-        blank = Prompt((), system, think, date=date, owner=self.saver.owner, tools=self.tools.specs)
-        return prompt_from(messages, blank)
+    def prompt_maker(self, last: int, *unsent: Message) -> PromptMaker:
+        branch = [*self.conversation.branch(last), *unsent]
+        return partial(_filled, self._blank(self.settings), branch, self.saver.folder)
+
+    def make_prompt(self, maker: PromptMaker, then: Callable[[Prompt], object]) -> None:
+        def done(prompt: Prompt | TermchatError) -> None:
+            assert isinstance(prompt, Prompt), "a missing file is no error here"
+            then(prompt)
+
+        self._disk.submit(maker, done)
 
     def start(self, request: TurnRequest, observer: TurnObserver) -> Turn:
         """Save the request's messages, and only then ask the model."""
         assert self.model, "a front chooses the model first"
         self.conversation.model = name = self.model.name
         recorder = TurnRecorder(self.saver, request, model=name, **self.settings.differences())
-        self.saver.name_file()
-        sampling, tools, merges = self.sampling, None, self.saver.merges
+        settings, sampling, tools = replace(self.settings), self.sampling, None
         if request.variant is not None:
             sampling = sampling.variant(request.variant)
         elif self.tools.wanted:
             tools = ToolLoop(self.tools, self.model, recorder)
 
-        def prompt() -> Prompt:
-            whole = self.prompt(recorder.reply.id, continued=recorder.reply.id)
-            return whole if request.variant is None else replace(whole, tools=())
-
         def saved() -> None:
             if not turn.ended:
-                turn.prompt = turn.prompt if self.saver.merges == merges else prompt()
+                blank, reply = self._blank(settings), recorder.reply.id
+                blank = blank if request.variant is None else replace(blank, tools=())
+                branch, folder = self.conversation.branch(reply), self.saver.folder
+                self.make_prompt(partial(_filled, blank, branch, folder, reply), begin)
+
+        def begin(prompt: Prompt) -> None:
+            if not turn.ended:
+                turn.prompt = prompt
                 turn.start()
                 self.observer(ConversationChanged())
 
-        turn = Turn(self.model, prompt(), sampling, recorder, tools, replay=not self._interactive)
+        turn = Turn(self.model, Prompt(()), sampling, recorder, tools, replay=not self._interactive)
         turn.observers.append(observer)
         self._turns = [*self.turns, turn]
         self.saver.save(saved)
@@ -137,3 +141,19 @@ class Session:
     def stop(self, reason: FinishReason = "cancelled") -> None:
         for turn in self.turns:
             turn.stop(reason)
+
+    def _blank(self, settings: SettingsResolver) -> Prompt:
+        date, owner, tools = self.conversation.created, self.saver.owner, self.tools.specs
+        return Prompt((), settings.system, settings.think, date=date, owner=owner, tools=tools)
+
+
+def _filled(
+    blank: Prompt, branch: list[Message], folder: Path | None, continued: int = 0
+) -> Prompt:
+    """The reply being `continued` counts as soon as it has some thinking."""
+    if branch and (end := branch[-1]).role == "assistant":
+        begun = end.text or (end.id == continued and end.thinking)
+        words = end.revised(tool_calls=()) if end.tool_calls else end
+        branch[-1:] = [words] if begun else []
+    messages = with_every_result(branch)
+    return prompt_from([located(folder, m) for m in messages] if folder else messages, blank)

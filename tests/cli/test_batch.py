@@ -127,3 +127,13 @@ def test_a_number_is_still_the_load_option_and_may_go_with_a_file(tmp_path):
     both = run("auto", "--batch", "./64").stdout.rstrip("\n").split("\n")
     assert [json.loads(line)["id"] for line in both] == [1, 2]
     assert "8192" in run("99999", "Hi").stderr.replace(",", "")
+
+
+def test_an_answer_says_what_its_folder_left_out(tmp_path):
+    (folder := tmp_path / "notes").mkdir()
+    (folder / "a.txt").write_text("Words")
+    (folder / "b.bin").write_bytes(bytes(range(256)) * 4)
+    line = json.dumps({"prompt": "Hi", "attach": [str(folder)]}).encode()
+    command = [*BATCH, "-", "-m", tiny_model(tmp_path / "tiny.gguf")]
+    (name,) = json.loads(subprocess.check_output(command, input=line))["left_out"]
+    assert name.endswith("b.bin")

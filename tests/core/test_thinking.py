@@ -60,6 +60,11 @@ def test_only_the_closer_of_the_open_block_ends_it():
     assert split(["<think>Is <|end|> a token?</think>Yes"]) == ("Is <|end|> a token?", "Yes")
 
 
+def test_a_marker_of_the_models_own_is_not_taken_for_anothers_that_starts_alike():
+    text = "<|start|>assistant to=self<|message|>Hm.<|eom|><|start|>assistant to=user<|message|>Yes"
+    assert split(text, dialect=DIALECTS["muse"]) == ("Hm.", "Yes")
+
+
 def test_an_ending_is_dropped_only_at_the_end():
     text = "<think>Hm.</think><response>Write </response> last.</response>"
     assert split(text, dialect=DIALECTS["granite"]) == ("Hm.", "Write </response> last.")

@@ -108,7 +108,7 @@ class ChatState:
 
     def siblings(self) -> dict[int, tuple[int, int]]:
         """For each message that has siblings, its place among them from 1, and their number."""
-        forks = (ids for ids in self.conversation.children().values() if len(ids) > 1)
+        forks = self.conversation.forks()
         return {id_: (place, len(ids)) for ids in forks for place, id_ in enumerate(ids, 1)}
 
     def branch(self, *, fresh: bool = False) -> BranchChanged:

@@ -1,8 +1,11 @@
 """Keeps count of the context, by having the engine read the draft while it is being written."""
 
 from dataclasses import replace
+from functools import partial
 
+from termchat.core.loading import ModelSpec
 from termchat.core.message import Message
+from termchat.core.prompt import Prompt
 from termchat.core.protocol import Event, Prepare, PromptAccepted
 from termchat.runtime.client import EngineClient
 from termchat.runtime.events import ContextUsage
@@ -35,18 +38,22 @@ class ContextMeter:
         state = (model, last, draft, settings.system, settings.think, session.tools.specs)
         if state == self._seen and state != self._prepared:
             self.abandon()
-            self._prepared, prompt = state, session.prompt(parent, draft)
-
-            def on_event(event: Event) -> None:
-                if isinstance(event, PromptAccepted):
-                    paths = (attachment.path for attachment in draft.attachments)
-                    self.costs = dict(zip(paths, event.file_tokens, strict=False))
-                self.context = self.context.after(event, prompt.messages)
-
-            self._request = self._client.request(
-                lambda id_: Prepare(id_, model.spec, prompt, session.sampling), on_event
-            )
+            self._prepared = state
+            prepare = partial(self._prepare, state, model.spec)
+            session.make_prompt(session.prompt_maker(parent, draft), prepare)
         self._seen = state
+
+    def _prepare(self, state: object, model: ModelSpec, prompt: Prompt) -> None:
+        def on_event(event: Event) -> None:
+            if isinstance(event, PromptAccepted):
+                paths = (attachment.path for attachment in prompt.messages[-1].attachments)
+                self.costs = dict(zip(paths, event.file_tokens, strict=False))
+            self.context = self.context.after(event, prompt.messages)
+
+        if state is self._prepared:
+            self._request = self._client.request(
+                lambda id_: Prepare(id_, model, prompt, self._session.sampling), on_event
+            )
 
     def abandon(self) -> None:
         self._client.abandon(self._request)

@@ -59,12 +59,12 @@ class DraftForecaster:
     def _start(self, model: ModelHandle, parent: int, draft: Message) -> None:
         self.stop()
         self._task = task = ModelTask(model)
-        prompt, sampling = self._session.prompt(parent, draft), self._session.sampling
+        prompt, sampling = self._session.prompt_maker(parent, draft), self._session.sampling
 
         def work() -> Forecasts:
             from termchat.runtime.reading.forecast import forecast
 
-            return forecast(task, prompt, sampling)
+            return forecast(task, prompt(), sampling)
 
         def done(result: Forecasts | TermchatError) -> None:
             # Sending the draft says what is wrong with a document.

@@ -3,7 +3,8 @@
 from bisect import bisect_right
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, takewhile
+from operator import is_
 from typing import NamedTuple
 
 from termchat.core.calls import paired
@@ -45,19 +46,21 @@ class BranchLayout:
         self._locate = locate
         self._request_picture = request_picture
         self._views: OrderedDict[int, MessageView] = OrderedDict()
-        self._rows_above: list[int] = []
+        self._rows_above = [0]
+        """Estimates for the first messages, and the one after them."""
 
     def __len__(self) -> int:
         return len(self.messages)
 
     def replace(self, messages: Sequence[Message], *, fresh: bool) -> None:
-        self.messages, self.results = [], {}
+        before, self.messages, self.results = self.messages, [], {}
         for message in messages:
             if message.role != "tool":
                 self.messages.append(message)
             elif self.messages:
                 self.results.setdefault(self.messages[-1].id, []).append(message)
-        self._rows_above = []
+        same = sum(takewhile(bool, map(is_, before[:-1], self.messages)))
+        del self._rows_above[same + 1 :]
         if fresh:
             self._views.clear()
             self.unfolded.clear()
@@ -129,10 +132,11 @@ class BranchLayout:
         return bool(self.messages[index - 1].tool_calls)
 
     def _estimates(self) -> list[int]:
-        if not self._rows_above:
-            self._rows_above = [0, *accumulate(map(_estimate, self.messages))]
-        self._rows_above[-1] = self._rows_above[-2] + _estimate(self.messages[-1])
-        return self._rows_above
+        above = self._rows_above
+        del above[len(self) :]  # the last message may have grown
+        rest = map(_estimate, self.messages[len(above) - 1 :])
+        above += accumulate(rest, initial=above.pop())
+        return above
 
 
 def _estimate(message: Message) -> int:

@@ -1,7 +1,6 @@
 """Tools through the engine, on tiny models that are steered towards what to write."""
 
 import json
-from dataclasses import replace
 
 import jsonschema
 import pytest
@@ -222,14 +221,6 @@ def test_a_tool_whose_schema_cannot_be_held_can_still_be_called(prompted, wants,
     tool = ToolSpec("odd", "", json.dumps({"properties": {"a": {"type": "string"} | own}}))
     wants('<tool_call>[{"name": "odd", "arguments": {"a": "b"}}]</tool_call>')
     assert calls(prompted.generate(chat("Go.", tools=(tool,)))) == [("odd", {"a": "b"})]
-
-
-def test_the_cost_of_each_tool_is_what_it_adds(tagged):
-    def measured(prompt):
-        return tagged.run(lambda id_: p.Prepare(id_, tagged.model, prompt), until=p.PromptAccepted)
-
-    both, one = measured(asking()).end, measured(replace(asking(), tools=TOOLS[1:])).end
-    assert both.tool_tokens[0] == both.prompt_tokens - one.prompt_tokens > both.tool_tokens[1] > 0
 
 
 def test_names_are_respelt_apart():
