@@ -15,7 +15,7 @@ class Action(Enum):
     CLEAR_DRAFT = "Clear the composer; Ctrl+Z undoes it", "ctrl+x", "composer"
     UNFOLD = "Unfold pasted text, to edit it", "ctrl+t", "composer"
     EDITOR = "Write in $EDITOR", "ctrl+g"
-    PASTE = "Paste text or an image", "ctrl+v,alt+v", "composer"
+    PASTE = "Paste text or an image", "ctrl+v,alt+v"
     ATTACH = "Attach files or a folder", "ctrl+o", "anywhere", "FILE"
     STOP = "Stop the reply; else leave a panel", "escape"
     ANSWER_NOW = "End the thinking, and answer now", "f2"

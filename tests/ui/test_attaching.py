@@ -6,7 +6,7 @@ from termchat.core.protocol import Generate
 from termchat.media import folders
 from termchat.media.layout import lay_out
 from tests.support import samples
-from tests.support.samples import write_files
+from tests.support.samples import disc, encoded, write_files
 
 
 @pytest.fixture(autouse=True)
@@ -157,3 +157,11 @@ async def test_a_slow_folder_shows_its_progress_takes_typing_and_can_be_stopped(
         await user.press("escape")
         await user.sees("Stopped. src was not attached.", "❯ Meanwhile")
         assert not user.attached
+
+
+@pytest.mark.parametrize("way", ["alt+v", "/paste"])
+async def test_an_image_can_be_pasted_where_the_terminal_keeps_ctrl_v(launch, clipboard, way):
+    async with launch(model="seeing") as user:
+        clipboard.content = encoded(disc("red"))
+        await (user.enter(way) if way.startswith("/") else user.press(way))
+        await user.until(lambda: user.attached == ["pasted image.png"])

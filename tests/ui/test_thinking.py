@@ -41,10 +41,3 @@ async def test_the_budget_has_a_slider_and_the_effort_a_command(launch):
         await user.ask("Hello")
         sampling = user.engine.of(p.Generate)[-1].sampling
         assert (sampling.think_budget, sampling.reasoning_effort) == (128, "high")
-
-
-async def test_alt_v_pastes_where_the_terminal_keeps_ctrl_v(launch, clipboard):
-    async with launch() as user:
-        clipboard.content = "held"
-        await user.press("alt+v")
-        await user.until(lambda: user.draft == "held")
