@@ -45,14 +45,22 @@ def image_size(file: Attachment) -> tuple[int, int]:
         return (image.height, image.width) if orientation in _SIDEWAYS else image.size
 
 
+def _add_heif_reader(file: Attachment) -> None:
+    try:
+        import pi_heif
+    except ImportError:
+        problem = f"{file.name} is a HEIC image, whose reader has no build for this Python."
+        way_out = "Save it as JPEG, or install termchat with Python 3.14."
+        raise TermchatError("attachment", f"{problem} {way_out}") from None
+    pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+
+
 @contextmanager
 def _opened(file: Attachment) -> Iterator[tuple[Image.Image, int]]:
     data = content(file)
     formats: tuple[str, ...] = FORMATS
     if _HEIF.match(data):
-        import pi_heif
-
-        pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+        _add_heif_reader(file)
         formats = ("HEIF", "AVIF")
     try:
         with Image.open(io.BytesIO(data), formats=formats) as image:

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -45,6 +47,12 @@ def test_a_photo_is_turned_upright(image_format, orientation):
     image = load(data)
     assert image.size == image_size(file(data)) == (64, 32)
     assert near(corners(image), CORNERS)
+
+
+def test_a_heic_without_its_reader_is_refused_with_the_way_out(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pi_heif", None)
+    with pytest.raises(TermchatError, match=r"HEIC .* Save it as JPEG"):
+        load(b"\0\0\0\x18ftypheic" + bytes(99))
 
 
 def test_a_heic_is_turned_once():

@@ -3,10 +3,12 @@
 import io
 import re
 import struct
+import sys
 import zlib
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import ExifTags, Image, ImageDraw
 
 IMAGE_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "HEIC", "AVIF")
@@ -154,6 +156,8 @@ def pdf_of(objects: list[bytes], encrypted=False) -> bytes:
 
 def heic(image: Image.Image, quarter_turns=0) -> bytes:
     """A 32 x 32 HEIC. pi-heif only decodes, so this writes HEVC's one uncompressed block."""
+    if sys.version_info >= (3, 15):
+        pytest.skip("pi-heif has no build for this Python")
     luma, blue, red = image.resize((32, 32)).convert("YCbCr").split()
     samples = luma.tobytes() + blue.reduce(2).tobytes() + red.reduce(2).tobytes()
     # Around the samples: the arithmetic coder's "raw block follows" and "end of slice".
