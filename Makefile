@@ -12,7 +12,7 @@ run: $(VENV)/.run
 	@$(BIN)/termchat $(ARGS)
 
 quick: $(VENV)/.dev
-	$(PYTEST) -m "not slow" $(ARGS)
+	$(PYTEST) -m quick $(ARGS)
 
 test: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -1,7 +1,7 @@
 """Small text helpers shared by every layer."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _SURROGATES = re.compile("[\ud800-\udfff]")
 # C0 and C1 controls other than tab and newline, and the bidi overrides that can disguise a line.
@@ -76,3 +76,11 @@ def unfinished_marker(text: str, markers: Iterable[str]) -> int:
         if start >= 0:
             longest = max(longest, len(text) - start)
     return longest
+
+
+def common_prefix(first: Sequence[object], second: Sequence[object]) -> int:
+    """How many characters, lines or tokens are the same at the start of both."""
+    for index, (a, b) in enumerate(zip(first, second, strict=False)):
+        if a != b:
+            return index
+    return min(len(first), len(second))

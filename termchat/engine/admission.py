@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from termchat.core.text import common_prefix
 from termchat.engine.loaded import LoadedModel
 from termchat.engine.sequence import CachedSequence
 from termchat.engine.sequence_cache import PrefixMatch, SequenceCache
 from termchat.engine.task import Task
-from termchat.engine.units import Unit, cells, common_prefix
+from termchat.engine.units import Unit, cells
 
 _CHECKPOINTED_TURNS = 4
 _NEAR_THE_END = 16

@@ -5,9 +5,10 @@ from dataclasses import replace
 from termchat.core.errors import ContextOverflowError
 from termchat.core.jobs import Job
 from termchat.core.protocol import Event, Prepare, PromptAccepted, PromptProgressed
+from termchat.core.text import common_prefix
 from termchat.engine.loaded import LoadedModel
 from termchat.engine.task import Task
-from termchat.engine.units import cells, common_prefix
+from termchat.engine.units import cells
 
 
 class Preparation(Task):

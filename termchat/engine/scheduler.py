@@ -7,13 +7,14 @@ from typing import Literal, NamedTuple
 
 from termchat.core.errors import DeviceError
 from termchat.core.protocol import PromptProgressed
+from termchat.core.text import common_prefix
 from termchat.engine import batching
 from termchat.engine.admission import Admission, Slot
 from termchat.engine.batch_costs import BatchCosts, usual_cost
 from termchat.engine.context import Run
 from termchat.engine.loaded import LoadedModel
 from termchat.engine.task import Task
-from termchat.engine.units import Tile, cells, common_prefix
+from termchat.engine.units import Tile, cells
 
 _LONGEST_STALL_S = 0.25
 _SHORTEST_SLICE = 16

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from termchat.core.text import common_prefix
 from termchat.engine.context import Context
 from termchat.engine.sequence import CachedSequence, Snapshot
 from termchat.engine.snapshots import SnapshotStore
-from termchat.engine.units import Spelling, Unit, cells, common_prefix, realign
+from termchat.engine.units import Spelling, Unit, cells, realign
 
 _WORTHWHILE = 16
 """Copying a state costs far less than computing this fraction of it."""

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from termchat.core.text import common_prefix
+
 
 class Tile(NamedTuple):
     """A part of an image that is encoded in one pass, and can only be kept or dropped whole."""
@@ -26,13 +28,6 @@ def cells(units: Sequence[Unit]) -> int:
 
 def positions(units: Sequence[Unit]) -> int:
     return sum(unit.positions if isinstance(unit, Tile) else 1 for unit in units)
-
-
-def common_prefix(first: Sequence[Unit], second: Sequence[Unit]) -> int:
-    for index, (a, b) in enumerate(zip(first, second, strict=False)):
-        if a != b:
-            return index
-    return min(len(first), len(second))
 
 
 def realign(wanted: Sequence[Unit], held: Sequence[Unit], spell: Spelling) -> list[Unit]:

@@ -82,7 +82,6 @@ class _Transfer:
                 digest = self._hash.hexdigest()
                 if self._have > self._file.size or self._file.digest not in ("", digest):
                     raise MismatchError(self._file.path)
-                output.flush()
                 os.fsync(output.fileno())
         except MismatchError:
             self._partial.unlink()
@@ -108,6 +107,7 @@ class _Transfer:
                 if self._have + len(chunk) > self._file.size:
                     raise MismatchError(self._file.path)
                 output.write(chunk)
+                output.flush()  # so that a kill loses none of it
                 self._count("downloading", chunk)
         if self._have < self._file.size:
             raise TransientError("the connection dropped")

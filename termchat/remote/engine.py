@@ -66,6 +66,7 @@ class RemoteEngine:
         wait(running.copy())
         loop.call_soon_threadsafe(loop.stop)
         serving.join()
+        loop.run_until_complete(loop.shutdown_asyncgens())
         loop.close()
 
     async def _guarded(self, job: Job) -> None:

@@ -2,9 +2,9 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Mapping
-from os.path import commonprefix
 
 from termchat.core.message import ROOT, Message
+from termchat.core.text import common_prefix
 
 Messages = Mapping[int, Message]
 _MAX_RIVALS = 16
@@ -86,5 +86,4 @@ def _pair_grown(old: Messages, new: Messages, pairs: dict[int, int]) -> None:
 
 def _likeness(couple: tuple[Message, Message]) -> tuple[int, bool]:
     before, after = couple
-    shared = commonprefix([before.text, after.text])  # noqa: RUF071 (these are not paths)
-    return len(shared), after.text.startswith(before.text)
+    return common_prefix(before.text, after.text), after.text.startswith(before.text)

@@ -12,7 +12,7 @@ from msgspec import Meta
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, ImagePart
-from termchat.core.text import byte_size, counted, unix_newlines
+from termchat.core.text import byte_size, common_prefix, counted, unix_newlines
 from termchat.core.tool_settings import FILES
 from termchat.media.documents import decode_text, document_text
 from termchat.media.intake import take
@@ -160,8 +160,8 @@ def _files_under(start: Path, stop: StopSignal) -> Iterator[Path]:
 
 def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
     """difflib takes quadratic time, so it only sees the lines near and between the changes."""
-    start = max(len(os.path.commonprefix([old, new])) - 3, 0)  # noqa: RUF071 (these are not paths)
-    end = max(len(os.path.commonprefix([old[start:][::-1], new[start:][::-1]])) - 3, 0)  # noqa: RUF071
+    start = max(common_prefix(old, new) - 3, 0)
+    end = max(common_prefix(old[start:][::-1], new[start:][::-1]) - 3, 0)
     old, new = old[start : len(old) - end], new[start : len(new) - end]
     groups: list[list[tuple[str, int, int, int, int]]] = [[("replace", 0, len(old), 0, len(new))]]
     if len(old) + len(new) <= _MOST_LINES_COMPARED:

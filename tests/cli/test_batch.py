@@ -45,7 +45,7 @@ def test_a_file_reads_the_same_however_it_was_saved(encoding, newline):
         (b'{"prompt": "Hi", "temprature": 0}', "Did you mean temperature"),
         (b'{"prompt": "Hi", "attach": [1]}', "attach must be a path"),
         (b'{"prompt": "Hi", "id": NaN}', "id must be"),
-        (b'{"prompt": ' + b"[" * 5000, "nests too deeply"),
+        pytest.param(b'{"prompt": ' + b"[" * 10**6, "nests too deeply", id="deep"),
         (b"x" * 9000, "over 8,000 characters"),
     ],
 )
@@ -57,7 +57,7 @@ def test_a_bad_line_is_named_and_spoils_no_other(line, cause, monkeypatch):
 
 
 def test_a_late_line_in_another_encoding_is_not_guessed_at():
-    *_, bad, after = read(b"Hello\n" * 3000 + b"caf\xe9\nBye")
+    *_, bad, after = read(b"Hello\n" * (io.DEFAULT_BUFFER_SIZE // 4) + b"caf\xe9\nBye")
     assert "not UTF-8" in bad.error.message and after.prompt == "Bye"
 
 

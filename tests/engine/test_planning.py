@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 
 from termchat.core.errors import ContextOverflowError
 from termchat.core.message import Message
+from termchat.core.text import common_prefix
 from termchat.engine.logits import largest
 from termchat.engine.speculation import Speculator
 from termchat.engine.stops import StopFilter
-from termchat.engine.units import Tile, common_prefix, realign
+from termchat.engine.units import Tile, realign
 from termchat.engine.window import first_message
 
 PIECES = [b"a", b"b", b"ab", b"ba", b"aba", None]

@@ -45,7 +45,7 @@ def test_unicode_reads_the_same_in_each_form(mark, encoding, line_end):
         *samples.TEXTS.items(),
         pytest.param("cp1252", "naïve", marks=MISJUDGED),
         pytest.param("cp1252", "£5 at 25 °C ± 2", marks=MISJUDGED),
-        pytest.param("cp1252", "café au lait, s'il vous plaît", marks=MISJUDGED),
+        ("cp1252", "café au lait, s'il vous plaît"),
         ("cp1252", "São João não é avô"),
         ("cp1252", "Blåbærsyltetøy på skiva"),
         pytest.param(

@@ -47,7 +47,7 @@ def test_other_programs_keys_are_ignored_and_their_addresses_understood(tmp_path
     [
         ('{"mcpServers": {\n"a": {"command": "x"}\n"b": {}}}', "line 3: this is not valid JSON"),
         ("", "this is not valid JSON"),
-        ("[" * 5000, "is nested too deeply"),
+        pytest.param("[" * 10**6, "is nested too deeply", id="deep"),
         ("[]", "is not a JSON object"),
         ('{"name": "x"}', "there is no mcpServers in it"),
         ('{"mcpServers": []}', "mcpServers must be a table"),

@@ -1,21 +1,26 @@
-"""A pytest plugin that divides the suite into a quick part and a slow one, and sets up its process.
+"""A pytest plugin that marks each test by what it uses, and sets up the suite's process.
 
-A test is slow if it uses a real model, a real terminal or pip. Those that need a large model or a
-GPU run only when asked for. Nobody marks one by hand.
+`slow` tests use a real model, a real terminal or pip, and `large` and `gpu` ones run only when
+asked for. A test is `quick` unless it is slow, works the whole app, starts a process or is
+property-based. Nobody marks one by hand.
 """
 
 import gc
 import inspect
 import os
 import signal
+import subprocess
 from functools import cache
 
+import hypothesis
 import pytest
+from hypothesis import stateful
 
 from tests.support import real_models
 from tests.support.terminal import Terminal
 
 _SLOW_FIXTURES = {"text_model", "vision_model", "embedding_model", "installation", "llama_source"}
+_LENGTHY = set(map(id, (subprocess, hypothesis.given, stateful.run_state_machine_as_test)))
 _ON_REQUEST = {"large_model": "large", "real_gpu": "gpu"}
 _HIDING_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
 _HIDING_GPUS |= {"GGML_VK_VISIBLE_DEVICES": "", "GGML_METAL_DEVICES": "0"}
@@ -23,6 +28,7 @@ _HIDING_GPUS |= {"GGML_VK_VISIBLE_DEVICES": "", "GGML_METAL_DEVICES": "0"}
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: uses a real model or terminal (set automatically)")
+    config.addinivalue_line("markers", "quick: tests one part by example (set automatically)")
     config.addinivalue_line("markers", "large: uses a model of 3B parameters")
     config.addinivalue_line("markers", "gpu: needs a real GPU")
     if config.option.markexpr != "gpu":
@@ -39,9 +45,16 @@ def pytest_itemcollected(item):
     extra = [marker for fixture, marker in _ON_REQUEST.items() if fixture in item.fixturenames]
     for marker in extra:
         item.add_marker(marker)
-    if extra or _SLOW_FIXTURES.intersection(item.fixturenames) or _opens_terminal(item.function):
+    used = _used_by(item.function)
+    if extra or _SLOW_FIXTURES.intersection(item.fixturenames) or id(Terminal) in used:
         item.add_marker(pytest.mark.slow)
         item.add_marker(pytest.mark.xdist_group("slow"))
+    elif not (
+        "launch" in item.fixturenames
+        or used & _LENGTHY
+        or hypothesis.is_hypothesis_test(item.function)
+    ):
+        item.add_marker(pytest.mark.quick)
 
 
 @pytest.hookimpl(trylast=True)
@@ -82,17 +95,16 @@ def _is_slow(item):
 
 
 @cache
-def _opens_terminal(function):
-    """Whether a function names `Terminal`, itself or through the tests' other functions."""
-    found = [inspect.unwrap(function)]
+def _used_by(function):
+    """The ids of the globals that a function names, itself or through the tests' helpers."""
+    found, used = [inspect.unwrap(function)], set()
     for each in found:
         for value in map(each.__globals__.get, _global_names(each.__code__)):
-            if value is Terminal:
-                return True
+            used.add(id(value))
             ours = inspect.isfunction(value) and value.__module__.startswith("tests.")
             if ours and inspect.unwrap(value) not in found:
                 found.append(inspect.unwrap(value))
-    return False
+    return used
 
 
 def _global_names(code):

@@ -1,6 +1,5 @@
 """Suggests paths for what is being typed after `@` or `/attach`."""
 
-import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from termchat.core.errors import TermchatError
+from termchat.core.text import common_prefix
 from termchat.media.paths import split_glob, split_suffix
 from termchat.runtime.pump import EventPump
 from termchat.ui.state.file_browser import FolderEntry, interpret, read_folder
@@ -116,5 +116,5 @@ def completed(suggestions: list[PathSuggestion], index: int) -> str:
     if index:
         return suggestions[index].path
     others = [each.path for each in suggestions if each.note != _WHOLE_FOLDER]
-    common = os.path.commonprefix(others)  # noqa: RUF071 - by letters, as a shell does it
+    common = others[0][: common_prefix(min(others), max(others))]
     return common if len(common) > len(suggestions[0].replaces.removeprefix("@")) else others[0]

@@ -204,14 +204,22 @@ def test_a_template_that_trips_over_a_tool_gives_way_to_the_prompted_format(tiny
     assert calls(driver.generate(asking(think=False))) == [OSLO]
 
 
-def test_a_template_that_offers_tools_and_drops_calls_has_them_written_in(tiny):
+@pytest.mark.parametrize(
+    ("shown", "result"),
+    [
+        ("messages", "tool\nNoon."),
+        ("messages if m.role != 'tool'", "user\n<tool_response>\nNoon.\n</tool_response>"),
+    ],
+    ids=["it shows results", "it drops those too"],
+)
+def test_a_template_that_offers_tools_and_drops_calls_has_them_written_in(tiny, shown, result):
     offer = OFFER.replace("<|stop|>", '<tool_call>{"name": F, "arguments": A}</tool_call><|stop|>')
     call = Message.of("assistant", tool_calls=[ToolCallPart("a", "clock")])
     prompt = asking("Go.", call, Message.of_result(ToolResultPart("a", "Noon.")))
     assert (
         '<tool_call>\n{"name": "clock", "arguments": {}}\n</tool_call><|stop|>\n'
-        "<|start|>user\n<tool_response>\nNoon.\n</tool_response>"
-    ) in tiny(template=offer + TEMPLATE).render(prompt)
+        f"<|start|>{result}<|stop|>"
+    ) in tiny(template=offer + TEMPLATE.replace("messages", shown)).render(prompt)
 
 
 @pytest.mark.parametrize(
