@@ -46,11 +46,11 @@ def test_a_file_reads_the_same_however_it_was_saved(encoding, newline):
         (b'{"prompt": "Hi", "attach": [1]}', "attach must be a path"),
         (b'{"prompt": "Hi", "id": NaN}', "id must be"),
         pytest.param(b'{"prompt": ' + b"[" * 10**6, "nests too deeply", id="deep"),
-        (b"x" * 9000, "over 8,000 characters"),
+        pytest.param(b"x" * 3 * 10**6, "over 2,000,000 characters", id="long"),
     ],
 )
 def test_a_bad_line_is_named_and_spoils_no_other(line, cause, monkeypatch):
-    monkeypatch.setattr(batch_items, "LONGEST_LINE", 8000)
+    monkeypatch.setattr(batch_items, "LONGEST_LINE", 2 * 10**6)
     before, bad, after = read(b"One\n" + line + b"\nThree\n")
     assert (before.prompt, bad.id, after.prompt, after.id) == ("One", 2, "Three", 3)
     assert bad.error.message.startswith("Line 2: ") and cause in bad.error.message
