@@ -116,11 +116,11 @@ class Sampling:
 
     think_budget: int = parameter(
         -1, "Budget", "After this many tokens of thinking, the model goes on to its answer.",
-        group="Thinking", limits=(-1, _MAX_TOKENS), slider=(-1, 4096), step=64, neutral=-1,
+        group="Reasoning", limits=(-1, _MAX_TOKENS), slider=(-1, 4096), step=64, neutral=-1,
         words={-1: "none"}, http="reasoning_budget_tokens")
     reasoning_effort: str = parameter(
         "auto", "Effort", "How hard to think, for a model that can be told, such as gpt-oss.",
-        group="Thinking", choices=("auto", *EFFORTS), neutral="auto", live=False)
+        group="Reasoning", choices=("auto", *EFFORTS), neutral="auto", live=False)
 # fmt: on
 
     logit_bias: LogitBias = ()

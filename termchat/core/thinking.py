@@ -6,7 +6,7 @@ from termchat.core.thinking_dialects import DIALECTS, HARMONY, TAGS, ThinkingDia
 # gpt-oss writes a row of messages. Each has a header, whose channel says who is to read it.
 _HEADER_STARTS, _HEADER_END = ("<|channel|>", "<|start|>", "<|end|>"), "<|message|>"
 _LONGEST_HEADER = 200
-_RECOGNISED = tuple(each for each in DIALECTS.values() if not each.common_words)
+_RECOGNISED = (TAGS, *(each for each in DIALECTS.values() if not each.common_words))
 
 
 class ThinkingSplitter:

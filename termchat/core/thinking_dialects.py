@@ -109,6 +109,7 @@ DIALECTS = {
     "granite": ThinkingDialect(
         "<response></response>", "<think>", "</think>", "<response>", ending=("</response>",),
         common_words=True),
+    "smollm3": ThinkingDialect("Reasoning Mode: ", "<think>", "</think>", "\n", padding=_LINES),
     "tags": TAGS,
 }
 """A template's dialect is the first whose mark is in it."""

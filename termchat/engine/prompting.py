@@ -175,7 +175,7 @@ class PromptBuilder:
                     text += part if prompt.raw else self._shield.protect(part)
             return text
 
-        offer = ToolOffer(prompt.tools, support, self._shield)
+        offer = ToolOffer(prompt.tools, support, self._shield, self._dialect)
         rules = (self._shield.protect(prompt.system), offer.instructions)
         system = "\n\n".join(filter(None, rules))
         entries = [TemplateMessage("system", system)] if system else []

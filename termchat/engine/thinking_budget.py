@@ -36,4 +36,5 @@ class ThinkingBudget:
             return dialect.close
         # With tools, a call may come in place of the answer. A model that thinks again may not.
         may_call, self._may_call = self._may_call, False
-        return dialect.close + dialect.gap + ("" if may_call else dialect.direct)
+        text = dialect.close + dialect.gap + ("" if may_call else dialect.direct)
+        return text.rstrip()  # families that share their tags differ in the white space after them

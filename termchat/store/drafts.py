@@ -15,7 +15,7 @@ from termchat.store.session_reader import parse_attachments
 from termchat.store.session_writer import attachment_table, to_toml
 from termchat.store.toml_file import read_entry
 from termchat.system.cache import digest, owner_of
-from termchat.system.files import matching, write_atomically
+from termchat.system.files import disk_error, matching, replacing, write_atomically
 from termchat.system.process import is_running, process_token
 
 BESIDE_SESSIONS, IN_STATE = ".drafts", "drafts"
@@ -84,7 +84,11 @@ class DraftFile:
         try:
             write_atomically(path, data)
         except TermchatError:
-            write_atomically(spare, data)
+            try:
+                with replacing(spare) as file:
+                    file.write(data)
+            except OSError as error:
+                raise disk_error(spare.parent, error) from error
             return spare
         with suppress(OSError), path.with_name(".gitignore").open("x") as ignored:
             ignored.write("*\n")

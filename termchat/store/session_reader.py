@@ -277,7 +277,7 @@ def _sampling(entry: Entry, raw: object, extra: dict[str, Any]) -> dict[str, Val
     if unknown := table.unknown(SAMPLING):
         extra["sampling"] = unknown
     # A file of the first release may have `think` here, which that release passed over.
-    names = [row.name for row in SAMPLING.values() if row.group != "Thinking"]
+    names = [row.name for row in SAMPLING.values() if row.group != "Reasoning"]
     for key in unknown:
         # `temp` is a setting that would silently do nothing, not a later version's key.
         if meant := next((name for name in names if name.startswith(normal_key(key))), None):

@@ -15,7 +15,7 @@ from tests.support.tiny import KINDS, THINKING_TEMPLATE
 def test_the_answer_follows_exactly_that_much_thinking(tiny, kind, budget, n_probs):
     driver = tiny(kind, template=THINKING_TEMPLATE, says="a")  # so drafts are accepted too
     reply = driver.generate("a" * 50, think_budget=budget, max_tokens=budget + 9, n_probs=n_probs)
-    assert (reply.thinking, reply.text) == ("a" * budget, "a" * 5)
+    assert (reply.thinking, reply.text) == ("a" * budget, "a" * 7)
 
 
 def test_a_budget_of_none_left_ends_the_thinking_that_is_under_way(tiny):
@@ -23,7 +23,7 @@ def test_a_budget_of_none_left_ends_the_thinking_that_is_under_way(tiny):
     hurry = Sampling(think_budget=0, max_tokens=20)
     watch = driver.after(6, p.TokenGenerated, lambda id_: p.Retune(id_, hurry))
     reply = driver.generate("go", max_tokens=20, watch=watch)
-    assert (len(reply.thinking), len(reply.text)) == (6, 10)
+    assert (len(reply.thinking), len(reply.text)) == (6, 12)
 
 
 def test_a_character_is_not_cut_in_two(tiny, wants):

@@ -92,7 +92,7 @@ def test_thinking_is_split_off_limited_and_switched_off(name, model_of, wants, b
     assert 0 < len(reply.thinking) <= 9 and set(reply.thinking) == set(reply.text) == {"h"}
     read = tuple(token for runs in batches for run in runs for token in run.tokens)
     spelt = driver.run(lambda id_: p.Tokenize(id_, driver.model, read), until=p.Tokenized).end.text
-    assert f"h{rest.partition('42')[0]}h" in spelt
+    assert f"h{rest.partition('42')[0].rstrip()}h" in spelt
 
     assert not driver.generate(chat("go", think=False), max_tokens=150).thinking
 

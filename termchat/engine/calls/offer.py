@@ -7,6 +7,7 @@ from typing import Any
 
 from termchat.core.calls import arguments_of, paired, with_every_result
 from termchat.core.message import Message
+from termchat.core.thinking_dialects import ThinkingDialect
 from termchat.core.tools import ToolNames, ToolSpec
 from termchat.engine.calls.parser import openers_of
 from termchat.engine.calls.reader import WrittenCall
@@ -33,8 +34,13 @@ class ToolOffer:
     """The tools of one prompt, under the names that the model knows them by."""
 
     def __init__(
-        self, tools: Sequence[ToolSpec], support: CallSupport, shield: ControlTokenShield
+        self,
+        tools: Sequence[ToolSpec],
+        support: CallSupport,
+        shield: ControlTokenShield,
+        thinking: ThinkingDialect,
     ) -> None:
+        self._thinking = thinking
         self.dialect, self.names = support.dialect, ToolNames(tools)
         self._tools, self._support, self._shield = tools, support, shield
         self.schemas = {
@@ -71,13 +77,16 @@ class ToolOffer:
         self, messages: Sequence[Message], content: Callable[[Message], str]
     ) -> Iterator[TemplateMessage]:
         """`content` gives a message's shielded text."""
-        count = 0
-        for message, calls in paired(with_every_result(messages)):
+        count, rounds = 0, list(paired(with_every_result(messages)))
+        asked = max((n for n, each in enumerate(rounds) if each.message.role == "user"), default=0)
+        for number, (message, calls) in enumerate(rounds):
             role, text = message.role, content(message)
             if not calls:
                 yield TemplateMessage(role, text if role == "assistant" else self.disarmed(text))
                 continue
-            thinking = self._shield.protect(message.thinking)
+            # Only a template that shows calls knows to drop this once the next question comes.
+            kept = self._support.shows_calls or number > asked
+            thinking = self._shield.protect(message.thinking) if kept else ""
             every = []
             for call, result in calls:
                 assert result, "each call was given one"
@@ -98,7 +107,10 @@ class ToolOffer:
             yield TemplateMessage("assistant", words, thinking, calls)
         else:
             written = write_calls(self.dialect, [WrittenCall(c.name, c.arguments) for c in calls])
-            yield TemplateMessage("assistant", f"{text}\n{written}".lstrip("\n"))
+            reply = f"{text}\n{written}".lstrip("\n")
+            if thinking:  # without it, SmolLM3 makes the same call again and again
+                reply = self._thinking.resume("", thinking, reply)
+            yield TemplateMessage("assistant", reply)
         if self._support.shows_calls or self._support.shows_results:
             yield from (TemplateMessage("tool", result, answers=call) for call, result in answered)
         else:

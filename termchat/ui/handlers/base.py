@@ -43,6 +43,7 @@ class Handlers:
 
         if problem := self.chat.problem:
             note = f"{problem.message} termchat keeps trying for as long as it is open."
+            self.screen.app.clear_notifications()  # they say the same, and would cover it
             self.ask(ConfirmDialog("Not saved", note, "leave it for now"), lambda _: then())
         else:
             then()

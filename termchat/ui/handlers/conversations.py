@@ -74,6 +74,8 @@ class ConversationHandlers(Handlers):
         note = (
             f"{problem.message} It is kept in memory, and termchat keeps trying." if problem else ""
         )
+        if problem:
+            self.screen.app.clear_notifications()
         suggestion = str(Path.home() / f"{self._stem}.toml")
         self.ask_text(typed, self.screen.saved_chats.save_as, "Save elsewhere", suggestion, note)
 
@@ -105,6 +107,7 @@ class ConversationHandlers(Handlers):
             elif chat.saver.problem:
                 way = "close this" if chat is self.chat else "open it"
                 note += f" To keep it, {way} and use /save-as."
+            app.clear_notifications()
             self.ask(ConfirmDialog("Not saved", note, verb), lambda _: app.exit())
 
     @property

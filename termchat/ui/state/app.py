@@ -235,7 +235,8 @@ class AppState:
 
     def _on_state_failure(self, error: TermchatError) -> None:
         lost = "Your choices and the prompt history hold for this run only."
-        self.emit(events.Noticed(f"{error.message} {lost}", "warning"))
+        if not self.chat.problem:  # which says enough of a bad disk
+            self.emit(events.Noticed(f"{error.message} {lost}", "warning"))
 
     def _handle(self, name: str) -> ModelHandle:
         return self.runtime.model(self.resolver.resolve(name))

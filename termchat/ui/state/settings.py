@@ -11,7 +11,7 @@ from termchat.ui.state.updates import Emit, SettingsChanged
 MODEL_PRESET = "Model's own"
 CUSTOM = "Custom"
 # A preset says how to sample. It leaves alone how long the reply is, and what form it has.
-_OUTSIDE_PRESETS = {row.name for row in SAMPLING.values() if row.group in ("Output", "Thinking")}
+_OUTSIDE_PRESETS = {row.name for row in SAMPLING.values() if row.group in ("Output", "Reasoning")}
 _OUTSIDE_PRESETS.add("max_tokens")
 
 

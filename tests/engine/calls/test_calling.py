@@ -231,6 +231,13 @@ def test_a_tool_whose_schema_cannot_be_held_can_still_be_called(prompted, wants,
     assert calls(prompted.generate(chat("Go.", tools=(tool,)))) == [("odd", {"a": "b"})]
 
 
+def test_a_call_that_is_written_in_keeps_its_thinking_until_the_next_question(prompted):
+    call = Message.of("assistant", thinking="Hm.", tool_calls=[ToolCallPart("a", "clock")])
+    turns = ("Go.", call, Message.of_result(ToolResultPart("a", "Noon.")))
+    assert "<think>\nHm.\n</think>\n\n<tool_call>" in prompted.render(asking(*turns))
+    assert "Hm." not in prompted.render(asking(*turns, "At noon.", "Thanks."))
+
+
 def test_names_are_respelt_apart():
     real = ["a.b", "a_b", "a b", "é" * 70, "ü" * 70]
     names = ToolNames(map(ToolSpec, real))
