@@ -2,7 +2,9 @@
 
 import compileall
 import platform
+import statistics
 import sys
+import time
 
 import psutil
 
@@ -37,6 +39,7 @@ BENCHMARKS = {
         *(models.header, models.fit, models.import_memory, scaling.scaling, serving.serving),
     )
 }
+_MOST_STOLEN = 0.02
 
 
 def main(names: list[str]) -> None:
@@ -46,8 +49,17 @@ def main(names: list[str]) -> None:
     cores, memory = psutil.cpu_count(logical=False), psutil.virtual_memory().total / 2**30
     print(f"{platform.platform()}, {cores} cores, {memory:.0f} GiB. Median (range).\n\n{HEADER}")
     for name in names or BENCHMARKS:
+        started, stolen = time.monotonic(), _stolen_s()
         for result in BENCHMARKS[name]():
             print(result.row(), flush=True)
+        share = (_stolen_s() - stolen) / (time.monotonic() - started)
+        if share > _MOST_STOLEN:
+            print(f"| `{name}` was disturbed: the host took {share:.0%} of the CPU. |", flush=True)
+
+
+def _stolen_s() -> float:
+    """How long a virtual machine's cores have waited for its host, on average. Only Linux tells."""
+    return statistics.mean(getattr(core, "steal", 0) for core in psutil.cpu_times(percpu=True))
 
 
 if __name__ == "__main__":
