@@ -1,5 +1,6 @@
 """Measures what the screen costs the model, in a real pseudo-terminal."""
 
+import re
 import signal
 import tempfile
 import time
@@ -56,7 +57,8 @@ def memory() -> Iterator[Result]:
     with running(messages=1000) as term:
         settle(term)
         ours = psutil.Process(term.process.pid).memory_info().rss / 1e6
-        read = int(term.screen.splitlines()[-1].split()[1].partition("/")[0].replace(",", ""))
+        (used,) = re.findall(r"([\d,]+)/[\d,]+", term.screen.splitlines()[-1])
+    read = int(used.replace(",", ""))
     bare = isolated(native.bare_memory, real_model(TEXT).path, read)()
     work = "Memory above the bare loop, 1,000 messages"
     yield Result(work, f"135M, {bare:.0f} MB bare", [ours - bare], "allowance", [120], "MB", "<= 1")
