@@ -195,5 +195,5 @@ def _switch(models: list[tuple[Path, Path | None]]) -> tuple[float, float]:
             driver.load(*models[(number + 1) % 2], ctx=CONTEXT)
             driver.generate(STORY, max_tokens=8)
             sizes.append(psutil.Process().memory_info().rss / 1e6)
-            driver.run(lambda id_: p.Unload(id_, driver.model))  # or both would stay loaded
+            driver.unload()  # or both would stay loaded
     return sizes[21], sizes[1]

@@ -60,7 +60,7 @@ def test_switching_and_unloading_free_the_old_model(driver, model, monkeypatch):
     driver.load(model)
     driver.load(model, ctx=512)
     assert len(freed) == 1
-    driver.run(lambda id_: p.Unload(id_, driver.model))
+    driver.unload()
     assert len(freed) == 2
 
 

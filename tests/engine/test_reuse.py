@@ -143,7 +143,7 @@ def test_preparing_yields_to_a_request(tiny):
         interrupt,
         until=p.PromptAccepted,
     )
-    driver.run(lambda id_: p.Unload(id_, driver.model), interrupt)
+    driver.unload(interrupt)
     assert sum(isinstance(event, p.PromptProgressed) for event in seen) <= 2
 
 

@@ -102,7 +102,7 @@ def test_few_rows_of_logits_save_memory(driver, family_model, monkeypatch):
         before = free()
         driver.load(family_model, ctx=4096)
         after = free()
-        driver.run(lambda id_: p.Unload(id_, driver.model))
+        driver.unload()
         return before - after
 
     taken()  # the first load also pays for the driver's kernels

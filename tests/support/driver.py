@@ -83,6 +83,9 @@ class Driver:
         self.model = model = LocalModel(path.stem, path, mmproj, LoadOptions(**options))
         return self.run(lambda id_: p.Load(id_, model), watch)
 
+    def unload(self, watch=None):
+        return self.run(lambda id_: p.Unload(id_, self.model), watch)
+
     def generate(self, prompt, *, watch=None, replay=False, reuse=True, **sampling):
         prompt = chat(prompt) if isinstance(prompt, str) else prompt
         settings = Sampling(**sampling)
