@@ -16,6 +16,7 @@ _OPENABLE = re.compile(r"https?://\S|mailto:\S", re.IGNORECASE)
 _BREAK = re.compile(r"<br ?/?> *", re.IGNORECASE)
 # A Python prompt, a comparison and a crontab's times are no quote, rule or list.
 _NOT_A_BLOCK = re.compile(r">>> +[^\s>]|>=|(\* ){4}\*")
+_MARKER = re.compile(r"(\d+[.)]|[-+*>]|#+)\s*")
 _SHORTEST_UNDERLINE = 3
 
 
@@ -52,8 +53,23 @@ def _as_typed(state: "StateBlock", start: int, end: int, silent: bool) -> bool:
     # At its own limit, markdown-it drops the rest of the text.
     too_deep = state.level >= DEEPEST
     first = state.bMarks[start] + state.tShift[start]
-    is_text = _NOT_A_BLOCK.match(state.src, first) and not state.is_code_block(start)
-    return bool(too_deep or is_text) and paragraph(state, start, end, silent)
+    is_text = _NOT_A_BLOCK.match(state.src, first) or _marks_nothing(state, start, end)
+    as_typed = too_deep or (is_text and not state.is_code_block(start))
+    return bool(as_typed) and paragraph(state, start, end, silent)
+
+
+def _marks_nothing(state: "StateBlock", start: int, end: int) -> bool:
+    """An answer such as `42.`, `+` or `#` is no empty list, quote or heading."""
+
+    def text(line: int) -> str:
+        return state.src[state.bMarks[line] + state.tShift[line] : state.eMarks[line]]
+
+    if not _MARKER.fullmatch(text(start)):
+        return False
+    below = start + 1
+    if below >= end or state.isEmpty(below):
+        return True
+    return state.sCount[below] <= state.sCount[start] and not text(below).startswith(">")
 
 
 def _underlined_heading(state: "StateBlock", start: int, end: int, silent: bool) -> bool:

@@ -65,6 +65,23 @@ def test_lines_that_are_not_markup_show_as_written(text):
     assert [line for line in drawn(text) if line] == text.split("\n")
 
 
+@pytest.mark.parametrize("answer", ["42.", "007)", "+", "-", "*", ">", "#", "###"])
+@pytest.mark.parametrize("after", ["", " ", "\nThat is all", "\n\nThat is all"])
+def test_a_marker_with_nothing_to_mark_is_plain_text(answer, after):
+    first = Renderer(Column(70)).render(answer + after)[0]
+    (word,) = Renderer(Column(70)).render("word")[0].spans
+    assert [(span.text, span.style) for span in (*first.lead, *first.spans)] == [
+        (answer, word.style)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "usual"), [("1.\n   one", "1. one"), ("-\n  one", "- one"), (">\n> one", "> one")]
+)
+def test_a_marker_still_marks_the_line_below_it(text, usual):
+    assert drawn(text) == drawn(usual)
+
+
 @pytest.mark.parametrize(
     ("text", "style", "marked", "shown"),
     [
