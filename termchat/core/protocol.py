@@ -68,6 +68,8 @@ class Score:
     model: ModelSpec
     prompt: Prompt
     top: int
+    reasoning_effort: str = "auto"
+    """Some templates write it into the prompt."""
 
 
 @dataclass(frozen=True)

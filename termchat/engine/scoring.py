@@ -17,7 +17,8 @@ class Scoring(Task):
     """Reads the prompt up to the reply, then offers the reply's tokens as drafts that all hold."""
 
     def __init__(self, model: LoadedModel, job: Job, command: Score) -> None:
-        built = model.prompts.build(command.prompt, Sampling(max_tokens=1), job.check)
+        sampling = Sampling(max_tokens=1, reasoning_effort=command.reasoning_effort)
+        built = model.prompts.build(command.prompt, sampling, job.check)
         super().__init__(job, command.prompt.owner, built.units)
         self._vocabulary, self._command = model.vocabulary, command
         self._detokenizer = Detokenizer(model.vocabulary)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from termchat.core.conversation import Conversation, now
+from termchat.core.message import Message
 from termchat.core.parameters import Overrides, Value, layered
 from termchat.core.persona import Persona
 from termchat.core.sampling import Sampling
@@ -15,6 +16,7 @@ from termchat.tools.selection import belongs
 from termchat.tools.tool import Tool
 
 _THINK_WORDS = {None: "auto", True: "on", False: "off"}
+_THINK_VALUES = {word: value for value, word in _THINK_WORDS.items()}
 
 
 @dataclass
@@ -105,6 +107,14 @@ class SettingsResolver:
             "sampling": None if sampling == top.sampling else sampling,
             "think": None if self.think == top.think else _THINK_WORDS[self.think],
         }
+
+    def behind(self, reply: Message) -> tuple[str, bool | None, Sampling]:
+        """The system prompt, thinking and sampling that a reply had, from its `differences`."""
+        top = self.conversation
+        system = (top.system or "") if reply.system is None else reply.system
+        think = _THINK_VALUES[reply.think] if reply.think else top.think
+        sampling = top.sampling if reply.sampling is None else reply.sampling
+        return system, think, Sampling(**layered(sampling))
 
     def set_sampling(self, changes: Mapping[str, Value | None]) -> None:
         """None goes back to what is inherited."""

@@ -116,3 +116,11 @@ def test_thinking_is_split_off_limited_and_switched_off(name, model_of, wants, b
 )
 def test_a_template_is_told_in_its_own_words(model_of, name, think, effort, sign):
     assert sign in model_of(name).render(chat("go", think=think), reasoning_effort=effort)
+
+
+def test_a_reply_is_scored_under_its_effort(model_of, batches):
+    driver = model_of("openai-gpt-oss-120b")
+    driver.run(lambda id_: p.Score(id_, driver.model, chat("go", "42"), 1, "high"))
+    read = tuple(token for runs in batches for run in runs for token in run.tokens)
+    spelt = driver.run(lambda id_: p.Tokenize(id_, driver.model, read), until=p.Tokenized).end.text
+    assert "Reasoning: high" in spelt

@@ -60,11 +60,12 @@ class ProbabilityCache:
         return Inspection(message.id, message.model, tokens) if tokens else None
 
     def score(self, message: Message, show: Callable[[Inspection], None]) -> None:
-        """Compute a reply's probabilities, under the system prompt that it had."""
-        model, prompt = self._session.model, self._session.prompt(message.id)
+        """Compute a reply's probabilities, under the settings that it had."""
+        model = self._session.model
         assert model
-        if message.system is not None:
-            prompt = replace(prompt, system=message.system)
+        system, think, sampling = self._session.settings.behind(message)
+        prompt = replace(self._session.prompt(message.id), system=system, think=think)
+        effort = sampling.reasoning_effort
 
         def on_event(event: p.Event) -> None:
             self.progress = event if isinstance(event, p.PromptProgressed) else None
@@ -82,7 +83,7 @@ class ProbabilityCache:
             elif self.scoring is message:
                 self._client.abandon(self._request)
                 self._request = self._client.request(
-                    lambda id_: p.Score(id_, model.spec, prompt, ALTERNATIVES), on_event
+                    lambda id_: p.Score(id_, model.spec, prompt, ALTERNATIVES, effort), on_event
                 )
 
         self.scoring = message

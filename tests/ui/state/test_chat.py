@@ -198,17 +198,23 @@ def test_an_alternative_token_starts_a_branch(rig):
     assert not rig.engine.of(Score)
 
 
-def test_a_resumed_reply_is_scored_under_the_system_prompt_that_it_had(rig):
-    rig.chat.settings.set_system("Then")
+def test_a_resumed_reply_is_scored_under_the_settings_that_it_had(rig):
+    def choose(system, think, effort):
+        rig.chat.settings.set_system(system)
+        rig.chat.settings.set_think(think)
+        rig.chat.settings.set("reasoning_effort", effort)
+
+    choose("Then", None, "high")
     rig.send("Q", "The red door")
-    rig.chat.settings.set_system("Now")
+    choose("Now", False, "low")
     rig.state.close()
     resumed, shown = Rig(rig.chat.saver.path, hold_loads=True), []
     resumed.chat.inspect(resumed.branch[-1], shown.append)
     resumed.engine.finish_load()
     resumed.state.pump.deliver()
     (score,) = resumed.engine.of(Score)
-    assert score.prompt.system == "Then"
+    assert (score.prompt.system, score.prompt.think) == ("Then", None)
+    assert score.reasoning_effort == "high"
     assert [token.token for token in shown[0].tokens] == ["The", " red", " door"]
 
 
