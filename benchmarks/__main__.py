@@ -5,6 +5,7 @@ import platform
 import statistics
 import sys
 import time
+import traceback
 
 import psutil
 
@@ -48,13 +49,24 @@ def main(names: list[str]) -> None:
     compileall.compile_dir(termchat.__path__[0], quiet=1)  # as installing it would
     cores, memory = psutil.cpu_count(logical=False), psutil.virtual_memory().total / 2**30
     print(f"{platform.platform()}, {cores} cores, {memory:.0f} GiB. Median (range).\n\n{HEADER}")
+    broken = []
     for name in names or BENCHMARKS:
-        started, stolen = time.monotonic(), _stolen_s()
-        for result in BENCHMARKS[name]():
-            print(result.row(), flush=True)
-        share = (_stolen_s() - stolen) / (time.monotonic() - started)
-        if share > _MOST_STOLEN:
-            print(f"| `{name}` was disturbed: the host took {share:.0%} of the CPU. |", flush=True)
+        try:
+            _report(name)
+        except Exception:  # the whole run takes hours, so one fault must not end it
+            traceback.print_exc()
+            broken.append(name)
+    if broken:
+        sys.exit(f"These did not finish: {', '.join(broken)}.")
+
+
+def _report(name: str) -> None:
+    started, stolen = time.monotonic(), _stolen_s()
+    for result in BENCHMARKS[name]():
+        print(result.row(), flush=True)
+    share = (_stolen_s() - stolen) / (time.monotonic() - started)
+    if share > _MOST_STOLEN:
+        print(f"| `{name}` was disturbed: the host took {share:.0%} of the CPU. |", flush=True)
 
 
 def _stolen_s() -> float:

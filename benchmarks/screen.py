@@ -82,6 +82,8 @@ def _on_screen(pace: Pace) -> float:
             spent += time.perf_counter() - started
             pace.hand_over()
             assert term.process.poll() is None
+        term.process.send_signal(signal.SIGCONT)
+        settle(term)  # the reply is saved after it is drawn
         reply = SessionFile(*Path(home).glob("termchat/sessions/*.toml")).read().branch()[-1]
     assert "```" in reply.text and reply.timings.first_token_s < _TURN_S
     return (_TOKENS - 1) / (spent - reply.timings.first_token_s)
