@@ -1,5 +1,6 @@
 """Tiny random-weight models of each kind of memory that llama.cpp has."""
 
+import itertools
 import string
 
 import gguf
@@ -22,11 +23,11 @@ THINKING_TEMPLATE = TEMPLATE.replace(
 KINDS = ("llama", "gemma3", "mamba", "qwen35", "qwen2vl")
 
 
-def _spelling(data: bytes) -> str:
+def _byte_tokens() -> list[str]:
     """Byte-level BPE gives each byte a printable character."""
-    plain = [*range(33, 127), *range(161, 173), *range(174, 256)]
-    moved = [byte for byte in range(256) if byte not in plain]
-    return "".join(chr(b if b in plain else 256 + moved.index(b)) for b in data)
+    plain = {*range(33, 127), *range(161, 173), *range(174, 256)}
+    spare = itertools.count(256)
+    return [chr(byte if byte in plain else next(spare)) for byte in range(256)]
 
 
 class _Builder:
@@ -77,7 +78,7 @@ def tiny_model(
 
     The only merge is `A` + `B`, so lower-case text has exactly one tokenization.
     """
-    tokens = [_spelling(bytes([byte])) for byte in range(256)] + ["AB", LONG_TOKEN]
+    tokens = [*_byte_tokens(), "AB", LONG_TOKEN]
     types = [1] * len(tokens) + [3] * len(CONTROL) + [4] * (2 + len(special)) + [3] * len(control)
     tokens += [*CONTROL, "<think>", "</think>", *special, *control]
     keys = {"model": "gpt2", "pre": "gpt-2", "tokens": tokens, "token_type": types}
