@@ -96,7 +96,8 @@ def _typing(path: Path, subject: str) -> Result:
         term.idle(1)
         idle = [1000 * _echo(term, letters) for _ in range(10)]
     work = f"A key shows while attaching (slowest of {len(waits)}: {max(waits):.0f} ms)"
-    return Result(work, subject, [statistics.median(waits)], "afterwards", idle, "ms")
+    during, after = statistics.median(waits), statistics.median(idle)
+    return Result(work, subject, [during], "afterwards", [after], "ms")
 
 
 def _echo(term: Terminal, letters: Iterator[str]) -> float:
