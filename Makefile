@@ -3,8 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 
 JOBS ?= 2
-# The slow tests are one group, which comes last: see tests/support/suite.py.
-PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadgroup --no-loadscope-reorder
+PYTEST := $(BIN)/pytest -n $(JOBS)
 
 .PHONY: run quick test test-large test-gpu bench docs recheck
 
@@ -12,14 +11,15 @@ run: $(VENV)/.run
 	@$(BIN)/termchat $(ARGS)
 
 quick: $(VENV)/.dev
-	$(PYTEST) -m quick $(ARGS)
+	$(PYTEST) --dist worksteal -m quick $(ARGS)
 
+# The slow tests are one group, which comes last: see tests/support/suite.py.
 test: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(PYTEST) $(ARGS)
+	$(PYTEST) --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 test-large: $(VENV)/.dev
 	$(BIN)/pytest -m large $(ARGS)
