@@ -15,6 +15,8 @@ FinishReason = Literal["stop", "length", "context", "cancelled", "interrupted", 
 AttachmentKind = Literal["image", "document"]
 ROOT = 0
 """The parent of a message that starts a conversation."""
+THINK_WORDS = {None: "auto", True: "on", False: "off"}
+"""How a reply records a conversation's `think`."""
 
 
 @dataclass(frozen=True, slots=True)

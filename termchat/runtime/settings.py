@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from termchat.core.conversation import Conversation, now
-from termchat.core.message import Message
+from termchat.core.message import THINK_WORDS, Message
 from termchat.core.parameters import Overrides, Value, layered
 from termchat.core.persona import Persona
 from termchat.core.sampling import Sampling
@@ -15,8 +15,7 @@ from termchat.store.config import Config
 from termchat.tools.selection import belongs
 from termchat.tools.tool import Tool
 
-_THINK_WORDS = {None: "auto", True: "on", False: "off"}
-_THINK_VALUES = {word: value for value, word in _THINK_WORDS.items()}
+_THINK_VALUES = {word: value for value, word in THINK_WORDS.items()}
 
 
 @dataclass
@@ -105,7 +104,7 @@ class SettingsResolver:
         return {
             "system": None if self.system == (top.system or "") else self.system,
             "sampling": None if sampling == top.sampling else sampling,
-            "think": None if self.think == top.think else _THINK_WORDS[self.think],
+            "think": None if self.think == top.think else THINK_WORDS[self.think],
         }
 
     def behind(self, reply: Message) -> tuple[str, bool | None, Sampling]:
@@ -133,7 +132,7 @@ class SettingsResolver:
         self.conversation.system, self.overlay.system = text, None
 
     def set_think(self, think: bool | None) -> None:
-        self._pin("think", _THINK_WORDS[self.conversation.think])
+        self._pin("think", THINK_WORDS[self.conversation.think])
         self.conversation.think, self.overlay.think = think, None
 
     def set_tools(self, names: tuple[str, ...]) -> None:
@@ -144,7 +143,7 @@ class SettingsResolver:
         top = self.conversation
         self._pin("system", top.system or "")
         self._pin("sampling", dict(top.sampling))
-        self._pin("think", _THINK_WORDS[top.think])
+        self._pin("think", THINK_WORDS[top.think])
         top.system, top.think, top.sampling = persona.system, persona.think, dict(persona.sampling)
         top.persona, top.tools = persona.name, persona.tools
 

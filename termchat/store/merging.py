@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from termchat.core.conversation import Conversation
-from termchat.core.message import ROOT, Message
+from termchat.core.message import ROOT, THINK_WORDS, Message
 from termchat.store.message_identity import Messages, match_by_birth, match_edited
 from termchat.store.session_writer import rounded
 
@@ -264,6 +264,8 @@ def _pin_settings(merged: Conversation, source: Conversation, ids: Iterable[int]
             merged.update(message.id, system=source.system or "")
         if message.sampling is None and source.sampling != merged.sampling:
             merged.update(message.id, sampling=dict(source.sampling))
+        if message.think is None and source.think != merged.think:
+            merged.update(message.id, think=THINK_WORDS[source.think])
 
 
 def _move_head(merged: Conversation, before: Conversation, their_head: int | None) -> None:

@@ -270,6 +270,14 @@ def test_a_reply_keeps_the_sampling_behind_it_when_the_top_changes(one, two):
     assert (one.chat.sampling, one.chat.messages[reply].sampling) == ({"top_k": 1}, {})
 
 
+def test_a_reply_keeps_the_thinking_switch_behind_it_when_the_top_changes(one, two):
+    reply = one.say("B", "assistant")
+    two.chat.think = False
+    two.save()
+    one.merge()
+    assert (one.chat.think, one.chat.messages[reply].think) == (False, "auto")
+
+
 def steps(*actions):
     return st.lists(
         st.tuples(st.integers(0, 2), st.sampled_from(actions), st.integers(0, 9)),
