@@ -15,14 +15,14 @@ from textual.app import App
 from textual.dom import DOMNode
 from textual.widgets import Input, TextArea
 
-_ACTS = (events.Key, events.Paste, events.MouseDown, events.MouseUp)
-_FOCUS = (events.AppFocus, events.AppBlur)
+_USER_ACTIONS = (events.Key, events.Paste, events.MouseDown, events.MouseUp)
+_FOCUS_CHANGES = (events.AppFocus, events.AppBlur)
 _LONGEST_HOLD_S = 4.0
 _POLL_S = 0.01
 
 
 def typed_text(event: events.Key) -> str:
-    """What a key types. Textual leaves out joiners, wide spaces and the newest emoji."""
+    """Return what a key types, with the joiners, wide spaces and new emoji that Textual omits."""
     character = event.character or ""
     return character if event.is_printable or character >= "\xa0" else ""
 
@@ -36,14 +36,15 @@ class InputQueue:
         self._holds = 0
 
     def offer(self, event: events.Event) -> bool:
-        """Queue an event if it is fresh from the terminal. Returns whether it was."""
-        fresh = isinstance(event, (events.InputEvent, *_ACTS, *_FOCUS)) and not event.is_forwarded
+        """Queue an event if it is fresh from the terminal, and return whether it was."""
+        kinds = (events.InputEvent, *_USER_ACTIONS, *_FOCUS_CHANGES)
+        fresh = isinstance(event, kinds) and not event.is_forwarded
         if fresh:
             self._events.put_nowait(event)
         return fresh
 
     def hold(self) -> Callable[[], None]:
-        """Deliver nothing until the result is called. For a key whose work is done on a thread."""
+        """Deliver nothing until the result is called, so that a key's work on a thread can end."""
 
         def release() -> None:
             self._holds -= 1
@@ -58,18 +59,18 @@ class InputQueue:
         while True:
             event = await self._events.get()
             await self._wait_while_busy(event)
-            before = self._place
+            before = self._focus
             await self._deliver(event)
-            if isinstance(event, _ACTS + _FOCUS) and not self._is_typing(event):
+            if isinstance(event, _USER_ACTIONS + _FOCUS_CHANGES) and not self._is_typing(event):
                 await self._settle(before if isinstance(event, events.Key) else None)
             self._events.task_done()
 
     @property
-    def _place(self) -> tuple[DOMNode, DOMNode | None]:
+    def _focus(self) -> tuple[DOMNode, DOMNode | None]:
         return self._app.screen, self._app.screen.focused
 
     def _is_typing(self, event: events.Event) -> bool:
-        """A field takes letters straight from its own queue, so nothing can overtake them."""
+        """Tell whether an event types into a field, whose own queue keeps its letters in order."""
         in_field = isinstance(self._app.focused, Input | TextArea)
         return (
             in_field
@@ -79,10 +80,10 @@ class InputQueue:
         )
 
     async def _wait_while_busy(self, event: events.Event) -> None:
-        """Enter in a list that is still being filled is meant for what is about to show."""
+        """Wait out any holds, and for a list to fill: Enter is meant for what is about to show."""
         chooses = isinstance(event, events.Key) and event.key in ("enter", "tab", "up", "down")
         if chooses:
-            await self._settle(self._place)
+            await self._settle(self._focus)
         with suppress(TimeoutError):
             async with asyncio.timeout(_LONGEST_HOLD_S):
                 while self._holds or (chooses and getattr(self._app.screen, "filling", False)):
@@ -92,13 +93,13 @@ class InputQueue:
         """Follow a key from its widget up to the app; once the focus moves, ask every widget."""
         if before:
             await _flush((before[1] or before[0]).ancestors_with_self)
-        while before != self._place:
-            before = self._place
+        while before != self._focus:
+            before = self._focus
             await _flush([*reversed(before[0].walk_children(with_self=True)), self._app])
 
 
 async def _flush(nodes: list[DOMNode]) -> None:
-    """Wait for each in turn to handle the messages that it has now, or to be removed."""
+    """Wait for each node in turn to handle the messages that it has now, or to be removed."""
     for node in nodes:
         handled = asyncio.get_running_loop().create_future()
         if node.is_attached and node.call_later(handled.set_result, None):

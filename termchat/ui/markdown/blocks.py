@@ -17,7 +17,7 @@ class Block(NamedTuple):
 
     @property
     def lines(self) -> range:
-        """Where it stands in the source."""
+        """The numbers of the block's lines in the source."""
         return range(*self.token.map or (0, 0))
 
     @property
@@ -32,17 +32,17 @@ class CodeBlock(NamedTuple):
     language: str
     code: str
     caption: str
-    """The line above it and the words after its fence, which may name a file."""
+    """The line above the block and the words after its fence, which may name a file."""
 
 
 def parse(source: str) -> tuple[list[Block], int | None]:
-    """The top-level blocks, with their inline content left unparsed.
+    """Return the top-level blocks, with their inline content left unparsed.
 
-    Also the line, if any, from which more text could make a formula of several blocks.
+    Also return the line, if any, from which more text could make one formula of several blocks.
     """
     tokens: list[Token] = []
-    notes: dict[str, int] = {}
-    parser().block.parse(source, parser(), notes, tokens)
+    env: dict[str, int] = {}
+    parser().block.parse(source, parser(), env, tokens)
     stack: list[list[Block]] = [[]]
     for token in tokens:
         if token.nesting < 0:
@@ -52,17 +52,17 @@ def parse(source: str) -> tuple[list[Block], int | None]:
         stack[-1].append(block)
         if token.nesting > 0:
             stack.append(block.children)
-    return stack[0], notes.get("undecided")
+    return stack[0], env.get("undecided")
 
 
 def code_blocks(text: str) -> list[CodeBlock]:
-    """Every code block, in order."""
+    """Return every code block in order, including those within lists and quotes."""
     found = []
     above = ""
-    waiting = parse(unix_newlines(text))[0][::-1]
-    while waiting:
-        block = waiting.pop()
-        waiting.extend(reversed(block.children))
+    pending = parse(unix_newlines(text))[0][::-1]
+    while pending:
+        block = pending.pop()
+        pending.extend(reversed(block.children))
         token = block.token
         if token.type in ("fence", "code_block"):
             caption = f"{above} {token.info}".strip()

@@ -1,4 +1,4 @@
-"""Code blocks, highlighted in the palette's code colours."""
+"""Lays out code blocks, highlighted in the palette's code colours."""
 
 import time
 from enum import Enum
@@ -63,7 +63,7 @@ class CodeButton(Enum):
 
 
 def top_edge(column: Column, info: str) -> Row:
-    """The row above the code: the words after the fence, and the buttons."""
+    """Return the row above the code, with the words after the fence and the buttons."""
     buttons = [
         span
         for button in CodeButton
@@ -86,16 +86,16 @@ def has_code_buttons(row: Row) -> bool:
 
 
 @lru_cache(16)
-def closed_code(code: str, language: str, column: Column) -> tuple[Row, ...]:
-    """The rows of a finished block, which is highlighted as a whole."""
+def closed_code_rows(code: str, language: str, column: Column) -> tuple[Row, ...]:
+    """Lay out a finished block, which is highlighted as a whole."""
     return tuple(_rows(_highlight(code.expandtabs(TAB_SIZE), language), column))
 
 
-def open_line(line: str, language: str, column: Column, inside: str) -> tuple[list[Row], str]:
-    """The rows of one line of an unfinished block, which costs the same however long that grows.
+def open_code_line(line: str, language: str, column: Column, inside: str) -> tuple[list[Row], str]:
+    """Lay out one line of an unfinished block, at a cost that does not grow with the block.
 
-    `inside` opens the long string or comment that the line starts in. The one that it ends in is
-    returned, for the next line.
+    `inside` is the opener of the long string or comment that the line starts in. Return the rows,
+    and the opener to pass with the next line.
     """
     start = f"{inside}\n" if inside else ""
     code = start + line.expandtabs(TAB_SIZE)
@@ -127,7 +127,7 @@ def _highlight(code: str, language: str) -> list[Span]:
     tokens = lexer.get_tokens_unprocessed(code + "\n")
     in_time = takewhile(lambda _: time.thread_time() < deadline, tokens)
     for style, run in groupby(in_time, key=lambda token: _style(token[1])):
-        # Taken from the code by length, since a few lexers drop or rewrite text.
+        # The text is cut from the code by length, since a few lexers drop or rewrite text.
         length = sum([len(text) for _, _, text in run])
         spans.append(Span(code[done : done + length], style))
         done += length
@@ -136,7 +136,7 @@ def _highlight(code: str, language: str) -> list[Span]:
 
 @cache
 def _style(kind: tuple[str, ...]) -> str:
-    """The style of a Pygments token type, or of the nearest more general one."""
+    """Return the style of a Pygments token type, or of the nearest more general one."""
     return _STYLES.get(".".join(kind)) or _style(kind[:-1]) if kind else ""
 
 

@@ -1,15 +1,12 @@
 """Decides which asterisks, underscores and backslashes are markup, and which are text.
 
-CommonMark reads `6*7*8` as emphasis. Here a doubtful mark is shown, since that loses nothing.
+CommonMark finds emphasis in `6*7*8`. Here a doubtful mark is shown, since that loses nothing.
 """
 
 import re
-from typing import TYPE_CHECKING
 
+from markdown_it.rules_inline.state_inline import Delimiter, StateInline
 from rich.cells import cell_len
-
-if TYPE_CHECKING:
-    from markdown_it.rules_inline import StateInline
 
 _CONTEXT = 80
 _RUN = re.compile(r"\*+|_+")
@@ -28,17 +25,16 @@ _DRIVE = re.compile(r"\b[A-Za-z]:\\")
 _WORD_BEFORE, _WORD_AFTER = re.compile(r"\S*$"), re.compile(r"\S*")
 
 
-def emphasis(state: "StateInline", silent: bool) -> bool:
-    """An inline rule that lists the marks for markdown-it to pair up."""
-    from markdown_it.rules_inline.state_inline import Delimiter
-
+def emphasis(state: StateInline, silent: bool) -> bool:
+    """List the marks of emphasis for markdown-it to pair up. This is an inline rule."""
     run = None if silent else _RUN.match(state.src, state.pos, state.posMax)
     if run is None:
         return False
     marks = run[0]
     before = state.src[max(run.start() - _CONTEXT, 0) : run.start()] or " "
     after = state.src[run.end() : min(run.end() + _CONTEXT, state.posMax)] or " "
-    opens, closes = (_asterisks if marks[0] == "*" else _underscores)(before, len(marks), after)
+    roles = _asterisk_roles if marks[0] == "*" else _underscore_roles
+    opens, closes = roles(before, len(marks), after)
     quoted = before[-1] == after[0] and after[0] in "\"'/"
     opens = opens and not after[0].isspace() and after[0] not in ")]},;"
     closes = closes and not before[-1].isspace() and before[-1] not in "([{"
@@ -47,35 +43,35 @@ def emphasis(state: "StateInline", silent: bool) -> bool:
     else:
         for mark in marks:
             state.push("text", "", 0).content = mark
-            place = len(state.tokens) - 1
-            state.delimiters.append(Delimiter(ord(mark), len(marks), place, -1, opens, closes))
+            index = len(state.tokens) - 1
+            state.delimiters.append(Delimiter(ord(mark), len(marks), index, -1, opens, closes))
     state.pos = run.end()
     return True
 
 
-def _asterisks(before: str, count: int, after: str) -> tuple[bool, bool]:
-    """Whether they may open emphasis, and whether they may close it."""
+def _asterisk_roles(before: str, count: int, after: str) -> tuple[bool, bool]:
+    """Tell whether a run of asterisks may open emphasis, and whether it may close it."""
     last, first = before[-1], after[0]
     is_code = bool(_STARRED_CODE.match(after))
     if count == 1:
         is_glob = first in "/=" or (first == "." and after[1:2] != ".")
-        multiplies = _is_letter(first) or first == "("
+        multiplies = _is_narrow_alnum(first) or first == "("
         closes = not (multiplies or last in "/\\^" or _POINTER_TYPE.search(before))
         return _starts_word(last) and not (is_glob or is_code), closes
-    follows_operand = _is_letter(last) or last in ")]\\"
+    follows_operand = _is_narrow_alnum(last) or last in ")]\\"
     is_power = _SMALL_OPERAND_BEFORE.search(before) and _SMALL_OPERAND_AFTER.match(after)
     within_word = last.isalpha() and count == 2 and _BOLD_WITHIN_A_WORD.match(after)
     return bool(within_word) or not (follows_operand or is_code), not is_power
 
 
-def _underscores(before: str, count: int, after: str) -> tuple[bool, bool]:
+def _underscore_roles(before: str, count: int, after: str) -> tuple[bool, bool]:
     is_name = _UNDERSCORED_NAME.match(after) or (count == 2 and _DUNDER.match(after))
-    goes_on = _is_letter(after[0]) or after[0] in "({/\\" or re.match(r"\.\w", after)
-    return _starts_word(before[-1]) and not is_name, not goes_on
+    continues = _is_narrow_alnum(after[0]) or after[0] in "({/\\" or re.match(r"\.\w", after)
+    return _starts_word(before[-1]) and not is_name, not continues
 
 
-def _is_letter(character: str) -> bool:
-    """Or a digit. Scripts with wide characters put no spaces around emphasis, and do not count."""
+def _is_narrow_alnum(character: str) -> bool:
+    """Test for a letter or digit, except of the wide scripts, which put no spaces around marks."""
     return character.isalnum() and cell_len(character) < 2
 
 
@@ -83,8 +79,8 @@ def _starts_word(previous: str) -> bool:
     return previous.isspace() or previous in _BEFORE_AN_OPENER or cell_len(previous) == 2
 
 
-def backslash(state: "StateInline", silent: bool) -> bool:
-    """An inline rule. A backslash vanishes only where it keeps a mark from being markup."""
+def backslash(state: StateInline, silent: bool) -> bool:
+    """Drop a backslash only where it keeps a mark from being markup. This is an inline rule."""
     source, at = state.src, state.pos
     if source[at] != "\\":
         return False

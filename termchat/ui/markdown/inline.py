@@ -1,4 +1,4 @@
-"""Emphasis, code, formulas and links within a block."""
+"""Turns the text within a block into spans, with its emphasis, code, formulas and links."""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _BARE_ADDRESS = re.compile(
     r"""\b(https?://(?:[^\s<>"`()\[\]。，、）]|\([^\s()]*\))+(?<![.,;:!?'*]))"""
 )
 # Longer text is parsed in pieces, which bounds the work that one more word can cause.
-_PIECE = 2000
+_PIECE_LENGTH = 2000
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,14 @@ class DisplayedFormula:
 
     latex: str
     alone: bool
-    """It has a line to itself in the source, or several."""
+    """Whether the formula has one or more lines to itself in the source."""
 
 
 def inline_spans(source: str, style: str, *, in_table: bool = False) -> list[Span]:
     spans: list[Span] = []
     start = 0
-    while len(source) - start > _PIECE:
-        limit = start + _PIECE
+    while len(source) - start > _PIECE_LENGTH:
+        limit = start + _PIECE_LENGTH
         # A cut between lines or sentences is the least likely to fall within a formula.
         ends = (source.rfind(mark, start, limit) + 1 for mark in ("\n", ". ", " "))
         end = next(filter(None, ends), limit)
@@ -53,7 +53,7 @@ def inline_spans(source: str, style: str, *, in_table: bool = False) -> list[Spa
 
 @lru_cache(256)
 def parse_inline(source: str, style: str, in_table: bool = False) -> tuple[Span, ...]:
-    """As `inline_spans`, in one piece however long that takes."""
+    """Parse inline text in one piece, however long that takes. `inline_spans` bounds the work."""
     tokens: list[Token] = []
     parser().inline.parse(source, parser(), {"in_table": in_table}, tokens)
     spans: list[Span] = []
@@ -71,10 +71,10 @@ def parse_inline(source: str, style: str, in_table: bool = False) -> tuple[Span,
                 link, label_start = openings.pop()
                 spans[label_start:] = _link(spans[label_start:], link)
             case "image":
-                spans += _link([Span(_shown(token.content) or "image", styles[-1])], token)
+                spans += _link([Span(_single_line(token.content) or "image", styles[-1])], token)
             case "code_inline":
                 code = token.content.replace("\\|", "|") if in_table else token.content
-                spans += _with_addresses(_shown(code), f"{styles[-1]} code_inline")
+                spans += _linkify(_single_line(code), f"{styles[-1]} code_inline")
             case "inline_maths" | "display_maths":
                 spans.append(_formula(token, styles[-1], in_table=in_table))
             case "hardbreak":
@@ -82,9 +82,9 @@ def parse_inline(source: str, style: str, in_table: bool = False) -> tuple[Span,
             case "text":
                 lines = token.content.expandtabs(TAB_SIZE).split("\n")
                 text = "\n".join([*(line.rstrip(" ") for line in lines[:-1]), lines[-1]])
-                spans += _with_addresses(printable(text), styles[-1])
+                spans += _linkify(printable(text), styles[-1])
             case _:
-                spans += _with_addresses(_shown(token.content), styles[-1])
+                spans += _linkify(_single_line(token.content), styles[-1])
     return tuple(spans)
 
 
@@ -92,7 +92,7 @@ def _formula(token: "Token", style: str, *, in_table: bool) -> Span:
     from termchat.ui.maths.typesetting import inline_maths
 
     latex = token.content
-    if in_table and latex.count("\\|") % 2:  # no norm, but a bar that was escaped for the table
+    if in_table and latex.count("\\|") % 2:  # a lone `\|` is a bar escaped for the table
         latex = latex.replace("\\|", "|")
     text = inline_maths(latex)
     if text is None:
@@ -103,12 +103,12 @@ def _formula(token: "Token", style: str, *, in_table: bool) -> Span:
     return Span(text, f"{style} italic" if len(text) == 1 and text.isalpha() else style)
 
 
-def _shown(text: str) -> str:
+def _single_line(text: str) -> str:
     # In a link's title, an entity such as &#x202e; can spell a control character.
     return printable(text).replace("\t", " ").replace("\n", " ")
 
 
-def _with_addresses(text: str, style: str) -> Iterator[Span]:
+def _linkify(text: str, style: str) -> Iterator[Span]:
     for index, part in enumerate(_BARE_ADDRESS.split(text)):
         if index % 2:
             yield Span(part, f"{style} {_LINK_STYLE}", Link(part))
@@ -117,14 +117,14 @@ def _with_addresses(text: str, style: str) -> Iterator[Span]:
 
 
 def _link(label: list[Span], token: "Token") -> list[Span]:
-    """The label, then where it leads unless it says so itself: a label alone could mislead."""
+    """Show a link's label, then its address unless the label is that: a label could mislead."""
     address = str(token.attrs.get("href") or token.attrs.get("src") or "")
     link = Link(address) if address else None
     spans = [Span(span.text, f"{span.style} {_LINK_STYLE}", link) for span in label]
     text = "".join(span.text for span in label)
     remarks = [] if address in (text, f"mailto:{text}") else [one_line(address)]
     if title := token.attrs.get("title"):
-        remarks.append(_shown(str(title)))
+        remarks.append(_single_line(str(title)))
     if remarks:
         spans.append(Span(f" ({', '.join(remarks)})", "muted", link))
     return spans

@@ -1,13 +1,11 @@
 """Finds the formulas in Markdown, and tells them from prices, shell variables and patterns."""
 
 import re
-from typing import TYPE_CHECKING
 
-from termchat.ui.markdown.table_syntax import is_delimiter_row
+from markdown_it.rules_block import StateBlock
+from markdown_it.rules_inline import StateInline
 
-if TYPE_CHECKING:
-    from markdown_it.rules_block import StateBlock
-    from markdown_it.rules_inline import StateInline
+from termchat.ui.markdown.table_syntax import is_delimiter_row, source_line
 
 MAX_FORMULA_LINES = 100
 
@@ -33,13 +31,13 @@ _UNFINISHED = re.compile(r"(?<![\^_\\])[-+*/=:(\[{<>@&]\s*$")
 _NAME = re.compile(r"[A-Za-z]+(\(\w+\))?")
 _VARIABLE_START = re.compile(r"[A-Za-z_{(]")
 _PREFIX = re.compile(r"\^|^_(\d+|\{\w+\})$|^\(.*\)$")
-"""What a letter may follow with no space, as in H$_2$O or $(n+1)$th."""
+"""The formulas that a letter may follow with no space, as in H$_2$O or $(n+1)$th."""
 _FULL_STOP = re.compile(r"[.,;](?=[ \t]*(\n|$))")
 _OTHER_BLOCK = re.compile(r"```|~~~|#{1,6} ")
 
 
-def formula(state: "StateInline", silent: bool) -> bool:
-    """An inline rule. Its token has the LaTeX as content, and the exact source as markup."""
+def formula(state: StateInline, silent: bool) -> bool:
+    """Match a formula. This inline rule's token has the LaTeX as content, the source as markup."""
     source, start = state.src, state.pos
     match = _FORMULA.match(source, start, state.posMax) if source[start] in "$\\" else None
     if not match or not _is_maths(match):
@@ -64,22 +62,22 @@ def _is_alone(source: str, start: int, end: int) -> bool:
 def _is_maths(match: re.Match[str]) -> bool:
     kind, source = match.lastgroup or "", match.string
     latex = match[kind]
-    marked = bool(_LATEX.search(latex))
+    has_latex = bool(_LATEX.search(latex))
     if kind == "dollar":
         return _is_dollar_maths(latex, source[match.end() : match.end() + 1])
     if kind == "parentheses":
         if latex.startswith((".*", "[^")):  # a group in a pattern for sed
             return False
-        return marked or latex[0] == " " or not _WORDS.search(latex)
+        return has_latex or latex[0] == " " or not _WORDS.search(latex)
     alone = _is_alone(source, *match.span())
     if kind == "dollars" and (alone or latex.isalnum()):
         return True
     plain = _ARITHMETIC.search(latex) or (alone and latex != latex.strip())
-    return marked or bool(plain and not _WORDS.search(latex))
+    return has_latex or bool(plain and not _WORDS.search(latex))
 
 
 def _is_dollar_maths(latex: str, following: str) -> bool:
-    """Whether what is between two dollar signs is a formula, given the character after them."""
+    """Tell whether text between two dollar signs is a formula, given the character after them."""
     inside, has_command = latex.strip(), "\\" in latex
     if latex[0].isspace() != latex[-1].isspace():  # as in "$5 or $"
         return False
@@ -96,28 +94,28 @@ def _is_dollar_maths(latex: str, following: str) -> bool:
     return any(map(str.isalnum, latex)) and not _WORDS.search(latex)
 
 
-def formula_lines(state: "StateBlock", start: int, end: int, silent: bool) -> bool:
-    """A block rule that keeps a formula's lines together, lest one be read as a list or a heading.
+def formula_lines(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Keep a formula's lines together, so that none is parsed as a list or a heading.
 
-    It notes in `undecided` the first line that more text could make it read otherwise.
+    This block rule notes in `env["undecided"]` the first line that more text could change.
     """
-    first = _line(state, start)
-    opened = _left_open(first)
+    first = source_line(state, start)
+    opened = _unclosed_opener(first)
     if opened is None:
         return False
     opener, closer = opened
-    leads = opener.start() == 0
-    stop, closed = _reach(state, start, end, closer, leads=leads)
+    starts_line = opener.start() == 0
+    stop, closed = _find_end(state, start, end, closer, starts_line=starts_line)
     last_line = len(state.bMarks) - 2
     if stop >= last_line:
         state.env["undecided"] = min(state.env.get("undecided", start), start)
-    lines = [_line(state, number) for number in range(start, min(stop + closed, end))]
+    lines = [source_line(state, number) for number in range(start, min(stop + closed, end))]
     text = "\n".join(lines).rstrip()
     if closed:
         match = _FORMULA.match(text, opener.start())
         if not match or not _is_maths(match):
             return False
-    elif not leads or stop < last_line or (len(lines) > 1 and _is_prose(lines[1])):
+    elif not starts_line or stop < last_line or (len(lines) > 1 and _is_prose(lines[1])):
         return False
     if not silent:
         state.line = start + len(lines)
@@ -126,12 +124,8 @@ def formula_lines(state: "StateBlock", start: int, end: int, silent: bool) -> bo
     return True
 
 
-def _line(state: "StateBlock", number: int) -> str:
-    return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]]
-
-
-def _left_open(line: str) -> tuple[re.Match[str], str] | None:
-    """The opener of a displayed formula that goes on past this line, and what will close it."""
+def _unclosed_opener(line: str) -> tuple[re.Match[str], str] | None:
+    """Find the opener of a displayed formula that goes on past this line, and its closer."""
     line = _CODE_SPAN.sub(lambda code: " " * len(code[0]), line)
     position = 0
     while opener := _DISPLAY_OPENER.search(line, position):
@@ -143,18 +137,18 @@ def _left_open(line: str) -> tuple[re.Match[str], str] | None:
     return None
 
 
-def _reach(
-    state: "StateBlock", start: int, end: int, closer: str, *, leads: bool
+def _find_end(
+    state: StateBlock, start: int, end: int, closer: str, *, starts_line: bool
 ) -> tuple[int, bool]:
-    """The line that closes a formula, or else the first that cannot be part of it."""
+    """Return the line that closes a formula and True, or the first that is not in it and False."""
     limit = min(end, start + MAX_FORMULA_LINES)
     after_blank = False
     for number in range(start + 1, limit):
-        line = _line(state, number)
+        line = source_line(state, number)
         outdented = line and state.sCount[number] < state.blkIndent
-        if (outdented and (after_blank or not leads)) or (after_blank and _is_prose(line)):
+        if (outdented and (after_blank or not starts_line)) or (after_blank and _is_prose(line)):
             return number, False
-        if _OTHER_BLOCK.match(line) or is_delimiter_row(line) or not (line or leads):
+        if _OTHER_BLOCK.match(line) or is_delimiter_row(line) or not (line or starts_line):
             return number, False
         if closer in line:
             return number, True

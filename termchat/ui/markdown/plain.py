@@ -1,4 +1,4 @@
-"""Renders a text as it was typed, with no Markdown read into it."""
+"""Renders a text as it was typed, without parsing it as Markdown."""
 
 from termchat.core.text import printable
 from termchat.ui.markdown.rows import TAB_SIZE, Column, Row, Span, wrap
@@ -7,7 +7,7 @@ from termchat.ui.markdown.rows import TAB_SIZE, Column, Row, Span, wrap
 MAX_CHARACTERS = 1_000_000
 MAX_LINES = 50_000
 
-_CUT = Span("The rest is too long to show. Copy the message to get all of it.", "warning")
+_NOTICE = Span("The rest is too long to show. Copy the message to get all of it.", "warning")
 
 
 class PlainRenderer:
@@ -31,7 +31,7 @@ class PlainRenderer:
             self._rows += self._wrap(lines)
         rows = self._rows + self._wrap(last_line)
         if too_tall or len(text) > MAX_CHARACTERS:
-            rows += [self._column.decoration(*row.spans) for row in wrap([_CUT], self._column)]
+            rows += [self._column.decoration(*row.spans) for row in wrap([_NOTICE], self._column)]
         return rows
 
     def _wrap(self, text: str) -> list[Row]:

@@ -3,8 +3,8 @@
 import re
 
 from termchat.core.text import printable
-from termchat.ui.markdown.code import bottom_edge, open_line
-from termchat.ui.markdown.layout import Layout, OpenFence, Start, last_line_rows
+from termchat.ui.markdown.code import bottom_edge, open_code_line
+from termchat.ui.markdown.layout import BlockStart, Layout, OpenFence, last_line_rows
 from termchat.ui.markdown.plain import PlainRenderer
 from termchat.ui.markdown.rows import Column, Row
 from termchat.ui.markdown.table import GrowingTable
@@ -31,12 +31,13 @@ class Renderer:
         self._tail = ""
         """The source of the rows from `_settled` on, less the lines that `_tables` hold."""
         self._settled = 0
+        """The number of rows that no further text can change."""
         self._tables: dict[int, GrowingTable] = {}
         self._fence: OpenFence | None = None
         self._line_count = self._most_columns = 0
 
     def render(self, text: str) -> list[Row]:
-        """The rows for `text`, which is quick if it extends the text of the last call."""
+        """Return the rows for `text`. This is quick if it extends the text of the last call."""
         if len(text) > MAX_MARKDOWN_CHARACTERS:
             return self._plain.render(text)
         if not text.startswith(self._text):
@@ -45,13 +46,14 @@ class Renderer:
         added = printable(added.removeprefix("\n") if self._text.endswith("\r") else added)
         last_lines = self._tail[self._tail.rfind("\n") + 1 :] + added
         self._text, self._tail = text, self._tail + added
-        if self._is_too_heavy(last_lines):
+        if self._exceeds_limits(last_lines):
             return self._plain.render(text)
         if added and not self._extend_fence(last_lines.split("\n")):
             self._lay_out_tail()
         return self._rows
 
-    def _is_too_heavy(self, last_lines: str) -> bool:
+    def _exceeds_limits(self, last_lines: str) -> bool:
+        """Count the new lines, and tell whether the text is now too large to lay out."""
         self._line_count += last_lines.count("\n")
         # Each line of a table is padded to full width, so a little text can make many cells.
         columns = (rule.count("|") for rule in _TABLE_RULE.findall(last_lines))
@@ -66,12 +68,12 @@ class Renderer:
         if self._fence:
             self._fence.row += self._settled
         starts = reversed(tail.starts[1:])
-        start = next((s for s in starts if _settles_what_is_above(s.line, tail.lines)), Start(0, 0))
+        start = next((s for s in starts if _is_certain_start(s.line, tail.lines)), BlockStart(0, 0))
         self._settled += start.row
         kept = [line for line in range(start.line, len(tail.lines)) if line not in tail.absorbed]
         self._tail = "\n".join([tail.lines[line] for line in kept])
         self._tables = {
-            place: tail.tables[line] for place, line in enumerate(kept) if line in tail.tables
+            index: tail.tables[line] for index, line in enumerate(kept) if line in tail.tables
         }
 
     def _extend_fence(self, lines: list[str]) -> bool:
@@ -87,15 +89,15 @@ class Renderer:
         self._rows = self._rows[: fence.row]
         for line in lines[:-1]:
             code = line[fence.indent :]
-            rows, fence.inside = open_line(code, fence.language, fence.column, fence.inside)
+            rows, fence.opener = open_code_line(code, fence.language, fence.column, fence.opener)
             self._rows += rows
         fence.row = len(self._rows)
         self._rows += [*last_line_rows(lines[-1][fence.indent :], fence), bottom_edge(fence.column)]
         return True
 
 
-def _settles_what_is_above(line: int, lines: list[str]) -> bool:
-    """Whether a block starts on this line, whatever is appended."""
+def _is_certain_start(line: int, lines: list[str]) -> bool:
+    """Tell whether a block starts on this line whatever is appended, so that all above is final."""
     # The next line can make a table's header of this one, and then take that back.
     if line + 2 < len(lines):
         return True

@@ -18,19 +18,19 @@ class Span(NamedTuple):
     style: str = ""
     """Words of a Rich style, among which the name of a palette entry stands for its colour."""
     action: Hashable = None
-    """What a click on it means."""
+    """What a click on the span asks for."""
 
 
 class Row(NamedTuple):
     """One line on the screen, after wrapping."""
 
     lead: tuple[Span, ...] = ()
-    """Decoration, drawn first. It is neither searched nor selected."""
+    """The decoration before the text. It is neither searched nor selected."""
     spans: tuple[Span, ...] = ()
     joint: str | None = None
     """What wrapping took out between the row above and this one; None where a line starts."""
     marker: str = ""
-    """Stands for the lead in copied text: a list's bullet or number."""
+    """What stands for the lead in copied text: a list's bullet or number."""
     fill: str = ""
     """The style under the spans, which runs on to the right edge."""
 
@@ -47,11 +47,12 @@ class Column(NamedTuple):
     style: str = ""
 
     def indented(self, lead: Span) -> "Column":
-        """The room to the right of `lead`, which is left out if it would leave too little."""
+        """Return the column to the right of `lead`, or this one if that would be too narrow."""
         width = self.width - cell_len(lead.text)
         return Column(width, (*self.lead, lead), self.style) if width >= _NARROWEST else self
 
     def decoration(self, *spans: Span) -> Row:
+        """Return a row that is all lead, which adds no line to copied text."""
         return Row((*self.lead, *spans), joint="")
 
 
@@ -60,14 +61,14 @@ def width_of(spans: Iterable[Span]) -> int:
 
 
 def shorten(text: str, width: int) -> str:
-    """`text` in at most `width` cells, ending in an ellipsis if it was cut."""
+    """Fit `text` into `width` cells, ending it in an ellipsis if it is cut."""
     if cell_len(text) <= width:
         return text
     return text[: next(_breaks(text, width - 1, words=False))[1]] + "…" if width > 1 else ""
 
 
 def split_spans(spans: Sequence[Span], ranges: Iterable[tuple[int, int]]) -> list[tuple[Span, ...]]:
-    """The spans within each of some ascending ranges of characters."""
+    """Return the spans within each range of characters. The ranges must ascend."""
     starts = [0, *accumulate([len(span.text) for span in spans])]
     parts = []
     for start, end in ranges:
@@ -100,7 +101,7 @@ def wrap(spans: Sequence[Span], column: Column, *, words: bool = True, fill: str
 
 
 def _breaks(line: str, width: int, *, words: bool) -> Iterator[tuple[int, int]]:
-    """The range of characters on each row. No break falls inside a grapheme."""
+    """Yield the range of characters on each row. No break falls inside a grapheme."""
     starts: Sequence[int]
     cells: Sequence[int]
     if line.isascii():

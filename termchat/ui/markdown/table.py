@@ -1,4 +1,4 @@
-"""Tables, fitted to the width that there is."""
+"""Lays out tables to fit the width that there is."""
 
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -20,9 +20,9 @@ class _TableShape(NamedTuple):
     """All that the rows of a table's line depend on, besides its cells."""
 
     widths: tuple[int, ...]
-    """Empty if the columns do not fit, and each line is shown as a record."""
+    """The columns' widths. There are none if they do not fit, and each line is then a record."""
     ruled: bool
-    """Some cell takes several rows, so the lines have rules between them."""
+    """Whether the lines have rules between them, because some cell takes several rows."""
 
 
 class GrowingTable:
@@ -30,12 +30,12 @@ class GrowingTable:
 
     def __init__(self, header: str, delimiter: str, column: Column) -> None:
         self._column = column
-        self._shares = alignments(header, delimiter)
+        self._aligns = alignments(header, delimiter)
         self._framed = header.endswith("|")
         self._header = self._cells(header, f"{column.style} bold")
-        self._header_widths = _widest([1] * len(self._shares), self._header)
+        self._header_widths = _widest([1] * len(self._aligns), self._header)
         self._body: list[Cells] = []
-        self._body_widths = [0] * len(self._shares)
+        self._body_widths = [0] * len(self._aligns)
         self._has_breaks = False
         self._shape: _TableShape | None = None
         self._rows: list[Row] = []
@@ -48,24 +48,25 @@ class GrowingTable:
         self._has_breaks |= _has_breaks(self._body[-1])
 
     def rows(self, growing: str = "") -> list[Row]:
-        """With a last line that is still being written, if there is one."""
+        """Return the rows. `growing` is the last line, if that is still being written."""
         last = self._cells(growing, self._column.style)
-        shape = own = self._shape_with(last)
+        shape = last_shape = self._shape_with(last)
         # Half a cell can be wider than the whole, as `**a` is. It must not move the lines above.
         if self._framed and not is_whole_row(growing, len(last)):
             shape = self._shape_with([[] for _ in last])
-            own = own._replace(ruled=shape.ruled) if own.widths and shape.widths else shape
+            fits = last_shape.widths and shape.widths
+            last_shape = last_shape._replace(ruled=shape.ruled) if fits else shape
         if shape != self._shape:
-            self._shape, self._rows, self._laid_out = shape, self._head(shape), 0
+            self._shape, self._rows, self._laid_out = shape, self._header_rows(shape), 0
         for index in range(self._laid_out, len(self._body)):
-            self._rows += self._line(self._body[index], shape, first=index == 0)
+            self._rows += self._line_rows(self._body[index], shape, first=index == 0)
         self._laid_out = len(self._body)
         if growing or not self._rows:
-            return self._rows + self._line(last, own, first=not self._body)
+            return self._rows + self._line_rows(last, last_shape, first=not self._body)
         return self._rows
 
     def _cells(self, line: str, style: str) -> Cells:
-        return [inline_spans(cell, style, in_table=True) for cell in cells(line, len(self._shares))]
+        return [inline_spans(cell, style, in_table=True) for cell in cells(line, len(self._aligns))]
 
     def _shape_with(self, last: Cells) -> _TableShape:
         body = _widest(self._body_widths, last)
@@ -73,41 +74,41 @@ class GrowingTable:
         room = self._column.width - _GAP * (len(wanted) - 1)
         if sum(min(width, _NARROWEST_CELL) for width in wanted) > room:
             return _TableShape((), ruled=False)
-        widths = _share(wanted, room)
+        widths = _fit_widths(wanted, room)
         wraps = any(needed > width for needed, width in zip(body, widths, strict=True))
         return _TableShape(widths, wraps or self._has_breaks or _has_breaks(last))
 
-    def _head(self, shape: _TableShape) -> list[Row]:
+    def _header_rows(self, shape: _TableShape) -> list[Row]:
         if not shape.widths:
             return []
-        return [*self._abreast(self._header, shape), self._rule(shape, "muted")]
+        return [*self._side_by_side(self._header, shape), self._rule(shape, "muted")]
 
-    def _line(self, line: Cells, shape: _TableShape, *, first: bool) -> list[Row]:
+    def _line_rows(self, line: Cells, shape: _TableShape, *, first: bool) -> list[Row]:
         if not shape.widths:
-            return [Row(self._column.lead)] * (not first) + self._record(line)
+            return [Row(self._column.lead)] * (not first) + self._record_rows(line)
         rule = [self._rule(shape, "border")] if shape.ruled and not first else []
-        return rule + self._abreast(line, shape)
+        return rule + self._side_by_side(line, shape)
 
     def _rule(self, shape: _TableShape, style: str) -> Row:
         rule = (" " * _GAP).join("─" * width for width in shape.widths)
         return self._column.decoration(Span(rule, style))
 
-    def _abreast(self, line: Cells, shape: _TableShape) -> list[Row]:
+    def _side_by_side(self, line: Cells, shape: _TableShape) -> list[Row]:
         wrapped = map(wrap, line, map(Column, shape.widths))
         rows = []
         for parts in zip_longest(*wrapped, fillvalue=Row()):
             spans: list[Span] = []
-            owed = 0
-            for part, width, share in zip(parts, shape.widths, self._shares, strict=True):
+            padding = 0
+            for part, width, share in zip(parts, shape.widths, self._aligns, strict=True):
                 spare = width - width_of(part.spans)
                 left = int(spare * share)
-                spans += [Span(" " * (owed + left)), *part.spans]
-                owed = spare - left + _GAP
+                spans += [Span(" " * (padding + left)), *part.spans]
+                padding = spare - left + _GAP
             rows.append(Row(self._column.lead, tuple(span for span in spans if span.text)))
         return rows
 
-    def _record(self, line: Cells) -> list[Row]:
-        """For a table with too many columns: a `heading: value` row for each."""
+    def _record_rows(self, line: Cells) -> list[Row]:
+        """Lay out a line of a table with too many columns as a `heading: value` row for each."""
         rows = []
         for heading, cell in zip(self._header, line, strict=True):
             rows += wrap([*heading, Span(": ", "muted"), *cell], self._column)
@@ -124,8 +125,8 @@ def _has_breaks(line: Cells) -> bool:
     return any("\n" in span.text for cell in line for span in cell)
 
 
-def _share(wanted: list[int], room: int) -> tuple[int, ...]:
-    """Narrow columns get what they want, and wide ones equal parts of the rest."""
+def _fit_widths(wanted: list[int], room: int) -> tuple[int, ...]:
+    """Give narrow columns the width that they want, and wide ones equal parts of the rest."""
     widths = list(wanted)
     waiting = sorted(range(len(wanted)), key=wanted.__getitem__, reverse=True)
     while waiting and wanted[waiting[-1]] <= room // len(waiting):

@@ -8,67 +8,72 @@ if TYPE_CHECKING:
 
 _DELIMITER_CELL = re.compile(r"[ \t]*:?-+:?[ \t]*")
 _BAR = re.compile(r"(?<!\\)\|")
-# Where a bar is likelier to be text than the edge of a cell.
+# In code, maths and brackets, a bar is likelier to be text than the edge of a cell.
 _ENCLOSED = re.compile(r"`[^`]+`|\$[^\s\d$][^$]*(?<!\s)\$|\([^()]*\)|\{[^{}]*\}|\[[^\[\]]*\]")
 
 
 def is_delimiter_row(line: str) -> bool:
     if "|" not in line or line.startswith(("- ", "-\t")):
         return False
-    return all(map(_DELIMITER_CELL.fullmatch, _inside(line).split("|")))
+    return all(map(_DELIMITER_CELL.fullmatch, _strip_frame(line).split("|")))
 
 
 def alignments(header: str, delimiter: str) -> list[float]:
-    """For each column, the share of its spare room that goes on the left."""
-    marks = [cell.strip() for cell in _inside(delimiter).split("|")]
+    """Return, for each column, the share of its spare room that goes on the left."""
+    marks = [cell.strip() for cell in _strip_frame(delimiter).split("|")]
     shares = [(0.5 if mark[0] == ":" else 1.0) * mark.endswith(":") for mark in marks]
-    doubts = [doubt for doubt, _ in _bars(_inside(header))]
+    doubts = [doubt for doubt, _ in _bars(_strip_frame(header))]
     # Models miscount the delimiter row more often than the header.
     columns = 1 + doubts.count(min(min(doubts, default=0), 1))
     return shares + [0.0] * (columns - len(shares))
 
 
 def cells(line: str, count: int) -> list[str]:
-    """Of too many bars, those that least look like the edge of a cell stay in the text."""
-    text = _inside(line)
-    edges = sorted(place for _, place in sorted(_bars(text))[: count - 1])
+    """Split a line into `count` cells. Of too many bars, the least like edges stay in the text."""
+    text = _strip_frame(line)
+    edges = sorted(index for _, index in sorted(_bars(text))[: count - 1])
     ranges = zip([-1, *edges], [*edges, len(text)], strict=True)
     found = [text[start + 1 : end].strip() for start, end in ranges]
     return found + [""] * (count - len(found))
 
 
 def is_whole_row(line: str, count: int) -> bool:
-    return line.endswith("|") and len(_BAR.findall(_inside(line))) >= count - 1
+    return line.endswith("|") and len(_BAR.findall(_strip_frame(line))) >= count - 1
 
 
-def _inside(line: str) -> str:
+def _strip_frame(line: str) -> str:
     line = line.strip().removeprefix("|")
     return line if line.endswith("\\|") else line.removesuffix("|")
 
 
 def _bars(text: str) -> list[tuple[int, int]]:
-    """How doubtful each bar is as an edge, and its place."""
-    enclosed = {place for match in _ENCLOSED.finditer(text) for place in range(*match.span())}
+    """Return for each bar how unlike a cell's edge it is, from 0 to 3, and its index."""
+    enclosed = {index for match in _ENCLOSED.finditer(text) for index in range(*match.span())}
     bars = []
-    for place in (bar.start() for bar in _BAR.finditer(text)):
-        spaced = not (text[place - 1 : place] + text[place + 1 : place + 2]).strip()
-        bars.append((2 * (place in enclosed) + (not spaced), place))
+    for index in (bar.start() for bar in _BAR.finditer(text)):
+        spaced = not (text[index - 1 : index] + text[index + 1 : index + 2]).strip()
+        bars.append((2 * (index in enclosed) + (not spaced), index))
     return bars
 
 
+def source_line(state: "StateBlock", number: int) -> str:
+    """Return a line without its indent, or the marks of the quotes and lists around it."""
+    return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]]
+
+
 def table(state: "StateBlock", start: int, end: int, silent: bool) -> bool:
-    """A block rule. The table's lines are its token's content, and are split into cells later."""
+    """Match a table. This block rule's token has the lines as content, to be split later."""
 
     def line(number: int) -> str:
-        """Empty if it is indented too little or too much to belong."""
+        """Return a line, or nothing if it is indented too little or too much to be in the table."""
         if number >= end or not 0 <= state.sCount[number] - state.blkIndent < 4:
             return ""
-        return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]].strip()
+        return source_line(state, number).strip()
 
     if "|" not in (header := line(start)) or not is_delimiter_row(delimiter := line(start + 1)):
         return False
     framed = len(header) > 1 and header[0] == header[-1] == "|"
-    counts = {len(_BAR.findall(_inside(each))) for each in (header, delimiter)}
+    counts = {len(_BAR.findall(_strip_frame(each))) for each in (header, delimiter)}
     if header == "|" or not (framed or len(counts) == 1):
         return False
     if silent:

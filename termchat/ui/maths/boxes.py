@@ -18,11 +18,11 @@ _BRACE_POINTS = {"{": "⎨", "}": "⎬"}
 
 
 class Box(NamedTuple):
-    """Lines of equal width."""
+    """A rectangle of text, whose lines are all equally wide."""
 
     lines: tuple[str, ...]
     baseline: int = 0
-    """The line that is level with the text beside it."""
+    """The index of the line that is level with the text beside the box."""
 
     @property
     def width(self) -> int:
@@ -55,7 +55,7 @@ def beside(*boxes: Box) -> Box:
 
 
 def stacked(boxes: Sequence[Box], main: int | None = None, align: str = "c") -> Box:
-    """Its baseline is that of the box at index `main`, or else its middle line."""
+    """Stack boxes. The baseline is that of the box at index `main`, or else the middle line."""
     width = max(box.width for box in boxes)
     _check_area(width, sum(box.height for box in boxes))
     lines = tuple(line for box in boxes for line in box.padded(width, align).lines)
@@ -65,7 +65,7 @@ def stacked(boxes: Sequence[Box], main: int | None = None, align: str = "c") -> 
 
 
 def bracket(character: str, around: Box) -> Box:
-    """As tall as what it is around."""
+    """Draw a bracket as tall as the box that it is around."""
     if around.height == 1 or character not in _TALL:
         return text_box(character)
     top, middle, bottom = tuple(_TALL[character])

@@ -3,7 +3,7 @@
 from itertools import zip_longest
 
 from termchat.ui.maths.boxes import Box, beside, bracket, framed, stacked, text_box
-from termchat.ui.maths.linear import is_one_word, joined, linear, small_script
+from termchat.ui.maths.linear import is_one_word, join_cells, linear, unicode_script
 from termchat.ui.maths.nodes import (
     NOTHING,
     Atom,
@@ -26,22 +26,22 @@ _CONTINUED = text_box("  ")
 _BRACES = {"overbrace": "╭─╮", "underbrace": "╰─╯"}
 
 
-def displayed(nodes: Nodes, width: int) -> list[str]:
-    """The lines of a formula. One that is too wide is broken before its signs.
+def display_lines(nodes: Nodes, width: int) -> list[str]:
+    """Draw a formula, broken before its signs if it is too wide.
 
-    Where that is not enough it is written on one line, which the caller wraps.
+    Where that is not enough, write it on one line, which the caller wraps.
     """
     whole = _row(nodes)
     if whole.width <= width:
         return [line.rstrip() for line in whole.lines]
     match nodes:
         case (Grid("aligned", rows),):
-            parts = [displayed(joined(row), width) for row in rows]
+            parts = [display_lines(join_cells(row), width) for row in rows]
         case (Decorated("boxed", body),) if width > 8:
-            inner = stacked([text_box(line) for line in displayed(body, width - 4)], align="l")
+            inner = stacked([text_box(line) for line in display_lines(body, width - 4)], align="l")
             return list(framed(inner).lines) if inner.width <= width - 4 else [linear(nodes)]
         case _:
-            boxes = _broken(nodes, width)
+            boxes = _break_row(nodes, width)
             if any(box.width > width for box in boxes):
                 return [linear(nodes)]
             parts = [[line.rstrip() for line in box.lines] for box in boxes]
@@ -49,8 +49,8 @@ def displayed(nodes: Nodes, width: int) -> list[str]:
     return [line for part in parts for line in (*gap, *part)][len(gap) :]
 
 
-def _broken(nodes: Nodes, width: int) -> list[Box]:
-    """Break between equations or sides where that will do, and else between terms too."""
+def _break_row(nodes: Nodes, width: int) -> list[Box]:
+    """Break a row between equations or sides where that will do, and else between terms too."""
     sides: list[list[list[Box]]] = [[[]]]
     for term, gap, box in zip(terms(nodes), *_gaps_and_boxes(nodes), strict=True):
         if term.kind == "relation" or gap.width > 1:
@@ -133,10 +133,11 @@ def _scripts(node: Scripts) -> Box:
     base = _box(node.base)
     if isinstance(node.base, Fraction | Root):
         base = _bracketed("(", base, ")")
-    above, below = (_label(script) for script in (node.above, node.below))
+    above, below = (_script_boxes(script) for script in (node.above, node.below))
     if _takes_limits(node.base):
         return stacked([*above, base, *below], len(above))
-    raised, lowered = small_script(node.above, above=True), small_script(node.below, above=False)
+    raised = unicode_script(node.above, above=True)
+    lowered = unicode_script(node.below, above=False)
     if base.height > 1:
         above = [text_box(raised)] if raised and not below else above
         side = [*above, *[_BLANK] * (base.height - len(above) - len(below)), *below]
@@ -156,11 +157,11 @@ def _takes_limits(base: Node) -> bool:
     return isinstance(base, Atom) and base.limits
 
 
-def _label(script: Nodes) -> list[Box]:
-    """A script that stands on a line of its own: one box, or none."""
+def _script_boxes(script: Nodes) -> list[Box]:
+    """Return the box for a script on a line of its own, or no box if the script is empty."""
     match script:
         case (Grid("aligned", rows),):
-            return [stacked([text_box(linear(joined(row), tight=True)) for row in rows])]
+            return [stacked([text_box(linear(join_cells(row), tight=True)) for row in rows])]
     return [text_box(linear(script, tight=True))] if script else []
 
 
@@ -178,7 +179,7 @@ def _decorated(node: Decorated) -> Box:
 
 
 def _grid(grid: Grid, *, odd: bool = False) -> Box:
-    """With `odd`, two lines get a third between them, on which a brace has its point."""
+    """Draw a grid. With `odd`, two lines get a third between them, for the point of a brace."""
     aligned = grid.kind == "aligned"
     rows = [
         # After an `&`, a plus or a minus carries on from the line above.
@@ -190,12 +191,12 @@ def _grid(grid: Grid, *, odd: bool = False) -> Box:
     lines = []
     for number, row in enumerate(rows):
         line = _grid_line(grid, row, widths)
-        if number in grid.ruled:
+        if number in grid.ruled_rows:
             lines.append(text_box("─" * line.width))
         elif number and spaced:
             lines.append(_grid_line(grid, [], widths))
         lines.append(line)
-    if len(rows) in grid.ruled:
+    if len(rows) in grid.ruled_rows:
         lines.append(text_box("─" * lines[0].width))
     return lines[0] if len(lines) == 1 else stacked(lines)
 
@@ -206,7 +207,7 @@ def _grid_line(grid: Grid, cells: list[Box], widths: list[int]) -> Box:
     extent = beside(*cells)
     parts = []
     for index, width in enumerate(widths):
-        if index in grid.barred:
+        if index in grid.ruled_columns:
             parts += [_SPACE, Box(("│",) * extent.height, extent.baseline), _SPACE]
         elif index and any(widths[:index]):
             parts.append(text_box(" " if grid.kind == "aligned" and index % 2 else "  "))

@@ -15,7 +15,7 @@ from termchat.ui.maths.nodes import (
     Nodes,
     Root,
     Scripts,
-    SpacedNode,
+    Term,
     is_function,
     terms,
 )
@@ -34,19 +34,19 @@ def linear(nodes: Nodes, *, tight: bool = False) -> str:
     for index, (gap, node, _) in enumerate(row):
         before = row[index - 1] if index else None
         after = row[index + 1] if index + 1 < len(row) else None
-        text = _written(node, tight)
+        text = _node_text(node, tight)
         if isinstance(node, Fraction) and _is_mixed_number(before, node, after):
             gap = " "
-        elif _runs_into(before, row[index], after):
+        elif _needs_brackets(before, row[index], after):
             gap, text = "" if before and is_function(before) else gap, f"({text})"
-        if before and _ends_in_plain_script(before.node) and row[index].kind == "operand":
+        if before and _ends_in_bare_script(before.node) and row[index].kind == "operand":
             gap = gap or " "
         parts += [gap, text]
     return "".join(parts)
 
 
-def small_script(nodes: Nodes, *, above: bool) -> str | None:
-    """A script in Unicode's raised or lowered characters, if there is one for each."""
+def unicode_script(nodes: Nodes, *, above: bool) -> str | None:
+    """Write a script in raised or lowered characters. Return None if Unicode lacks any of them."""
     table = SUPERSCRIPTS if above else SUBSCRIPTS
     if not _is_flat(nodes):
         return None
@@ -68,7 +68,7 @@ def _is_flat(nodes: Nodes) -> bool:
     )
 
 
-def _written(node: Node, tight: bool) -> str:
+def _node_text(node: Node, tight: bool) -> str:
     match node:
         case Atom(text):
             return text
@@ -84,7 +84,7 @@ def _written(node: Node, tight: bool) -> str:
             text = linear(body, tight=tight)
             return _radical(index) + (text if is_one_word(body) else f"({text})")
         case Scripts(base, below, above):
-            text = _written(base, tight)
+            text = _node_text(base, tight)
             text = f"({text})" if isinstance(base, Fraction | Root) else text
             return text + _script(below, above=False) + _script(above, above=True)
         case Bracketed(left, (Grid() as grid,), right):
@@ -102,20 +102,20 @@ def _base(node: Node) -> Node:
     return node.base if isinstance(node, Scripts) else node
 
 
-def _plain_radical(index: Nodes) -> str | None:
+def _unicode_radical(index: Nodes) -> str | None:
     return _RADICALS.get(linear(index)) if _is_flat(index) else None
 
 
 def _radical(index: Nodes) -> str:
-    if sign := _plain_radical(index):
+    if sign := _unicode_radical(index):
         return sign
-    if raised := small_script(index, above=True):
+    if raised := unicode_script(index, above=True):
         return f"{raised}√"
     raise CannotTypesetError
 
 
 def _script(nodes: Nodes, *, above: bool) -> str:
-    small = small_script(nodes, above=above)
+    small = unicode_script(nodes, above=above)
     if small is not None:
         return small
     text = linear(nodes, tight=True)
@@ -125,7 +125,7 @@ def _script(nodes: Nodes, *, above: bool) -> str:
 def _decorated(name: str, body: Nodes, text: str) -> str:
     if name == "boxed":
         return f"⟦{text}⟧"
-    if name not in ACCENTS:  # a brace
+    if name not in ACCENTS:  # \overbrace or \underbrace
         return f"({text})"
     if len(text) == 1 or (len(body) == 1 and isinstance(body[0], Scripts) and len(text) == 2):
         return text[0] + ACCENTS[name] + text[1:]
@@ -136,7 +136,7 @@ def _decorated(name: str, body: Nodes, text: str) -> str:
 
 def _grid(grid: Grid) -> str:
     if grid.kind == "aligned":
-        return "; ".join(linear(joined(row)) for row in grid.rows)
+        return "; ".join(linear(join_cells(row)) for row in grid.rows)
     lines = []
     for row in grid.rows:
         line = ""
@@ -146,13 +146,13 @@ def _grid(grid: Grid) -> str:
                 text = text.removesuffix(",")
             elif any(term.kind == "punctuation" for term in terms(cell)):
                 text = f"({text})"
-            line += (" | " if index in grid.barred else ", ") * bool(index) + text
+            line += (" | " if index in grid.ruled_columns else ", ") * bool(index) + text
         lines.append(line)
     return "; ".join(lines)
 
 
-def joined(cells: tuple[Nodes, ...]) -> Nodes:
-    """The cells of an aligned line as one row. Each pair of them is an equation or a remark."""
+def join_cells(cells: tuple[Nodes, ...]) -> Nodes:
+    """Make one row of an aligned line's cells. Each pair of them is an equation or a remark."""
     nodes: list[Node] = []
     for index, cell in enumerate(cells):
         nodes += [Atom(" " if index % 2 else "   ", "space"), *cell] if cell else []
@@ -160,21 +160,21 @@ def joined(cells: tuple[Nodes, ...]) -> Nodes:
 
 
 def _is_factor(nodes: Nodes) -> bool:
-    """Whether it reads as one thing after a slash."""
+    """Tell whether nodes can follow a slash without brackets."""
     match nodes:
         case (Scripts(base) as node,):
-            return not _ends_in_plain_power(node) and _is_factor((base,))
+            return not _has_caret(node) and _is_factor((base,))
         case (Bracketed(left, _, right),):
             return bool(left and right)
         case (Root(index),):
-            return bool(_plain_radical(index))
+            return bool(_unicode_radical(index))
         case (Binomial() | Decorated(),):
             return True
     return is_one_word(nodes)
 
 
 def _is_product(nodes: Nodes) -> bool:
-    """Whether it reads as one thing before a slash."""
+    """Tell whether nodes can precede a slash without brackets."""
     row = terms(nodes)
     if not row or (isinstance(last := row[-1].node, Root) and is_one_word(last.body)):
         return False
@@ -184,20 +184,20 @@ def _is_product(nodes: Nodes) -> bool:
     )
 
 
-def _ends_in_plain_power(node: Scripts) -> bool:
-    return small_script(node.above, above=True) is None
+def _has_caret(node: Scripts) -> bool:
+    return unicode_script(node.above, above=True) is None
 
 
-def _ends_in_plain_script(node: Node) -> bool:
-    """Whether it ends as `x_b` does, to which a letter after it would seem to belong."""
+def _ends_in_bare_script(node: Node) -> bool:
+    """Tell whether a node ends as `x_b` does, where a letter after it would seem to be lowered."""
     if not isinstance(node, Scripts):
         return False
     last = node.above or node.below
-    return is_one_word(last) and small_script(last, above=bool(node.above)) is None
+    return is_one_word(last) and unicode_script(last, above=bool(node.above)) is None
 
 
-def _is_factor_beside(neighbour: SpacedNode | None, gap: str) -> bool:
-    """Whether a factor stands there, rather than a sign, a wide space or a word of text."""
+def _is_factor_beside(neighbour: Term | None, gap: str) -> bool:
+    """Tell whether a neighbour is a factor, rather than a sign, a word or past a wide space."""
     if neighbour is None or len(gap) > 1 or neighbour.node in (NOTHING, Atom(".")):
         return False
     node = neighbour.node
@@ -206,23 +206,21 @@ def _is_factor_beside(neighbour: SpacedNode | None, gap: str) -> bool:
     return neighbour.kind in ("operand", "operator")
 
 
-def _runs_into(before: SpacedNode | None, term: SpacedNode, after: SpacedNode | None) -> bool:
-    """Whether a neighbour would seem to be part of a fraction or a root."""
+def _needs_brackets(before: Term | None, term: Term, after: Term | None) -> bool:
+    """Tell whether a term is a fraction or a root of which a neighbour would seem to be part."""
     preceded = _is_factor_beside(before, term.gap)
     followed = _is_factor_beside(after, after.gap if after else "")
     match term.node:
         case Fraction():
             return followed or preceded or (before is not None and before.node in _DIVISIONS)
         case Root(index, body):
-            raised_index = not _plain_radical(index)
+            raised_index = not _unicode_radical(index)
             return (followed and is_one_word(body)) or (preceded and raised_index)
     return False
 
 
-def _is_mixed_number(
-    before: SpacedNode | None, fraction: Fraction, after: SpacedNode | None
-) -> bool:
-    """As in 2 1/2, which in brackets would read as a product."""
+def _is_mixed_number(before: Term | None, fraction: Fraction, after: Term | None) -> bool:
+    """Recognise the like of 2 1/2, which with brackets would look like a product."""
     parts = (before.node if before else None, *fraction.top, *fraction.bottom)
     whole_numbers = len(parts) == 3 and all(
         isinstance(part, Atom) and part.text.isdigit() for part in parts

@@ -1,4 +1,4 @@
-"""A formula as a tree, and the spaces between its parts."""
+"""The tree of a formula, with the rules for spacing a row of it."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
@@ -20,7 +20,7 @@ class Atom:
     text: str
     kind: Kind = "operand"
     limits: bool = False
-    """On display, its scripts go above and below it."""
+    """Whether a displayed formula has its scripts above and below it."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Root:
 
 @dataclass(frozen=True)
 class Scripts:
-    """Something with a subscript, a superscript or both."""
+    """A node with a subscript, a superscript or both."""
 
     base: "Node"
     below: "Nodes" = ()
@@ -59,7 +59,7 @@ class Bracketed:
 
 @dataclass(frozen=True)
 class Decorated:
-    """Something with an accent, a line, a brace or a box, named as its command is."""
+    """Nodes with an accent, a line, a brace or a box. `name` is the LaTeX command's."""
 
     name: str
     body: "Nodes"
@@ -72,12 +72,12 @@ class Grid:
     kind: Literal["matrix", "cases", "aligned"]
     rows: tuple[tuple["Nodes", ...], ...]
     columns: str = ""
-    """As an array gives them: `l`, `c` or `r` for each, and `|` for a line between two."""
-    ruled: frozenset[int] = frozenset()
+    """An array's column format: `l`, `c` or `r` for each column, and `|` for a line between two."""
+    ruled_rows: frozenset[int] = frozenset()
     """The rows that have a line above them."""
 
     @property
-    def barred(self) -> set[int]:
+    def ruled_columns(self) -> set[int]:
         """The columns that have a line to their left."""
         parts = self.columns.strip("|").split("|")
         return {len("".join(parts[:end])) for end in range(1, len(parts))}
@@ -91,11 +91,11 @@ TYPED_SPACE = Atom("", "space")
 NOTHING = Atom("")
 
 
-class SpacedNode(NamedTuple):
-    """A node in its row, with the part that it plays there."""
+class Term(NamedTuple):
+    """A node with its role in its row, where a `binary` may have become a `sign`."""
 
     gap: str
-    """The space before it."""
+    """The space before the node."""
     node: Node
     kind: Kind
 
@@ -106,36 +106,36 @@ def kind_of(node: Node) -> Kind:
     return node.kind if isinstance(node, Atom) else "operand"
 
 
-def is_function(term: SpacedNode) -> bool:
-    """Whether it is the like of sin or log₂, which a bracket follows without a space."""
+def is_function(term: Term) -> bool:
+    """Tell whether a term is the like of sin or log₂, which a bracket follows without a space."""
     node = term.node
     if isinstance(node, Scripts) and isinstance(node.base, Atom) and not node.base.limits:
         node = node.base
     return term.kind == "operator" and isinstance(node, Atom) and node.text.isalpha()
 
 
-def terms(nodes: Nodes, *, tight: bool = False) -> list[SpacedNode]:
-    """Space a row much as TeX does. A script is tight: it has no spaces around its signs."""
-    row: list[SpacedNode] = []
-    asked, typed = "", False
+def terms(nodes: Nodes, *, tight: bool = False) -> list[Term]:
+    """Space a row much as TeX does. A `tight` row (a script) has no spaces around its signs."""
+    row: list[Term] = []
+    explicit, typed = "", False
     for node in nodes:
         kind = kind_of(node)
         if isinstance(node, Atom) and kind == "space":
-            asked, typed = asked + node.text, True
+            explicit, typed = explicit + node.text, True
             continue
         if kind == "binary" and (not row or row[-1].kind not in ("operand", "close")):
             kind = "sign"
         gap = ""
         if row and row[-1].node != NOTHING:
-            gap = asked or " " * _spaced(
-                row[-1], SpacedNode("", node, kind), typed=typed, tight=tight
+            gap = explicit or " " * _needs_space(
+                row[-1], Term("", node, kind), typed=typed, tight=tight
             )
-        row.append(SpacedNode(gap, node, kind))
-        asked, typed = "", False
+        row.append(Term(gap, node, kind))
+        explicit, typed = "", False
     return row
 
 
-def _spaced(left: SpacedNode, right: SpacedNode, *, typed: bool, tight: bool) -> bool:
+def _needs_space(left: Term, right: Term, *, typed: bool, tight: bool) -> bool:
     kinds = {left.kind, right.kind}
     if left.kind in ("open", "sign") or right.kind in ("close", "punctuation"):
         return False

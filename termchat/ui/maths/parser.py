@@ -1,4 +1,9 @@
-"""Parses LaTeX maths into a tree."""
+"""Parses LaTeX maths into a tree.
+
+No library's parser will do. latex2mathml drops what follows a `%`, accepts `\\frac{1}` and expands
+macros without a bound. pylatexenc leaves scripts, rows and `\\left` to its caller, and cannot take
+a command as an argument, as in `\\hat\\mathbf{x}`.
+"""
 
 import re
 import unicodedata
@@ -24,12 +29,15 @@ from termchat.ui.maths.nodes import (
     kind_of,
 )
 from termchat.ui.maths.row_builder import RowBuilder
-from termchat.ui.maths.scanner import Scanner
 from termchat.ui.maths.symbols import ACCENTS, ALPHABETS, SYMBOLS, in_alphabet
 
 MAX_DEPTH = 24
 MAX_CELLS = 1000
 
+# As in TeX, the spaces after a command's name belong to it.
+_TOKEN = re.compile(r"(\\[a-zA-Z]+)\s*|(\\.|\d+(?:(?:,|\{,\})\d{3})*(?:\.\d+)?|\s+|.)", re.DOTALL)
+_SPACE = re.compile(r"\s*")
+_BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 _MATRICES = {"p": "()", "b": "[]", "B": "{}", "v": "||", "V": "‖‖"}
 _ALIGNED = re.compile(r"align(ed)?(at)?|gather(ed)?|split|equation|eqnarray|multline|displaymath")
 _ROW_ENDS = {"", "}", "&", "\\\\", "\\end", "\\right"}
@@ -50,66 +58,110 @@ _TEXT_ESCAPE = re.compile(r"\\([%$#&_{}])|\\[ ,;:]|~|\s+")
 
 
 def parse_formula(source: str) -> Nodes:
-    return _FormulaParser(source).whole()
+    return _FormulaParser(source).parse()
+
+
+class _Scanner:
+    """Goes through a formula's source, a token or a literal argument at a time."""
+
+    def __init__(self, source: str) -> None:
+        self._source, self._at = source, 0
+
+    def peek(self) -> str:
+        """Return the next token, which is empty at the end."""
+        match = _TOKEN.match(self._source, self._at)
+        return match[1] or match[2] if match else ""
+
+    def advance(self) -> str:
+        token = self.peek()
+        if not self.match(_TOKEN):
+            raise CannotTypesetError
+        return token
+
+    def expect(self, token: str) -> None:
+        if self.advance() != token:
+            raise CannotTypesetError
+
+    def match(self, pattern: re.Pattern[str]) -> str:
+        """Consume and return the text that `pattern` matches here, if there is any."""
+        start = self._at
+        if match := pattern.match(self._source, start):
+            self._at = match.end()
+        return self._source[start : self._at]
+
+    def skip_space(self) -> None:
+        self.match(_SPACE)
+
+    def literal(self) -> str:
+        """Consume the braces that come next, and return the source between them."""
+        self.skip_space()
+        self.expect("{")
+        start, depth = self._at, 1
+        for brace in _BRACE.finditer(self._source, start):
+            depth += {"{": 1, "}": -1}.get(brace[0], 0)
+            if not depth:
+                self._at = brace.end()
+                return self._source[start : brace.start()]
+        raise CannotTypesetError
 
 
 class _FormulaParser:
-    """Recursive descent, which refuses whatever it cannot show faithfully."""
+    """A recursive descent parser, which refuses whatever it cannot show faithfully."""
 
     def __init__(self, source: str, depth: int = 0) -> None:
-        self._scanner, self._depth = Scanner(source), depth
+        self._scanner, self._depth = _Scanner(source), depth
 
-    def whole(self) -> Nodes:
-        nodes = self._lines()
+    def parse(self) -> Nodes:
+        nodes = self._group()
         if self._scanner.peek():
             raise CannotTypesetError
         return nodes
 
     @contextmanager
-    def _deeper(self, levels: int = 1) -> Iterator[None]:
+    def _nested(self, levels: int = 1) -> Iterator[None]:
         self._depth += levels
         if self._depth > MAX_DEPTH:
             raise CannotTypesetError
         yield
         self._depth -= levels
 
-    def _lines(self) -> Nodes:
-        """What is between two braces: usually one row, but `&` and `\\\\` work anywhere."""
+    def _group(self) -> Nodes:
+        """Parse what is between two braces: usually one row, but `&` and `\\\\` work anywhere."""
         grid = self._grid("aligned")
         return grid.rows[0][0] if [len(row) for row in grid.rows] == [1] else (grid,)
 
     def _grid(self, kind: Literal["matrix", "cases", "aligned"], columns: str = "") -> Grid:
         scanner = self._scanner
         rows: list[tuple[Nodes, ...]] = []
-        ruled = set()
+        ruled_rows = set()
         while True:
             if scanner.match(_RULE):
-                ruled.add(len(rows))
+                ruled_rows.add(len(rows))
             cells = [self._row()]
             while scanner.peek() == "&":
-                scanner.take()
+                scanner.advance()
                 cells.append(self._row())
             rows.append(tuple(cells))
             if scanner.peek() != "\\\\":
                 break
-            scanner.take()
+            scanner.advance()
             scanner.match(_ROW_SPACING)
         if len(rows) > 1 and rows[-1] == ((),):
             rows.pop()
         if len(rows) * max(map(len, rows)) > MAX_CELLS:
             raise CannotTypesetError
-        return Grid(kind, tuple(rows), columns, frozenset(ruled))
+        return Grid(kind, tuple(rows), columns, frozenset(ruled_rows))
 
     def _row(self, closer: str = "") -> Nodes:
         row, scanner = RowBuilder(), self._scanner
         while (token := scanner.peek()) not in _ROW_ENDS and (token != closer or row.depth):
-            with self._deeper(row.depth):
+            with self._nested(row.depth):
                 if token in ("^", "_"):
-                    scanner.take()
+                    scanner.advance()
                     row.add_script(self._script(), above=token == "^")
                 elif token in ("\\over", "\\choose"):
-                    scanner.take()
-                    with self._deeper():
+                    scanner.advance()
+                    with self._nested():
                         kind = Fraction if token == "\\over" else Binomial
                         return (kind(row.nodes(), self._row(closer)),)
                 else:
@@ -126,13 +178,13 @@ class _FormulaParser:
         return self._argument()
 
     def _enclosed(self, closer: str) -> Nodes:
-        self._scanner.take()
-        with self._deeper():
+        self._scanner.advance()
+        with self._nested():
             nodes = self._row(closer)
         self._scanner.expect(closer)
         return nodes
 
-    def _option(self) -> Nodes:
+    def _optional_argument(self) -> Nodes:
         return self._enclosed("]") if self._scanner.peek() == "[" else ()
 
     def _argument(self) -> Nodes:
@@ -141,7 +193,7 @@ class _FormulaParser:
         return (Atom(digit),) if digit else self._item()
 
     def _item(self) -> Nodes:
-        token = self._scanner.take()
+        token = self._scanner.advance()
         if token in SYMBOLS:
             return (SYMBOLS[token],)
         if token.isspace():
@@ -150,17 +202,17 @@ class _FormulaParser:
             raise CannotTypesetError
         if _IGNORED.fullmatch(token):
             return ()
-        with self._deeper():
+        with self._nested():
             if token == "{":
-                nodes = self._lines()
+                nodes = self._group()
                 self._scanner.expect("}")
                 return nodes
             if token.startswith("\\"):
-                return self._structure(token[1:]) or self._lettering(token[1:])
+                return self._layout_command(token[1:]) or self._text_command(token[1:])
         return (Atom(token.replace("{,}", ",")),)
 
-    def _structure(self, name: str) -> Nodes:
-        """A command that arranges its arguments, or nothing if `name` is not one."""
+    def _layout_command(self, name: str) -> Nodes:
+        """Parse a command that arranges its arguments. Return nothing if `name` is not one."""
         node: Node
         match name:
             case "frac" | "dfrac" | "tfrac" | "cfrac":
@@ -168,19 +220,19 @@ class _FormulaParser:
             case "binom" | "dbinom" | "tbinom":
                 node = Binomial(self._argument(), self._argument())
             case "sqrt":
-                node = Root(self._option(), self._argument())
+                node = Root(self._optional_argument(), self._argument())
             case "left":
-                left, body = self._bracket(), self._lines()
+                left, body = self._delimiter(), self._group()
                 self._scanner.expect("\\right")
-                node = Bracketed(left, body, self._bracket())
+                node = Bracketed(left, body, self._delimiter())
             case "begin":
                 node = self._environment()
             case "overset" | "stackrel" | "underset":
-                label, base = self._argument(), _with_limits(self._argument())
+                label, base = self._argument(), _merge_atoms(self._argument())
                 node = Scripts(base, label) if name == "underset" else Scripts(base, (), label)
             case "xrightarrow" | "xleftarrow":
                 arrow = replace(SYMBOLS[f"\\{name[1:]}"], limits=True)
-                node = Scripts(arrow, self._option(), self._argument())
+                node = Scripts(arrow, self._optional_argument(), self._argument())
             case "pmod":
                 modulus = (Atom("mod"), SYMBOLS["~"], *self._argument())
                 return SYMBOLS["~"], Bracketed("(", modulus, ")")
@@ -190,20 +242,20 @@ class _FormulaParser:
                 return ()
         return (node,)
 
-    def _lettering(self, name: str) -> Nodes:
-        """A command that gives text, or says how its argument is written."""
+    def _text_command(self, name: str) -> Nodes:
+        """Parse a command that gives text, or that says how its argument is written."""
         scanner = self._scanner
         if _TEXT.fullmatch(name):
             return self._text(scanner.literal())
         if _UPRIGHT.fullmatch(name) or name in ALPHABETS:
-            return _lettered(self._argument(), ALPHABETS.get(name, ""))
+            return _apply_font(self._argument(), ALPHABETS.get(name, ""))
         match name:
             case "operatorname":
                 limits = bool(scanner.match(_STAR))
                 words = [node for node in self._text(scanner.literal()) if isinstance(node, Atom)]
                 return (Atom("".join(word.text for word in words), "operator", limits),)
             case "not":
-                symbol = _with_limits(self._argument())
+                symbol = _merge_atoms(self._argument())
                 return (Atom(unicodedata.normalize("NFC", f"{symbol.text}\u0338"), symbol.kind),)
             case "tag":
                 return SYMBOLS["\\qquad"], Bracketed("(", self._text(scanner.literal()), ")")
@@ -218,7 +270,7 @@ class _FormulaParser:
         nodes: list[Node] = []
         for index, part in enumerate(re.split(r"(?<!\\)\$", source)):
             if index % 2:
-                nodes += _FormulaParser(part, self._depth).whole()
+                nodes += _FormulaParser(part, self._depth).parse()
                 continue
             text = _TEXT_ESCAPE.sub(lambda escape: escape[1] or " ", part)
             if "\\" in text:
@@ -228,9 +280,9 @@ class _FormulaParser:
                 nodes += [Atom(text.strip()), *[SYMBOLS["~"]] * text.endswith(" ")]
         return tuple(nodes)
 
-    def _bracket(self) -> str:
+    def _delimiter(self) -> str:
         self._scanner.skip_space()
-        token = self._scanner.take()
+        token = self._scanner.advance()
         bracket = SYMBOLS[token].text if token in SYMBOLS else token
         if len(bracket) != 1 or bracket not in "()[]{}|‖⟨⟩⌊⌋⌈⌉<>.":
             raise CannotTypesetError
@@ -262,8 +314,8 @@ class _FormulaParser:
         return node
 
 
-def _with_limits(nodes: Nodes) -> Atom:
-    """Plain symbols as one, which takes its scripts above and below."""
+def _merge_atoms(nodes: Nodes) -> Atom:
+    """Merge plain symbols into one, which takes its scripts above and below."""
     atoms = [node for node in nodes if isinstance(node, Atom)]
     if len(atoms) != len(nodes) or (len(atoms) > 1 and {"binary"} & set(map(kind_of, atoms))):
         raise CannotTypesetError
@@ -271,8 +323,11 @@ def _with_limits(nodes: Nodes) -> Atom:
     return Atom("".join(atom.text for atom in atoms), first.kind, limits=True)
 
 
-def _lettered(nodes: Nodes, alphabet: str) -> Nodes:
-    """Letters as one word, or in another alphabet. A bold word or number stays searchable."""
+def _apply_font(nodes: Nodes, alphabet: str) -> Nodes:
+    """Join letters into a word, or put them in another alphabet.
+
+    Digits, and words of over three letters, keep their characters so that a search finds them.
+    """
     letters = [node.text for node in nodes if isinstance(node, Atom) and node.text.isalpha()]
     if not alphabet or len(letters) > 3:
         return (Atom("".join(letters)),) if len(letters) == len(nodes) else nodes

@@ -79,7 +79,7 @@ ACCENTS = _pairs("""
     ddot \u0308 check \u030c breve \u0306 acute \u0301 grave \u0300 vec \u20d7
     overrightarrow \u20d7 overleftrightarrow \u20e1 underline \u0332 cancel \u0336
 """)
-"""The combining character for each."""
+"""The combining character that stands for each accent's command."""
 
 ALPHABETS = _pairs("""
     mathbb DOUBLE-STRUCK mathcal SCRIPT mathscr SCRIPT mathfrak FRAKTUR mathbf BOLD boldsymbol BOLD
@@ -96,9 +96,9 @@ SUBSCRIPTS = str.maketrans(
 
 
 def in_alphabet(character: str, alphabet: str) -> str:
-    """A letter in one of `ALPHABETS`, or itself if Unicode has no such form of it."""
+    """Return a letter in one of `ALPHABETS`, or unchanged if Unicode has no such form of it."""
     letter = unicodedata.name(character, "").replace("LETTER ", "").partition(" ")[2]
-    # Those that Unicode had first, such as the R of the reals, have other names.
+    # The oldest of these letters, such as the R of the reals, lack MATHEMATICAL in their names.
     for name in f"MATHEMATICAL {alphabet}", alphabet.replace("FRAKTUR", "BLACK-LETTER"):
         try:
             return unicodedata.lookup(f"{name} {letter}")

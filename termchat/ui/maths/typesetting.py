@@ -1,8 +1,8 @@
-"""Typesets a formula, or says that it cannot."""
+"""The ways to typeset a formula: on one line, or displayed over several."""
 
 from functools import lru_cache
 
-from termchat.ui.maths.display import displayed
+from termchat.ui.maths.display import display_lines
 from termchat.ui.maths.linear import linear
 from termchat.ui.maths.nodes import CannotTypesetError
 from termchat.ui.maths.parser import parse_formula
@@ -12,7 +12,7 @@ MAX_LENGTH = 4000
 
 @lru_cache(512)
 def inline_maths(source: str) -> str | None:
-    """The formula on one line, or None if it has to be shown as its source."""
+    """Return the formula on one line, or None if it has to be shown as its source."""
     if len(source) > MAX_LENGTH:
         return None
     try:
@@ -23,9 +23,9 @@ def inline_maths(source: str) -> str | None:
 
 @lru_cache(128)
 def display_maths(source: str, width: int) -> tuple[str, ...]:
-    """The lines of a formula that `inline_maths` accepts. The caller wraps any that is too wide."""
+    """Draw a formula that `inline_maths` accepts. The caller wraps any line that is too wide."""
     nodes = parse_formula(source)
     try:
-        return tuple(displayed(nodes, width))
+        return tuple(display_lines(nodes, width))
     except CannotTypesetError:
         return (linear(nodes),)

@@ -1,4 +1,4 @@
-"""A message's attachments as rows: images as tiles, documents as chips."""
+"""Lays out a message's attachments: images as tiles, documents as chips."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,32 +18,35 @@ _GAP = 2
 
 
 @dataclass(frozen=True)
-class OpenImage:
+class OpenAttachment:
+    """What a click on an image's tile or a document's chip asks for."""
+
     file: Attachment
 
 
-def load_picture(file: Attachment) -> Thumbnail:
-    """Slow for a large photo, so not for the UI thread."""
+def load_thumbnail(file: Attachment) -> Thumbnail:
+    """Decode an image for its tile. A large photo is slow, so keep this off the UI thread."""
+    action = OpenAttachment(file)
     try:
         lines = thumbnail(file, _TILE_WIDTH, _TILE_HEIGHT)
     except TermchatError:
-        return _card("cannot be read", "warning", OpenImage(file))
-    return [[Span(cell.text, str(cell.style), OpenImage(file)) for cell in line] for line in lines]
+        return _card("cannot be read", "warning", action)
+    return [[Span(cell.text, str(cell.style), action) for cell in line] for line in lines]
 
 
 def attachment_rows(
     attachments: Sequence[Attachment],
     column: Column,
     locate: Locate,
-    picture_of: Callable[[Attachment], Thumbnail | None],
+    thumbnail_of: Callable[[Attachment], Thumbnail | None],
 ) -> list[Row]:
-    """Takes the same rows before the pictures are loaded, so that nothing moves when they are."""
+    """Lay out attachments. A tile has its full size from the start, so loading it moves nothing."""
     images = [attachment for attachment in attachments if attachment.kind == "image"]
-    tiles = [_tile(n, image, locate(image), picture_of) for n, image in enumerate(images)]
-    abreast = max((column.width + _GAP) // (_TILE_WIDTH + _GAP), 1)
+    tiles = [_tile(n, image, locate(image), thumbnail_of) for n, image in enumerate(images)]
+    per_row = max((column.width + _GAP) // (_TILE_WIDTH + _GAP), 1)
     rows = []
-    for first in range(0, len(tiles), abreast):
-        for lines in zip(*tiles[first : first + abreast], strict=True):
+    for first in range(0, len(tiles), per_row):
+        for lines in zip(*tiles[first : first + per_row], strict=True):
             spans = []
             for line in lines:
                 spans += [*line, Span(" " * (_TILE_WIDTH + _GAP - width_of(line)))]
@@ -56,19 +59,19 @@ def _tile(
     number: int,
     image: Attachment,
     file: Attachment | None,
-    picture_of: Callable[[Attachment], Thumbnail | None],
+    thumbnail_of: Callable[[Attachment], Thumbnail | None],
 ) -> list[list[Span]]:
-    action = OpenImage(file) if file else None
-    picture = (
-        picture_of(file) or _card("", "muted", action) if file else _card("missing", "warning")
+    action = OpenAttachment(file) if file else None
+    lines = (
+        thumbnail_of(file) or _card("", "muted", action) if file else _card("missing", "warning")
     )
     tag = f"[img-{number}] "
     name = shorten(one_line(image.name), _TILE_WIDTH - len(tag))
-    above: Thumbnail = [[]] * (_TILE_HEIGHT - len(picture))
-    return [*above, *picture, [Span(tag, "accent", action), Span(name, "muted", action)]]
+    above: Thumbnail = [[]] * (_TILE_HEIGHT - len(lines))
+    return [*above, *lines, [Span(tag, "accent", action), Span(name, "muted", action)]]
 
 
-def _card(label: str, colour: str, action: OpenImage | None = None) -> Thumbnail:
+def _card(label: str, colour: str, action: OpenAttachment | None = None) -> Thumbnail:
     texts = [label if y == (_TILE_HEIGHT - 1) // 2 else "" for y in range(_TILE_HEIGHT)]
     return [[Span(text.center(_TILE_WIDTH), f"{colour} on surface", action)] for text in texts]
 
@@ -80,7 +83,7 @@ def _chip(document: DocumentPart, file: Attachment | None, column: Column) -> Ro
     facts = f" {counted(document.files, 'file')}" if file and document.files else ""
     facts += f" · {document.left_out:,} left out" if file and document.left_out else ""
     name = shorten(one_line(document.label), column.width - 4 - len(note + facts))
-    action = OpenImage(file) if file else None
+    action = OpenAttachment(file) if file else None
     return column.decoration(
         Span(" ≡ ", "accent on surface", action),
         Span(f"{name} ", "on surface", action),

@@ -1,8 +1,9 @@
-"""The shown branch as one long column of rows, laid out only where somebody looks."""
+"""Lays out the shown branch as one long column of rows, but only where somebody looks."""
 
 from bisect import bisect_right
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import accumulate, takewhile
 from operator import is_
 from typing import NamedTuple
@@ -21,7 +22,7 @@ class RowPosition(NamedTuple):
     """A row of the branch. It stays valid when other messages change their height."""
 
     message: int
-    """The index in the branch."""
+    """The message's index in the branch."""
     row: int
 
 
@@ -29,11 +30,11 @@ class BranchLayout:
     """Lays out a branch's messages on demand, and keeps the latest views."""
 
     def __init__(
-        self, locate: Locate, request_picture: Callable[[MessageView, Attachment], None]
+        self, locate: Locate, request_thumbnail: Callable[[MessageView, Attachment], None]
     ) -> None:
         self.width = _TYPICAL_WIDTH
         self.messages: list[Message] = []
-        """Without the tools' results, which show within the replies that made the calls."""
+        """The branch less the tools' results, which show within the replies that made the calls."""
         self.results: dict[int, list[Message]] = {}
         self.unfolded_calls: dict[int, frozenset[int]] = {}
         self.branches: Mapping[int, tuple[int, int]] = {}
@@ -43,11 +44,10 @@ class BranchLayout:
         self.as_source: set[int] = set()
         self.pointed_at: tuple[int | None, ...] = ()
         """The indices of the messages under the cursor and the mouse."""
-        self._locate = locate
-        self._request_picture = request_picture
+        self._new_view = partial(MessageView, locate, request_thumbnail)
         self._views: OrderedDict[int, MessageView] = OrderedDict()
         self._rows_above = [0]
-        """Estimates for the first messages, and the one after them."""
+        """The estimated number of rows above each message, as far as it has been worked out."""
 
     def __len__(self) -> int:
         return len(self.messages)
@@ -68,7 +68,7 @@ class BranchLayout:
             self.as_source.clear()
 
     def index_of(self, message_id: int) -> int | None:
-        """For a result, that of the reply in which it shows."""
+        """Return a message's index. For a tool's result, return that of the reply that shows it."""
         owners = (
             id_ for id_, each in self.results.items() if any(r.id == message_id for r in each)
         )
@@ -77,7 +77,7 @@ class BranchLayout:
 
     def view(self, index: int) -> MessageView:
         message = self.messages[index]
-        view = self._views.pop(message.id, None) or MessageView(self._locate, self._request_picture)
+        view = self._views.pop(message.id, None) or self._new_view()
         self._views[message.id] = view
         if len(self._views) > _KEPT_VIEWS:
             self._views.popitem(last=False)
@@ -98,15 +98,15 @@ class BranchLayout:
     def height(self, index: int) -> int:
         return len(self.view(index).rows)
 
-    def fraction_above(self, place: RowPosition) -> float:
-        """Roughly how much of the branch lies above a place, from 0 to 1."""
-        above = self._estimates()
-        start, end = above[place.message : place.message + 2]
-        return (start + (end - start) * place.row / self.height(place.message)) / above[-1]
+    def fraction_above(self, position: RowPosition) -> float:
+        """Estimate how much of the branch lies above a position, from 0 to 1."""
+        above = self._estimate_rows_above()
+        start, end = above[position.message : position.message + 2]
+        return (start + (end - start) * position.row / self.height(position.message)) / above[-1]
 
     def position_at(self, fraction: float) -> RowPosition:
-        """The inverse of `fraction_above`."""
-        above = self._estimates()
+        """Return the position that has this `fraction_above` it."""
+        above = self._estimate_rows_above()
         target = fraction * above[-1]
         index = min(bisect_right(above, target), len(self)) - 1
         start, end = above[index : index + 2]
@@ -114,30 +114,31 @@ class BranchLayout:
 
     def _round(self, index: int) -> RoundView:
         message, start = self.messages[index], index
-        while self._goes_on_at(start):
+        while self._continues_reply(start):
             start -= 1
+        earlier = self.messages[start:index]
         _, calls = next(paired([message, *self.results.get(message.id, ())]))
         return RoundView(
             calls,
             self.unfolded_calls.get(message.id, frozenset()),
             first=start == index,
-            last=not self._goes_on_at(index + 1),
-            written=sum(m.usage.completion_tokens for m in self.messages[start:index] if m.usage),
+            last=not self._continues_reply(index + 1),
+            earlier_tokens=sum(m.usage.completion_tokens for m in earlier if m.usage),
         )
 
-    def _goes_on_at(self, index: int) -> bool:
-        """Whether a message is a further round of the reply before it."""
+    def _continues_reply(self, index: int) -> bool:
+        """Tell whether a message is a further round of the reply before it."""
         if not 0 < index < len(self) or self.messages[index].role != "assistant":
             return False
         return bool(self.messages[index - 1].tool_calls)
 
-    def _estimates(self) -> list[int]:
+    def _estimate_rows_above(self) -> list[int]:
         above = self._rows_above
         del above[len(self) :]  # the last message may have grown
-        rest = map(_estimate, self.messages[len(above) - 1 :])
+        rest = map(_estimate_height, self.messages[len(above) - 1 :])
         above += accumulate(rest, initial=above.pop())
         return above
 
 
-def _estimate(message: Message) -> int:
+def _estimate_height(message: Message) -> int:
     return 3 + len(message.text) // _TYPICAL_WIDTH + message.text.count("\n")

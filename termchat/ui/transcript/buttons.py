@@ -1,4 +1,4 @@
-"""The actions that a message shows, to be clicked."""
+"""The buttons for a message's actions."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,7 @@ class MessageButton:
 
 
 def buttons(message: Message, room: int) -> list[Span]:
-    """The message's actions, each after a gap: as many as fit."""
+    """Return as many of a message's buttons as fit, each after a gap."""
     spans: list[Span] = []
     for action in _ACTIONS.get(message.role, ()):
         button = [_GAP, Span(action.id, "accent", MessageButton(action, message.id))]
@@ -33,7 +33,7 @@ def buttons(message: Message, room: int) -> list[Span]:
 
 
 def with_buttons(footer: list[Row], reply: Message, column: Column) -> tuple[list[Row], Row]:
-    """A reply's footer and the gap below it, with the actions at the right of one of them.
+    """Return a reply's footer and the gap below it, with the buttons at the right of either.
 
     They take no row of their own, so that nothing moves as the cursor does.
     """

@@ -1,4 +1,4 @@
-"""The widget that draws a window on the branch, repainting only the lines that changed."""
+"""Draws a window on the branch, repainting only the lines that changed."""
 
 import asyncio
 import re
@@ -17,7 +17,7 @@ from termchat.core.message import Attachment
 from termchat.core.text import printable
 from termchat.ui.markdown.rows import Row, Span, width_of
 from termchat.ui.themes import Palette
-from termchat.ui.transcript.attachments import Locate, load_picture
+from termchat.ui.transcript.attachments import Locate, load_thumbnail
 from termchat.ui.transcript.branch_layout import BranchLayout, RowPosition
 from termchat.ui.transcript.message_view import MessageView
 from termchat.ui.transcript.painter import LEFT_MARGIN, RIGHT_MARGIN, Line, Mark, Painter
@@ -31,9 +31,10 @@ _BLANK = Line(Row())
 
 
 class Canvas(Widget):
-    """Takes no CSS border or padding: it hands its strips to the compositor as they are.
+    """The drawing half of the transcript.
 
-    It is no ScrollView, since each change to a virtual size lays out the whole screen.
+    Give it no CSS border or padding: it hands its strips to the compositor as they are. It is not
+    a ScrollView, since each change to a virtual size lays out the whole screen.
     """
 
     DEFAULT_CSS = "Canvas { width: 1fr; height: 1fr; }"
@@ -42,7 +43,7 @@ class Canvas(Widget):
         super().__init__(id=id)
         self.auto_links = False
         self._palette = palette
-        self._branch = BranchLayout(locate, self._request_picture)
+        self._branch = BranchLayout(locate, self._request_thumbnail)
         self._viewport = Viewport(self._branch, _TYPICAL_HEIGHT)
         self._cursor: int | None = None
         self._mouse_y: int | None = None
@@ -51,8 +52,8 @@ class Canvas(Widget):
         self._painter: Painter | None = None
         self._drawn_size = Size(0, 0)
         self._drawn: list[Line] = []
-        self._places: list[RowPosition] = []
-        self._wanted_pictures: list[tuple[MessageView, Attachment]] = []
+        self._positions: list[RowPosition] = []
+        self._wanted_thumbnails: list[tuple[MessageView, Attachment]] = []
         self._decoding = asyncio.Lock()
 
     def set_palette(self, palette: Palette) -> None:
@@ -61,7 +62,7 @@ class Canvas(Widget):
         self.refresh()
 
     def set_placeholder(self, text: Text) -> None:
-        """What is shown, centred, while there are no messages."""
+        """Set the text that is shown, centred, while there are no messages."""
         self._placeholder = text
         self._redraw()
 
@@ -79,13 +80,13 @@ class Canvas(Widget):
         return strips
 
     def render_line(self, y: int) -> Strip:
-        """Never drawn: the screen reads from it which character is under the mouse."""
-        if y >= len(self._places):
-            place, row = RowPosition(len(self._branch), 0), Row()
+        """Tell the screen which character is under the mouse. This strip is never drawn."""
+        if y >= len(self._positions):
+            position, row = RowPosition(len(self._branch), 0), Row()
         else:
-            place, row = self._places[y], self._drawn[y].row
+            position, row = self._positions[y], self._drawn[y].row
         indent = LEFT_MARGIN + width_of(row.lead)
-        offset = _offset(Point(place, -indent))
+        offset = _offset(Point(position, -indent))
         return Strip([Segment(" " * indent + row.text, Style.from_meta({"offset": (*offset,)}))])
 
     def get_selection(self, selection: Selection) -> tuple[str, str] | None:
@@ -105,11 +106,11 @@ class Canvas(Widget):
             self.screen.clear_selection()
 
     def _text_range(self, selection: Selection | None) -> TextRange | None:
-        """An open end, from a drag that left the widget, stops at the edge of the window."""
-        if selection is None or not self._places:
+        """Convert a selection. An open end, from a drag out of the widget, is the window's edge."""
+        if selection is None or not self._positions:
             return None
-        top = Point(self._places[0], -1)
-        bottom = Point(self._places[-1], sys.maxsize)
+        top = Point(self._positions[0], -1)
+        bottom = Point(self._positions[-1], sys.maxsize)
         start = top if selection.start is None else _point(selection.start)
         return TextRange(start, bottom if selection.end is None else _point(selection.end))
 
@@ -146,7 +147,7 @@ class Canvas(Widget):
 
     def _compose_lines(self) -> list[Line]:
         visible = self._viewport.visible()
-        self._places = [RowPosition(index, row) for index, rows in visible for row in rows]
+        self._positions = [RowPosition(index, row) for index, rows in visible for row in rows]
         self._branch.pointed_at = (self._cursor if self.has_focus else None, self._hovered())
         selected = self._text_range(self.text_selection)
         lines = [line for part in visible for line in self._message_lines(*part, selected)]
@@ -158,15 +159,15 @@ class Canvas(Widget):
         return lines
 
     def _hovered(self) -> int | None:
-        """The index of the message under the mouse."""
-        y = self._mouse_y
-        return self._places[y].message if y is not None and 0 <= y < len(self._places) else None
+        """Return the index of the message under the mouse."""
+        y, positions = self._mouse_y, self._positions
+        return positions[y].message if y is not None and 0 <= y < len(positions) else None
 
     def _message_lines(self, index: int, numbers: range, selected: TextRange | None) -> list[Line]:
         view = self._branch.view(index)
         marks: dict[int, tuple[Mark, ...]] = {}
         if self._pattern:
-            # One row beyond each edge, for a match that was wrapped across it.
+            # Search one row beyond each edge too, for a match that was wrapped across it.
             first = max(numbers.start - 1, 0)
             for number, *span in matches(self._pattern, view.rows[first : numbers.stop + 1]):
                 marks[first + number] = (*marks.get(first + number, ()), Mark("match", *span))
@@ -188,30 +189,30 @@ class Canvas(Widget):
         return [_BLANK] * ((self._drawn_size.height - len(lines)) // 2) + lines
 
     def _thumb(self) -> range:
-        """The lines of the scroll indicator, which stays away while the end is in view."""
+        """Return the lines of the scrollbar's thumb, which is hidden while the end is in view."""
         height = self._drawn_size.height
         if self._viewport.following or not height:
             return range(0)
-        above = self._branch.fraction_above(self._places[0])
-        shown = self._branch.fraction_above(self._places[-1]) - above
+        above = self._branch.fraction_above(self._positions[0])
+        shown = self._branch.fraction_above(self._positions[-1]) - above
         length = max(round(shown * height), 1)
         start = round((height - length) * above / (1 - shown))
         return range(start, start + length)
 
-    def _request_picture(self, view: MessageView, file: Attachment) -> None:
-        self._wanted_pictures.append((view, file))
-        self._load_picture()
+    def _request_thumbnail(self, view: MessageView, file: Attachment) -> None:
+        self._wanted_thumbnails.append((view, file))
+        self._load_thumbnail()
 
-    @work(group="pictures")
-    async def _load_picture(self) -> None:
+    @work(group="thumbnails")
+    async def _load_thumbnail(self) -> None:
         async with self._decoding:  # one photo at a time bounds the memory
-            view, file = self._wanted_pictures.pop()  # the newest is likeliest to be in view
-            view.set_picture(file, await asyncio.to_thread(load_picture, file))
+            view, file = self._wanted_thumbnails.pop()  # the newest is likeliest to be in view
+            view.set_thumbnail(file, await asyncio.to_thread(load_thumbnail, file))
         self._redraw()
 
 
 def _offset(point: Point) -> Offset:
-    return Offset(point.character, point.place.message * _LINES_PER_MESSAGE + point.place.row)
+    return Offset(point.character, point.position.message * _LINES_PER_MESSAGE + point.position.row)
 
 
 def _point(offset: Offset) -> Point:

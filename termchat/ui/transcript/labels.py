@@ -16,7 +16,7 @@ _ENDINGS: dict[FinishReason | None, Span] = {
 
 
 def short_model(model: str) -> str:
-    """A model's name without its organisation, folder or `.gguf`."""
+    """Return a model's name without its organisation, folder or `.gguf`."""
     name = re.split(r"[/\\]", model.rstrip("/\\"))[-1]
     return one_line(re.sub(r"(?i)\.gguf$", "", name))
 
@@ -29,8 +29,8 @@ def speed(tokens_per_s: float) -> str:
     return f"{tokens_per_s:.1f} tok/s" if tokens_per_s < 10 else f"{tokens_per_s:,.0f} tok/s"
 
 
-def thought_for(reply: Message, *, live: bool) -> str:
-    """A reply that was not timed, such as an imported one, has its words counted instead."""
+def thinking_label(reply: Message, *, live: bool) -> str:
+    """Say how long a reply thought. If it was not timed, as in an import, count its words."""
     seconds = reply.timings.thinking_s if reply.timings else 0
     minutes, rest = divmod(max(round(seconds), 1), 60)
     time = f"{minutes} min {rest} s" if minutes else f"{rest} s"
@@ -39,10 +39,10 @@ def thought_for(reply: Message, *, live: bool) -> str:
     return f"Thought for {time if seconds else counted(len(reply.thinking.split()), 'word')}"
 
 
-def footer(reply: Message, written_before: int = 0) -> list[Span]:
+def footer(reply: Message, earlier_tokens: int = 0) -> list[Span]:
     facts = []
-    if written := written_before + (reply.usage.completion_tokens if reply.usage else 0):
-        facts.append(counted(written, "token"))
+    if tokens := earlier_tokens + (reply.usage.completion_tokens if reply.usage else 0):
+        facts.append(counted(tokens, "token"))
     if reply.timings and reply.timings.tokens_per_s > 0:
         facts.append(speed(reply.timings.tokens_per_s))
     if reply.usage and reply.usage.cached_tokens:

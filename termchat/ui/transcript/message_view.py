@@ -1,4 +1,4 @@
-"""One message as rows."""
+"""Lays out one message as rows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,12 +15,12 @@ from termchat.ui.markdown.rows import Column, Row, Span, shorten, width_of, wrap
 from termchat.ui.transcript.attachments import Locate, Thumbnail, attachment_rows
 from termchat.ui.transcript.buttons import MessageButton, buttons, with_buttons
 from termchat.ui.transcript.calls import RoundView, call_rows
-from termchat.ui.transcript.labels import footer, speaker, thought_for
+from termchat.ui.transcript.context_notes import context_rows, summary_rows
+from termchat.ui.transcript.labels import footer, speaker, thinking_label
 from termchat.ui.transcript.pastes import rows_with_pastes
-from termchat.ui.transcript.seen import seen_rows, summary_rows
 
 _CONTEXT_LABEL = " The model sees the conversation from here "
-_KEPT_FOR_THE_HEADER = 22
+_HEADER_MIN_WIDTH = 22
 _LIVE_THINKING_ROWS = 3
 _LONGEST_ERROR = 2000
 _THINKING_BAR = Span("│ ", "border")
@@ -35,7 +35,7 @@ class SwitchBranch:
 
 
 @dataclass(frozen=True)
-class ToggleThinking:
+class ToggleFold:
     """What a click on a reply's thinking, or on a folded paste, asks for."""
 
     message_id: int
@@ -50,7 +50,7 @@ class ViewOptions(NamedTuple):
     unfolded: bool = False
     starts_context: bool = False
     as_source: bool = False
-    """Shown as it was written, with no Markdown read into it."""
+    """Whether the message is shown as it was written, without parsing it as Markdown."""
     with_buttons: bool = False
     round: RoundView = RoundView()
 
@@ -59,14 +59,14 @@ class MessageView:
     """Lays out one message as rows, and keeps them until it or its options change."""
 
     def __init__(
-        self, locate: Locate, request_picture: Callable[["MessageView", Attachment], None]
+        self, locate: Locate, request_thumbnail: Callable[["MessageView", Attachment], None]
     ) -> None:
         self.rows: list[Row] = []
         self.own_rows = range(0)
-        """Without the rule above the message and the gap below it."""
+        """The rows that are neither the rule above the message nor the gap below it."""
         self._locate = locate
-        self._request_picture = request_picture
-        self._pictures: dict[Attachment, Thumbnail | None] = {}
+        self._request_thumbnail = request_thumbnail
+        self._thumbnails: dict[Attachment, Thumbnail | None] = {}
         self._message: Message | None = None
         self._options: ViewOptions | None = None
         self._answer: Renderer | PlainRenderer = PlainRenderer(Column(0))
@@ -78,9 +78,9 @@ class MessageView:
         column = Column(options.width)
         before = self._options
         if not before or (before.width, before.as_source) != (options.width, options.as_source):
-            kind = PlainRenderer if options.as_source or message.role == "user" else Renderer
-            self._answer = kind(column)
-            self._thinking = kind(Column(options.width, style="muted").indented(_THINKING_BAR))
+            renderer = PlainRenderer if options.as_source or message.role == "user" else Renderer
+            self._answer = renderer(column)
+            self._thinking = renderer(Column(options.width, style="muted").indented(_THINKING_BAR))
         self._message, self._options = message, options
         above = [_context_rule(column), column.decoration()] if options.starts_context else []
         marked = options.branch or options.as_source or message.pinned
@@ -92,14 +92,14 @@ class MessageView:
             *call_rows(
                 message.id, options.round, column, self._attachments, live=options.streaming
             ),
-            *seen_rows(message, column),
-            *_ending(message, options, column),
+            *context_rows(message, column),
+            *_footer_rows(message, options, column),
             *summary_rows(message, column),
         ]
         self.own_rows = range(len(above), max(len(self.rows) - options.round.last, 1))
 
     def code_block(self, row: int) -> CodeBlock | None:
-        """The block whose buttons are on a row."""
+        """Return the code block whose buttons are on a row."""
         if message := self._message:
             for renderer, text in (self._answer, message.text), (self._thinking, message.thinking):
                 edges = filter(has_code_buttons, renderer.render(text))
@@ -108,39 +108,39 @@ class MessageView:
                         return block
         return None
 
-    def set_picture(self, file: Attachment, picture: Thumbnail) -> None:
-        self._pictures[file] = picture
+    def set_thumbnail(self, file: Attachment, thumbnail: Thumbnail) -> None:
+        self._thumbnails[file] = thumbnail
         self._message = None
 
     def _attachments(self, files: Sequence[Attachment], column: Column) -> list[Row]:
-        return attachment_rows(files, column, self._locate, self._picture)
+        return attachment_rows(files, column, self._locate, self._thumbnail)
 
-    def _picture(self, file: Attachment) -> Thumbnail | None:
-        if file not in self._pictures:
-            self._pictures[file] = None
-            self._request_picture(self, file)
-        return self._pictures[file]
+    def _thumbnail(self, file: Attachment) -> Thumbnail | None:
+        if file not in self._thumbnails:
+            self._thumbnails[file] = None
+            self._request_thumbnail(self, file)
+        return self._thumbnails[file]
 
     def _body(self, message: Message, options: ViewOptions, column: Column) -> list[Row]:
         if message.role == "user":
             text = message.text.rstrip().lstrip("\r\n")
             gap = [column.decoration()] if message.attachments else []
             if message.pasted and not options.as_source:
-                toggle = ToggleThinking(message.id)
+                toggle = ToggleFold(message.id)
                 return gap + rows_with_pastes(message, column, toggle, unfolded=options.unfolded)
             return gap + self._answer.render(text) if text else []
         answer = self._answer.render(message.text)
         awaited = options.streaming and not (answer or message.tool_calls)
-        rows = self._thoughts(message, options, column, live=awaited) + answer
+        rows = self._thinking_rows(message, options, column, live=awaited) + answer
         return [column.decoration(Span("…", "muted"))] if awaited and not rows else rows
 
-    def _thoughts(
+    def _thinking_rows(
         self, message: Message, options: ViewOptions, column: Column, *, live: bool
     ) -> list[Row]:
         if not message.thinking.strip():
             return []
-        label = f"{'▾' if options.unfolded else '▸'} {thought_for(message, live=live)}"
-        line = column.decoration(Span(label, "muted", ToggleThinking(message.id)))
+        label = f"{'▾' if options.unfolded else '▸'} {thinking_label(message, live=live)}"
+        line = column.decoration(Span(label, "muted", ToggleFold(message.id)))
         if options.unfolded:
             gap = [Row()] if message.text.strip() else []
             return [line, *self._thinking.render(message.thinking), *gap]
@@ -149,14 +149,14 @@ class MessageView:
         return [line]
 
 
-def _ending(message: Message, options: ViewOptions, column: Column) -> list[Row]:
-    """A finished reply's error and footer, and the gap below every message."""
+def _footer_rows(message: Message, options: ViewOptions, column: Column) -> list[Row]:
+    """Return the gap below a message, after the error and the footer of a finished reply."""
     if not options.round.last:
         return []
     if message.role == "user" or options.streaming:
         return [Row()]
     error = Span(one_line(message.error or "", _LONGEST_ERROR), "error")
-    spans = footer(message, options.round.written)
+    spans = footer(message, options.round.earlier_tokens)
     rows, gap = [column.decoration(*row.spans) for row in wrap(spans, column) if spans], Row()
     if options.with_buttons:
         rows, gap = with_buttons(rows, message, column)
@@ -164,23 +164,23 @@ def _ending(message: Message, options: ViewOptions, column: Column) -> list[Row]
 
 
 def _header(message: Message, options: ViewOptions, column: Column) -> Row:
-    switch = []
+    controls = []
     if options.with_buttons and message.role == "user":
-        switch += buttons(message, column.width - _KEPT_FOR_THE_HEADER)
+        controls += buttons(message, column.width - _HEADER_MIN_WIDTH)
     if message.pinned:
-        switch += [Span("  pinned ×", "accent", MessageButton(Action.PIN_MESSAGE, message.id))]
+        controls += [Span("  pinned ×", "accent", MessageButton(Action.PIN_MESSAGE, message.id))]
     if options.as_source:
-        switch += [Span("  source ×", "warning", MessageButton(Action.SOURCE, message.id))]
+        controls += [Span("  source ×", "warning", MessageButton(Action.SOURCE, message.id))]
     if options.branch:
         position, count = options.branch
-        switch += [
+        controls += [
             Span(" ‹ ", "accent" if position > 1 else "muted", SwitchBranch(message.id, -1)),
             Span(f"{position}/{count}", "muted"),
             Span(" ›", "accent" if position < count else "muted", SwitchBranch(message.id, 1)),
         ]
-    room = column.width - width_of(switch)
+    room = column.width - width_of(controls)
     name = Span(shorten(speaker(message), room), f"bold {message.role}")
-    return column.decoration(name, Span(" " * (room - width_of([name]))), *switch)
+    return column.decoration(name, Span(" " * (room - width_of([name]))), *controls)
 
 
 def _context_rule(column: Column) -> Row:

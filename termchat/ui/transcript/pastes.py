@@ -1,4 +1,4 @@
-"""A user's text as rows, with each long paste folded to one."""
+"""Lays out a user's text, with each long paste folded to one row."""
 
 from collections.abc import Hashable
 
@@ -14,7 +14,7 @@ _BAR = Span("│ ", "border")
 def rows_with_pastes(
     message: Message, column: Column, toggle: Hashable, *, unfolded: bool
 ) -> list[Row]:
-    """`toggle` is what a click on a paste's row asks for."""
+    """Lay out a message that has pastes. `toggle` is what a click on a paste's row asks for."""
     rows, at = [], 0
     for start, end in message.pasted:
         paste = message.text[start:end]

@@ -16,9 +16,9 @@ _WORD = re.compile(r"\w+(?:['’.-]\w+)*|\S")
 class Point(NamedTuple):
     """The position of one character in the transcript."""
 
-    place: RowPosition
+    position: RowPosition
     character: int
-    """Counted in the row's text; negative in the decoration before it."""
+    """The index in the row's text, which is negative in the decoration before that."""
 
 
 class TextRange(NamedTuple):
@@ -27,33 +27,33 @@ class TextRange(NamedTuple):
     start: Point
     end: Point
 
-    def within(self, place: RowPosition, row: Row) -> tuple[int, int] | None:
-        """The range of characters that it covers on a row."""
-        if not self.start.place <= place <= self.end.place:
+    def within(self, position: RowPosition, row: Row) -> tuple[int, int] | None:
+        """Return the range of characters that this covers on a row, if it reaches the row."""
+        if not self.start.position <= position <= self.end.position:
             return None
-        start = max(self.start.character, 0) if place == self.start.place else 0
-        end = self.end.character if place == self.end.place else len(row.text)
+        start = max(self.start.character, 0) if position == self.start.position else 0
+        end = self.end.character if position == self.end.position else len(row.text)
         return start, max(end, start)
 
 
 def text_of(text_range: TextRange, branch: BranchLayout) -> str:
-    """The text as it was before wrapping, without decorations."""
-    first, last = text_range.start.place, text_range.end.place
+    """Return the text in a range as it was before wrapping, without decorations."""
+    first, last = text_range.start.position, text_range.end.position
     parts: list[str] = []
     for index in range(first.message, min(last.message + 1, len(branch))):
         for number, row in enumerate(branch.view(index).rows):
-            place = RowPosition(index, number)
-            if covered := text_range.within(place, row):
-                if place != first:
+            position = RowPosition(index, number)
+            if covered := text_range.within(position, row):
+                if position != first:
                     parts.append("\n" if row.joint is None else row.joint)
-                if place != first or text_range.start.character < 0:
+                if position != first or text_range.start.character < 0:
                     parts.append(row.marker)
                 parts.append(row.text[slice(*covered)])
     return "".join(parts).strip("\n")
 
 
 def matches(pattern: re.Pattern[str], rows: Sequence[Row]) -> Iterator[tuple[int, int, int]]:
-    """The row, start and end of each match. One that was wrapped comes as a part for each row."""
+    """Yield the row, start and end of each match. A wrapped match has a part for each row."""
     parts, starts, length = [], [], 0
     for row in rows:
         joint, text = "\n" if row.joint is None else row.joint, row.text
@@ -67,21 +67,21 @@ def matches(pattern: re.Pattern[str], rows: Sequence[Row]) -> Iterator[tuple[int
 
 
 def character_at(row: Row, cell: int) -> int:
-    """The index of the character on a cell, counting from the start of the row's text."""
+    """Return the index of the character on a cell, counted from the start of the row's text."""
     text = row.text
     return bisect_right(range(1, len(text) + 1), cell, key=lambda end: cell_len(text[:end]))
 
 
 def word_at(point: Point, rows: Sequence[Row]) -> TextRange | None:
-    for word in _WORD.finditer(rows[point.place.row].text):
+    for word in _WORD.finditer(rows[point.position.row].text):
         if word.start() <= point.character < word.end():
-            return TextRange(Point(point.place, word.start()), Point(point.place, word.end()))
+            return TextRange(Point(point.position, word.start()), Point(point.position, word.end()))
     return None
 
 
 def line_at(point: Point, rows: Sequence[Row]) -> TextRange | None:
-    """The whole line, over as many rows as it was wrapped to."""
-    index, first = point.place
+    """Return the whole line at a point, over as many rows as it was wrapped to."""
+    index, first = point.position
     if not rows[first].spans:
         return None
     last = first

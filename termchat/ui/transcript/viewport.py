@@ -1,22 +1,12 @@
-"""Which rows of the branch are in the window."""
+"""Tracks which rows of the branch are in the window."""
 
-from typing import Protocol
-
-from termchat.ui.transcript.branch_layout import RowPosition
-
-
-class Heights(Protocol):
-    """What the viewport needs of a branch: how many messages, and how many rows each has."""
-
-    def __len__(self) -> int: ...
-
-    def height(self, index: int) -> int: ...
+from termchat.ui.transcript.branch_layout import BranchLayout, RowPosition
 
 
 class Viewport:
     """The scroll position. It measures only the messages that it shows or passes over."""
 
-    def __init__(self, branch: Heights, height: int) -> None:
+    def __init__(self, branch: BranchLayout, height: int) -> None:
         self.height = height
         self._branch = branch
         self._top: RowPosition | None = None
@@ -30,7 +20,7 @@ class Viewport:
         self._top = None
 
     def move_to(self, top: RowPosition) -> None:
-        """Stay at a place, or follow if the end can be seen from there."""
+        """Scroll to a position and stay there, or follow if the end can be seen from there."""
         self._top = top
 
     def top(self) -> RowPosition:
@@ -47,7 +37,7 @@ class Viewport:
         self.move_to(self.moved(self.top(), rows))
 
     def visible(self) -> list[tuple[int, range]]:
-        """The index of each message in the window, with those of its rows that are."""
+        """Return the index of each message in the window, with the range of its visible rows."""
         index, first = self.top()
         parts = []
         room = self.height
@@ -60,16 +50,16 @@ class Viewport:
     def bottom(self) -> RowPosition:
         return self.moved(self.top(), self.height - 1)
 
-    def bring_in(self, first: RowPosition, last: RowPosition) -> None:
+    def scroll_into_view(self, first: RowPosition, last: RowPosition) -> None:
         """Scroll as little as will show a range of rows, or as much of it as fits."""
         top = self.top()
         with_last_at_the_bottom = self.moved(last, 1 - self.height)
         lowest, highest = sorted([first, with_last_at_the_bottom])
         self.move_to(min(max(top, lowest), highest))
 
-    def moved(self, place: RowPosition, rows: int) -> RowPosition:
-        """The place some rows further down, going no further than the start or the end."""
-        index, row = place.message, place.row + rows
+    def moved(self, position: RowPosition, rows: int) -> RowPosition:
+        """Return the position some rows further down, but not beyond the start or the end."""
+        index, row = position.message, position.row + rows
         while row < 0 and index > 0:
             index -= 1
             row += self._branch.height(index)

@@ -16,14 +16,14 @@ from termchat.ui.markdown.blocks import CodeBlock
 from termchat.ui.markdown.code import CodeButton
 from termchat.ui.markdown.inline import Link
 from termchat.ui.markdown.rows import Row, width_of
-from termchat.ui.transcript.attachments import OpenImage
+from termchat.ui.transcript.attachments import OpenAttachment
 from termchat.ui.transcript.branch_layout import RowPosition
 from termchat.ui.transcript.buttons import MessageButton
 from termchat.ui.transcript.calls import ToggleCall
 from termchat.ui.transcript.canvas import Canvas
-from termchat.ui.transcript.message_view import SwitchBranch, ToggleThinking
+from termchat.ui.transcript.context_notes import OpenSource
+from termchat.ui.transcript.message_view import SwitchBranch, ToggleFold
 from termchat.ui.transcript.painter import LEFT_MARGIN
-from termchat.ui.transcript.seen import OpenSource
 from termchat.ui.transcript.selection import Point, character_at, line_at, matches, word_at
 
 _WHEEL_ROWS = 3
@@ -82,7 +82,7 @@ class Transcript(Canvas, can_focus=True):
 
     @property
     def cursor(self) -> Message | None:
-        """None unless the transcript has the focus, or a message was revealed."""
+        """The message under the cursor, which shows with the focus or after `reveal`."""
         return None if self._cursor is None else self._branch.messages[self._cursor]
 
     def show(
@@ -111,7 +111,7 @@ class Transcript(Canvas, can_focus=True):
             self._redraw()
 
     def stream(self, message: Message) -> None:
-        """The last message has grown. Does nothing if another branch is being shown."""
+        """Redraw the last message, which has grown, unless another branch is being shown."""
         messages = self._branch.messages
         if messages and messages[-1].id == message.id:
             messages[-1] = message
@@ -142,7 +142,7 @@ class Transcript(Canvas, can_focus=True):
     def move_cursor(self, delta: int) -> None:
         self._set_cursor(len(self._branch) if self._cursor is None else self._cursor + delta)
         if self._cursor is not None:
-            self._viewport.bring_in(*self._extent(self._cursor))
+            self._viewport.scroll_into_view(*self._row_range(self._cursor))
         self._redraw()
 
     def highlight(self, *texts: str) -> None:
@@ -157,7 +157,7 @@ class Transcript(Canvas, can_focus=True):
         if index is None:
             return
         self._cursor = index
-        first, last = self._extent(index)
+        first, last = self._row_range(index)
         match = self._first_match(index)
         if not self._viewport.top() <= first <= last <= self._viewport.bottom():
             self._viewport.move_to(first)
@@ -168,7 +168,7 @@ class Transcript(Canvas, can_focus=True):
     def toggle_thinking(self, message_id: int) -> None:
         index = self._branch.index_of(message_id)
         if index is not None and self._branch.messages[index].folded:
-            self._hold_in_view(RowPosition(index, 0))
+            self._keep_in_view(RowPosition(index, 0))
             self._branch.unfolded ^= {message_id}
             self._redraw()
 
@@ -176,7 +176,7 @@ class Transcript(Canvas, can_focus=True):
         """Unfold all of a reply's calls, or fold them if any is unfolded."""
         index, unfolded = self._branch.index_of(message.id), self._branch.unfolded_calls
         if index is not None and message.tool_calls:
-            self._hold_in_view(RowPosition(index, 0))
+            self._keep_in_view(RowPosition(index, 0))
             count = 0 if unfolded.get(message.id) else len(message.tool_calls)
             unfolded[message.id] = frozenset(range(count))
             self._redraw()
@@ -190,7 +190,7 @@ class Transcript(Canvas, can_focus=True):
     def action_step(self, delta: int) -> None:
         """Move the cursor, once all of its message has been scrolled through."""
         if self._cursor is not None:
-            first, last = self._extent(self._cursor)
+            first, last = self._row_range(self._cursor)
             top, bottom = self._viewport.top(), self._viewport.bottom()
             if first < top <= last if delta < 0 else first <= bottom < last:
                 hidden = top.row if delta < 0 else last.row - bottom.row
@@ -210,7 +210,7 @@ class Transcript(Canvas, can_focus=True):
         self.follow()
 
     def on_focus(self) -> None:
-        visible = self._in_view()
+        visible = self._visible_messages()
         if visible and self._cursor not in visible:
             self._cursor = visible[-1]
         self.call_next(self._redraw)  # by then, has_focus is up to date
@@ -232,7 +232,7 @@ class Transcript(Canvas, can_focus=True):
         self._pressed_at = event.offset
 
     def on_mouse_move(self, event: events.MouseMove) -> None:
-        """A message shows its buttons, and a selection that is dragged against an edge scrolls."""
+        """Show a hovered message's buttons, and scroll when a selection is dragged to an edge."""
         before, self._mouse_y = self._hovered(), event.y
         if self._hovered() != before:
             self._redraw()
@@ -246,40 +246,40 @@ class Transcript(Canvas, can_focus=True):
     def on_click(self, event: events.Click) -> None:
         event.prevent_default()  # a double click would select every message
         dragged = event.offset != self._pressed_at
-        if dragged or event.button != 1 or event.y >= len(self._places):
+        if dragged or event.button != 1 or event.y >= len(self._positions):
             return
         if event.x == self.size.width - 1 and not self.following:
             self._viewport.move_to(self._branch.position_at(event.y / max(self.size.height - 1, 1)))
             self._after_scrolling()
             return
-        place, row = self._places[event.y], self._drawn[event.y].row
+        position, row = self._positions[event.y], self._drawn[event.y].row
         if self.has_focus:
-            self._cursor = place.message
+            self._cursor = position.message
             self._redraw()
         cell = event.x - LEFT_MARGIN
         repeated = event.chain > 1
-        if not self._act(_action_at(row, cell), place, repeated=repeated) and repeated:
-            point = Point(place, character_at(row, cell - width_of(row.lead)))
+        if not self._perform_click(_action_at(row, cell), position, repeated=repeated) and repeated:
+            point = Point(position, character_at(row, cell - width_of(row.lead)))
             unit_at = word_at if event.chain == 2 else line_at
-            self._select(unit_at(point, self._branch.view(place.message).rows))
+            self._select(unit_at(point, self._branch.view(position.message).rows))
 
-    def _act(self, action: Hashable, place: RowPosition, *, repeated: bool) -> bool:
+    def _perform_click(self, action: Hashable, position: RowPosition, *, repeated: bool) -> bool:
         match action:
             case SwitchBranch(message_id, delta):
                 self.post_message(self.BranchClicked(message_id, delta))
-            case ToggleThinking(message_id):
+            case ToggleFold(message_id):
                 self.toggle_thinking(message_id)
             case ToggleCall(message_id, index):
-                self._hold_in_view(place)
+                self._keep_in_view(position)
                 unfolded = self._branch.unfolded_calls
                 unfolded[message_id] = unfolded.get(message_id, frozenset()) ^ {index}
                 self._redraw()
             case MessageButton() if not repeated:
                 self.post_message(self.ButtonClicked(action))
             case CodeButton() if not repeated:
-                if block := self._branch.view(place.message).code_block(place.row):
+                if block := self._branch.view(position.message).code_block(position.row):
                     self.post_message(self.CodeClicked(action, block))
-            case OpenImage(file) if not repeated:
+            case OpenAttachment(file) if not repeated:
                 self.post_message(self.ImageClicked(file))
             case OpenSource() if not repeated:
                 self.post_message(self.SourceClicked(action))
@@ -289,9 +289,9 @@ class Transcript(Canvas, can_focus=True):
                 return False
         return True
 
-    def _hold_in_view(self, place: RowPosition) -> None:
-        """Before the rows below a place are folded or unfolded."""
-        self._viewport.move_to(min(self._viewport.top(), place))
+    def _keep_in_view(self, position: RowPosition) -> None:
+        """Keep a position in view while the rows below it are folded or unfolded."""
+        self._viewport.move_to(min(self._viewport.top(), position))
         self._select(None)
 
     def _set_cursor(self, index: int | None) -> None:
@@ -301,13 +301,13 @@ class Transcript(Canvas, can_focus=True):
             self._cursor = clamp(index, 0, len(self._branch) - 1)
 
     def _after_scrolling(self) -> None:
-        """The cursor comes along, so that no key acts on a message out of sight."""
-        if self._cursor is not None and (visible := self._in_view()):
+        """Bring the cursor along, so that no key acts on a message out of sight."""
+        if self._cursor is not None and (visible := self._visible_messages()):
             self._cursor = clamp(self._cursor, visible[0], visible[-1])
         self._redraw()
 
-    def _in_view(self) -> list[int]:
-        """The messages of which more is visible than the gap around them."""
+    def _visible_messages(self) -> list[int]:
+        """Return the indices of the messages of which more is visible than the gap around them."""
         return [
             index
             for index, rows in self._viewport.visible()
@@ -315,7 +315,7 @@ class Transcript(Canvas, can_focus=True):
             and own.start < rows.stop
         ]
 
-    def _extent(self, index: int) -> tuple[RowPosition, RowPosition]:
+    def _row_range(self, index: int) -> tuple[RowPosition, RowPosition]:
         return RowPosition(index, 0), RowPosition(index, self._branch.height(index) - 1)
 
     def _first_match(self, index: int) -> RowPosition | None:

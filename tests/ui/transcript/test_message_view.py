@@ -88,8 +88,8 @@ async def test_foreign_text_is_never_markup_or_an_escape_sequence(stage):
 async def test_a_thumbnail_fills_rows_that_were_reserved_for_it(stage, tmp_path, monkeypatch):
     Image.new("RGB", (400, 100), "red").save(tmp_path / "a.png")
     may_decode = threading.Event()
-    load = canvas.load_picture
-    monkeypatch.setattr(canvas, "load_picture", lambda file: may_decode.wait(60) and load(file))
+    load = canvas.load_thumbnail
+    monkeypatch.setattr(canvas, "load_thumbnail", lambda file: may_decode.wait(60) and load(file))
     question = QUESTION.revised(attachments=(ImagePart("sign.png", path="a.png"),))
     async with stage([question]) as app:
         caption = app.at("[img-0] sign.png")

@@ -41,5 +41,5 @@ def test_a_message_is_brought_in_as_far_as_it_fits(branch, height, rows, data):
     viewport = Viewport(branch, height)
     viewport.scroll(-rows)
     index = data.draw(st.integers(0, len(branch) - 1))
-    viewport.bring_in(RowPosition(index, 0), RowPosition(index, branch[index] - 1))
+    viewport.scroll_into_view(RowPosition(index, 0), RowPosition(index, branch[index] - 1))
     assert len(dict(viewport.visible())[index]) == min(branch[index], height)

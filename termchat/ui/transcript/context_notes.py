@@ -1,7 +1,9 @@
-"""The rows that say what the model saw: a reply's sources, what it missed, and a summary."""
+"""Lays out the notes on what the model saw: a reply's sources, what it missed, and a summary."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+
+from rich.cells import cell_len
 
 from termchat.core.message import Message
 from termchat.core.passages import ReadingPart, numbered_sources
@@ -23,9 +25,9 @@ class OpenSource:
     index: int
 
 
-def seen_rows(reply: Message, column: Column) -> list[Row]:
-    """They come from the record of what was sent, whatever the reply itself claims."""
-    rows = [row for each in reply.readings for row in _flow(_reading(reply, each), column)]
+def context_rows(reply: Message, column: Column) -> list[Row]:
+    """List what a reply was given and what it missed, by the record and not by its own claims."""
+    rows = [row for each in reply.readings for row in _flow(_source_spans(reply, each), column)]
     if reply.dropped:
         missed = f"The model did not see {counted(reply.dropped, 'older message')}."
         offer = Span(Action.COMPACT.slash, "accent", MessageButton(Action.COMPACT, reply.id))
@@ -34,7 +36,7 @@ def seen_rows(reply: Message, column: Column) -> list[Row]:
 
 
 def summary_rows(message: Message, column: Column) -> list[Row]:
-    """They follow the last message that the summary stands for."""
+    """Lay out a summary, which follows the last message that it stands for."""
     if not message.summary:
         return []
     inner = Column(column.width, style="muted").indented(_BAR)
@@ -46,7 +48,7 @@ def summary_rows(message: Message, column: Column) -> list[Row]:
     return [*_flow(heading, inner), *PlainRenderer(inner).render(message.summary), Row()]
 
 
-def _reading(reply: Message, reading: ReadingPart) -> Iterator[Span]:
+def _source_spans(reply: Message, reading: ReadingPart) -> Iterator[Span]:
     yield Span(f"≡ {reading.names}: {reading.extent}", "muted")
     for index, (passage, owner) in enumerate(numbered_sources(reply.readings)):
         if owner is reading:
@@ -56,10 +58,10 @@ def _reading(reply: Message, reading: ReadingPart) -> Iterator[Span]:
 
 
 def _flow(items: Iterable[Span], column: Column) -> list[Row]:
-    """Side by side, with no item broken over two rows."""
+    """Put items side by side, with none broken over two rows."""
     lines: list[list[Span]] = []
     for item in items:
-        item = item._replace(text=_fitted(item.text, column.width))
+        item = item._replace(text=_shorten_middle(item.text, column.width))
         if lines and width_of([*lines[-1], _GAP, item]) <= column.width:
             lines[-1] += [_GAP, item]
         else:
@@ -67,9 +69,9 @@ def _flow(items: Iterable[Span], column: Column) -> list[Row]:
     return [column.decoration(*line) for line in lines]
 
 
-def _fitted(text: str, width: int) -> str:
-    """Cut in the middle, since the place or the extent stands at the end."""
-    if width_of([Span(text)]) <= width:
+def _shorten_middle(text: str, width: int) -> str:
+    """Cut text in the middle, since a label ends in what matters: its place or its extent."""
+    if cell_len(text) <= width:
         return text
     end = shorten(text[::-1], width * 2 // 3)[::-1]
-    return shorten(text, width - width_of([Span(end)]) + 1)[:-1] + end
+    return shorten(text, width - cell_len(end) + 1)[:-1] + end
