@@ -23,10 +23,10 @@ from termchat.core.message import ImagePart, Message
 from termchat.core.prompt import Prompt
 from termchat.core.protocol import Command, Event, Generate, Load, ReplyFinished, RequestFailed
 from termchat.core.sampling import Sampling
-from termchat.models.fit import estimate
-from termchat.models.header import read_header
-from termchat.models.parser import parse
-from termchat.runtime.pulling import pull
+from termchat.models.gguf.header import read_header
+from termchat.models.gguf.parser import parse
+from termchat.models.memory.fit import estimate
+from termchat.runtime.pull import pull
 from termchat.system.cache import Cache
 
 _ROUNDS = 3

@@ -11,7 +11,7 @@ import psutil
 from benchmarks.material import CONTEXT
 from benchmarks.relay import Pace
 from termchat.engine import native
-from termchat.models.fit import CPU_BATCH
+from termchat.models.memory.fit import CPU_BATCH
 from termchat.system.cpus import default_threads
 
 

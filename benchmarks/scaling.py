@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.material import document, save_conversation
 from benchmarks.measure import Result, alternate, column, isolated
 from termchat.core.message import ImagePart
-from termchat.media.documents import decode_text
+from termchat.media.decoding import decode_text
 from termchat.media.images import load_image
 from termchat.store.session_file import SessionFile
 from termchat.ui.markdown.renderer import Renderer

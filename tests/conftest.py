@@ -1,8 +1,8 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from termchat.models import hub as hub_client
-from termchat.models import locations
+from termchat.models.catalog import locations
+from termchat.models.hub import client as hub_client
 from termchat.system.folders import Folders
 from tests.support.hub import serving
 

@@ -26,9 +26,9 @@ from termchat.engine.calls.dialects import DIALECTS as CALLING
 from termchat.engine.calls.parser import CallParser
 from termchat.engine.calls.reader import WrittenCall
 from termchat.engine.calls.writer import write_calls
-from termchat.models import fit
-from termchat.models.checks import USABLE, check_model
-from termchat.models.memory import FreeMemory
+from termchat.models.gguf.checks import USABLE, check_model
+from termchat.models.memory import fit
+from termchat.models.memory.free import FreeMemory
 from termchat.store.importing.importer import SessionImporter
 from termchat.store.library import SessionLibrary
 from termchat.system.cache import Cache

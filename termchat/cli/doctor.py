@@ -16,9 +16,9 @@ from termchat.core.text import byte_size, counted, printable
 from termchat.core.version import VERSION
 from termchat.engine import hardware
 from termchat.media.clipboard import clipboard_abilities
-from termchat.models import gpu
-from termchat.models.catalog import Catalog
-from termchat.models.memory import free_beside
+from termchat.models.catalog.catalog import Catalog
+from termchat.models.memory import gpu
+from termchat.models.memory.free import measure_memory
 from termchat.store.config import Config, load_config
 from termchat.store.library import SessionLibrary
 from termchat.system.cache import Cache
@@ -89,7 +89,7 @@ def _engine() -> Iterator[_Finding]:
         yield _Finding("GPU", "this build has a GPU backend, which finds none. Check the driver.")
     elif not gpus:
         yield _Finding("GPU", gpu.rebuild_hint() or "none found, and this build has no GPU backend")
-    memory = free_beside(gpus)
+    memory = measure_memory(gpus)
     yield _Finding("free memory", f"{byte_size(memory.ram)} RAM, {byte_size(memory.vram)} GPU")
     yield _Finding("threads", str(default_threads()))
 

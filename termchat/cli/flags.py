@@ -241,7 +241,7 @@ def _parser(row: Parameter) -> Callable[[click.Context, click.Parameter, Any], V
 
 def _read(given: str) -> str:
     """A file's text, or the JSON that stands in place of its name."""
-    from termchat.media.documents import document_text
+    from termchat.media.sections import document_text
 
     if given.lstrip().startswith("{") and not os.path.lexists(given):
         return given

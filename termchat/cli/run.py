@@ -124,17 +124,18 @@ def _ask(runtime: Runtime, session: Session, question: Message, printer: "_Print
 def _piped() -> Sequence[Attachment]:
     if sys.stdin is None or sys.stdin.isatty():
         return []
-    from termchat.media.intake import read_stream, take
+    from termchat.media.attachments import load_attachment
+    from termchat.media.files import read_stream
 
     data = read_stream(sys.stdin.buffer, _STDIN)
-    return take(data, _STDIN) if data.strip() else []
+    return load_attachment(data, _STDIN) if data.strip() else []
 
 
 def _with_piped(
     session: Session, prompt: str, piped: Sequence[Attachment], read: ReadChoice
 ) -> tuple[str, Sequence[Attachment]]:
     """The text of the question, and what is left to attach. With no prompt, the pipe is that."""
-    from termchat.media.documents import document_text
+    from termchat.media.sections import document_text
 
     if not (piped and isinstance(document := piped[0], DocumentPart)):
         return prompt, piped

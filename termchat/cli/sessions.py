@@ -15,7 +15,8 @@ from termchat.core.text import counted, did_you_mean, one_line, printable, valid
 if TYPE_CHECKING:
     from termchat.core.conversation import Conversation
     from termchat.store.importing.report import ImportReport
-    from termchat.store.library import SessionLibrary, Summary
+    from termchat.store.library import SessionLibrary
+    from termchat.store.summary import Summary
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 _json_flag = click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")

@@ -7,8 +7,8 @@ from typing import Any
 
 from termchat.engine import native
 from termchat.engine.native import llama
-from termchat.models.adapters import Adapter
-from termchat.models.checks import explain_companion_failure
+from termchat.models.gguf.adapters import Adapter
+from termchat.models.gguf.checks import explain_companion_failure
 
 
 class LoraAdapters:

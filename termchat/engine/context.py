@@ -13,9 +13,9 @@ from termchat.engine import native
 from termchat.engine.logits import Logits
 from termchat.engine.native import llama
 from termchat.engine.weights import Weights, not_for_chat
-from termchat.models.checks import explain_context_failure
-from termchat.models.fit import MOST_OUTPUTS
-from termchat.models.state_size import ROLLBACK
+from termchat.models.gguf.checks import explain_context_failure
+from termchat.models.memory.fit import MOST_OUTPUTS
+from termchat.models.memory.state_size import ROLLBACK
 
 _KV_TYPES = {"f16": llama.GGML_TYPE_F16, "q8_0": llama.GGML_TYPE_Q8_0, "q4_0": llama.GGML_TYPE_Q4_0}
 _FLASH = {

@@ -10,7 +10,7 @@ from llama_cpp._ctypes_extensions import load_shared_library
 
 from termchat.engine import native
 from termchat.engine.native import llama
-from termchat.models.devices import Device
+from termchat.models.memory.devices import Device
 
 _KINDS: dict[int, Literal["cpu", "gpu", "integrated"]] = {0: "cpu", 1: "gpu", 2: "integrated"}
 

@@ -10,9 +10,9 @@ from termchat.core.text import one_line
 from termchat.engine import native
 from termchat.engine.native import llama
 from termchat.engine.weights import Weights
-from termchat.models import fit
-from termchat.models.checks import explain_context_failure
-from termchat.models.header import Header
+from termchat.models.gguf.checks import explain_context_failure
+from termchat.models.gguf.header import Header
+from termchat.models.memory import fit
 
 MOST_SEQUENCES = 32
 

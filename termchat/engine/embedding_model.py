@@ -13,9 +13,9 @@ from termchat.engine.embedding_context import EmbeddingContext
 from termchat.engine.token_count import count_tokens
 from termchat.engine.vocabulary import Vocabulary
 from termchat.engine.weights import Weights
-from termchat.models import fit
-from termchat.models.header import Header
-from termchat.models.placement import Placement
+from termchat.models.gguf.header import Header
+from termchat.models.memory import fit
+from termchat.models.memory.offload import Offload
 from termchat.system.cpus import default_threads
 
 _LOWERCASE = "tokenizer.ggml.normalizer.lowercase"
@@ -30,7 +30,7 @@ class EmbeddingModel:
     """An embedding model in memory: its weights, vocabulary and context."""
 
     def __init__(
-        self, spec: LocalModel, header: Header, options: LoadOptions, placement: Placement, job: Job
+        self, spec: LocalModel, header: Header, options: LoadOptions, offload: Offload, job: Job
     ) -> None:
         """`options` are the spec's, with `ctx` decided."""
         self.spec, self.load_s = spec, 0.0
@@ -42,7 +42,7 @@ class EmbeddingModel:
         switches = {_STRIP_ACCENTS: False} if self._strips_accents else {}
         with ExitStack() as owned:
             weights = Weights(
-                spec.path, header, options, placement, lambda _: not job.cancelled, switches
+                spec.path, header, options, offload, lambda _: not job.cancelled, switches
             )
             owned.enter_context(closing(weights))
             self.vocabulary = Vocabulary(weights.handle)
@@ -51,13 +51,13 @@ class EmbeddingModel:
             owned.enter_context(closing(self.context))
             self.close = owned.pop_all().close
         self.batch = min(
-            options.batch or (fit.GPU_BATCH if placement.layers else _CPU_BATCH), options.ctx
+            options.batch or (fit.GPU_BATCH if offload.layers else _CPU_BATCH), options.ctx
         )
         """How many tokens of short inputs to embed at a time."""
         marks = self.vocabulary.tokenize("", special=False, marked=True)
         opening = int(marks[:1] == [self.vocabulary.bos] and self.vocabulary.wants_bos)
         self._opening, self._closing = marks[:opening], marks[opening:]
-        device = "GPU" if placement.layers else "CPU"
+        device = "GPU" if offload.layers else "CPU"
         self.info = ModelInfo(spec.name, options.ctx, False, device, dimensions=self.context.width)
 
     def tokens(self, given: str | tuple[int, ...], name: str, *, truncate: bool) -> list[int]:

@@ -1,8 +1,8 @@
 """Says which GPUs a model may use, and how much memory is free. Quick to import."""
 
-from termchat.models import gpu
-from termchat.models.devices import Device, chosen_gpus
-from termchat.models.memory import FreeMemory, free_beside
+from termchat.models.memory import gpu
+from termchat.models.memory.devices import Device, chosen_gpus
+from termchat.models.memory.free import FreeMemory, measure_memory
 
 
 def gpus(layers: int = -1) -> list[Device]:
@@ -17,4 +17,4 @@ def gpus(layers: int = -1) -> list[Device]:
 
 
 def free_memory(gpu_layers: int = -1) -> FreeMemory:
-    return free_beside(gpus(gpu_layers))
+    return measure_memory(gpus(gpu_layers))

@@ -25,11 +25,11 @@ from termchat.engine.template import (
 )
 from termchat.engine.vocabulary import Vocabulary
 from termchat.engine.weights import Weights
-from termchat.models import fit
-from termchat.models.adapters import adapters_in
-from termchat.models.header import Header
-from termchat.models.placement import Placement
-from termchat.models.projector_size import WHOLE_IMAGE_BATCH
+from termchat.models.gguf.adapters import adapters_in
+from termchat.models.gguf.header import Header
+from termchat.models.memory import fit
+from termchat.models.memory.offload import Offload
+from termchat.models.memory.projector_size import WHOLE_IMAGE_BATCH
 from termchat.system.cache import digest
 from termchat.system.cpus import default_threads
 
@@ -42,14 +42,14 @@ class LoadedModel:
         spec: LocalModel,
         headers: tuple[Header, Header | None],
         options: LoadOptions,
-        placement: Placement,
+        offload: Offload,
         writer: SnapshotWriter,
         job: Job,
     ) -> None:
         """`options` are the spec's, with `ctx` and `parallel` decided."""
         self.spec, self.load_s = spec, 0.0
         header, projector_header = headers
-        gpu = placement.layers > 0
+        gpu = offload.layers > 0
         threads = options.threads or default_threads()
         stride = options.batch or (fit.GPU_BATCH if gpu else fit.CPU_BATCH)
         flash = _flash_attention(options, gpu)
@@ -64,7 +64,7 @@ class LoadedModel:
         self.cache = writer.cache
 
         with ExitStack() as owned:
-            weights = Weights(spec.path, header, options, placement, _reporter(job, 0, share))
+            weights = Weights(spec.path, header, options, offload, _reporter(job, 0, share))
             owned.enter_context(closing(weights))
             self.vocabulary = Vocabulary(weights.handle)
             template = _template(spec, header, self.vocabulary, job)

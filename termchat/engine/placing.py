@@ -10,10 +10,10 @@ from termchat.core.jobs import Job
 from termchat.core.loading import LoadOptions, LocalModel
 from termchat.core.protocol import NoticeRaised
 from termchat.engine import hardware, native
-from termchat.models import fit
-from termchat.models.header import Header
-from termchat.models.memory import free_beside
-from termchat.models.placement import Placement, attempts, shortfall
+from termchat.models.gguf.header import Header
+from termchat.models.memory import fit
+from termchat.models.memory.free import measure_memory
+from termchat.models.memory.offload import Offload, attempts, shortfall
 
 _NO_GPU = "llama.cpp finds no GPU, so the model runs on the CPU. termchat doctor says more."
 
@@ -29,7 +29,7 @@ def load_placed(
     spec: LocalModel,
     headers: tuple[Header, Header | None],
     job: Job,
-    make: Callable[[LoadOptions, Placement], _Model],
+    make: Callable[[LoadOptions, Offload], _Model],
 ) -> _Model:
     """Call `make` with the options decided. Only a lack of memory is worth another try."""
     native.start()
@@ -37,25 +37,23 @@ def load_placed(
     gpus = hardware.gpus(asked)
     if asked > 0 and not gpus:
         job.post(NoticeRaised(job.id, _NO_GPU))
-    memory = free_beside(gpus)
-    options = fit.decided(*headers, spec.options, memory)
+    memory = measure_memory(gpus)
+    options = fit.resolve_options(*headers, spec.options, memory)
     every = len(header.layer_sizes) + 1
     wanted = (every if asked < 0 else min(asked, every)) if gpus else 0
-    first = Placement(wanted)
+    first = Offload(wanted)
     if asked < 0 and any(gpu.total for gpu in gpus):  # some drivers do not say what they have
-        first = fit.gpu_placement(*headers, options, options.ctx, memory)
-    for placement in attempts(
-        replace(first, gpus=tuple(g.name for g in gpus)), header.expert_sizes
-    ):
+        first = fit.plan_offload(*headers, options, options.ctx, memory)
+    for offload in attempts(replace(first, gpus=tuple(g.name for g in gpus)), header.expert_sizes):
         native.take_errors()
         try:
-            model = make(options, placement)
+            model = make(options, offload)
             break
         except TermchatError as error:
             job.check()  # a load that was stopped fails too
-            if not (placement.layers and isinstance(error, NoMemoryError)):
+            if not (offload.layers and isinstance(error, NoMemoryError)):
                 raise
-    if notice := shortfall(placement, wanted, every):
+    if notice := shortfall(offload, wanted, every):
         job.post(NoticeRaised(job.id, notice))
     model.load_s = time.perf_counter() - started
     return model

@@ -17,11 +17,12 @@ from termchat.engine.loaded import LoadedModel
 from termchat.engine.placing import load_placed
 from termchat.engine.scheduler import Scheduler
 from termchat.engine.snapshots import BEFORE_UNLOADING_S, SnapshotWriter
-from termchat.models import filenames, fit
-from termchat.models.adapters import adapters_in, check_adapter
-from termchat.models.checks import CHAT, EMBEDDING, check_model
-from termchat.models.header import Header
-from termchat.models.placement import Placement
+from termchat.models.gguf import filenames
+from termchat.models.gguf.adapters import adapters_in, check_adapter
+from termchat.models.gguf.checks import CHAT, EMBEDDING, check_model
+from termchat.models.gguf.header import Header
+from termchat.models.memory import fit
+from termchat.models.memory.offload import Offload
 
 Runner = Scheduler | Embedder
 """What steps the work on one model."""
@@ -99,11 +100,11 @@ class ModelPool:
             self.free(spec, deadline - time.monotonic())
 
     def _load(self, spec: LocalModel, headers: tuple[Header, Header | None], job: Job) -> Runner:
-        def for_chat(options: LoadOptions, placement: Placement) -> LoadedModel:
-            return LoadedModel(spec, headers, options, placement, self._writer, job)
+        def for_chat(options: LoadOptions, offload: Offload) -> LoadedModel:
+            return LoadedModel(spec, headers, options, offload, self._writer, job)
 
-        def for_embedding(options: LoadOptions, placement: Placement) -> EmbeddingModel:
-            return EmbeddingModel(spec, headers[0], options, placement, job)
+        def for_embedding(options: LoadOptions, offload: Offload) -> EmbeddingModel:
+            return EmbeddingModel(spec, headers[0], options, offload, job)
 
         if spec.embedding:
             return Embedder(load_placed(spec, headers, job, for_embedding))
@@ -115,7 +116,7 @@ class ModelPool:
                 self.free(other)
         while True:
             loaded = [(other.options, each.needs) for other, each in self._residents.items()]
-            needs, fits = fit.beside(
+            needs, fits = fit.assess_beside(
                 *headers, spec.options, loaded, hardware.free_memory(spec.options.gpu_layers)
             )
             if fits or not loaded:

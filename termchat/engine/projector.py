@@ -20,9 +20,9 @@ from termchat.engine.sequence import CachedSequence
 from termchat.engine.units import Tile, Unit
 from termchat.engine.weights import Weights
 from termchat.media.images import load_image
-from termchat.models.checks import explain_companion_failure
-from termchat.models.header import Header
-from termchat.models.projector_size import MAX_PIXELS, REMEMBERED_BYTES
+from termchat.models.gguf.checks import explain_companion_failure
+from termchat.models.gguf.header import Header
+from termchat.models.memory.projector_size import MAX_PIXELS, REMEMBERED_BYTES
 from termchat.system.cache import Cache, digest
 
 Embedding = npt.NDArray[np.float32]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from termchat.engine.context import Context
 from termchat.engine.units import Unit, cells, positions
-from termchat.models.state_size import most_checkpoints
+from termchat.models.memory.state_size import most_checkpoints
 
 _RECENT_CHECKPOINTS = 4
 _cell_ids = itertools.count()

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from termchat.engine.context import Context
 from termchat.engine.sequence import CachedSequence, Checkpoint, Snapshot
 from termchat.engine.units import Tile, Unit
-from termchat.models.memory import free_ram
+from termchat.models.memory.free import free_ram
 from termchat.system.cache import Cache, digest
 
 _BYTES_PER_S = 500e6

@@ -13,7 +13,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.text import did_you_mean, one_line
 from termchat.engine.native import llama
 from termchat.engine.sandbox import SandboxedTemplate
-from termchat.media.documents import decode_text
+from termchat.media.decoding import decode_text
 
 _FALLBACK = "chatml"
 _LEAST_LIKENESS = 80

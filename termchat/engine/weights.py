@@ -11,10 +11,10 @@ from termchat.core.loading import LoadOptions
 from termchat.engine import devices, native
 from termchat.engine.adapters import LoraAdapters
 from termchat.engine.native import llama
-from termchat.models.adapters import adapters_in
-from termchat.models.checks import explain_load_failure
-from termchat.models.header import EXPERT_TENSORS, Header
-from termchat.models.placement import Placement
+from termchat.models.gguf.adapters import adapters_in
+from termchat.models.gguf.checks import explain_load_failure
+from termchat.models.gguf.header import EXPERT_TENSORS, Header
+from termchat.models.memory.offload import Offload
 
 _LOAD_MODES = {
     (True, False): llama.LLAMA_LOAD_MODE_MMAP,
@@ -36,16 +36,16 @@ class Weights:
         path: Path,
         header: Header,
         options: LoadOptions,
-        placement: Placement,
+        offload: Offload,
         progress: Callable[[float], bool],
         switches: Mapping[str, bool] | None = None,
     ) -> None:
         """`switches` take the place of the file's own values for those keys."""
         params = llama.llama_model_default_params()
-        params.n_gpu_layers = placement.layers
+        params.n_gpu_layers = offload.layers
         # Left to choose, llama.cpp would read prompts on a GPU even with no layer there.
-        self.gpus = devices.device_list(placement.gpus)
-        self._kept_on_cpu = _on_cpu(placement.cpu_experts)
+        self.gpus = devices.device_list(offload.gpus)
+        self._kept_on_cpu = _on_cpu(offload.cpu_experts)
         params.devices = ctypes.addressof(self.gpus)
         params.tensor_buft_overrides = ctypes.addressof(self._kept_on_cpu)
         params.load_mode = _LOAD_MODES[options.mmap, options.mlock]

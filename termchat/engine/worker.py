@@ -16,7 +16,7 @@ from termchat.engine.preparation import Preparation
 from termchat.engine.scheduler import Scheduler
 from termchat.engine.scoring import Scoring
 from termchat.engine.snapshots import BEFORE_EXIT_S, SnapshotWriter
-from termchat.models.checks import wrong_kind
+from termchat.models.gguf.checks import wrong_kind
 from termchat.system.cache import Cache
 
 

@@ -15,8 +15,8 @@ from typing import TypeVar
 from termchat.core.message import ImagePart
 from termchat.core.text import unix_newlines, valid_unicode
 from termchat.media.decoding import decode
+from termchat.media.files import is_file
 from termchat.media.paths import pasted_paths
-from termchat.media.reading import is_file
 
 TIMEOUT_S = 3.0
 _READ_BACKS, _READ_BACK_PAUSE_S = 3, 0.05

@@ -4,11 +4,19 @@ import io
 import re
 from typing import NamedTuple
 
+from termchat.core.errors import TermchatError
+from termchat.core.text import unix_newlines
+
 # Not all that chardet knows: it would take some valid UTF-8 for UTF-7, HZ or ISO-2022.
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _CODE_PAGES = (*(f"cp{n}" for n in (*range(1250, 1258), 874, 932, 949)), "gb18030", "big5hkscs")
 # chardet tells code pages apart by the first 16 kB alone, where these would say nothing.
 _LEADING_ASCII_LINES = re.compile(rb"\A[\t\n\r -~]*\n(?=[\t\r -~]*(?:[\x80-\xff]|\Z))")
+_SAMPLE = 2**13
+# Not bell, backspace, form feed or escape, which are at home in logs and manual pages.
+_BINARY_CONTROLS = re.compile("[\x00-\x06\x0e-\x19\x1c-\x1f]")
+_OFFICE_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_DOS_END = "\x1a"
 
 
 class Decoded(NamedTuple):
@@ -43,3 +51,21 @@ def _encoding_of(data: bytes) -> str:
     )
     encoding = found["encoding"] or "utf-8"  # it names none for binary data
     return "utf-8" if encoding in _CODE_PAGES and data.isascii() else encoding
+
+
+def decode_document(data: bytes, name: str) -> Decoded:
+    """Text in any usual encoding, with Unix line ends. Binary data is refused."""
+    if data.startswith(_OFFICE_MARKS):
+        problem = f"{name} is a binary file (an archive or an office document)."
+        raise TermchatError("attachment", f"{problem} Unpack it, or export it as PDF or text.")
+    text, code_page = decode(data)
+    start = text[:_SAMPLE]
+    # A stray control character, as a crash leaves in a log, does not make text binary.
+    if len(_BINARY_CONTROLS.findall(start)) > min(len(start) / 20, 1 + len(start) / 100):
+        problem = f"{name} is a binary file."
+        raise TermchatError("attachment", f"{problem} Attach text, a document or an image instead.")
+    return Decoded(unix_newlines(text).removesuffix(_DOS_END), code_page)
+
+
+def decode_text(data: bytes, name: str) -> str:
+    return decode_document(data, name).text

@@ -10,9 +10,9 @@ import msgspec
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart
 from termchat.core.text import byte_size, one_line, valid_unicode
+from termchat.media.decoding import decode_document
 from termchat.media.extraction import Extractor, OnProgress
-from termchat.media.plain_text import decode_document
-from termchat.media.reading import MAX_ATTACHMENT_BYTES, read_file
+from termchat.media.files import MAX_ATTACHMENT_BYTES, read_file
 from termchat.media.sections import FolderCopy, Section, sections_from
 from termchat.media.signatures import is_image, is_notebook, packed_kind
 from termchat.media.walking import walk
@@ -27,7 +27,7 @@ _NARROW = "Attach a subfolder, or a glob such as 'src/**/*.py'."
 _EXAMPLES = 3
 
 
-def take_folder(
+def load_folder(
     root: Path, pattern: str, name: str, prefix: str, on_progress: OnProgress
 ) -> DocumentPart:
     """`prefix` goes before the path of each file. One bad file does not stop the rest."""

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment
 from termchat.media.colour import background_for, mixable, to_rgb
-from termchat.media.reading import content
+from termchat.media.files import content
 
 MAX_PIXELS = 200 * 10**6
 MAX_ASPECT = 50

@@ -8,8 +8,8 @@ from pathlib import Path
 from termchat.core.message import Attachment, DocumentPart, ImagePart, Message
 from termchat.core.passages import ReadingPart
 from termchat.core.text import one_line
-from termchat.media.documents import files_of
-from termchat.media.reading import is_file
+from termchat.media.files import is_file
+from termchat.media.sections import files_of
 
 _TAG = re.compile(r"(\[img-[0-9]+\])")
 _INTRODUCTIONS = {

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from termchat.core.errors import TermchatError
 from termchat.core.ranges import Range
-from termchat.media.reading import is_file, is_folder
+from termchat.media.files import is_file, is_folder
 
 AS_TEXT = "text"
 """After a colon, it asks for the readable text of a web page."""

@@ -1,9 +1,10 @@
 """Gives a document's text in pieces that each know where they stand."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
 
 import msgspec
@@ -11,10 +12,10 @@ import msgspec
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart
 from termchat.core.text import unix_newlines
+from termchat.media.decoding import decode_document
 from termchat.media.extraction import Extractor, extracted
+from termchat.media.files import content
 from termchat.media.formats.result import Extracted, paragraphs
-from termchat.media.plain_text import decode_document
-from termchat.media.reading import content
 from termchat.media.signatures import is_notebook, is_web_page, packed_kind
 
 
@@ -124,3 +125,14 @@ def _as_readable(sections: Sequence[Section]) -> tuple[Section, ...]:
                     pieces = sections_from(page, section.name)
             readable += pieces
     return tuple(readable)
+
+
+def document_text(document: DocumentPart) -> str:
+    """With Unix line ends. Safe from any thread."""
+    return "\n\n".join(section.text for section in sections_of(document))
+
+
+def files_of(document: DocumentPart) -> Iterator[tuple[str, list[Section]]]:
+    """The sections of each file, under the label that the model gets. Only a folder has several."""
+    for name, sections in groupby(sections_of(document), lambda section: section.name):
+        yield name if document.files else document.label, list(sections)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from termchat.core.errors import TermchatError
 from termchat.media.decoding import decode
-from termchat.media.reading import is_file, read_file
+from termchat.media.files import is_file, read_file
 
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _MOST_ALTERNATIVES = 64

@@ -3,20 +3,42 @@
 # ruff: noqa: PTH111, PTH112, PTH113
 # Unlike pathlib, os.path raises nothing for a name that is too long, or an unknown `~user`.
 
+import itertools
 import os
-from collections.abc import Callable
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from termchat.models.progress import ProgressReporter, PullProgress
-from termchat.models.references import is_repo_reference, parse_reference
+from termchat.core.errors import TermchatError
+from termchat.core.text import one_line
+from termchat.models.catalog.installation import ORIGIN, InstallTarget
+from termchat.models.convert.checkpoint import SafetensorsModel
+from termchat.models.convert.plan import ImportPlan
+from termchat.models.convert.sources import (
+    CONFIG,
+    DEFAULT_QUANTISATION,
+    DESCRIPTIONS,
+    QUANTISATIONS,
+    quantisation_for,
+    refusal,
+    weight_names,
+)
+from termchat.models.convert.tensors import Quantiser
+from termchat.models.gguf import quantisations
+from termchat.models.gguf.checks import USABLE, check_model
+from termchat.models.hub.client import Hub, RemoteFile
+from termchat.models.hub.download import MismatchError, discard_others, download, missing_bytes
+from termchat.models.hub.gguf_models import HubModel, choose, gguf_models
+from termchat.models.hub.references import PART, Reference, is_repo_reference, parse_reference
+from termchat.models.progress import ProgressReporter
+from termchat.system.cache import digest
 from termchat.system.files import disk_error
 
-if TYPE_CHECKING:
-    from termchat.models.importer.tensors import Quantiser
-
-__all__ = ["PullProgress", "Variant", "get_model", "is_repo_reference", "variants"]
+_MAX_DESCRIPTION_BYTES = 10**8
 
 
 @dataclass(frozen=True)
@@ -32,41 +54,31 @@ class Variant:
     """Whether this is the one that `pull` takes unless told."""
 
 
-def get_model(
+def install_model(
     reference: str,
     models: Path,
-    progress: Callable[[PullProgress], None],
-    stopped: Callable[[], bool] = lambda: False,
+    quantise: Quantiser,
+    reporter: ProgressReporter,
     *,
-    quantise: "Quantiser",
-    allow_folders: bool = True,
+    allow_folders: bool,
 ) -> str:
-    """Download or import a model into `models`, and return its name.
-
-    Raises StoppedError once `stopped()` is true; a later call carries on from there.
-    Fronts call `runtime.pulling.pull`, which supplies `quantise`.
-    """
-    from termchat.models import fetching
-
-    reporter = ProgressReporter(reference, progress, stopped)
+    """Install the repository or checkpoint folder that `reference` names, and return its name."""
     try:
         # A folder's name may itself hold a colon, so the whole text is tried first.
         for name, wanted in ((reference, ""), reference.rpartition(":")[::2]):
             folder = Path(os.path.expanduser(name))
             if allow_folders and name and _is_checkpoint(folder, name):
-                return fetching.import_folder(folder, wanted, models, quantise, reporter)
-        return fetching.pull_repository(parse_reference(reference), models, quantise, reporter)
+                return import_folder(folder, wanted, models, quantise, reporter)
+        return pull_repository(parse_reference(reference), models, quantise, reporter)
     except OSError as error:
         raise disk_error(models, error) from error
 
 
 def variants(reference: str, stopped: Callable[[], bool] = lambda: False) -> list[Variant]:
     """What a repository offers, smallest first. No weights are downloaded."""
-    from termchat.models import fetching
-
     parsed = parse_reference(reference)
     reporter = ProgressReporter(reference, lambda _: None, stopped)
-    sizes, default = fetching.variant_sizes(parsed, reporter)
+    sizes, default = variant_sizes(parsed, reporter)
     return [
         Variant(parsed.choosing(label), label, size, label == default)
         for label, size in sizes.items()
@@ -78,3 +90,199 @@ def _is_checkpoint(folder: Path, reference: str) -> bool:
     if is_repo_reference(reference):
         return os.path.isfile(folder / "config.json")
     return os.path.isdir(folder)
+
+
+def pull_repository(
+    reference: Reference, models: Path, quantise: Quantiser, reporter: ProgressReporter
+) -> str:
+    label = reference.wanted or quantisations.DEFAULT
+    if re.fullmatch(PART, label):
+        for spelling in (label, label.upper()):
+            if (target := InstallTarget(models, reference.repo, spelling)).is_whole():
+                return target.name
+    with closing(Hub(reference, reporter)) as hub, _explaining_mismatch(hub):
+        try:
+            return _pull_listed(hub, reference, models, quantise, reporter)
+        except MismatchError:  # the file may have been replaced since it was listed
+            return _pull_listed(hub, reference, models, quantise, reporter)
+
+
+def variant_sizes(reference: Reference, reporter: ProgressReporter) -> tuple[dict[str, int], str]:
+    """The size of each quantisation once pulled, and the one that a pull takes unless told."""
+    with closing(Hub(reference, reporter)) as hub, _explaining_mismatch(hub):
+        files = hub.files()
+        if available := gguf_models(files):
+            sizes = {hub_model.label: hub_model.size for hub_model in available}
+            return sizes, min(sizes, key=quantisations.distance_from_default)
+        descriptions, _ = _checkpoint_files(hub.repo, files)
+        with tempfile.TemporaryDirectory() as folder:
+            checkpoint = _describe(hub, descriptions, Path(folder), reporter)
+            sizes = {label: _size(checkpoint.plan("", label)) for label in QUANTISATIONS}
+        return sizes, DEFAULT_QUANTISATION
+
+
+def import_folder(
+    folder: Path, wanted: str, models: Path, quantise: Quantiser, reporter: ProgressReporter
+) -> str:
+    folder = folder.resolve()
+    title, quantisation = _title(folder), quantisation_for(str(folder), wanted)
+    try:
+        weights = weight_names(path.name for path in folder.iterdir())
+        if not weights:
+            raise TermchatError(
+                "model",
+                f"{folder} holds no model.safetensors to import. "
+                "A GGUF file needs no import: give its path with -m.",
+            )
+        checkpoint = SafetensorsModel(folder, str(folder))
+        plans = checkpoint.plan(title, quantisation)
+        sources = [folder / name for name in (*weights, *DESCRIPTIONS)]
+        origin = digest([(str(p), p.stat().st_mtime_ns) for p in sources if p.exists()])
+    except OSError as error:
+        raise TermchatError(
+            "model", f"Cannot read {folder}: {error.strerror}. Check its files' permissions."
+        ) from None
+    # Two checkpoints may share a folder name, and one may be trained further: neither may be
+    # mistaken for the other, or replace it.
+    repos = (f"local/{title}-{n}" if n > 1 else f"local/{title}" for n in itertools.count(1))
+    while True:
+        target = InstallTarget(models, next(repos), quantisation)
+        with _filling(target, reporter) as needed:
+            if needed:
+                _empty(target.staging)
+                target.require_space(_size(plans))
+                checkpoint.convert(plans, target.staging, quantise, reporter)
+                (target.staging / ORIGIN).write_text(origin)
+        mark = target.folder / ORIGIN
+        if mark.is_file() and mark.read_bytes() == origin.encode():
+            return target.name
+
+
+def _title(folder: Path) -> str:
+    # A snapshot in the Hugging Face cache is named by its commit, and its model two levels up.
+    cached = folder.parent.name == "snapshots"
+    name = folder.parent.parent.name.rpartition("--")[2] if cached else folder.name
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", name)[:80].strip(".-") or "model"
+
+
+def _pull_listed(
+    hub: Hub, reference: Reference, models: Path, quantise: Quantiser, reporter: ProgressReporter
+) -> str:
+    files = hub.files()
+    if available := gguf_models(files):
+        hub_model = choose(available, reference)
+        target = InstallTarget(models, hub.repo, hub_model.label)
+        with _filling(target, reporter) as needed:
+            if needed:
+                _download_model(hub, hub_model, target, reporter)
+        return target.name
+    descriptions, weights = _checkpoint_files(hub.repo, files)
+    names_a_file = reference.wanted.upper() in (file.path.upper() for file in files)
+    quantisation = quantisation_for(hub.repo, "" if names_a_file else reference.wanted)
+    target = InstallTarget(models, hub.repo, quantisation)
+    with _filling(target, reporter) as needed:
+        if needed:
+            _import_download(hub, descriptions, weights, target, quantise, reporter)
+    return target.name
+
+
+@contextmanager
+def _filling(target: InstallTarget, reporter: ProgressReporter) -> Iterator[bool]:
+    """Yields whether the draft must be filled, and publishes it if so."""
+    reporter.name = target.name
+    with target.locked(reporter):
+        if target.is_whole():
+            target.discard_workspace()  # left behind if a pull was killed at its very end
+            yield False
+            return
+        try:
+            yield True
+        except TermchatError as error:
+            if error.kind == "model":  # no later attempt could use these files
+                target.discard_workspace()
+            raise
+        target.publish()
+
+
+def _download_model(
+    hub: Hub, hub_model: HubModel, target: InstallTarget, reporter: ProgressReporter
+) -> None:
+    target.reopen(file.name for file in hub_model.files)
+    discard_others(hub_model.files, target.staging)
+    target.require_space(missing_bytes(hub_model.files, target.staging))
+    reporter.expect(hub_model.size)
+    download(hub, hub_model.files, target.staging, reporter, done=0)
+    try:
+        check_model(target.staging / hub_model.shards[0].name, None, USABLE)
+    except TermchatError as error:
+        message = error.message.replace(str(target.staging), hub.repo)
+        raise TermchatError("model", message) from None
+
+
+def _import_download(
+    hub: Hub,
+    descriptions: list[RemoteFile],
+    weights: list[RemoteFile],
+    target: InstallTarget,
+    quantise: Quantiser,
+    reporter: ProgressReporter,
+) -> None:
+    source = target.workspace / "source"
+    source.mkdir(parents=True, exist_ok=True)
+    _empty(target.staging)
+    discard_others(descriptions + weights, source)
+    reporter.expect(sum(file.size for file in descriptions + weights))
+    checkpoint = _describe(hub, descriptions, source, reporter)
+    plans = checkpoint.plan(hub.repo.partition("/")[2], target.label)
+    target.require_space(missing_bytes(weights, source) + _size(plans))
+    download(hub, weights, source, reporter, done=sum(file.size for file in descriptions))
+    checkpoint.convert(plans, target.staging, quantise, reporter)
+
+
+def _checkpoint_files(
+    repo: str, files: Sequence[RemoteFile]
+) -> tuple[list[RemoteFile], list[RemoteFile]]:
+    """The descriptions, with the configuration first, and the weights."""
+    by_path = {file.path: file for file in files}
+    weights = [by_path[name] for name in weight_names(by_path)]
+    if not weights or CONFIG not in by_path:
+        raise refusal(repo, f"it has no GGUF model, and no model.safetensors with a {CONFIG}")
+    descriptions = [by_path[name] for name in DESCRIPTIONS if name in by_path]
+    if any(file.size > _MAX_DESCRIPTION_BYTES for file in descriptions):
+        raise refusal(repo, "its description files are implausibly large")
+    return descriptions, weights
+
+
+def _describe(
+    hub: Hub, descriptions: list[RemoteFile], folder: Path, reporter: ProgressReporter
+) -> SafetensorsModel:
+    config, *others = descriptions
+    download(hub, [config], folder, reporter, done=0)
+    checkpoint = SafetensorsModel(folder, hub.repo)
+    done = config.size
+    for file in others:
+        (place := (folder / file.path).parent).mkdir(exist_ok=True)
+        download(hub, [file], place, reporter, done)
+        done += file.size
+    return checkpoint
+
+
+@contextmanager
+def _explaining_mismatch(hub: Hub) -> Iterator[None]:
+    try:
+        yield
+    except MismatchError as error:
+        raise TermchatError(
+            "download",
+            f"{one_line(str(error))} from {hub.repo} does not match its listed size and checksum, "
+            "so it was discarded. Try later, or without the mirror or proxy.",
+        ) from None
+
+
+def _size(plans: Mapping[str, ImportPlan]) -> int:
+    return sum(plan.size for plan in plans.values())
+
+
+def _empty(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)

@@ -26,8 +26,7 @@ def attach(
     `beside` are the message's other files. `on_progress` hears of work that takes long enough
     to show, and may raise `StoppedError`.
     """
-    from termchat.media.intake import take
-    from termchat.media.references import take_named
+    from termchat.media.attachments import load_attachment, load_path
 
     reported = time.monotonic()
 
@@ -38,9 +37,9 @@ def attach(
             on_progress(share)
 
     if isinstance(source, Path):
-        files = take_named(source, vision=vision, on_progress=report)
+        files = load_path(source, vision=vision, on_progress=report)
     else:
-        files = take(source.source, source.name, vision=vision, on_progress=report)
+        files = load_attachment(source.source, source.name, vision=vision, on_progress=report)
     kept = [store_attachment(folder, file) if folder else file for file in files]
     return [_told_apart(f, source, beside) for f in kept] if isinstance(source, Path) else kept
 

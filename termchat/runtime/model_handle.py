@@ -61,7 +61,7 @@ class ModelHandle:
     def larger_context(self, needed: int) -> int | None:
         """A context that holds `needed` tokens and a reply, if the model and the memory allow."""
         from termchat.engine import hardware
-        from termchat.models import fit
+        from termchat.models.memory import fit
 
         entry = self.resolved.entry
         if not (self.info and entry and isinstance(self.spec, LocalModel)):

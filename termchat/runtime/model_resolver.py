@@ -14,9 +14,9 @@ from termchat.runtime.workspace import Workspace
 from termchat.store.state import State
 
 if TYPE_CHECKING:
-    from termchat.models.catalog import ModelEntry
-    from termchat.models.fit import Fit, Verdict
-    from termchat.models.memory import FreeMemory
+    from termchat.models.catalog.catalog import ModelEntry
+    from termchat.models.memory.fit import Fit, Verdict
+    from termchat.models.memory.free import FreeMemory
 
 _T = TypeVar("_T")
 _RECENT_MODELS = 50
@@ -54,7 +54,7 @@ class ModelResolver:
 
     def resolve(self, name: str) -> ResolvedModel:
         """`MODEL@REMOTE` is a remote's model; any other name is looked up in the catalog."""
-        from termchat.models.checks import CHAT, USABLE
+        from termchat.models.gguf.checks import CHAT, USABLE
 
         model, at, remote = name.rpartition("@")
         if at and remote in self.remotes:
@@ -126,7 +126,7 @@ class ModelResolver:
         self, entry: "ModelEntry", memory: "FreeMemory", state: State | None = None
     ) -> "tuple[Fit, Verdict]":
         """How a model would fit, with the options that it would be loaded with."""
-        from termchat.models.fit import assess
+        from termchat.models.memory.fit import assess
 
         self._note_former_name(entry)
         return assess(entry.header, entry.projector, self.options(entry.name, state), memory)

@@ -20,7 +20,7 @@ from termchat.system.cache import Cache
 from termchat.system.folders import Folders
 
 if TYPE_CHECKING:
-    from termchat.models.catalog import Catalog
+    from termchat.models.catalog.catalog import Catalog
     from termchat.tools.toolbox import Toolbox
 
 
@@ -63,7 +63,7 @@ class Workspace:
 
     @cached_property
     def catalog(self) -> "Catalog":
-        from termchat.models.catalog import Catalog
+        from termchat.models.catalog.catalog import Catalog
 
         return Catalog(self.folders.models, self.config.model_folders, self.cache)
 

@@ -12,7 +12,7 @@ from starlette.routing import Route
 
 from termchat.core import protocol as p
 from termchat.core.text import valid_unicode
-from termchat.models.checks import EMBEDDING
+from termchat.models.gguf.checks import EMBEDDING
 from termchat.server import fields
 from termchat.server.errors import RefusalError
 from termchat.server.ollama_requests import nanoseconds, read_model_request

@@ -12,7 +12,8 @@ from termchat.core.message import Attachment
 from termchat.core.parameters import Value
 from termchat.core.sampling import MAX_SEED, SAMPLING
 from termchat.core.thinking_dialects import EFFORTS
-from termchat.media.intake import is_image, take
+from termchat.media.attachments import load_attachment
+from termchat.media.signatures import is_image
 from termchat.server.errors import RefusalError, unsupported
 
 Body = dict[str, Any]
@@ -93,4 +94,4 @@ def decode_image(encoded: str, name: str) -> Attachment:
         raise TermchatError("attachment", problem) from None
     if not is_image(data):
         raise TermchatError("attachment", f"{name} is not an image. Send one, in base64.")
-    return take(data, name)[0]
+    return load_attachment(data, name)[0]

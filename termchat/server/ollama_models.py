@@ -7,9 +7,9 @@ from typing import Any
 from termchat.core.loading import LocalModel
 from termchat.core.sampling import SAMPLING
 from termchat.core.thinking_dialects import thinks
-from termchat.models import fit
-from termchat.models.catalog import ModelEntry
-from termchat.models.header import Header
+from termchat.models.catalog.catalog import ModelEntry
+from termchat.models.gguf.header import Header
+from termchat.models.memory import fit
 from termchat.runtime.model_resolver import ResolvedModel
 from termchat.server.residency import ServedModel
 from termchat.server.served_models import modified

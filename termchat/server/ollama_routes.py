@@ -18,10 +18,10 @@ from termchat.core.errors import StoppedError, UnavailableError
 from termchat.core.protocol import ReplyFinished, TokenGenerated
 from termchat.core.text import one_line
 from termchat.core.version import VERSION
-from termchat.models.checks import USABLE
+from termchat.models.gguf.checks import USABLE
+from termchat.models.hub.references import is_repo_reference
 from termchat.models.progress import PullProgress
-from termchat.models.references import is_repo_reference
-from termchat.runtime.pulling import pull
+from termchat.runtime.pull import pull
 from termchat.server.errors import RefusalError
 from termchat.server.fields import Body
 from termchat.server.ollama_models import description, process, tag

@@ -11,8 +11,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from termchat.core.protocol import ReplyFinished, TokenGenerated
-from termchat.models.catalog import ModelEntry
-from termchat.models.checks import USABLE
+from termchat.models.catalog.catalog import ModelEntry
+from termchat.models.gguf.checks import USABLE
 from termchat.server.errors import RefusalError
 from termchat.server.fields import Body
 from termchat.server.openai_requests import read_completion

@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from termchat.core.conversation import now
 from termchat.core.loading import LocalModel
 from termchat.engine import hardware
-from termchat.models import fit
+from termchat.models.memory import fit
 from termchat.runtime.model_handle import ModelHandle
 from termchat.runtime.model_resolver import ResolvedModel
 from termchat.runtime.runtime import Runtime

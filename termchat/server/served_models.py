@@ -7,9 +7,9 @@ from pathlib import PurePath
 
 from termchat.core.errors import TermchatError
 from termchat.core.text import did_you_mean, one_line
-from termchat.models import quantisations
-from termchat.models.catalog import ModelEntry
-from termchat.models.checks import USABLE, Kinds, wrong_kind
+from termchat.models.catalog.catalog import ModelEntry
+from termchat.models.gguf import quantisations
+from termchat.models.gguf.checks import USABLE, Kinds, wrong_kind
 from termchat.runtime.model_resolver import ModelResolver, ResolvedModel
 from termchat.runtime.workspace import Workspace
 from termchat.server.errors import RefusalError

@@ -11,7 +11,7 @@ from termchat.core import protocol as p
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError, UnavailableError
 from termchat.core.text import valid_unicode
-from termchat.models.checks import CHAT, USABLE, Kinds
+from termchat.models.gguf.checks import CHAT, USABLE, Kinds
 from termchat.runtime.model_handle import ModelHandle
 from termchat.runtime.model_resolver import ResolvedModel
 from termchat.runtime.request_queue import RequestQueue

@@ -10,7 +10,7 @@ from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, DocumentPart, Message
 from termchat.core.text import valid_unicode
-from termchat.media.reading import content, is_file
+from termchat.media.files import content, is_file
 from termchat.system.files import write_atomically
 
 FOLDER = "attachments"

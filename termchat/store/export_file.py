@@ -10,7 +10,7 @@ from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, DocumentPart, Message
 from termchat.core.text import counted, one_line, valid_unicode
-from termchat.media.reading import content
+from termchat.media.files import content
 from termchat.store.attachments import locate
 from termchat.store.export import to_json, to_markdown
 from termchat.system.files import write_atomically

@@ -22,7 +22,7 @@ from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, ImagePart, Message
 from termchat.core.text import byte_size, one_line, printable
-from termchat.media.reading import content
+from termchat.media.files import content
 from termchat.store.attachments import locate
 from termchat.store.labels import shown_tags
 from termchat.store.summary import title_of

@@ -14,8 +14,8 @@ from pathlib import Path
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.text import did_you_mean, one_line
+from termchat.media.files import is_file
 from termchat.media.paths import typed_path
-from termchat.media.reading import is_file
 from termchat.store.index import Index, read_summary, session_paths
 from termchat.store.locking import locked
 from termchat.store.purging import TRASH, purge

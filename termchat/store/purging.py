@@ -7,7 +7,7 @@ from pathlib import Path
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.media.decoding import decode
-from termchat.media.reading import is_file
+from termchat.media.files import is_file
 from termchat.store import attachments, drafts, rescue
 from termchat.store.index import session_paths
 from termchat.store.locking import locked

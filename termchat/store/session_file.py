@@ -9,7 +9,7 @@ from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message
 from termchat.core.text import byte_size
-from termchat.media.reading import read_file
+from termchat.media.files import read_file
 from termchat.store.locking import locked
 from termchat.store.merging import MergeBase, merge
 from termchat.store.session_reader import parse_session

@@ -9,7 +9,7 @@ import tomli
 from termchat.core.errors import ErrorKind, TermchatError
 from termchat.core.text import one_line, unix_newlines
 from termchat.media.decoding import decode
-from termchat.media.reading import read_file
+from termchat.media.files import read_file
 from termchat.store.entry import Entry
 
 MAX_SESSION_BYTES = 200 * 10**6

@@ -14,8 +14,8 @@ from termchat.core.errors import TermchatError
 from termchat.core.text import normal_key, one_line, unix_newlines
 from termchat.core.tool_settings import FILES, SHELL, McpServer, ToolSettings
 from termchat.media.decoding import decode
+from termchat.media.files import read_file
 from termchat.media.paths import typed_path
-from termchat.media.reading import read_file
 from termchat.store.entry import Entry, Shape, listed
 from termchat.store.toml_file import MAX_SETTINGS_BYTES
 

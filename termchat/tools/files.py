@@ -14,9 +14,10 @@ from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, ImagePart
 from termchat.core.text import byte_size, common_prefix, counted, unix_newlines
 from termchat.core.tool_settings import FILES
-from termchat.media.documents import decode_text, document_text
-from termchat.media.intake import take
-from termchat.media.reading import read_file
+from termchat.media.attachments import load_attachment
+from termchat.media.decoding import decode_text
+from termchat.media.files import read_file
+from termchat.media.sections import document_text
 from termchat.system.files import write_atomically
 from termchat.tools.confinement import ConfinedFolder
 from termchat.tools.functions import builtin_tool
@@ -63,7 +64,7 @@ class FileTools:
         file = self._folder.existing(path)
         if file.is_file() and not file.stat().st_size:
             return "The file is empty."
-        parts = take(file)
+        parts = load_attachment(file)
         if images := [part for part in parts if isinstance(part, ImagePart)]:
             return ToolOutput(f"{path} is shown as {counted(len(images), 'image')}.", images)
         text = "\n".join(document_text(part) for part in parts if isinstance(part, DocumentPart))

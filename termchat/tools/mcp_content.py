@@ -10,7 +10,8 @@ from termchat.core.errors import TermchatError
 from termchat.core.message import ImagePart
 from termchat.core.text import one_line, valid_unicode
 from termchat.core.tools import ToolSpec
-from termchat.media.intake import is_image, take
+from termchat.media.attachments import load_attachment
+from termchat.media.signatures import is_image
 from termchat.tools.tool import ToolOutput
 
 MAX_IMAGES = 8
@@ -60,6 +61,6 @@ def _image(
     name = f"{stem}.{one_line((content.mime_type or 'png').rpartition('/')[2], 8)}"
     try:
         data = base64.b64decode(encoded)
-        return ImagePart(name, data) if is_image(data) and take(data, name) else None
+        return ImagePart(name, data) if is_image(data) and load_attachment(data, name) else None
     except (ValueError, TermchatError):
         return None

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from termchat.core.message import ImagePart, Message
 from termchat.media.sections import Section
-from termchat.models.catalog import Catalog
+from termchat.models.catalog.catalog import Catalog
 from termchat.retrieval.cache import RetrievalCache
 from termchat.store.library import SessionLibrary
 from termchat.system.cache import Cache

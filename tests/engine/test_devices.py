@@ -15,10 +15,10 @@ from termchat.engine.batching import Draft
 from termchat.engine.context import Context, Run
 from termchat.engine.speculation import Speculator
 from termchat.engine.weights import Weights
-from termchat.models import fit
-from termchat.models import gpu as gpu_build
-from termchat.models.header import read_header
-from termchat.models.memory import FreeMemory
+from termchat.models.gguf.header import read_header
+from termchat.models.memory import fit
+from termchat.models.memory import gpu as gpu_build
+from termchat.models.memory.free import FreeMemory
 from tests.support.driver import chat
 from tests.support.tiny import HIDDEN, WIDTH, tiny_model, tiny_projector
 
@@ -108,7 +108,7 @@ def test_a_mixture_that_does_not_fit_leaves_experts_on_the_cpu(driver, gpu, llam
     expected = driver.generate("go", max_tokens=8, top_k=1).text
 
     def whole(vram):
-        placed = fit.gpu_placement(header, None, driver.model.options, 256, FreeMemory(0, vram))
+        placed = fit.plan_offload(header, None, driver.model.options, 256, FreeMemory(0, vram))
         return placed.layers == 3 and not placed.cpu_experts
 
     gpu(bisect_left(range(10**10), True, key=whole) - 1)

@@ -10,8 +10,8 @@ from termchat.core.errors import TermchatError
 from termchat.core.loading import LoadOptions, LocalModel
 from termchat.engine import hardware
 from termchat.engine.embedding_context import EmbeddingContext
-from termchat.models import fit
-from termchat.models.memory import FreeMemory
+from termchat.models.memory import fit
+from termchat.models.memory.free import FreeMemory
 from tests.support.driver import chat
 from tests.support.tiny import WIDTH, tiny_bert, tiny_model
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from termchat.core import protocol as p
 from termchat.core.message import ImagePart, Message
-from termchat.models import fit
+from termchat.models.memory import fit
 from termchat.system.cache import Cache
 from tests.engine.test_reuse import assert_same, computed
 from tests.support.driver import Driver, chat

@@ -10,9 +10,9 @@ import pytest
 from termchat.core import protocol as p
 from termchat.core.message import ImagePart, Message
 from termchat.engine import context, devices, hardware
-from termchat.models import fit
-from termchat.models.header import read_header
-from termchat.models.memory import FreeMemory
+from termchat.models.gguf.header import read_header
+from termchat.models.memory import fit
+from termchat.models.memory.free import FreeMemory
 from tests.support import tiny
 from tests.support.driver import Driver, chat
 from tests.support.samples import disc, encoded
@@ -78,7 +78,7 @@ def test_the_fit_covers_what_a_process_takes_of_the_card(real_gpu, text_model, t
         ask(url)
         taken = before - free()
     options = fit.LoadOptions(ctx=8192, parallel=8)
-    placed = fit.gpu_placement(text_model.header, None, options, 8192, FreeMemory(0, taken))
+    placed = fit.plan_offload(text_model.header, None, options, 8192, FreeMemory(0, taken))
     print(f"{taken / MB:.0f} MB taken")
     assert taken > text_model.size and placed.layers <= len(text_model.header.layer_sizes)
 

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart
-from termchat.media import extraction, reading
-from termchat.media.decoding import decode
-from termchat.media.documents import decode_text, document_text
-from termchat.media.plain_text import decode_document
+from termchat.media import extraction
+from termchat.media import files as media_files
+from termchat.media.decoding import decode, decode_document, decode_text
+from termchat.media.sections import document_text
 from tests.support import samples
 
 PROSE = "Größe: 3 €\n\t日本語のテキスト 🙂\nlast line\n"
@@ -134,7 +134,9 @@ def test_a_pdf_that_never_ends_is_given_up(monkeypatch):
 
 def test_a_file_is_read_again_only_once_it_changes(tmp_path, monkeypatch):
     reads = []
-    monkeypatch.setattr(reading, "read_file", lambda path: reads.append(path) or path.read_bytes())
+    monkeypatch.setattr(
+        media_files, "read_file", lambda path: reads.append(path) or path.read_bytes()
+    )
     path = tmp_path / "notes"
     path.write_text("one")
     assert [document_text(document(path)) for _ in range(3)] == ["one"] * 3

@@ -9,9 +9,9 @@ from termchat.core.errors import StoppedError, TermchatError
 from termchat.core.message import Message
 from termchat.core.ranges import Range
 from termchat.media import folders as folder_reading
+from termchat.media.attachments import load_path
 from termchat.media.layout import lay_out
 from termchat.media.paths import pasted_paths, typed_files
-from termchat.media.references import take_named
 from termchat.media.sections import Section, left_out_of, sections_of
 from termchat.media.walking import walk
 from termchat.runtime.attachments import attach
@@ -29,18 +29,18 @@ def project(tmp_path, monkeypatch):
 
 
 def names(typed):
-    [document] = take_named(Path(typed))
+    [document] = load_path(Path(typed))
     return [section.name for section in sections_of(document)]
 
 
 def refusal(typed):
     with pytest.raises(TermchatError) as raised:
-        take_named(Path(typed))
+        load_path(Path(typed))
     return raised.value.message
 
 
 def test_a_folder_is_one_document_whose_files_keep_their_paths(project):
-    [folder] = take_named(project)
+    [folder] = load_path(project)
     assert (folder.name, folder.files) == ("app/", 2)
     assert lay_out(Message(parts=(folder,))) == [
         "src/util.py:\n```\nx = 1\n```\n\ntests/util.py:\n```\ny = 2\n```"
@@ -69,7 +69,7 @@ def test_what_is_left_out_is_listed_with_its_reason(project, tmp_path, monkeypat
     for name, target in {"out": "../outside.txt", "env": ".env", "loop": ".", "up": ".."}.items():
         (project / name).symlink_to(target)
     os.mkfifo(project / "queue")
-    [folder] = take_named(Path())
+    [folder] = load_path(Path())
     assert sections_of(folder)[2:] == (
         Section("z.pdf", "p. 1", "One"),
         Section("z.pdf", "p. 2", "Two"),
@@ -98,7 +98,7 @@ def test_what_is_left_out_is_listed_with_its_reason(project, tmp_path, monkeypat
 def test_a_file_that_stops_its_reader_does_not_stop_the_rest(project, monkeypatch):
     monkeypatch.setattr("termchat.media.extraction.MAX_MEMORY", 10**8)
     write_files(project, {"d/a.pdf": samples.pdf_bomb(200), "d/b.ipynb": office.notebook()})
-    [folder] = take_named(Path("d"))
+    [folder] = load_path(Path("d"))
     assert [section.where for section in sections_of(folder)] == ["cell 1", "cell 2"]
     assert left_out_of(folder)["d/a.pdf"].startswith("takes more than the limit")
 
@@ -151,7 +151,7 @@ def test_a_glob_takes_what_it_matches(project, glob, found):
 def test_a_glob_of_images_gives_each_image(project):
     for name in ("b.png", "a.jpg"):
         samples.circle(project / name, "red")
-    assert [image.name for image in take_named(Path("*.{jpg,png}"))] == ["a.jpg", "b.png"]
+    assert [image.name for image in load_path(Path("*.{jpg,png}"))] == ["a.jpg", "b.png"]
 
 
 def test_nothing_to_read_is_refused_with_the_cause(project):
@@ -180,7 +180,7 @@ def test_progress_is_reported_and_can_stop_the_reading():
             raise StoppedError
 
     with pytest.raises(StoppedError):
-        take_named(Path(), on_progress=watch)
+        load_path(Path(), on_progress=watch)
     assert shares[-1] == 0.5
 
 
@@ -196,7 +196,7 @@ def test_progress_is_reported_and_can_stop_the_reading():
 )
 def test_a_range_of_lines_keeps_their_numbers(project, suffix, first, text):
     (project / "app.log").write_bytes(b"a\r\nb\r\nc\r\nd\r\n")
-    [part] = take_named(Path(f"app.log:{suffix}"))
+    [part] = load_path(Path(f"app.log:{suffix}"))
     assert sections_of(part) == (Section("app.log", "", text, first),)
 
 
@@ -210,7 +210,7 @@ def test_a_range_that_holds_nothing_is_refused(project):
 @pytest.mark.skipif(os.name == "nt", reason="no colons in names")
 def test_a_name_that_looks_like_a_range_is_a_name(project):
     write_files(project, {"at 10": "a", "at 10:30": "b"})
-    assert take_named(Path("at 10:30"))[0].source == b"b"
+    assert load_path(Path("at 10:30"))[0].source == b"b"
 
 
 def test_typed_paths_may_be_folders_ranges_and_globs_but_a_drop_is_only_what_exists(project):

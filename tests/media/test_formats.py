@@ -7,11 +7,9 @@ from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, Message
 from termchat.core.ranges import Range
 from termchat.media import extraction
-from termchat.media.documents import document_text
-from termchat.media.intake import take
+from termchat.media.attachments import load_attachment, load_path
 from termchat.media.layout import lay_out
-from termchat.media.references import take_named
-from termchat.media.sections import is_html, sections_of
+from termchat.media.sections import document_text, is_html, sections_of
 from tests.support import office, samples
 
 PAGE = (
@@ -40,7 +38,7 @@ def one_child(_extractor, monkeypatch):
 
 
 def pieces(data, name="file", **options):
-    [document] = take(data, name, **options)
+    [document] = load_attachment(data, name, **options)
     return {section.where: section.text for section in sections_of(document)}
 
 
@@ -111,9 +109,9 @@ def test_a_form_or_notebook_that_the_first_release_stored_reads_as_it_did():
 
 def test_a_web_page_is_source_until_it_is_switched(tmp_path):
     (tmp_path / "pier.html").write_text(PAGE)
-    [page] = take_named(tmp_path / "pier.html")
+    [page] = load_path(tmp_path / "pier.html")
     assert is_html(page) and document_text(page) == PAGE
-    assert take_named(tmp_path / "pier.html:text") == [replace(page, readable=True)]
+    assert load_path(tmp_path / "pier.html:text") == [replace(page, readable=True)]
     assert document_text(replace(page, readable=True)) == (
         "# Pier\n\n## Times\n\nIt opens at nine & shuts at five.\n\n"
         "| Day | Fee |\n|---|---|\n| Mon | 3 |\n| Mon | 4 |"
@@ -126,14 +124,14 @@ def test_a_page_that_is_only_a_script_stays_source():
 
 
 def test_a_range_of_pages_keeps_their_numbers_and_is_named_to_the_model():
-    [part] = take(samples.pdf("One", "Two", "Three", "Four"), "r.pdf", part=Range(2, 3))
+    [part] = load_attachment(samples.pdf("One", "Two", "Three", "Four"), "r.pdf", part=Range(2, 3))
     assert [section.where for section in sections_of(part)] == ["p. 2", "p. 3"]
     assert lay_out(Message(parts=(part,))) == ["r.pdf, pages 2-3:\n```\nTwo\n\nThree\n```"]
 
 
 def test_a_range_of_a_scan_gives_those_pages():
     scan = samples.scanned_pdf(*[samples.disc("red", (8, 8))] * 60)
-    names = [page.name for page in take(scan, "scan.pdf", part=Range(59, 70))]
+    names = [page.name for page in load_attachment(scan, "scan.pdf", part=Range(59, 70))]
     assert names == ["scan-page-59.jpg", "scan-page-60.jpg"]
 
 
@@ -161,5 +159,5 @@ REFUSALS = {
 def test_a_file_that_cannot_be_read_is_refused_by_name(case):
     make, cause = REFUSALS[case]
     with pytest.raises(TermchatError) as raised:
-        take(make(), "thing.ipynb")
+        load_attachment(make(), "thing.ipynb")
     assert raised.value.message.startswith(f"thing.ipynb {cause}")

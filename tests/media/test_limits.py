@@ -16,7 +16,8 @@ resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 from pathlib import Path
 from termchat.core.errors import TermchatError
 from termchat.media import extraction
-from termchat.media.intake import read_stream, take
+from termchat.media.attachments import load_attachment
+from termchat.media.files import read_stream
 from termchat.store.session_file import SessionFile
 path = Path(sys.argv[1])
 try:
@@ -45,23 +46,23 @@ def sparse(path, size):
 def test_a_decompression_bomb_is_refused(tmp_path, data):
     (tmp_path / "bomb").write_bytes(data)
     assert "bomb has more than the limit of 200 megapixels" in capped(
-        "take(path)", tmp_path / "bomb"
+        "load_attachment(path)", tmp_path / "bomb"
     )
 
 
 def test_a_picture_just_within_the_limit_opens(tmp_path):
     (tmp_path / "map").write_bytes(samples.raw_png(16_320, 12_240, 1, 0, bytes(2040)))
-    assert capped("print(take(path)[0].kind)", tmp_path / "map") == "image\n"
+    assert capped("print(load_attachment(path)[0].kind)", tmp_path / "map") == "image\n"
 
 
 def test_a_pdf_that_inflates_without_measure_is_stopped(tmp_path):
     (tmp_path / "bomb").write_bytes(samples.pdf_bomb(200))
-    message = capped("extraction.MAX_MEMORY = 10**8; take(path)", tmp_path / "bomb")
+    message = capped("extraction.MAX_MEMORY = 10**8; load_attachment(path)", tmp_path / "bomb")
     assert "bomb takes more than the limit" in message
 
 
 def test_an_oversized_attachment_is_refused_unread(tmp_path):
-    message = capped("take(path)", sparse(tmp_path / "film", 10**10))
+    message = capped("load_attachment(path)", sparse(tmp_path / "film", 10**10))
     assert "film is larger than the limit of 100 MB" in message
 
 

@@ -7,9 +7,9 @@ import pytest
 
 import termchat
 from termchat.core.errors import TermchatError
-from termchat.models.catalog import Catalog
-from termchat.models.checks import EMBEDDING
-from termchat.runtime.pulling import pull
+from termchat.models.catalog.catalog import Catalog
+from termchat.models.gguf.checks import EMBEDDING
+from termchat.runtime.pull import pull
 from tests.models.builders import checkpoint_files, write_files
 
 WIDTH, WORDS = 32, ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "cafe", "Café", "##s", "##"]

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from termchat.core.errors import TermchatError
-from termchat.models import header_cache, locations
-from termchat.models.catalog import Catalog
+from termchat.models.catalog import catalog as catalog_module
+from termchat.models.catalog import locations
+from termchat.models.catalog.catalog import Catalog
 from termchat.system.cache import Cache
 from tests.models import builders
 from tests.models.builders import model, projector
@@ -203,8 +204,8 @@ def test_an_own_name_or_a_path_looks_in_no_other_store(catalog, folders, tmp_pat
 def test_a_header_is_read_again_only_when_its_file_changes(catalog, extra, monkeypatch):
     model(extra / "a.gguf", {"*.attention.head_count_kv": [1, 2]})
     model(extra / "b.gguf")
-    before, read, real = catalog.entries(), [], header_cache.read_header
-    monkeypatch.setattr(header_cache, "read_header", lambda path: read.append(path) or real(path))
+    before, read, real = catalog.entries(), [], catalog_module.read_header
+    monkeypatch.setattr(catalog_module, "read_header", lambda path: read.append(path) or real(path))
     assert catalog.entries() == before
     assert before[0].header == real(extra / "a.gguf")
     model(extra / "b.gguf", width=64)

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from termchat.core.errors import TermchatError
-from termchat.models.checks import check_model, explain_load_failure
-from termchat.models.header import read_header
+from termchat.models.gguf.checks import check_model, explain_load_failure
+from termchat.models.gguf.header import read_header
 from tests.models import builders, native
 
 

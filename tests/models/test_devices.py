@@ -2,8 +2,8 @@
 
 import pytest
 
-from termchat.models.devices import Device, chosen_gpus
-from termchat.models.memory import FreeMemory, combined
+from termchat.models.memory.devices import Device, chosen_gpus
+from termchat.models.memory.free import FreeMemory, combined
 
 GB = 10**9
 

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from termchat.core.loading import LoadOptions
 from termchat.engine.sequence import CachedSequence
-from termchat.models import fit
-from termchat.models.header import read_header
-from termchat.models.memory import FreeMemory
-from termchat.models.references import is_repo_reference
-from termchat.models.starters import STARTERS, best_starter
-from termchat.models.state_size import ROLLBACK, checkpoint_bytes, state_sizes
+from termchat.models.catalog.starters import STARTERS, best_starter
+from termchat.models.gguf.header import read_header
+from termchat.models.hub.references import is_repo_reference
+from termchat.models.memory import fit
+from termchat.models.memory.free import FreeMemory
+from termchat.models.memory.state_size import ROLLBACK, checkpoint_bytes, state_sizes
 from tests.models import builders, native
 from tests.support.driver import Driver, chat
 from tests.support.tiny import tiny_model
@@ -205,12 +205,12 @@ def test_vram_is_not_counted_for_a_model_kept_off_the_gpu(large):
 @given(st.integers(0, 12 * GB), st.integers(0, 12 * GB), st.integers(1, 65536))
 def test_gpu_layers_grow_with_vram_and_never_exceed_it(large, vram, more, ctx):
     fewer, layers = (
-        fit.gpu_placement(large, None, OPTIONS, ctx, FreeMemory(GB, size)).layers
+        fit.plan_offload(large, None, OPTIONS, ctx, FreeMemory(GB, size)).layers
         for size in (vram, vram + more)
     )
     assert 0 <= fewer <= layers <= 33
     assert fewer * large.layer_sizes[0] <= vram
-    assert fit.gpu_placement(large, None, OPTIONS, ctx, FreeMemory(GB, 24 * GB)).layers == 33
+    assert fit.plan_offload(large, None, OPTIONS, ctx, FreeMemory(GB, 24 * GB)).layers == 33
 
 
 @pytest.mark.parametrize(
@@ -238,7 +238,7 @@ def test_parallel_is_chosen_from_memory_and_counted_in_the_fit(large):
 
     def chosen(header, gigabytes, parallel=0):
         options = LoadOptions(parallel=parallel)
-        return fit.decided(header, None, options, FreeMemory(gigabytes * GB)).parallel
+        return fit.resolve_options(header, None, options, FreeMemory(gigabytes * GB)).parallel
 
     assert [chosen(hybrid, gigabytes) for gigabytes in (7, 10, 20, 64)] == [1, 2, 4, 8]
     assert (chosen(large, 7), chosen(hybrid, 7, parallel=5)) == (8, 5)
@@ -257,4 +257,4 @@ def test_parallel_is_chosen_from_memory_and_counted_in_the_fit(large):
 def test_a_second_model_stays_only_if_it_runs_as_well_as_alone(large, memory, fits):
     options = LoadOptions(ctx=8192)
     other = fit.assess(large, None, options, memory)[0]
-    assert fit.beside(large, None, options, [(options, other)], memory)[1] is fits
+    assert fit.assess_beside(large, None, options, [(options, other)], memory)[1] is fits

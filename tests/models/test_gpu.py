@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from termchat.models import gpu, memory
+from termchat.models.memory import free, gpu
 from tests.models.builders import write_files
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="stands in for POSIX programs")
@@ -17,7 +17,7 @@ def machine(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(platform, "system", lambda: "Linux")
     monkeypatch.setattr(gpu, "_CARDS", tmp_path)
-    monkeypatch.setattr(memory, "_CONTROL_GROUP", tmp_path)
+    monkeypatch.setattr(free, "_CONTROL_GROUP", tmp_path)
     package = SimpleNamespace(submodule_search_locations=[tmp_path])
     monkeypatch.setattr(gpu, "find_spec", lambda _: package)
     ram = SimpleNamespace(available=32 * 10**9, total=36 * 10**9)
@@ -52,6 +52,6 @@ def test_a_gpu_backend_is_told_from_the_libraries_of_the_build(tmp_path):
 
 def test_a_containers_limit_caps_free_ram(tmp_path):
     write_files(tmp_path, {"memory.max": b"max\n", "memory.stat": b"anon 1000\nfile 9999\n"})
-    assert memory.free_ram() == 32 * 10**9
+    assert free.free_ram() == 32 * 10**9
     write_files(tmp_path, {"memory.max": b"5000\n"})
-    assert memory.free_ram() == 4000
+    assert free.free_ram() == 4000

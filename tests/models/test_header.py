@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 
 from termchat.core.errors import TermchatError
 from termchat.core.loading import LoadOptions
-from termchat.models import fit, quantisations
-from termchat.models.header import read_header
-from termchat.models.memory import FreeMemory
-from termchat.models.parser import parse
+from termchat.models.gguf import quantisations
+from termchat.models.gguf.header import read_header
+from termchat.models.gguf.parser import parse
+from termchat.models.memory import fit
+from termchat.models.memory.free import FreeMemory
 from tests.models import builders
 
 WHOLE = builders.content(

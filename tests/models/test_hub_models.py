@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from termchat.core.errors import TermchatError
-from termchat.models.hub import RemoteFile
-from termchat.models.hub_models import choose, gguf_models
-from termchat.models.references import PART, Reference, is_repo_reference, parse_reference
+from termchat.models.hub.client import RemoteFile
+from termchat.models.hub.gguf_models import choose, gguf_models
+from termchat.models.hub.references import PART, Reference, is_repo_reference, parse_reference
 
 
 def chosen(names, wanted=""):

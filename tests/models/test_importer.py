@@ -19,11 +19,11 @@ from termchat.core.prompt import Prompt
 from termchat.core.protocol import Generate, Load, ReplyFinished, RequestFailed
 from termchat.core.sampling import Sampling
 from termchat.engine.thread import EngineThread
-from termchat.models.catalog import Catalog
-from termchat.models.importer.sources import QUANTISATIONS
-from termchat.models.importer.tensors import read_index
+from termchat.models.catalog.catalog import Catalog
+from termchat.models.convert.sources import QUANTISATIONS
+from termchat.models.convert.tensors import read_index
 from termchat.models.pull import variants
-from termchat.runtime.pulling import pull
+from termchat.runtime.pull import pull
 from termchat.system.cache import Cache
 from tests.models.builders import checkpoint, checkpoint_files, tokenizer, write_files
 
@@ -196,7 +196,7 @@ def test_an_import_holds_the_bytes_that_llama_cpps_quantiser_writes(
     def unquantised(plan, _):
         return replace(plan, tensors=[replace(each, type=F32) for each in plan.tensors])
 
-    monkeypatch.setattr("termchat.models.importer.checkpoint.quantised", unquantised)
+    monkeypatch.setattr("termchat.models.convert.checkpoint.quantised", unquantised)
     exact, theirs = imported(source, tmp_path / "exact").path, tmp_path / "theirs.gguf"
     options = llama_cpp.llama_model_quantize_default_params()
     options.ftype, options.nthread = LlamaFileType[f"MOSTLY_{quantisation}"], 1

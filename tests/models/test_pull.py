@@ -13,11 +13,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from termchat.core.errors import StoppedError, TermchatError
-from termchat.models.catalog import Catalog
-from termchat.models.checks import EMBEDDING
+from termchat.models.catalog.catalog import Catalog
+from termchat.models.gguf.checks import EMBEDDING
 from termchat.models.progress import ProgressReporter
 from termchat.models.pull import variants
-from termchat.runtime.pulling import pull
+from termchat.runtime.pull import pull
 from tests.models import builders
 from tests.support.hub import cut, flipped_bit, serving, status
 from tests.support.peers import free_port

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from termchat.models.checks import CHAT
+from termchat.models.gguf.checks import CHAT
 from termchat.runtime.model_resolver import ModelResolver
 from termchat.runtime.workspace import Flags, Workspace
 from termchat.server.served_models import ServedModels

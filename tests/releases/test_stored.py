@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 from termchat.cli.main import root
 from termchat.core.tool_settings import McpServer, ToolSettings
-from termchat.models.catalog import Catalog
+from termchat.models.catalog.catalog import Catalog
 from termchat.store.attachments import locate
 from termchat.store.config import load_config
 from termchat.store.drafts import DraftFile, DraftOwner

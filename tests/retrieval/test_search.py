@@ -8,8 +8,7 @@ from termchat.media.sections import Section
 from termchat.retrieval import index as indexing
 from termchat.retrieval.cache import RetrievalCache
 from termchat.retrieval.question import is_about_whole, is_plain_summary
-from termchat.retrieval.ranking import Ranked, rank
-from termchat.retrieval.selection import Budget, passages_of, select
+from termchat.retrieval.ranking import Budget, Ranked, passages_of, rank, select
 from termchat.system.cache import Cache
 
 PAGES = {

@@ -7,8 +7,8 @@ import pytest
 
 from termchat.core.protocol import Generate, Load, PromptAccepted, ReplyFinished, Unload
 from termchat.engine import hardware
-from termchat.models import fit
-from termchat.models.memory import FreeMemory
+from termchat.models.memory import fit
+from termchat.models.memory.free import FreeMemory
 from termchat.server.errors import RefusalError
 from termchat.server.ollama_requests import read_chat, read_model_request
 from tests.models import builders

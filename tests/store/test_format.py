@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, ImagePart, Message, Timings, Usage
-from termchat.media.intake import take
+from termchat.media.attachments import load_attachment
 from termchat.store.attachments import store_attachment
 from termchat.store.dates import parse_date
 from termchat.store.drafts import DraftFile, DraftOwner
@@ -137,7 +137,7 @@ def test_any_text_and_any_unknown_value_survive_exactly(path, text, value):
 
 
 def test_a_documents_guessed_encoding_is_kept_in_a_session_and_a_draft(path):
-    (document,) = take("Привет, как дела?".encode("cp1251"), "note.txt")
+    (document,) = load_attachment("Привет, как дела?".encode("cp1251"), "note.txt")
     message = Message.of("user", "Read it", [store_attachment(path.parent, document)])
     chat, drafts, owner = Conversation(), DraftFile(path.parent), DraftOwner(path.parent)
     chat.add(0, message)

@@ -7,9 +7,9 @@ from pathlib import Path
 import platformdirs
 import pytest
 
-from termchat.models.catalog import Catalog, ModelEntry
-from termchat.models.checks import USABLE
-from termchat.runtime.pulling import pull
+from termchat.models.catalog.catalog import Catalog, ModelEntry
+from termchat.models.gguf.checks import USABLE
+from termchat.runtime.pull import pull
 
 TEXT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LARGER_TEXT = "HuggingFaceTB/SmolLM2-360M-Instruct"

@@ -11,7 +11,7 @@ from filelock import BaseFileLock
 
 from termchat import ui
 from termchat.media import clipboard as system_clipboard
-from termchat.models import gpu
+from termchat.models.memory import gpu
 from termchat.runtime.workspace import Flags, Workspace
 from termchat.ui.app import TermchatApp
 from termchat.ui.state.app import AppState

@@ -4,7 +4,7 @@ import pytest
 
 from termchat.core.protocol import Load
 from termchat.engine import hardware
-from termchat.models.memory import FreeMemory
+from termchat.models.memory.free import FreeMemory
 from tests.models import builders
 from tests.support.hub import cut, status
 from tests.support.scripted import install

@@ -8,8 +8,7 @@ from termchat.core.passages import Passage, ReadingPart
 from termchat.core.protocol import ModelInfo
 from termchat.media.layout import fenced
 from termchat.media.sections import sections_of
-from termchat.retrieval.ranking import Ranked, rank
-from termchat.retrieval.selection import Budget, passages_of, select
+from termchat.retrieval.ranking import Budget, Ranked, passages_of, rank, select
 from termchat.runtime.events import WorkProgress
 from termchat.runtime.model_task import ModelTask
 from termchat.runtime.reading.sizes import DocumentSizer

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from termchat.core.errors import TermchatError
 from termchat.core.text import byte_size, one_line
-from termchat.media.reading import MAX_ATTACHMENT_BYTES, check_size, is_file, read_file
+from termchat.media.files import MAX_ATTACHMENT_BYTES, check_size, is_file, read_file
 from termchat.store.importing.foreign import ForeignFile
 
 MAX_JSON_BYTES = 10**9

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from termchat.core.errors import TermchatError
-from termchat.media.reading import MAX_ATTACHMENT_BYTES
+from termchat.media.files import MAX_ATTACHMENT_BYTES
 
 Row = dict[str, Any]
 _MAX_VALUE_BYTES = 2 * MAX_ATTACHMENT_BYTES

@@ -11,8 +11,8 @@ from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import ROOT, Attachment, DocumentPart, ImagePart, Message
 from termchat.core.text import one_line
+from termchat.media.attachments import load_attachment
 from termchat.media.decoding import decode
-from termchat.media.intake import take
 from termchat.store.attachments import store_attachment
 from termchat.store.importing.foreign import ForeignChat, ForeignFile, ForeignMessage, Loss
 from termchat.store.importing.report import ImportReport
@@ -160,7 +160,10 @@ class SessionImporter:
                 data = file.read()
                 if not PurePath(name).suffix:
                     name += next((s for b, s in _IMAGE_SUFFIXES.items() if data.startswith(b)), "")
-                return [store_attachment(self._library.folder, part) for part in take(data, name)]
+                return [
+                    store_attachment(self._library.folder, part)
+                    for part in load_attachment(data, name)
+                ]
         except TermchatError as error:
             if error.kind == "disk":
                 raise

@@ -11,7 +11,7 @@ from pathlib import Path, PureWindowsPath
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import Usage
-from termchat.media.reading import read_file
+from termchat.media.files import read_file
 from termchat.store.importing.database import Database, Row, json_in, text_in
 from termchat.store.importing.foreign import (
     ForeignChat,

@@ -13,7 +13,7 @@ import msgspec
 from termchat.core.errors import TermchatError
 from termchat.core.text import one_line
 from termchat.media.decoding import decode
-from termchat.media.reading import is_file
+from termchat.media.files import is_file
 from termchat.store.importing.archive import Archive, open_zip
 from termchat.store.importing.chatgpt import read_chatgpt
 from termchat.store.importing.claude import read_claude

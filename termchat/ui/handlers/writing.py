@@ -66,7 +66,7 @@ class WritingHandlers(Handlers):
         self.screen.composer.add("\n")
 
     def editor(self) -> None:
-        from termchat.media.documents import decode_text
+        from termchat.media.decoding import decode_text
         from termchat.system.editor import edit
 
         composer, results = self.chat.composer, list[bytes | TermchatError]()

@@ -109,7 +109,7 @@ class AppState:
         """Say, once ever, that a rebuild would put the machine's GPU to work."""
 
         def hint() -> str | None:
-            from termchat.models import gpu
+            from termchat.models.memory import gpu
 
             said = _GPU_NOTICE in self.workspace.state.read().said
             return None if said or gpu.build_has_backend() else gpu.rebuild_hint()

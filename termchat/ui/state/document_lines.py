@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 
 from termchat.core.message import DocumentPart
 from termchat.core.text import one_line
-from termchat.media.documents import files_of
-from termchat.media.sections import left_out_of
+from termchat.media.sections import files_of, left_out_of
 
 _LONGEST_LINE = 4000
 """A longer one is broken, so that wrapping a screenful stays quick."""

@@ -25,8 +25,8 @@ class Downloads:
 
     def toggle(self, reference: str) -> None:
         """Start a download, or pause the one that is running. It resumes where it left off."""
-        from termchat.models.pull import PullProgress
-        from termchat.runtime.pulling import pull
+        from termchat.models.progress import PullProgress
+        from termchat.runtime.pull import pull
 
         if reference in self.active:
             self._stopping.add(reference)  # which a stalled connection may be slow to notice

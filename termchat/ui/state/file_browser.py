@@ -8,8 +8,8 @@ from typing import NamedTuple
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, ImagePart
 from termchat.core.text import byte_size
-from termchat.media.intake import is_image
 from termchat.media.paths import typed_path
+from termchat.media.signatures import is_image
 from termchat.store.state import StateFile
 from termchat.ui.state.composer import measure
 

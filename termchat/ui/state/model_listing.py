@@ -5,10 +5,10 @@ from typing import Literal
 
 from termchat.core.loading import Remote, RemoteModel
 from termchat.core.text import byte_size
-from termchat.models import fit
-from termchat.models.catalog import ModelEntry
-from termchat.models.memory import FreeMemory
-from termchat.models.starters import STARTERS, Ability, Starter, best_starter
+from termchat.models.catalog.catalog import ModelEntry
+from termchat.models.catalog.starters import STARTERS, Ability, Starter, best_starter
+from termchat.models.memory import fit
+from termchat.models.memory.free import FreeMemory
 from termchat.runtime.model_resolver import ModelResolver
 from termchat.runtime.workspace import Workspace
 from termchat.store.state import State

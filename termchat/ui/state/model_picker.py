@@ -7,7 +7,7 @@ from typing import Literal
 from termchat.core.errors import TermchatError
 from termchat.core.loading import LOADING
 from termchat.core.text import counted
-from termchat.models.references import is_repo_reference
+from termchat.models.hub.references import is_repo_reference
 from termchat.ui.state import model_listing as listing
 from termchat.ui.state.app import AppState
 from termchat.ui.state.fuzzy import fuzzy

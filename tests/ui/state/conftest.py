@@ -1,6 +1,6 @@
 import pytest
 
-from termchat.models import locations
+from termchat.models.catalog import locations
 from tests.support.scripted import install
 from tests.ui.state.rig import Rig
 

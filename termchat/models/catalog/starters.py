@@ -1,0 +1,46 @@
+"""The models offered to someone who has none."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from termchat.models.memory.fit import rough_estimate, verdict
+from termchat.models.memory.free import FreeMemory
+
+Ability = Literal["sees", "thinks", "tools"]
+
+_ALL: tuple[Ability, ...] = ("sees", "thinks", "tools")
+_GB = 10**9
+_LARGEST_FOR_CPU = 4 * _GB
+
+
+@dataclass(frozen=True)
+class Starter:
+    """A model that the picker suggests downloading."""
+
+    reference: str
+    description: str
+    size: int
+    """About how many bytes it downloads."""
+    abilities: tuple[Ability, ...] = ()
+
+
+STARTERS = (
+    Starter("unsloth/Qwen3.5-9B-GGUF:Q4_K_M", "The ablest; best with a GPU", int(6.6 * _GB), _ALL),
+    Starter("unsloth/Qwen3.5-4B-GGUF:Q4_K_M", "The usual choice", int(3.4 * _GB), _ALL),
+    Starter("ggml-org/gemma-4-E2B-it-GGUF:Q4_0", "Quick for its size", int(3.4 * _GB), _ALL),
+    Starter("unsloth/Qwen3.5-2B-GGUF:Q4_K_M", "For small or slow machines", int(1.9 * _GB), _ALL),
+    Starter(
+        "HuggingFaceTB/SmolVLM-256M-Instruct", "A quick try, with images", 517 * 10**6, ("sees",)
+    ),
+    Starter("HuggingFaceTB/SmolLM2-360M-Instruct", "A quick try, text only", 726 * 10**6),
+)
+"""Ablest first, so that the next one is the fallback for each."""
+
+
+def best_starter(memory: FreeMemory) -> Starter:
+    """The ablest that fits. A large one must fit the GPU, because on a CPU it would crawl."""
+    for starter in STARTERS:
+        room = FreeMemory(0, memory.vram) if starter.size > _LARGEST_FOR_CPU else memory
+        if verdict(rough_estimate(starter.size), room) == "fits":
+            return starter
+    return min(STARTERS, key=lambda starter: starter.size)

@@ -1,0 +1,155 @@
+"""Turns a byte-level BPE or WordPiece tokenizer into GGUF metadata."""
+
+from pathlib import Path
+from typing import Any
+
+from gguf import TokenType
+
+from termchat.models.convert.plan import Json, Setting, read_json
+from termchat.models.convert.sources import UnsupportedError
+
+_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|%s| ?[^\s\p{L}\p{N}]+[\r\n]*|"
+    r"\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+# llama.cpp knows ways of splitting text only by name, and the wrong one degrades a model unseen.
+_SPLITTERS: dict[tuple[str, ...], str] = {
+    ("words",): "gpt-2",
+    ("digits", "words"): "smollm",
+    (_WORDS % r"\p{N}{1,3}", "bytes"): "llama-bpe",
+    (_WORDS % r"\p{N}", "bytes"): "qwen2",
+}
+_ROLES = {"bos": "bos", "eos": "eos", "unk": "unknown", "pad": "padding"}
+_BERT_ROLES = {
+    "cls": "bos",
+    "sep": "seperator",
+    "unk": "unknown",
+    "pad": "padding",
+}  # sic
+
+
+def vocabulary_metadata(folder: Path, config: Json, size: int) -> dict[str, Setting]:
+    tokenizer = read_json(folder, "tokenizer.json")
+    settings = read_json(folder, "tokenizer_config.json")
+    splitter = _splitter(tokenizer)
+    tokens, types = _tokens(tokenizer, size)
+    merges = tokenizer["model"]["merges"]
+    metadata: dict[str, Setting] = {
+        "tokenizer.ggml.model": "gpt2",
+        "tokenizer.ggml.pre": splitter,
+        "tokenizer.ggml.tokens": tokens,
+        "tokenizer.ggml.token_type": types,
+        "tokenizer.ggml.merges": [m if isinstance(m, str) else " ".join(m) for m in merges],
+        "tokenizer.ggml.add_bos_token": _adds_bos(tokenizer, settings),
+        "tokenizer.chat_template": _template(folder, settings),
+    }
+    for role, key in _ROLES.items():
+        token = _special(tokens, settings.get(f"{role}_token"), config.get(f"{role}_token_id"))
+        if token is not None:
+            metadata[f"tokenizer.ggml.{key}_token_id"] = token
+    end = metadata.get("tokenizer.ggml.eos_token_id")
+    if end is None:
+        raise UnsupportedError("its tokenizer names no token that ends a reply")
+    metadata.setdefault("tokenizer.ggml.bos_token_id", end)  # llama.cpp would assume token 11
+    return metadata
+
+
+def wordpiece_metadata(folder: Path, size: int) -> dict[str, Setting]:
+    tokenizer = read_json(folder, "tokenizer.json")
+    model, normaliser = tokenizer.get("model") or {}, tokenizer.get("normalizer") or {}
+    if (model.get("type"), normaliser.get("type")) != ("WordPiece", "BertNormalizer"):
+        raise UnsupportedError("its tokenizer is not BERT's WordPiece")
+    if model["continuing_subword_prefix"] != "##" or not normaliser["handle_chinese_chars"]:
+        raise UnsupportedError("its tokenizer splits text in a way that the import does not know")
+    tokens, types = _tokens(tokenizer, size)
+    settings, strips = read_json(folder, "tokenizer_config.json"), normaliser["strip_accents"]
+    lowercase = bool(normaliser["lowercase"])
+    metadata: dict[str, Setting] = {
+        "tokenizer.ggml.model": "bert",
+        "tokenizer.ggml.tokens": _distinct(list(map(_marking_starts, tokens, types))),
+        "tokenizer.ggml.token_type": types,
+        "tokenizer.ggml.normalizer.lowercase": lowercase,
+        "tokenizer.ggml.normalizer.strip_accents": lowercase if strips is None else bool(strips),
+    }
+    for role, key in _BERT_ROLES.items():
+        token = _special(tokens, settings.get(f"{role}_token") or f"[{role.upper()}]", None)
+        if token is None:
+            raise UnsupportedError(f"its tokenizer has no {role}_token")
+        metadata[f"tokenizer.ggml.{key}_token_id"] = token
+    return metadata
+
+
+def _marking_starts(token: str, kind: int) -> str:
+    """WordPiece marks the pieces that continue a word; llama.cpp, those that start one."""
+    if kind != TokenType.NORMAL:
+        return token
+    return token[2:] if token.startswith("##") and token[2:] else f"▁{token}"
+
+
+def _splitter(tokenizer: Json) -> str:
+    model, splitter = tokenizer.get("model") or {}, tokenizer.get("pre_tokenizer") or {}
+    steps = splitter.get("pretokenizers", [splitter])
+    byte_level = any(step.get("type") == "ByteLevel" for step in steps)
+    if model.get("type") != "BPE" or model.get("byte_fallback") or not byte_level:
+        raise UnsupportedError("its tokenizer is not byte-level BPE")
+    known = _SPLITTERS.get(tuple(map(_step, steps)))
+    if known is None:
+        raise UnsupportedError("its tokenizer splits text in a way that the import does not know")
+    return known
+
+
+def _step(step: Json) -> str:
+    if step["type"] == "ByteLevel" and not step.get("add_prefix_space"):
+        return "words" if step.get("use_regex", True) else "bytes"
+    if step["type"] == "Digits" and step.get("individual_digits"):
+        return "digits"
+    return str(step.get("pattern", {}).get("Regex", ""))
+
+
+def _tokens(tokenizer: Json, size: int) -> tuple[list[str], list[int]]:
+    tokens = [f"[PAD{number}]" for number in range(size)]
+    types = [int(TokenType.UNUSED)] * size
+    entries = [(t, n, TokenType.NORMAL) for t, n in tokenizer["model"]["vocab"].items()]
+    for added in tokenizer.get("added_tokens") or []:
+        text = added["content"]
+        control = added.get("special") or (text.startswith("<|") and text.endswith("|>"))
+        entries.append(
+            (text, added["id"], TokenType.CONTROL if control else TokenType.USER_DEFINED)
+        )
+    for text, number, kind in entries:
+        if not 0 <= number < size:
+            raise UnsupportedError("its tokenizer has more tokens than the model")
+        tokens[number], types[number] = text, int(kind)
+    return _distinct(tokens), types
+
+
+def _distinct(tokens: list[str]) -> list[str]:
+    if len(set(tokens)) < len(tokens):  # llama.cpp would abort the process
+        raise UnsupportedError("its tokenizer lists a token twice")
+    return tokens
+
+
+def _special(tokens: list[str], named: Any, number: Any) -> int | None:
+    # The tokenizer's word comes first: SmolVLM's model configuration gives the wrong end token.
+    text = named.get("content") if isinstance(named, dict) else named
+    if text in tokens:
+        return tokens.index(text)
+    first = number[0] if isinstance(number, list) and number else number
+    return first if type(first) is int and 0 <= first < len(tokens) else None
+
+
+def _adds_bos(tokenizer: Json, settings: Json) -> bool:
+    processor = tokenizer.get("post_processor") or {}
+    for step in processor.get("processors", [processor]):
+        if step.get("type") == "TemplateProcessing":
+            return "SpecialToken" in step["single"][0]
+    return bool(settings.get("add_bos_token"))
+
+
+def _template(folder: Path, settings: Json) -> str:
+    template = settings.get("chat_template")
+    if isinstance(template, list):
+        template = {item["name"]: item["template"] for item in template}.get("default")
+    if not template and (folder / "chat_template.jinja").is_file():
+        template = (folder / "chat_template.jinja").read_text("utf-8")
+    return str(template or read_json(folder, "chat_template.json").get("chat_template", ""))
