@@ -46,7 +46,7 @@ class ModelResolver:
         self._first_chosen = ""
         """The model that --mmproj and --lora belong to."""
         self._chosen_options: dict[str, dict[str, Value]] = {}
-        self._former_names: dict[str, str] = {}
+        self._aliases: dict[str, str] = {}
         """Under which the config and the state may hold the settings of a model."""
         self._flagged_remote = flagged = self._remote_of(self._flags.remote)
         self.remotes = {**self._config.remotes, **({flagged.name: flagged} if flagged else {})}
@@ -71,7 +71,7 @@ class ModelResolver:
                 f"{name} runs on a remote that you have not named. "
                 "To use it, give its address with --remote, or add it to the config.",
             ) from error
-        self._note_former_name(entry)
+        self._note_alias(entry)
         self._first_chosen = self._first_chosen or entry.name
         if self._flags.mmproj and self._first_chosen == entry.name:
             entry = replace(entry, mmproj=self._flags.mmproj)
@@ -128,7 +128,7 @@ class ModelResolver:
         """How a model would fit, with the options that it would be loaded with."""
         from termchat.models.memory.fit import assess
 
-        self._note_former_name(entry)
+        self._note_alias(entry)
         return assess(entry.header, entry.projector, self.options(entry.name, state), memory)
 
     def remember_option(self, model: str, name: str, value: Value | None) -> None:
@@ -142,12 +142,12 @@ class ModelResolver:
         change(self._chosen_options)
         self._workspace.state.update(lambda state: change(state.loading))
 
-    def _note_former_name(self, entry: "ModelEntry") -> None:
-        if entry.former_name:
-            self._former_names[entry.name] = entry.former_name
+    def _note_alias(self, entry: "ModelEntry") -> None:
+        if entry.alias:
+            self._aliases[entry.name] = entry.alias
 
     def _entry_for(self, name: str, by_model: Mapping[str, _T]) -> _T | None:
-        return by_model.get(name if name in by_model else self._former_names.get(name, name))
+        return by_model.get(name if name in by_model else self._aliases.get(name, name))
 
     def _remote_of(self, given: str) -> Remote | None:
         if not given or given in self._config.remotes:

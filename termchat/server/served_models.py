@@ -84,14 +84,10 @@ class ServedModels:
 def _matches(asked: str, listed: dict[str, ModelEntry]) -> list[str]:
     """A repository without a quantisation, or with `:latest`, means the one a pull would take."""
     wanted = asked.casefold().removesuffix(":latest")
-    formerly = {e.former_name: name for name, e in listed.items() if e.former_name}
     variants = [name for name in listed if name.casefold().rpartition(":")[0] == wanted != ""]
     return (
         [name for name in listed if name == asked]
         or [name for name in listed if name.casefold().removesuffix(":latest") == wanted]
-        or [
-            now for old, now in formerly.items() if _public(old) == old and old.casefold() == wanted
-        ]
         or _nearest_default(variants)
     )
 

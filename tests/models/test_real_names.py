@@ -1,13 +1,11 @@
-"""Models whose files say little get their names from their folders, and keep the earlier ones."""
+"""Models whose files say little are named after their folders, and stored names still work."""
 
 from pathlib import Path
 
 import pytest
 
-from termchat.models.gguf.checks import CHAT
 from termchat.runtime.model_resolver import ModelResolver
 from termchat.runtime.workspace import Flags, Workspace
-from termchat.server.served_models import ServedModels
 from tests.models.builders import model
 from tests.support.serving import Puppet, client, server_over
 
@@ -59,13 +57,12 @@ def test_a_file_with_no_name_of_its_own_takes_its_folders_and_namesakes_tell_the
     assert names() == ["llama:F16", "own", "phi:Q4_0", "same", "same (c)", "same (folder)"]
 
 
-def test_each_name_of_the_first_release_leads_to_the_same_file(folders, other):
+def test_each_name_that_a_session_may_hold_leads_to_the_same_file(folders, other):
     third = str(other / "models/org/gamma/Q8_0/model-Q8_0.gguf")
     found = [catalog().find(name).name for name in ("model-Q8_0", "model-Q8_0 (folder)", third)]
     assert found == ["org/alpha:Q8_0", "org/beta:Q8_0", "org/gamma:Q8_0"]
-    own = model(folders.models / "me/beta-chat/Q4_0/b.gguf")
     studio = model(Path.home() / ".lmstudio/models/org/alpha/alpha-Q8_0.gguf")
-    assert (catalog().find("beta").path, catalog().find("org/alpha:Q8_0").path) == (own, studio)
+    assert catalog().find("org/alpha:Q8_0").path == studio
     assert catalog().find("model-Q8_0").name == "org/alpha:Q8_0 (folder)"
 
 
@@ -81,11 +78,9 @@ def test_settings_that_were_stored_under_the_earlier_name_still_apply(folders, o
     assert resolver.resolve("org/beta").system != "Ahoy"
 
 
-def test_the_server_lists_every_model_and_knows_the_earlier_names(folders, other, tmp_path):
+def test_the_server_lists_every_model_under_a_name_of_its_own(folders, other, tmp_path):
     model(folders.models / "tiny.gguf")
     given = model(tmp_path / "elsewhere/tiny.gguf")
     with server_over(Puppet(), model=str(given)) as url, client(url) as http:
         listed = [each["id"] for each in http.get("/v1/models").json()["data"]]
     assert listed == ["tiny", "org/alpha:Q8_0", "org/beta:Q8_0", "org/gamma:Q8_0", "tiny (2)"]
-    served = ServedModels(workspace := Workspace(Flags()), ModelResolver(workspace))
-    assert served.choose("model-Q8_0", CHAT)[0] == "org/alpha:Q8_0"

@@ -4,7 +4,7 @@
 # Unlike pathlib, os.path raises nothing for a name that is too long, or an unknown `~user`.
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from os.path import abspath, exists, expanduser, isfile, realpath
@@ -38,8 +38,8 @@ class ModelEntry:
     """`termchat`, `folder`, `file`, or the name of the program that keeps it."""
     header: Header
     projector: Header | None = None
-    former_name: str = ""
-    """What the first release listed it as, if that differs."""
+    alias: str = ""
+    """The name that its file alone would give it. Stored sessions and settings may hold that."""
 
     @property
     def size(self) -> int:
@@ -144,25 +144,26 @@ class Catalog:
             ) from error
 
     def _candidates(self) -> Iterator[ModelFile]:
-        """Lazily, each file once and under a name of its own.
+        """Yield each file once, lazily, under a name that no other has.
 
-        Those that the first release named otherwise come last, so none takes a name from another.
+        Files that are named after their folders come last, so that none takes a name under which
+        another model is already stored in a session or in the settings.
         """
         seen: set[object] = set()
         names: set[str] = set()
-        renamed = []
+        aliased = []
         for location in self._locations():
             for found in location.candidates():
                 identity = _identity(found.path)
                 if identity not in seen:
                     seen.add(identity)
-                    plain = found.file_stem or found.name
+                    plain = found.alias or found.name
                     name = _claim(names, found, plain, f"{plain} ({found.source})")
-                    if found.file_stem or name == str(found.path):
-                        renamed.append(replace(found, former_name=name))
+                    if found.alias or name == str(found.path):
+                        aliased.append(replace(found, alias=name))
                     else:
                         yield replace(found, name=name)
-        for found in renamed:
+        for found in aliased:
             places = (found.source, *(parent.name for parent in found.path.parents if parent.name))
             choices = [f"{found.name} ({place})" for place in places]
             yield replace(found, name=_claim(names, found, found.name, *choices))
@@ -173,19 +174,15 @@ class Catalog:
             return self._at(path)
         listed = []
         for candidate in self._candidates():
-            if name in (candidate.name, candidate.former_name or candidate.name):
+            if name in (candidate.name, candidate.alias or candidate.name):
                 return candidate
             listed.append(candidate)
         # A link or tag that was merged into another entry still answers to its own name.
-        merged = (
-            c
-            for place in self._locations()
-            for c in place.candidates()
-            if name in (c.name, c.file_stem or c.name)
-        )
-        if alias := next(merged, None):
-            return alias
-        if match := _best_match(name, listed, lambda candidate: _is(CHAT, candidate, headers)):
+        for location in self._locations():
+            for candidate in location.candidates():
+                if name in (candidate.name, candidate.alias or candidate.name):
+                    return candidate
+        if match := best_match(name, listed, lambda candidate: _is(CHAT, candidate, headers)):
             return match
         if name.strip() and exists(path):
             return loose_file(path)  # reading it will say what it is instead of a model
@@ -218,8 +215,9 @@ def _entry(
             problems.append(error.message)
     mmproj = pair(candidate, header, projectors)
     projector = projectors[mmproj] if mmproj else None
-    name, former = candidate.name, candidate.former_name
-    return ModelEntry(name, candidate.path, mmproj, candidate.source, header, projector, former)
+    return ModelEntry(
+        candidate.name, candidate.path, mmproj, candidate.source, header, projector, candidate.alias
+    )
 
 
 def _claim(taken: set[str], found: ModelFile, *choices: str) -> str:
@@ -227,23 +225,6 @@ def _claim(taken: set[str], found: ModelFile, *choices: str) -> str:
     name = next((choice for choice in choices if choice not in taken), str(found.path))
     taken.add(name)
     return name
-
-
-def _best_match(
-    name: str, listed: list[ModelFile], usable: Callable[[ModelFile], bool]
-) -> ModelFile | None:
-    """A part of a name that meant one model to the first release still means that one."""
-    by_former_name = {model.former_name or model.name: model for model in listed}
-    as_before = [replace(model, name=former) for former, model in by_former_name.items()]
-    if not any(name.strip().casefold() in _whole_names(model) for model in listed):
-        with suppress(TermchatError):
-            if match := best_match(name, as_before, usable):
-                return by_former_name[match.name]
-    return best_match(name, listed, usable)
-
-
-def _whole_names(model: ModelFile) -> tuple[str, str]:
-    return model.name.casefold(), model.name.casefold().rpartition(":")[0]
 
 
 def _identity(path: Path) -> object:

@@ -33,10 +33,8 @@ class ModelFile:
     """Whether no different model lies beside it, so that a nameless projector must be its own."""
     bundled: bool = False
     """Whether the projectors were published with it, whatever their names."""
-    file_stem: str = ""
-    """Set where the name comes from the folders, since the file's own says too little."""
-    former_name: str = ""
-    """What the first release listed it as, if that differs. Sessions and settings may hold it."""
+    alias: str = ""
+    """The name that the file itself gives, where `name` comes from its folders instead."""
 
 
 @dataclass(frozen=True)
@@ -131,7 +129,7 @@ def _tree(root: Path, source: str, repo_of: Callable[[Path], str]) -> Iterator[M
 def _plain(location: Location) -> Iterator[ModelFile]:
     for found in _tree(location.root, location.source, lambda _: ""):
         name = _name_from_folders(location.root, found.path)
-        yield replace(found, name=name, file_stem=found.name) if name else found
+        yield replace(found, name=name, alias=found.name) if name else found
 
 
 def _name_from_folders(root: Path, path: Path) -> str:

@@ -46,9 +46,7 @@ def local_listing(workspace: Workspace, resolver: ModelResolver) -> ModelListing
     """The user's models, last used first, and then the starters that they lack."""
     state, memory, scan = workspace.state.read(), resolver.free_memory(), workspace.catalog.scan()
     rank = {name: place for place, name in enumerate(state.recent_models)}
-    entries = sorted(
-        scan.entries, key=lambda e: rank.get(e.name, rank.get(e.former_name, len(rank)))
-    )
+    entries = sorted(scan.entries, key=lambda e: rank.get(e.name, rank.get(e.alias, len(rank))))
     rows = [local_row(entry, resolver, memory, state) for entry in entries]
     best = None if rows else best_starter(memory)
     owned = {row.name.partition(":")[0] for row in rows}
