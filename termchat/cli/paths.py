@@ -21,7 +21,7 @@ class HomePath(click.Path):
 
 
 def matching(patterns: Iterable[Path]) -> list[Path]:
-    """One that is a file's own name, or that matches nothing, is left as it is."""
+    """Expand each glob. One that is a file's own name, or that matches nothing, stays as it is."""
     found: list[Path] = []
     for pattern in patterns:
         names = [] if os.path.lexists(pattern) else glob.glob(str(pattern))  # noqa: PTH207

@@ -17,7 +17,7 @@ _LINE_EVERY_S = 5.0
 
 
 class ProgressPrinter:
-    """One line that is redrawn on a terminal; elsewhere, a plain line now and then."""
+    """Redraws one line on a terminal, and elsewhere prints a plain line now and then."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -47,23 +47,23 @@ class ProgressPrinter:
         self.show(stage, pull.fraction, figures, f"{stage} {one_line(pull.name)}: {figures}")
 
     def show(self, stage: str, fraction: float, figures: str, line: str) -> None:
-        """A bar stands between `stage` and `figures`. Where there can be none, `line` is used."""
+        """Draw a bar between `stage` and `figures`, or print `line` where there is no terminal."""
         if self._stream.isatty():
             done = 100 * fraction
             self._bar.update(
                 self._task, description=stage, completed=done, figures=figures, refresh=True
             )
-        elif self._is_news(stage, fraction):
+        elif self._is_worth_a_line(stage, fraction):
             self._stage, self._fraction, self._shown_at = stage, fraction, time.monotonic()
             print(line, file=self._stream, flush=True)
 
     @contextmanager
     def hidden(self) -> Iterator[None]:
-        """For printing to the same terminal."""
+        """Take the bar away while something else is printed to the same terminal."""
         self._bar.stop()
         yield
         self._bar.start()
 
-    def _is_news(self, stage: str, fraction: float) -> bool:
+    def _is_worth_a_line(self, stage: str, fraction: float) -> bool:
         overdue = time.monotonic() - self._shown_at >= _LINE_EVERY_S
         return stage != self._stage or self._fraction < fraction == 1 or overdue

@@ -1,4 +1,4 @@
-"""Decides by its content what a user's file is, before it is attached."""
+"""Loads what a user names as attachments, deciding by its content what each file is."""
 
 import os
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from termchat.core.message import Attachment, DocumentPart, ImagePart
 from termchat.core.ranges import Range
 from termchat.core.text import counted, valid_unicode
 from termchat.media.decoding import decode_document
-from termchat.media.extraction import OnProgress, extracted, unwatched
+from termchat.media.extraction import OnProgress, extract, ignore_progress
 from termchat.media.files import check_size, is_folder, read_file
 from termchat.media.folders import load_folder
 from termchat.media.formats.result import Extracted
@@ -21,12 +21,12 @@ from termchat.media.signatures import IMAGE_NAME, is_image, is_notebook, packed_
 from termchat.media.walking import walk
 
 MAX_PICTURES = 50
-"""Of one scan, or of one glob."""
+"""The most images that one scan or one glob may give."""
 _CHECK_PIXELS = 64 * 64
 
 
 def load_path(
-    named: Path, *, vision: bool = True, on_progress: OnProgress = unwatched
+    named: Path, *, vision: bool = True, on_progress: OnProgress = ignore_progress
 ) -> Sequence[Attachment]:
     """Load what a user typed: a file, a range of one, a folder or a glob.
 
@@ -38,33 +38,33 @@ def load_path(
     part = parse_range(suffix, path) if suffix not in ("", AS_TEXT) else None
     if (glob := split_glob(path)) or is_folder(path):
         if part:
-            raise no_range_error(shown_name(path))
-        files = _take_many(*(glob or (path, "")), on_progress)
+            raise _no_range_error(_shown_name(path))
+        files = _load_many(*(glob or (path, "")), on_progress)
     else:
         files = load_attachment(
-            path, shown_name(path), vision=vision, part=part, on_progress=on_progress
+            path, _shown_name(path), vision=vision, part=part, on_progress=on_progress
         )
     return [_as_text(file) for file in files] if suffix == AS_TEXT else files
 
 
-def shown_name(path: Path) -> str:
-    """Its path from the current folder if it lies below that, or was typed so. Else its name."""
+def _shown_name(path: Path) -> str:
+    """Name a file by its relative path if it lies below here or was typed so, else by its name."""
     if path.is_absolute() and not path.is_relative_to(Path.cwd()):
         return path.name or str(path)
     return Path(os.path.relpath(path)).as_posix()
 
 
-def _take_many(root: Path, pattern: str, on_progress: OnProgress) -> Sequence[Attachment]:
+def _load_many(root: Path, pattern: str, on_progress: OnProgress) -> Sequence[Attachment]:
     if not is_folder(root):
         raise TermchatError("attachment", f"{root} does not exist. Check the path.")
-    prefix = "" if (shown := shown_name(root)) == "." else shown.removesuffix("/") + "/"
+    prefix = "" if (shown := _shown_name(root)) == "." else shown.removesuffix("/") + "/"
     name = valid_unicode(prefix + pattern or f"{Path.cwd().name}/")
-    if IMAGE_NAME.search(pattern) and (pictures := _pictures(root, pattern, name)):
+    if IMAGE_NAME.search(pattern) and (pictures := _matching_pictures(root, pattern, name)):
         return [image for picture in pictures for image in load_attachment(picture)]
     return [load_folder(root, pattern, name, prefix, on_progress)]
 
 
-def _pictures(root: Path, pattern: str, name: str) -> list[Path]:
+def _matching_pictures(root: Path, pattern: str, name: str) -> list[Path]:
     matches = (root / found.path for found in walk(root, pattern) if found.is_usable_file)
     if len(paths := list(islice(matches, MAX_PICTURES + 1))) > MAX_PICTURES:
         problem = f"{name} matches more than the limit of {MAX_PICTURES} images."
@@ -83,9 +83,9 @@ def load_attachment(
     *,
     vision: bool = True,
     part: Range | None = None,
-    on_progress: OnProgress = unwatched,
+    on_progress: OnProgress = ignore_progress,
 ) -> Sequence[Attachment]:
-    """One image, one document, or the pages of a scanned PDF. All else is refused.
+    """Load one image, one document, or the pages of a scanned PDF, and refuse anything else.
 
     Without `vision`, a scanned PDF is refused with the reason why it has no text.
     """
@@ -96,33 +96,33 @@ def load_attachment(
         from termchat.media.images import load_image
 
         if part:
-            raise no_range_error(name)
+            raise _no_range_error(name)
         image = ImagePart(PurePath(name).name, data)
         load_image(image, _CHECK_PIXELS)  # damage shows only in decoding
         return [image]
     if kind := packed_kind(data):
-        result = extracted(kind, data, name, part, MAX_PICTURES * vision, on_progress)
-        return _take_extracted(DocumentPart(name, data, readable=kind != "pdf"), result, part)
+        result = extract(kind, data, name, part, MAX_PICTURES * vision, on_progress)
+        return _from_extracted(DocumentPart(name, data, readable=kind != "pdf"), result, part)
     text, code_page = decode_document(data, name)
     if not text.strip():
         raise TermchatError("attachment", f"{name} is empty. Check that it was saved.")
     document = DocumentPart(name, data, encoding=code_page)
     if is_notebook(text, name):
-        result = extracted("notebook", text.encode(), name, part, 0, on_progress)
-        return _take_extracted(replace(document, readable=True), result, part)
+        result = extract("notebook", text.encode(), name, part, 0, on_progress)
+        return _from_extracted(replace(document, readable=True), result, part)
     lines = text.count("\n") + (not text.endswith("\n"))
-    return [replace(document, range=_fitted(part, "line", lines, name))]
+    return [replace(document, range=_clamped_range(part, "line", lines, name))]
 
 
-def no_range_error(name: str) -> TermchatError:
+def _no_range_error(name: str) -> TermchatError:
     problem = f"{name} has no numbered lines, pages, slides or cells."
     return TermchatError("attachment", f"{problem} Attach it without a range.")
 
 
-def _take_extracted(
+def _from_extracted(
     document: DocumentPart, result: Extracted, part: Range | None
 ) -> Sequence[Attachment]:
-    part = _fitted(part, result.unit, result.total, document.name)
+    part = _clamped_range(part, result.unit, result.total, document.name)
     if result.pictures:
         stem = PurePath(document.name).stem
         pages = enumerate(result.pictures, part.first if part else 1)
@@ -132,12 +132,12 @@ def _take_extracted(
     return [replace(document, range=part, readable=document.readable or filled)]
 
 
-def _fitted(part: Range | None, unit: str, total: int, name: str) -> Range | None:
-    """With its unit, and ending where the document does at the latest."""
+def _clamped_range(part: Range | None, unit: str, total: int, name: str) -> Range | None:
+    """Give a range its unit, and cut it off where the document ends."""
     if part is None:
         return None
     if not unit:
-        raise no_range_error(name)
+        raise _no_range_error(name)
     if part.first > total:
         problem = f"{name} has {counted(total, unit)}, so it has no {unit} {part.first}."
         raise TermchatError("attachment", f"{problem} Choose a range within 1-{total}.")

@@ -34,13 +34,13 @@ log = logging.getLogger(__name__)
 
 
 def clipboard_content() -> bytes | list[Path] | str:
-    """A PNG if the clipboard holds an image, else files, else text, which may be empty."""
+    """Return the clipboard's image as a PNG, else its files, else its text, which may be empty."""
     nothing: bytes | list[Path] | str = ""
-    return _bounded(_content, nothing)
+    return _with_timeout(_content, nothing)
 
 
 def copy_text(text: str) -> bool:
-    """Whether the system clipboard now holds the text."""
+    """Copy text, and return whether the system clipboard now holds it."""
     import pyperclip
 
     def copy() -> bool:
@@ -52,11 +52,11 @@ def copy_text(text: str) -> bool:
             time.sleep(_READ_BACK_PAUSE_S)
         return False
 
-    return _bounded(copy, False)
+    return _with_timeout(copy, False)
 
 
 def clipboard_abilities() -> str:
-    """What can be pasted and copied here, with the fix if that is not everything."""
+    """Say what can be pasted and copied here, with the fix if that is not everything."""
     if sys.platform in _NATIVE:
         return "text and images"
     if commands := _commands():
@@ -67,8 +67,11 @@ def clipboard_abilities() -> str:
     return f"{ability}: install wl-clipboard (Wayland) or xclip (X11) to paste images"
 
 
-def _bounded(work: Callable[[], _T], default: _T) -> _T:
-    """Neither pyperclip nor Pillow has a timeout, and a clipboard's owner may never answer."""
+def _with_timeout(work: Callable[[], _T], default: _T) -> _T:
+    """Run `work`, but give `default` if it fails or hangs.
+
+    Neither pyperclip nor Pillow has a timeout, and a clipboard's owner may never answer.
+    """
     results = [default]
 
     def run() -> None:

@@ -14,8 +14,8 @@ _SAMPLE_SIDE = 512
 _USUAL_WHITES = (255, 2**16 - 1)
 
 
-def mixable(image: Image.Image) -> Callable[[Image.Image], Image.Image]:
-    """A function that brings any part of `image` to 8-bit channels that can be averaged."""
+def eight_bit_converter(image: Image.Image) -> Callable[[Image.Image], Image.Image]:
+    """Return a function that converts any part of `image` to 8-bit channels, fit for averaging."""
     if image.mode == "F" or image.mode.startswith("I"):
         black, white = _tonal_range(image)
         return lambda part: _grey(part, black, white)
@@ -26,7 +26,7 @@ def mixable(image: Image.Image) -> Callable[[Image.Image], Image.Image]:
 
 
 def to_rgb(image: Image.Image, profile: bytes | None) -> Image.Image:
-    """Apply the colour profile to what `mixable` gave, over a background if it is transparent."""
+    """Apply the colour profile to an 8-bit image, and flatten it onto a background."""
     if profile and image.mode != "L":
         image = _to_srgb(image, profile)
     if image.mode == "RGBA":
@@ -39,7 +39,7 @@ def to_rgb(image: Image.Image, profile: bytes | None) -> Image.Image:
 
 
 def background_for(image: Image.Image) -> tuple[int, int, int]:
-    """White, unless the content would vanish on it."""
+    """Choose white as the background, unless the content would vanish on it."""
     size = min(image.width, _SAMPLE_SIDE), min(image.height, _SAMPLE_SIDE)
     sample = image.resize(size, Image.Resampling.BOX).convert("RGBA")
     colours, alpha = sample.convert("RGB"), sample.getchannel("A")
@@ -71,7 +71,7 @@ def _to_srgb(image: Image.Image, profile: bytes) -> Image.Image:
 
 
 def _tonal_range(image: Image.Image) -> tuple[float, float]:
-    """The values of black and white. Pillow's own conversion clips everything above 255."""
+    """Find the values of black and white. Pillow's own conversion clips everything above 255."""
     import numpy as np
 
     if image.mode.startswith("I;16"):

@@ -6,16 +6,17 @@ from typing import NamedTuple
 
 from termchat.core.errors import TermchatError
 from termchat.core.text import unix_newlines
+from termchat.media.signatures import OFFICE_SIGNATURES
 
-# Not all that chardet knows: it would take some valid UTF-8 for UTF-7, HZ or ISO-2022.
+# With all its encodings, chardet would take some valid UTF-8 for UTF-7, HZ or ISO-2022.
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _CODE_PAGES = (*(f"cp{n}" for n in (*range(1250, 1258), 874, 932, 949)), "gb18030", "big5hkscs")
-# chardet tells code pages apart by the first 16 kB alone, where these would say nothing.
+# Whatever `max_bytes` is, chardet tells code pages apart by the first 16 kB alone, and even 3 kB
+# of ASCII before the first accent make it guess wrong more often than right.
 _LEADING_ASCII_LINES = re.compile(rb"\A[\t\n\r -~]*\n(?=[\t\r -~]*(?:[\x80-\xff]|\Z))")
 _SAMPLE = 2**13
-# Not bell, backspace, form feed or escape, which are at home in logs and manual pages.
+# This leaves out bell, backspace, form feed and escape, which logs and manual pages hold.
 _BINARY_CONTROLS = re.compile("[\x00-\x06\x0e-\x19\x1c-\x1f]")
-_OFFICE_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _DOS_END = "\x1a"
 
 
@@ -28,14 +29,14 @@ class Decoded(NamedTuple):
 
 
 def decode(data: bytes) -> Decoded:
-    """Text from UTF-8, UTF-16, UTF-32 or a Windows code page. Invalid bytes become U+FFFD."""
+    """Decode UTF-8, UTF-16, UTF-32 or a Windows code page. Invalid bytes become U+FFFD."""
     encoding = _encoding_of(data)
     text = data.decode(encoding, "replace").lstrip("\ufeff")
     return Decoded(text, encoding if encoding in _CODE_PAGES else "")
 
 
 def text_stream(source: io.BufferedReader) -> io.TextIOWrapper:
-    """In the encoding of what has arrived so far. Invalid bytes become lone surrogates."""
+    """Decode a stream in the encoding of its first bytes. Invalid bytes become lone surrogates."""
     return io.TextIOWrapper(source, _encoding_of(source.peek()), "surrogateescape")
 
 
@@ -54,8 +55,8 @@ def _encoding_of(data: bytes) -> str:
 
 
 def decode_document(data: bytes, name: str) -> Decoded:
-    """Text in any usual encoding, with Unix line ends. Binary data is refused."""
-    if data.startswith(_OFFICE_MARKS):
+    """Decode text in any usual encoding, give it Unix line ends, and refuse binary data."""
+    if data.startswith(OFFICE_SIGNATURES):
         problem = f"{name} is a binary file (an archive or an office document)."
         raise TermchatError("attachment", f"{problem} Unpack it, or export it as PDF or text.")
     text, code_page = decode(data)

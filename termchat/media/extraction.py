@@ -1,7 +1,7 @@
-"""Has documents read in a child process, under limits on time and memory.
+"""Extracts the text of documents in a child process, under limits on time and memory.
 
-A reader cannot be interrupted, and inflates whatever a file tells it to. In a child, a file that
-crashes it or never ends costs a message, not the conversation.
+A format's library cannot be interrupted, and inflates whatever a file tells it to. In a child, a
+file that crashes it or never ends costs a message, not the conversation.
 """
 
 import hashlib
@@ -20,7 +20,7 @@ import msgspec
 from termchat.core.errors import TermchatError
 from termchat.core.ranges import Range
 from termchat.core.text import byte_size
-from termchat.media.formats.child import Kind, ReadRequest, Response
+from termchat.media.formats.child import ExtractRequest, Kind, Response
 from termchat.media.formats.result import Extracted
 
 MAX_SECONDS = 60
@@ -31,30 +31,30 @@ _PROGRAM = (
     "from termchat.media.formats.child import serve; serve()"
 )
 OnProgress = Callable[[float], object]
-"""Told the share of the work that is done. It may raise `StoppedError`."""
+"""A callback that gets the share of the work that is done. It may raise `StoppedError`."""
 
 
-def unwatched(_share: float) -> None:
-    """For work whose progress nobody follows."""
+def ignore_progress(_share: float) -> None:
+    """Stand in for an `OnProgress` where nobody follows the work."""
 
 
-def extracted(
+def extract(
     kind: Kind,
     data: bytes,
     name: str,
     part: Range | None = None,
     max_pictures: int = 0,
-    on_progress: OnProgress = unwatched,
+    on_progress: OnProgress = ignore_progress,
 ) -> Extracted:
-    """A document's text. It is remembered by content, so a stored copy is not read again."""
+    """Extract a document's text. It is remembered by content, so a stored copy costs nothing."""
     remembered = _results_for(hashlib.sha256(data).digest())
     for (first, last), result in list(remembered.items()):
-        if (first, last) == _ends(part, result.total):
+        if (first, last) == _range_ends(part, result.total):
             return result
     with closing(Extractor()) as extractor:
-        result = extractor.read(kind, data, name, part, max_pictures, on_progress)
+        result = extractor.extract(kind, data, name, part, max_pictures, on_progress)
     if result.pieces:  # what a scan gives depends on the model
-        remembered[_ends(part, result.total)] = result
+        remembered[_range_ends(part, result.total)] = result
     return result
 
 
@@ -63,28 +63,28 @@ def _results_for(_content_hash: bytes) -> dict[tuple[int, int], Extracted]:
     return {}
 
 
-def _ends(part: Range | None, total: int) -> tuple[int, int]:
+def _range_ends(part: Range | None, total: int) -> tuple[int, int]:
     return (part.first, min(part.last, total)) if part else (1, total)
 
 
 class Extractor:
-    """One child for any number of files. It starts when needed, and again after a failure."""
+    """Runs one child for any number of files, starting it when needed and after a failure."""
 
     def __init__(self) -> None:
         self._child: subprocess.Popen[bytes] | None = None
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
-    def read(
+    def extract(
         self,
         kind: Kind,
         data: bytes,
         name: str,
         part: Range | None = None,
         max_pictures: int = 0,
-        on_progress: OnProgress = unwatched,
+        on_progress: OnProgress = ignore_progress,
     ) -> Extracted:
         start, stop = (part.first - 1, part.last) if part else (0, None)
-        request = ReadRequest(kind, len(data), start, stop, max_pictures, MAX_SECONDS)
+        request = ExtractRequest(kind, len(data), start, stop, max_pictures, MAX_SECONDS)
         try:
             child = self._child or self._start(name)
             assert child.stdin

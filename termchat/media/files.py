@@ -1,4 +1,4 @@
-"""Reads a user's bytes without blocking or running out of memory."""
+"""Reads a user's files without blocking or running out of memory."""
 
 import os
 import stat
@@ -27,7 +27,7 @@ def content(file: Attachment) -> bytes:
 def read_file(
     path: Path, kind: ErrorKind = "attachment", limit: int = MAX_ATTACHMENT_BYTES
 ) -> bytes:
-    """The content of a regular file of at most `limit` bytes."""
+    """Read a regular file of at most `limit` bytes."""
     try:
         # Checked before opening: that alone blocks on a pipe, and has effects on some devices.
         status = path.stat()
@@ -47,7 +47,7 @@ def read_file(
 def read_stream(
     stream: IO[bytes], name: str, kind: ErrorKind = "attachment", limit: int = MAX_ATTACHMENT_BYTES
 ) -> bytes:
-    """All of a stream, which may be endless."""
+    """Read a stream to its end, refusing one that is longer than `limit` or endless."""
     chunks, size = [], 0
     while chunk := stream.read(_CHUNK if size else 2**12):
         size += len(chunk)
@@ -65,10 +65,10 @@ def check_size(
 
 
 def is_folder(path: Path) -> bool:
-    """Like `is_file`, it never raises."""
+    """Tell whether a path is a folder. Unlike `Path.is_dir`, this never raises."""
     return os.path.isdir(path)  # noqa: PTH112
 
 
 def is_file(path: Path) -> bool:
-    """Unlike `Path.is_file`, false for a name that is too long or a folder that is closed."""
+    """Tell whether a path is a file. Unlike `Path.is_file`, this never raises."""
     return os.path.isfile(path)  # noqa: PTH113

@@ -1,4 +1,4 @@
-"""Reads a folder, or the files that a glob matches, into one document."""
+"""Loads a folder, or the files that a glob matches, as one document."""
 
 import re
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ from termchat.media.walking import walk
 
 MAX_FILES = 50_000
 MAX_TEXT_FILE_BYTES = 10**7
-"""More is a log or a data set, which would drown the rest. Named alone, it may be larger."""
+"""A larger file is a log or a data set, which would drown the rest. It can be attached alone."""
 _HEAD_BYTES = 2**16
 _PRIVATE_KEY = re.compile(rb"\s*-----BEGIN [A-Z ]*PRIVATE KEY")
 _END_OF_CAUSE = re.compile(r"\.(?: |$)| \(")
@@ -30,7 +30,10 @@ _EXAMPLES = 3
 def load_folder(
     root: Path, pattern: str, name: str, prefix: str, on_progress: OnProgress
 ) -> DocumentPart:
-    """`prefix` goes before the path of each file. One bad file does not stop the rest."""
+    """Load the text of the files as one document, leaving out any that fail.
+
+    `prefix` goes before the path of each file.
+    """
     files, left_out = {}, {}
     for count, found in enumerate(walk(root, pattern)):
         on_progress(0)
@@ -41,19 +44,21 @@ def load_folder(
             left_out[valid_unicode(prefix + found.path)] = found.left_out
         elif found.is_usable_file:
             files[valid_unicode(prefix + found.path)] = root / found.path
-    sections, unread = _read_all(files, name, on_progress)
+    sections, unread = _load_files(files, name, on_progress)
     left_out = dict(sorted((left_out | unread).items()))
     if not sections:
         nothing = "matches no file" if pattern else "is an empty folder"
-        cause = f"has no text to read. Left out: {tally(left_out)}" if left_out else nothing
+        cause = (
+            f"has no text to read. Left out: {describe_left_out(left_out)}" if left_out else nothing
+        )
         raise TermchatError("attachment", f"{name} {cause}. Check the path, or name the files.")
     data = msgspec.json.encode(FolderCopy(tuple(sections), left_out))
     _check_size(len(data), name)
     return DocumentPart(name, data, files=len(files) - len(unread), left_out=len(left_out))
 
 
-def tally(left_out: Mapping[str, str]) -> str:
-    """Each reason, after the first few of its paths."""
+def describe_left_out(left_out: Mapping[str, str]) -> str:
+    """List each reason for leaving files out, after the first few of its paths."""
     by_reason: dict[str, list[str]] = {}
     for path, reason in left_out.items():
         by_reason.setdefault(reason, []).append(path)
@@ -64,10 +69,10 @@ def tally(left_out: Mapping[str, str]) -> str:
     return "; ".join(groups)
 
 
-def _read_all(
+def _load_files(
     files: Mapping[str, Path], folder: str, on_progress: OnProgress
 ) -> tuple[list[Section], dict[str, str]]:
-    """The text of those that have some, and why the others are left out."""
+    """Return the text of the files that have some, and why each of the others is left out."""
     sections: list[Section] = []
     unread, size = {}, 0
     with closing(Extractor()) as extractor:
@@ -78,7 +83,7 @@ def _read_all(
 
             report(0)
             try:
-                found = _read(path, name, extractor, report)
+                found = _load_file(path, name, extractor, report)
             except OSError as error:
                 found = f"cannot be read: {error.strerror}"
             except TermchatError as error:
@@ -91,8 +96,10 @@ def _read_all(
     return sections, unread
 
 
-def _read(path: Path, name: str, extractor: Extractor, report: OnProgress) -> list[Section] | str:
-    """A file's text, or why it is left out. Its start is enough to turn most away."""
+def _load_file(
+    path: Path, name: str, extractor: Extractor, report: OnProgress
+) -> list[Section] | str:
+    """Return a file's text, or why it is left out, which its first bytes usually show."""
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     if is_image(head):
@@ -100,19 +107,21 @@ def _read(path: Path, name: str, extractor: Extractor, report: OnProgress) -> li
     if _PRIVATE_KEY.match(head):
         return "a private key"
     if kind := packed_kind(head):
-        return sections_from(extractor.read(kind, read_file(path), name, on_progress=report), name)
+        return sections_from(
+            extractor.extract(kind, read_file(path), name, on_progress=report), name
+        )
     text = decode_document(head, name).text
     if len(head) == _HEAD_BYTES:  # the pictures in a notebook make it large, but not its text
         limit = MAX_ATTACHMENT_BYTES if name.lower().endswith(".ipynb") else MAX_TEXT_FILE_BYTES
         text = decode_document(read_file(path, limit=limit), name).text
     if is_notebook(text, name):
-        cells = extractor.read("notebook", text.encode(), name, on_progress=report)
+        cells = extractor.extract("notebook", text.encode(), name, on_progress=report)
         return sections_from(cells, name)
     return [Section(name, "", text, 1)] if text.strip() else "empty"
 
 
 def _cause(error: TermchatError, name: str, path: Path) -> str:
-    """A refusal without the file's name, and without the advice, which is for a single file."""
+    """Shorten an error to its cause, without the file's name or the advice for a single file."""
     sentence = error.message.removeprefix(f"{path} ").removeprefix(f"{name} ")
     return _END_OF_CAUSE.split(valid_unicode(sentence))[0].removeprefix("is ")
 

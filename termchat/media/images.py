@@ -11,12 +11,12 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment
-from termchat.media.colour import background_for, mixable, to_rgb
+from termchat.media.colour import background_for, eight_bit_converter, to_rgb
 from termchat.media.files import content
 
 MAX_PIXELS = 200 * 10**6
 MAX_ASPECT = 50
-"""A model that scales the long side to 224 pixels is still left with four on the short one."""
+"""Narrower images are padded, so that four pixels remain when the long side is scaled to 224."""
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 _BAND_PIXELS = 2**21
 _SIDEWAYS = (5, 6, 7, 8)
@@ -28,9 +28,9 @@ warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
 def load_image(file: Attachment, max_pixels: int) -> Image.Image:
-    """The first frame, upright and opaque, scaled down to at most `max_pixels`."""
+    """Decode the first frame, upright and opaque, scaled down to at most `max_pixels`."""
     with _opened(file) as (image, orientation):
-        size = _fitted(image.size, max_pixels)
+        size = _fitted_size(image.size, max_pixels)
         image.draft(None, size)  # JPEG decodes straight to a half, a quarter or an eighth
         scaled = _reduced(image, size).resize(size, Image.Resampling.LANCZOS)
         result = to_rgb(scaled, image.info.get("icc_profile"))
@@ -40,7 +40,7 @@ def load_image(file: Attachment, max_pixels: int) -> Image.Image:
 
 
 def image_size(file: Attachment) -> tuple[int, int]:
-    """Width and height once upright, from the header."""
+    """Read from the header the width and height that the image has once upright."""
     with _opened(file) as (image, orientation):
         return (image.height, image.width) if orientation in _SIDEWAYS else image.size
 
@@ -50,8 +50,8 @@ def _add_heif_reader(file: Attachment) -> None:
         import pi_heif
     except ImportError:
         problem = f"{file.name} is a HEIC image, whose reader has no build for this Python."
-        way_out = "Save it as JPEG, or install termchat with Python 3.14."
-        raise TermchatError("attachment", f"{problem} {way_out}") from None
+        advice = "Save it as JPEG, or install termchat with Python 3.14."
+        raise TermchatError("attachment", f"{problem} {advice}") from None
     pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 
@@ -92,8 +92,8 @@ def _orientation(image: Image.Image, data: bytes) -> int:
         return 1
 
 
-def _fitted(size: tuple[int, int], max_pixels: int) -> tuple[int, int]:
-    """The largest size of the same shape that is within `max_pixels` once padded."""
+def _fitted_size(size: tuple[int, int], max_pixels: int) -> tuple[int, int]:
+    """Find the largest size of the same shape that is within `max_pixels` once padded."""
     scale = min(1, math.sqrt(max_pixels / math.prod(_padded_size(size))))
     while True:
         fitted = max(1, int(size[0] * scale)), max(1, int(size[1] * scale))
@@ -119,7 +119,7 @@ def _padded(image: Image.Image) -> Image.Image:
 def _reduced(image: Image.Image, size: tuple[int, int]) -> Image.Image:
     """Shrink to no less than twice `size`, in bands, so that no second full-size copy is made."""
     image.load()
-    convert = mixable(image)
+    convert = eight_bit_converter(image)
     across, down = max(1, image.width // size[0] // 2), max(1, image.height // size[1] // 2)
     rows = down * max(1, _BAND_PIXELS // (image.width * down))
     mode = convert(image.crop((0, 0, 1, 1))).mode

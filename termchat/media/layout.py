@@ -20,7 +20,7 @@ _INTRODUCTIONS = {
 
 
 def lay_out(message: Message, *, vision: bool = True) -> list[str | ImagePart]:
-    """Images that the text does not place, then documents, then passages, then the text.
+    """Order a message: images that the text does not place, documents, passages, then the text.
 
     Without `vision`, an image is there by its name alone.
     """
@@ -41,17 +41,17 @@ def is_missing(file: Attachment) -> bool:
     return not (is_file(file.source) if isinstance(file.source, Path) else file.source)
 
 
-def _note(file: Attachment) -> str:
+def _missing_note(file: Attachment) -> str:
     return f"[The attached {file.kind} {one_line(file.name)} is missing.]"
 
 
 def _image(file: ImagePart, gap: str = "") -> str | ImagePart:
-    return _note(file) + gap if is_missing(file) else file
+    return _missing_note(file) + gap if is_missing(file) else file
 
 
 def _document(file: DocumentPart) -> str:
     if is_missing(file):
-        return _note(file)
+        return _missing_note(file)
     return "\n\n".join(
         fenced(one_line(label), "\n\n".join(each.text for each in sections).removesuffix("\n"))
         for label, sections in files_of(file)
@@ -69,7 +69,7 @@ def _passages(readings: Sequence[ReadingPart]) -> Iterator[str]:
 
 
 def fenced(label: str, text: str) -> str:
-    """In a fence longer than any inside, so that the text cannot end its own block."""
+    """Put text in a fence longer than any inside it, so that it cannot end its own block."""
     fence = "`" * (max(map(len, re.findall("```+", text)), default=2) + 1)
     return f"{label}:\n{fence}\n{text}\n{fence}"
 

@@ -14,9 +14,9 @@ from termchat.core.ranges import Range
 from termchat.media.files import is_file, is_folder
 
 AS_TEXT = "text"
-"""After a colon, it asks for the readable text of a web page."""
+"""After a path and a colon, this asks for the readable text of a web page."""
 WINDOWS_DRIVES = Path("/mnt")
-"""Where WSL mounts them."""
+"""Where WSL mounts the drives of Windows."""
 _MAX_PASTE = 2**18
 _MAX_LINE = 2**16
 _ROOT = r"(?:[/~]|\.{1,2}[/\\]|\\\\|\\~|[a-z]:[/\\]|file:/)"
@@ -38,7 +38,7 @@ _AROUND = " \t\r\n\0\ufeff\u202a\u202c"
 
 
 def pasted_paths(text: str) -> list[Path]:
-    """The files and folders that `text` names, if it holds nothing else.
+    """Return the files and folders that `text` names, if it holds nothing else.
 
     A bare word is prose even if a file has that name: a path starts at a root, `~` or `./`.
     """
@@ -55,37 +55,37 @@ def pasted_paths(text: str) -> list[Path]:
 
 
 def typed_path(text: str, base: Path) -> Path:
-    """The path that `text` means, relative to `base`. It need not exist."""
+    """Return the path that `text` means, relative to `base`. It need not exist."""
     text = text.strip(_AROUND)
-    readings = [words[0] for words in _readings(text) if len(words) == 1]
-    for reading in readings:
-        for path in _spellings(reading):
+    splits = [words[0] for words in _splits(text) if len(words) == 1]
+    for word in splits:
+        for path in _spellings(word):
             if os.path.lexists(base / path):
                 return base / path
     return base / _local(_unquoted(text))
 
 
 def typed_files(text: str, base: Path) -> list[Path]:
-    """What `text` names where only paths are expected: bare names, ranges and globs count."""
+    """Parse text in which only paths are expected, so that bare names, ranges and globs count."""
     if paths := pasted_paths(text):
         return paths
     if len(text) > _MAX_LINE:
         return []
-    readings = list(_readings(text.strip(_AROUND)))
-    # Any text with a star in it could be one glob, so there the split readings come first.
-    return _first_that_exist(readings, base, _is_there) or _first_that_exist(
-        readings[2:] + readings[:2], base, _is_there_or_glob
+    splits = list(_splits(text.strip(_AROUND)))
+    # Any text with a star in it could be one glob, so the splits into several words come first.
+    return _first_that_exist(splits, base, _exists) or _first_that_exist(
+        splits[2:] + splits[:2], base, _exists_or_is_glob
     )
 
 
 def split_suffix(path: Path) -> tuple[Path, str]:
-    """A path without its `:10-20` or `:text`, and that suffix. A file of the very name wins."""
+    """Split `:10-20` or `:text` off a path, unless a file has that very name."""
     found = None if os.path.lexists(path) else _SUFFIX.fullmatch(str(path))
     return (Path(found[1]), found[2].strip().lower()) if found else (path, "")
 
 
 def parse_range(suffix: str, path: Path) -> Range:
-    """`10`, `10-20`, or `10-` for all from there on."""
+    """Parse `10`, `10-20`, or `10-` for everything from there on."""
     typed = _TYPED_RANGE.fullmatch(suffix.replace("..", "-"))
     if typed and (part := Range.parse(typed[1] + _TO_THE_END * typed[1].endswith(("-", "–")))):
         return part
@@ -94,7 +94,7 @@ def parse_range(suffix: str, path: Path) -> Range:
 
 
 def split_glob(path: Path) -> tuple[Path, str] | None:
-    """The folder and the pattern below it, unless the path exists or has no wildcard."""
+    """Split a glob into its folder and pattern. A path that exists is no glob."""
     for index, part in enumerate(path.parts):
         if _WILDCARD.search(part) and not os.path.lexists(Path(*path.parts[: index + 1])):
             return Path(*path.parts[:index]), "/".join(path.parts[index:])
@@ -104,39 +104,39 @@ def split_glob(path: Path) -> tuple[Path, str] | None:
 def _files_on(line: str) -> list[Path]:
     if len(line) > _MAX_LINE or not _STARTS_WITH_PATH.match(line):
         return []
-    readings = _readings(line.removeprefix("& "))  # PowerShell's call operator
-    rooted = (words for words in readings if all(map(_ROOTED.match, words)))
-    found = _first_that_exist(rooted, Path(), _is_dropped)
+    splits = _splits(line.removeprefix("& "))  # PowerShell's call operator
+    rooted = (words for words in splits if all(map(_ROOTED.match, words)))
+    found = _first_that_exist(rooted, Path(), _is_pasted_path)
     return found if any(map(str.isalnum, line)) else []  # `~` and `./` are punctuation too
 
 
-def _is_dropped(path: Path) -> bool:
-    """A lone `/` is punctuation."""
+def _is_pasted_path(path: Path) -> bool:
+    """Tell whether a pasted path exists. A lone `/` counts as punctuation."""
     return is_file(path) or (is_folder(path) and bool(path.name))
 
 
-def _is_there(named: Path) -> bool:
+def _exists(named: Path) -> bool:
     path = split_suffix(named)[0]
     return is_file(path) or is_folder(path)
 
 
-def _is_there_or_glob(named: Path) -> bool:
+def _exists_or_is_glob(named: Path) -> bool:
     glob = split_glob(named)
-    return is_folder(glob[0]) if glob else _is_there(named)
+    return is_folder(glob[0]) if glob else _exists(named)
 
 
 def _first_that_exist(
-    readings: Iterable[list[str]], base: Path, exists: Callable[[Path], bool]
+    splits: Iterable[list[str]], base: Path, exists: Callable[[Path], bool]
 ) -> list[Path]:
-    for words in readings:
+    for words in splits:
         found = [next((p for p in _spellings(word) if exists(base / p)), None) for word in words]
         if all(words) and all(found):
             return [(base / path).absolute() for path in found if path]
     return []
 
 
-def _readings(line: str) -> Iterator[list[str]]:
-    """Each way to split a line into paths, the most literal first."""
+def _splits(line: str) -> Iterator[list[str]]:
+    """Yield each way to split a line into paths, the most literal first."""
     yield [line]
     yield [_unquoted(line)]
     with suppress(ValueError):
@@ -152,7 +152,7 @@ def _unquoted(word: str) -> str:
 
 
 def _spellings(word: str) -> Iterator[Path]:
-    """An accent may be one character in the paste and two on the disk, or the reverse."""
+    """Yield a path in each Unicode form, since the paste and the disk may spell accents apart."""
     path = _local(word)
     yield path
     if not str(path).isascii():

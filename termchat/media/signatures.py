@@ -11,7 +11,7 @@ _IMAGE = re.compile(
 )
 # Readers allow junk before the header, but text that only mentions one is not a PDF.
 _PDF = re.compile(rb"(?s)(?:\xef\xbb\xbf)?\s*%PDF-|.{0,1024}?%PDF-\d\.\d\s+%[\x80-\xff]{4}")
-_OFFICE = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+OFFICE_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _HTML = re.compile(
     r"(?is)\s*(?:<\?xml.*?>\s*|<!--.*?-->\s*)*+<(?:!doctype\s+html|html|head|body)\b"
 )
@@ -19,13 +19,13 @@ _NOTEBOOK = re.compile(r'\s*\{\s*"(?:cells|metadata|nbformat\w*)"')
 
 
 def is_image(data: bytes) -> bool:
-    """Whether `data` starts like an image. Its first 32 bytes are enough."""
+    """Tell whether `data` starts like an image. Its first 32 bytes are enough."""
     return _IMAGE.match(data) is not None
 
 
 def packed_kind(data: bytes) -> Literal["pdf", "office"] | None:
-    """The reader for a file that is not text. `office` tells archives apart by what they hold."""
-    return "office" if data.startswith(_OFFICE) else "pdf" if _PDF.match(data) else None
+    """Name the extractor for a file that is not text. `office` stands for any archive."""
+    return "office" if data.startswith(OFFICE_SIGNATURES) else "pdf" if _PDF.match(data) else None
 
 
 def is_web_page(text: str, name: str) -> bool:

@@ -18,7 +18,7 @@ _GENERATED = ("node_modules", "__pycache__")
 _Rules = tuple[tuple[str, list[tuple[re.Pattern[str], bool, bool]]], ...]
 """Each ignore file's folder, the innermost first, with its patterns, the last first.
 
-With a pattern stands whether it ignores or brings back, and whether it is for folders only.
+Each pattern comes with two flags: whether it ignores or brings back, and whether only folders.
 """
 _Patterns = set[tuple[str, ...]]
 """What is left to match of a glob. An empty one has matched, and takes all that lies below."""
@@ -28,9 +28,9 @@ class Found(NamedTuple):
     """A file or folder below the root."""
 
     path: str
-    """Relative, with forward slashes. A folder's ends in one."""
+    """The relative path, with forward slashes. A folder's ends in one."""
     left_out: str = ""
-    """Why, if it is."""
+    """The reason why it is left out, or empty if it is not."""
 
     @property
     def is_usable_file(self) -> bool:
@@ -38,7 +38,10 @@ class Found(NamedTuple):
 
 
 def walk(root: Path, pattern: str = "") -> Iterator[Found]:
-    """Nearer files come first. Links to folders are never followed."""
+    """Yield what lies below `root` and matches the glob, nearer files first.
+
+    Links to folders are never followed.
+    """
     top = Path(os.path.realpath(root))
     patterns = {tuple(filter(None, each.split("/"))) for each in _alternatives(pattern)}
     prefix, pending = len(_slashed(top)), [(_slashed(top), _outer_rules(top), patterns)]
@@ -52,17 +55,19 @@ def walk(root: Path, pattern: str = "") -> Iterator[Found]:
         rules = _rules_in(folder) + outer
         for entry in entries:
             is_folder = entry.is_dir(follow_symlinks=False)
-            rest = _after(patterns, entry.name)
+            rest = _remaining_patterns(patterns, entry.name)
             if not (rest if is_folder else () in rest):
                 continue
             path = folder + entry.name + "/" * is_folder
-            reason = _reason(entry, path, rules, patterns, top)
+            reason = _reason_to_leave_out(entry, path, rules, patterns, top)
             if is_folder and not reason:
                 pending.append((path, rules, rest))
             yield Found(path[prefix:], reason)
 
 
-def _reason(entry: os.DirEntry[str], path: str, rules: _Rules, glob: _Patterns, top: Path) -> str:
+def _reason_to_leave_out(
+    entry: os.DirEntry[str], path: str, rules: _Rules, glob: _Patterns, top: Path
+) -> str:
     name = entry.name
     if name[0] == "." and not any(p and p[-1][0] == "." and fnmatch(name, p[-1]) for p in glob):
         return "hidden"
@@ -90,13 +95,13 @@ def _link_reason(target: Path, top: Path) -> str:
     return ""
 
 
-def _after(patterns: _Patterns, name: str) -> _Patterns:
+def _remaining_patterns(patterns: _Patterns, name: str) -> _Patterns:
     rest: _Patterns = set()
     for pattern in patterns:
         if not pattern:
             rest.add(())
         elif pattern[0] == "**":
-            rest |= {pattern} | _after({pattern[1:]}, name)
+            rest |= {pattern} | _remaining_patterns({pattern[1:]}, name)
         elif fnmatch(name, pattern[0]):
             rest.add(pattern[1:])
     return rest
@@ -114,7 +119,7 @@ def _alternatives(pattern: str) -> list[str]:
 
 
 def _ignored(path: str, rules: _Rules) -> bool:
-    """By the last pattern that matches this very path. Its folders have been judged already."""
+    """Judge a path by the last pattern that matches it. Its folders have been judged already."""
     for folder, patterns in rules:
         relative = path[len(folder) :].removesuffix("/")
         for regex, ignores, folders_only in patterns:
@@ -124,7 +129,7 @@ def _ignored(path: str, rules: _Rules) -> bool:
 
 
 def _outer_rules(top: Path) -> _Rules:
-    """Of the folders above, as far as the repository's root or else the current folder."""
+    """Collect the rules of the folders above, up to the repository's root or the current folder."""
     chain = [top, *top.parents]
     roots = [folder for folder in chain if os.path.lexists(folder / ".git")]
     last = roots[0] if roots else Path.cwd() if Path.cwd() in chain else top

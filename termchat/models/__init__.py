@@ -1,1 +1,1 @@
-"""Model files, from finding them to fetching them."""
+"""Model files: what they hold, where they are, what memory they need, and how to get them."""

@@ -32,7 +32,7 @@ class PullProgress:
         return min(self.done / self.total, 1.0) if self.total else 0.0
 
     def describe(self) -> str:
-        """For example `120 MB of 2.7 GB · 12 MB/s · 4 min left`."""
+        """Word the figures, as in `120 MB of 2.7 GB · 12 MB/s · 4 min left`."""
         parts = [f"{byte_size(self.done)} of {byte_size(self.total)}"] if self.total else []
         if self.speed and self.done < self.total:
             left = _duration((self.total - self.done) / self.speed)

@@ -1,4 +1,4 @@
-"""The way in for getting a model; the network and numpy load only when a function is called."""
+"""The steps of a pull, from a repository or folder to a whole model in termchat's folder."""
 
 # ruff: noqa: PTH111, PTH112, PTH113
 # Unlike pathlib, os.path raises nothing for a name that is too long, or an unknown `~user`.
@@ -68,17 +68,27 @@ def install_model(
         for name, wanted in ((reference, ""), reference.rpartition(":")[::2]):
             folder = Path(os.path.expanduser(name))
             if allow_folders and name and _is_checkpoint(folder, name):
-                return import_folder(folder, wanted, models, quantise, reporter)
-        return pull_repository(parse_reference(reference), models, quantise, reporter)
+                return _import_folder(folder, wanted, models, quantise, reporter)
+        return _pull_repository(parse_reference(reference), models, quantise, reporter)
     except OSError as error:
         raise disk_error(models, error) from error
 
 
 def variants(reference: str, stopped: Callable[[], bool] = lambda: False) -> list[Variant]:
-    """What a repository offers, smallest first. No weights are downloaded."""
+    """List what a repository offers, smallest first, without downloading any weights."""
     parsed = parse_reference(reference)
     reporter = ProgressReporter(reference, lambda _: None, stopped)
-    sizes, default = variant_sizes(parsed, reporter)
+    with closing(Hub(parsed, reporter)) as hub, _explaining_mismatch(hub):
+        files = hub.files()
+        if available := gguf_models(files):
+            sizes = {hub_model.label: hub_model.size for hub_model in available}
+            default = min(sizes, key=quantisations.distance_from_default)
+        else:
+            descriptions, _ = _checkpoint_files(hub.repo, files)
+            with tempfile.TemporaryDirectory() as folder:
+                checkpoint = _download_descriptions(hub, descriptions, Path(folder), reporter)
+                sizes = {label: _size(checkpoint.plan("", label)) for label in QUANTISATIONS}
+            default = DEFAULT_QUANTISATION
     return [
         Variant(parsed.choosing(label), label, size, label == default)
         for label, size in sizes.items()
@@ -92,7 +102,7 @@ def _is_checkpoint(folder: Path, reference: str) -> bool:
     return os.path.isdir(folder)
 
 
-def pull_repository(
+def _pull_repository(
     reference: Reference, models: Path, quantise: Quantiser, reporter: ProgressReporter
 ) -> str:
     label = reference.wanted or quantisations.DEFAULT
@@ -107,21 +117,7 @@ def pull_repository(
             return _pull_listed(hub, reference, models, quantise, reporter)
 
 
-def variant_sizes(reference: Reference, reporter: ProgressReporter) -> tuple[dict[str, int], str]:
-    """The size of each quantisation once pulled, and the one that a pull takes unless told."""
-    with closing(Hub(reference, reporter)) as hub, _explaining_mismatch(hub):
-        files = hub.files()
-        if available := gguf_models(files):
-            sizes = {hub_model.label: hub_model.size for hub_model in available}
-            return sizes, min(sizes, key=quantisations.distance_from_default)
-        descriptions, _ = _checkpoint_files(hub.repo, files)
-        with tempfile.TemporaryDirectory() as folder:
-            checkpoint = _describe(hub, descriptions, Path(folder), reporter)
-            sizes = {label: _size(checkpoint.plan("", label)) for label in QUANTISATIONS}
-        return sizes, DEFAULT_QUANTISATION
-
-
-def import_folder(
+def _import_folder(
     folder: Path, wanted: str, models: Path, quantise: Quantiser, reporter: ProgressReporter
 ) -> str:
     folder = folder.resolve()
@@ -147,9 +143,9 @@ def import_folder(
     repos = (f"local/{title}-{n}" if n > 1 else f"local/{title}" for n in itertools.count(1))
     while True:
         target = InstallTarget(models, next(repos), quantisation)
-        with _filling(target, reporter) as needed:
+        with _installing(target, reporter) as needed:
             if needed:
-                _empty(target.staging)
+                _make_empty_folder(target.staging)
                 target.require_space(_size(plans))
                 checkpoint.convert(plans, target.staging, quantise, reporter)
                 (target.staging / ORIGIN).write_text(origin)
@@ -172,7 +168,7 @@ def _pull_listed(
     if available := gguf_models(files):
         hub_model = choose(available, reference)
         target = InstallTarget(models, hub.repo, hub_model.label)
-        with _filling(target, reporter) as needed:
+        with _installing(target, reporter) as needed:
             if needed:
                 _download_model(hub, hub_model, target, reporter)
         return target.name
@@ -180,15 +176,15 @@ def _pull_listed(
     names_a_file = reference.wanted.upper() in (file.path.upper() for file in files)
     quantisation = quantisation_for(hub.repo, "" if names_a_file else reference.wanted)
     target = InstallTarget(models, hub.repo, quantisation)
-    with _filling(target, reporter) as needed:
+    with _installing(target, reporter) as needed:
         if needed:
             _import_download(hub, descriptions, weights, target, quantise, reporter)
     return target.name
 
 
 @contextmanager
-def _filling(target: InstallTarget, reporter: ProgressReporter) -> Iterator[bool]:
-    """Yields whether the draft must be filled, and publishes it if so."""
+def _installing(target: InstallTarget, reporter: ProgressReporter) -> Iterator[bool]:
+    """Lock the target, yield whether its files must be staged, and publish them if so."""
     reporter.name = target.name
     with target.locked(reporter):
         if target.is_whole():
@@ -229,10 +225,10 @@ def _import_download(
 ) -> None:
     source = target.workspace / "source"
     source.mkdir(parents=True, exist_ok=True)
-    _empty(target.staging)
+    _make_empty_folder(target.staging)
     discard_others(descriptions + weights, source)
     reporter.expect(sum(file.size for file in descriptions + weights))
-    checkpoint = _describe(hub, descriptions, source, reporter)
+    checkpoint = _download_descriptions(hub, descriptions, source, reporter)
     plans = checkpoint.plan(hub.repo.partition("/")[2], target.label)
     target.require_space(missing_bytes(weights, source) + _size(plans))
     download(hub, weights, source, reporter, done=sum(file.size for file in descriptions))
@@ -242,7 +238,7 @@ def _import_download(
 def _checkpoint_files(
     repo: str, files: Sequence[RemoteFile]
 ) -> tuple[list[RemoteFile], list[RemoteFile]]:
-    """The descriptions, with the configuration first, and the weights."""
+    """Pick out a checkpoint's description files, `config.json` first, and its weights."""
     by_path = {file.path: file for file in files}
     weights = [by_path[name] for name in weight_names(by_path)]
     if not weights or CONFIG not in by_path:
@@ -253,7 +249,7 @@ def _checkpoint_files(
     return descriptions, weights
 
 
-def _describe(
+def _download_descriptions(
     hub: Hub, descriptions: list[RemoteFile], folder: Path, reporter: ProgressReporter
 ) -> SafetensorsModel:
     config, *others = descriptions
@@ -283,6 +279,6 @@ def _size(plans: Mapping[str, ImportPlan]) -> int:
     return sum(plan.size for plan in plans.values())
 
 
-def _empty(folder: Path) -> None:
+def _make_empty_folder(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)

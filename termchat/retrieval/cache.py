@@ -8,14 +8,18 @@ from typing import TYPE_CHECKING
 from termchat.system.cache import Cache
 
 if TYPE_CHECKING:
+    from termchat.media.extraction import OnProgress
     from termchat.media.sections import Section
-    from termchat.retrieval.index import PassageIndex, Progress
+    from termchat.retrieval.index import PassageIndex
 
 _OPEN_INDEXES = 16
 
 
 class RetrievalCache:
-    """In memory, so that it also serves without a cache folder, and in the cache. Thread-safe."""
+    """Keeps indexes and notes in the disk cache, and in memory in case there is none.
+
+    It is thread-safe.
+    """
 
     def __init__(self, cache: Cache) -> None:
         self._cache, self._building = cache, threading.Lock()
@@ -23,7 +27,7 @@ class RetrievalCache:
         self._notes: dict[str, str] = {}
 
     def index(
-        self, sections: "Sequence[Section]", owner: str, progress: "Progress"
+        self, sections: "Sequence[Section]", owner: str, progress: "OnProgress"
     ) -> "PassageIndex":
         from termchat.retrieval.index import content_key, open_index
 

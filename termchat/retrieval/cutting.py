@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-# Best first. A piece ends where the pattern's match does.
+# The best breaks come first. A piece ends where the pattern's match does.
 _BREAKS = tuple(
     re.compile(pattern)
     for pattern in (
@@ -26,9 +26,9 @@ _TITLE = re.compile(
 
 
 def cut(text: str, size: int) -> Iterator[tuple[int, int]]:
-    """The start and end of each piece of at most `size` bytes. Only blank space is left out.
+    """Yield the start and end of each piece of at most `size` bytes, skipping only blank space.
 
-    Bytes, because a model needs more tokens for the characters that need more of those.
+    The size is in bytes because characters that take more bytes also take more tokens.
     """
     start = 0
     while start < len(text):
@@ -44,7 +44,7 @@ def cut(text: str, size: int) -> Iterator[tuple[int, int]]:
 
 
 def titles(text: str) -> list[str]:
-    """The headings in a text, and the names that it defines."""
+    """List the headings in a text, and the names that it defines."""
     return [heading or name for heading, name in _TITLE.findall(text)]
 
 

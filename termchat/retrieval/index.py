@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from termchat.media.extraction import OnProgress
 from termchat.media.sections import Section
 from termchat.retrieval.cutting import cut, titles
 from termchat.retrieval.terms import TERM_PUNCTUATION, as_title, indexed, words_of
@@ -25,8 +26,6 @@ _SCHEMA = f"""
         words, further, content='', tokenize="ascii tokenchars '{TERM_PUNCTUATION}'"
     );
 """
-Progress = Callable[[float], object]
-"""Told the share that is done. It may raise, to stop the work."""
 
 
 class Extent(NamedTuple):
@@ -50,7 +49,7 @@ class PassageIndex:
         return self.sections[extent.section].text[extent.start : extent.stop]
 
     def gap_after(self, passage: int) -> str | None:
-        """The blank space between a passage and the next. None where a section ends."""
+        """Return the blank space between a passage and the next, or None where a section ends."""
         if not 0 <= passage < len(self.extents) - 1:
             return None
         first, second = self.extents[passage : passage + 2]
@@ -59,11 +58,11 @@ class PassageIndex:
         return self.text(Extent(first.section, first.stop, second.start))
 
     def count(self, phrase: str) -> int:
-        """How many passages hold these terms, one after the other."""
+        """Count the passages that hold these terms, one after the other."""
         return int(self._rows("SELECT count(*) FROM terms WHERE terms MATCH ?", phrase)[0][0])
 
     def hits(self, phrase: str, count: int) -> list[tuple[int, float]]:
-        """The passages where a phrase weighs most, by BM25 without its factor for rarity.
+        """Find the passages where a phrase weighs most, by BM25 without its factor for rarity.
 
         That factor is taken out because it has to come from all documents together.
         """
@@ -80,7 +79,7 @@ class PassageIndex:
 
 
 def content_key(sections: Sequence[Section]) -> str:
-    """The same for the same text, wherever it is stored."""
+    """Return a cache key that depends on the text, and not on where it is stored."""
     content = hashlib.sha256()
     for section in sections:
         content.update(repr((section.name, section.where, len(section.text))).encode())
@@ -89,9 +88,9 @@ def content_key(sections: Sequence[Section]) -> str:
 
 
 def open_index(
-    sections: Sequence[Section], key: str, cache: Cache, owner: str, progress: Progress
+    sections: Sequence[Section], key: str, cache: Cache, owner: str, progress: OnProgress
 ) -> PassageIndex:
-    """From the cache, which checks its entries. One that is missing or damaged is built."""
+    """Load an index from the cache, or build it if it is missing or damaged there."""
     if stored := cache.load(key, lambda data: _index(sections, lambda new: new.deserialize(data))):
         return stored
 
@@ -113,7 +112,7 @@ def _index(sections: Sequence[Section], fill: Callable[[sqlite3.Connection], Non
         raise
 
 
-def _build(database: sqlite3.Connection, sections: Sequence[Section], progress: Progress) -> None:
+def _build(database: sqlite3.Connection, sections: Sequence[Section], progress: OnProgress) -> None:
     total, done = sum(len(section.text) for section in sections), 0
     database.executescript(_SCHEMA)
     with database:
@@ -130,7 +129,7 @@ def _build(database: sqlite3.Connection, sections: Sequence[Section], progress: 
 
 
 def _passages(sections: Sequence[Section]) -> Iterator[tuple[Extent, str]]:
-    """Each with the terms of its file, its place, and the titles over it and in it."""
+    """Yield each passage with the terms of its file, its place, and the titles over and in it."""
     several = len({section.name for section in sections}) > 1
     for number, section in enumerate(sections):
         above: list[str] = []

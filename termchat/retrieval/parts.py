@@ -17,11 +17,11 @@ class DocumentSlice:
     pieces: tuple[Passage, ...]
 
     def noted(self, text: str) -> Passage:
-        """A note on all of it, under the place that it covers."""
+        """Turn a note on this slice into a passage, under the place that the slice covers."""
         return Passage(*span_of(self.pieces[0], self.pieces[-1], self.document), text)
 
     def halves(self) -> list["DocumentSlice"]:
-        """For one that turned out too large. The pieces of a half keep the place of the whole."""
+        """Split a slice that turned out too large. A piece that is cut keeps its whole place."""
         size = sum(map(_size, self.pieces)) // 2 + 1
         pieces = [
             Passage(piece.name, piece.where, piece.text[start:stop])
@@ -34,11 +34,12 @@ class DocumentSlice:
 
 
 def divide(document: str, sections: Sequence[Section], size: int) -> list[DocumentSlice]:
-    """All of a document's text, in parts of at most `size` bytes."""
+    """Divide all of a document's text into parts of at most `size` bytes."""
     return gather(document, (piece for each in sections for piece in _pieces(each, size)), size)
 
 
 def gather(document: str, pieces: Iterable[Passage], size: int) -> list[DocumentSlice]:
+    """Group consecutive pieces into parts of at most `size` bytes."""
     groups: list[list[Passage]] = []
     used = 0
     for piece in pieces:

@@ -11,7 +11,7 @@ _THROUGH = " to "
 
 
 def place_of(section: Section, start: int, stop: int, lines_before: int | None = None) -> str:
-    """Such as `p. 12` or `lines 40-72`. `lines_before` saves counting them from the start."""
+    """Name a place, such as `p. 12` or `lines 40-72`. `lines_before` saves counting those."""
     if not section.first_line:
         return section.where
     before = section.text.count("\n", 0, start) if lines_before is None else lines_before
@@ -22,7 +22,7 @@ def place_of(section: Section, start: int, stop: int, lines_before: int | None =
 
 
 def span_of(first: Passage, last: Passage, document: str) -> tuple[str, str]:
-    """The name and the place of all that lies from one passage to another."""
+    """Return the name and the place of all that lies from one passage to another."""
     if first.name != last.name:
         start = first.where.split(_THROUGH)[0] if first.name == document else first.name
         end = last.where.split(_THROUGH)[-1] if last.name == document else last.name
@@ -38,7 +38,7 @@ def span_of(first: Passage, last: Passage, document: str) -> tuple[str, str]:
 
 
 def find_passage(sections: Sequence[Section], passage: Passage) -> tuple[int, int] | None:
-    """The number of its section, and its offset there. Its place tells repeated text apart."""
+    """Find a passage's section number and offset. Its place tells repeated text apart."""
     found = None
     for number, section in enumerate(sections):
         text, lines, counted = section.text, 0, 0

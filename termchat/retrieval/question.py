@@ -65,19 +65,19 @@ def question_words(question: str) -> list[Word]:
 
 
 def is_function_word(word: Word) -> bool:
-    """Whether it only holds a question together, and says nothing of its topic."""
+    """Tell whether a word only holds a question together, and says nothing of its topic."""
     return word in _function_words()
 
 
 def is_about_whole(question: str) -> bool:
-    """Whether no choice of passages could answer it, as with a summary or a review."""
-    text = _plain(question)
+    """Tell whether no choice of passages could answer a question, as with a summary or review."""
+    text = _normalised(question)
     return not text or bool(re.search(_WHOLE, text, re.X) and not re.match(_ONE_PLACE, text))
 
 
 def is_plain_summary(question: str) -> bool:
-    """Whether it asks for a summary, and says nothing of what to look for."""
-    rest, found = re.subn(_SUMMARY, " ", _plain(question), flags=re.X)
+    """Tell whether a question asks for a summary, and says nothing of what to look for."""
+    rest, found = re.subn(_SUMMARY, " ", _normalised(question), flags=re.X)
     rest, asked = re.subn(_WHAT_ABOUT, " ", rest, flags=re.X)
     topics = [
         word
@@ -92,7 +92,7 @@ def _function_words() -> frozenset[Word]:
     return frozenset(words_of(_FUNCTION_WORDS))
 
 
-def _plain(question: str) -> str:
-    """A long message holds pasted text, and the request stands at one of its ends."""
+def _normalised(question: str) -> str:
+    """Fold a question, keeping only the ends of a long one: the middle is pasted text."""
     text = question if len(question) < 600 else f"{question[:300]} {question[-300:]}"
     return " ".join(folded(text).replace("’", "'").split())

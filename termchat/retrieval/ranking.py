@@ -1,4 +1,4 @@
-"""Ranks the passages of several documents against a question."""
+"""Ranks the passages of several documents against a question, and selects the best that fit."""
 
 import heapq
 import math
@@ -28,12 +28,12 @@ _Scores = dict[tuple[int, int], float]
 _USUAL_TOKENS = 1100
 _USUAL_CHARACTERS = 4400
 _SHARE_OF_DOCUMENTS = 6
-# Beside the best score: one below the first is never taken, one above the second is worth more.
+# As shares of the best score. A weak hit is never taken, and a strong one may use `Budget.most`.
 _WEAK, _STRONG = 0.15, 0.35
 
 
 class Ranked(NamedTuple):
-    """A passage by the number of its document, and its own number in that."""
+    """A passage's score, with the number of its document and its own number in that."""
 
     document: int
     passage: int
@@ -46,10 +46,11 @@ def rank(
     earlier: str = "",
     check: Callable[[], object] = lambda: None,
 ) -> list[Ranked]:
-    """The best passages first; none if no word of the topic occurs. `check` may raise to stop.
+    """Rank the passages, best first. None is returned if no word of the topic occurs.
 
     A follow-up may name its subject only in what was said `earlier`. So that raises the passages
-    which suit both, and stands in for a question that matches nothing by itself.
+    which suit both, and stands in for a question that matches nothing by itself. `check` may raise,
+    to stop the work.
     """
     scores, before = (_scores(indexes, text, check) for text in (question, earlier))
     if scores and before:
@@ -57,12 +58,15 @@ def rank(
         for place, score in before.items():
             scores[place] += (scores[place] + best * _EARLIER_TOPIC) * score / best_before
     top = heapq.nlargest(_MOST_HITS, (scores or before).items(), key=lambda item: item[1])
-    hits = (Ranked(*place, score * _worth(indexes[place[0]], place[1])) for place, score in top)
+    hits = (
+        Ranked(*place, score * _contents_penalty(indexes[place[0]], place[1]))
+        for place, score in top
+    )
     return sorted(hits, key=lambda hit: -hit.score)
 
 
-def _worth(index: PassageIndex, passage: int) -> float:
-    """A table of contents matches nearly every question, and answers none."""
+def _contents_penalty(index: PassageIndex, passage: int) -> float:
+    """Mark down a table of contents, which matches nearly every question and answers none."""
     return _CONTENTS if len(_LEADER.findall(index.text(index.extents[passage]))) > 1 else 1
 
 
@@ -104,7 +108,7 @@ def _weights(words: Sequence[Word]) -> dict[str, float]:
 
 
 def _with_neighbours(index: PassageIndex, hits: list[tuple[int, float]]) -> dict[int, float]:
-    """An answer often stands next to the sentence that names its subject."""
+    """Spread a hit's strength to nearby passages, where the answer to its subject often stands."""
     strengths = dict(hits)
     for passage, strength in hits:
         for step in (-1, 1):
@@ -118,7 +122,7 @@ def _with_neighbours(index: PassageIndex, hits: list[tuple[int, float]]) -> dict
 
 
 def _occurs(word: Word, holders: dict[str, list[tuple[int, int]]]) -> bool:
-    """As it is, or in another form: with most of its runs of letters in one passage."""
+    """Tell whether a word occurs as it is, or with most of its runs of letters in one passage."""
     if is_function_word(word):
         return False
     if any(holders[term] for term in (word.term, *word.pieces)):
@@ -135,11 +139,11 @@ class Budget(NamedTuple):
     most: int
     """Tokens for strong matches, in a script where `usual` holds little text."""
     characters: int
-    """The most text. Less than half of it is little."""
+    """The most text. Strong matches may use `most` until half of this is reached."""
 
     @classmethod
     def of(cls, room: int, documents: int, scale: int = 1) -> "Budget":
-        """For the tokens that the context has free, and those that the documents take whole.
+        """Set a budget from the tokens that the context has free and that the whole documents take.
 
         The usual budget leaves room for a second question's passages beside the first one's.
         """
@@ -151,7 +155,7 @@ class Budget(NamedTuple):
 def select(
     indexes: Sequence[PassageIndex], hits: Sequence[Ranked], costs: Sequence[int], budget: Budget
 ) -> list[Ranked]:
-    """The best that fit, given what each costs in tokens."""
+    """Select the best hits that fit the budget, given what each costs in tokens."""
     chosen: list[Ranked] = []
     tokens = characters = 0
     for hit, cost in zip(hits, costs, strict=True):
@@ -167,7 +171,7 @@ def select(
 
 
 def passages_of(indexes: Sequence[PassageIndex], hits: Sequence[Ranked]) -> list[Passage]:
-    """Best first. Those that follow one another in their document become one."""
+    """Turn hits into passages, best first, joining those that follow one another."""
     runs = sorted(_runs(indexes, hits), key=lambda run: -max(hit.score for hit in run))
     passages = []
     for run in runs:

@@ -45,18 +45,18 @@ def words_of(text: str) -> list[Word]:
 
 
 def indexed(text: str) -> tuple[str, str]:
-    """The words of a text in their order, and the further terms that lead to them."""
+    """Return the words of a text in their order, and the further terms that lead to them."""
     pairs = [_indexed(run) for run in _runs(text)]
     return " ".join([pair[0] for pair in pairs]), " ".join([pair[1] for pair in pairs])
 
 
 def as_title(word: Word) -> str:
-    """The term for a word of a heading, or for a name where it is defined."""
+    """Return the term for a word of a heading, or for a name where it is defined."""
     return f"^{word.term}"
 
 
 def folded(text: str) -> str:
-    """Without case or accents, and with every script's digits as 0 to 9."""
+    """Remove case and accents, and write every script's digits as 0 to 9."""
     if text.isascii():
         return text.lower()
     bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_LETTERS)

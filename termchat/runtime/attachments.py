@@ -57,9 +57,9 @@ def left_out(files: Iterable[Attachment], saver: SessionSaver) -> dict[str, str]
 
 def left_out_note(files: Iterable[Attachment], saver: SessionSaver) -> str:
     """The same in a sentence, with a few examples of each reason. Empty if there are none."""
-    from termchat.media.folders import tally
+    from termchat.media.folders import describe_left_out
 
-    return f"Left out: {tally(paths)}." if (paths := left_out(files, saver)) else ""
+    return f"Left out: {describe_left_out(paths)}." if (paths := left_out(files, saver)) else ""
 
 
 def _told_apart(file: Attachment, named: Path, beside: Sequence[Attachment]) -> Attachment:

@@ -31,7 +31,7 @@ def one_child(_extractor, monkeypatch):
     """Starting a child for each file would take most of these tests' time."""
 
     class Shared:
-        read, close = _extractor.read, list
+        extract, close = _extractor.extract, list
 
     for module in ("extraction", "sections"):
         monkeypatch.setattr(f"termchat.media.{module}.Extractor", Shared)

@@ -1,1 +1,1 @@
-"""The readers of document formats. They run only in the child process of `media/extraction.py`."""
+"""Extracts the text of each document format, only ever in the child of `media/extraction.py`."""

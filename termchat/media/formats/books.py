@@ -1,4 +1,4 @@
-"""Reads running text: Word, OpenDocument and EPUB."""
+"""Extracts running text: Word, OpenDocument and EPUB."""
 # mypy: disable-error-code="import-untyped"
 
 import io
@@ -10,14 +10,14 @@ from zipfile import ZipFile
 
 from bs4 import BeautifulSoup
 
-from termchat.media.formats.markup import by_heading, read_html
+from termchat.media.formats.markup import by_heading, extract_html
 from termchat.media.formats.result import Piece, UnreadableError, paragraphs
 
 _WORD_STYLES = "comment-reference => sup\np[style-name='Title'] => h1:fresh"
 _MARGIN = re.compile(r"word/(header|footer)\d*\.xml")
 
 
-def read_word(data: bytes, archive: ZipFile) -> list[Piece]:
+def extract_word(data: bytes, archive: ZipFile) -> list[Piece]:
     import mammoth
 
     html = mammoth.convert_to_html(
@@ -32,10 +32,10 @@ def read_word(data: bytes, archive: ZipFile) -> list[Piece]:
         if (text := "".join(run.get_text() for run in paragraph.find_all("t")).strip())
     ]
     html = re.sub(r' ?<a href="#[a-z]+-ref-\d+">↑</a>', "", html)
-    return [*read_html(html), Piece("header and footer", paragraphs(*dict.fromkeys(margins)))]
+    return [*extract_html(html), Piece("header and footer", paragraphs(*dict.fromkeys(margins)))]
 
 
-def read_open_text(data: bytes) -> list[Piece]:
+def extract_open_text(data: bytes) -> list[Piece]:
     import odfdo
 
     markdown = str(odfdo.Document(io.BytesIO(data)).to_markdown())
@@ -44,7 +44,7 @@ def read_open_text(data: bytes) -> list[Piece]:
     return by_heading(re.sub(r"(?<! ) {2,}\|", " |", markdown))
 
 
-def read_epub(archive: ZipFile, report: Callable[[float], None]) -> list[Piece]:
+def extract_epub(archive: ZipFile, report: Callable[[float], None]) -> list[Piece]:
     index = str(_xml(archive, "META-INF/container.xml").find_all("rootfile")[0]["full-path"])
     package, locked = _xml(archive, index), set()
     files = {item["id"]: unquote(str(item["href"])) for item in package.find_all("item")}
@@ -57,7 +57,7 @@ def read_epub(archive: ZipFile, report: Callable[[float], None]) -> list[Piece]:
             raise UnreadableError("is an EPUB that is encrypted with DRM. Use a copy without it.")
         # An HTML parser takes XHTML's <title/> for an opening tag that swallows the rest.
         html = re.sub(rb"<(title|script|style)\b[^<>]*/>", b"", archive.read(path))
-        pieces += [Piece(p.where or f"chapter {number}", p.text) for p in read_html(html)]
+        pieces += [Piece(p.where or f"chapter {number}", p.text) for p in extract_html(html)]
         report(number / len(chapters))
     return pieces
 

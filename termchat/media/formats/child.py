@@ -15,7 +15,7 @@ from termchat.media.formats.result import Extracted, Piece, UnreadableError
 
 Kind = Literal["pdf", "office", "html", "notebook"]
 Response = float | str | Extracted
-"""The share that is read, why the file is refused, or the result."""
+"""The share that is done, the reason why the file is refused, or the result."""
 _REPORT_EVERY_S = 0.1
 _DAMAGED = "is damaged or cut short. Download or save it again."
 _ENCRYPTED = "is encrypted. Save a copy without the password, and attach that."
@@ -26,7 +26,7 @@ _UNKNOWN = (
 
 
 @dataclass(frozen=True)
-class ReadRequest:
+class ExtractRequest:
     """One line of JSON, which `size` bytes of the file follow."""
 
     kind: Kind
@@ -53,10 +53,10 @@ def serve() -> None:
             send(share)
 
     while line := sys.stdin.buffer.readline():
-        request = msgspec.json.decode(line, type=ReadRequest)
+        request = msgspec.json.decode(line, type=ExtractRequest)
         faulthandler.dump_traceback_later(request.seconds + 5, exit=True)  # if the parent is killed
         try:
-            send(_read(request, sys.stdin.buffer.read(request.size), report))
+            send(_extract(request, sys.stdin.buffer.read(request.size), report))
         except UnreadableError as error:
             send(str(error))
         except ImportError as error:
@@ -66,33 +66,33 @@ def serve() -> None:
         faulthandler.cancel_dump_traceback_later()
 
 
-def _read(request: ReadRequest, data: bytes, report: Callable[[float], None]) -> Extracted:
+def _extract(request: ExtractRequest, data: bytes, report: Callable[[float], None]) -> Extracted:
     wanted = slice(request.start, request.stop)
     if request.kind == "pdf":
-        from termchat.media.formats.pdf import read_pdf
+        from termchat.media.formats.pdf import extract_pdf
 
-        return read_pdf(data, wanted, request.max_pictures, report)
+        return extract_pdf(data, wanted, request.max_pictures, report)
     if request.kind == "html":
-        from termchat.media.formats.markup import read_html
+        from termchat.media.formats.markup import extract_html
 
-        return Extracted(read_html(data.decode(), page=True))
+        return Extracted(extract_html(data.decode(), page=True))
     if request.kind == "notebook":
-        from termchat.media.formats.notebooks import read_notebook
+        from termchat.media.formats.notebooks import extract_notebook
 
-        cells = read_notebook(data)
+        cells = extract_notebook(data)
         return Extracted(cells[wanted], "cell", len(cells))
     if not data.startswith(b"PK"):
-        return Extracted(_read_compound_file(data))
+        return Extracted(_extract_compound_file(data))
     archive = ZipFile(io.BytesIO(data))
     if "ppt/presentation.xml" in archive.namelist():
-        from termchat.media.formats.slides import read_slides
+        from termchat.media.formats.slides import extract_slides
 
-        slides = read_slides(data)
+        slides = extract_slides(data)
         return Extracted(slides[wanted], "slide", len(slides))
-    return Extracted(_read_archive(data, archive, report))
+    return Extracted(_extract_archive(data, archive, report))
 
 
-def _read_archive(data: bytes, archive: ZipFile, report: Callable[[float], None]) -> list[Piece]:
+def _extract_archive(data: bytes, archive: ZipFile, report: Callable[[float], None]) -> list[Piece]:
     from termchat.media.formats import books, sheets
 
     names = set(archive.namelist())
@@ -102,23 +102,23 @@ def _read_archive(data: bytes, archive: ZipFile, report: Callable[[float], None]
     ):
         raise UnreadableError(_ENCRYPTED)
     if "[Content_Types].xml" in names and any(name.startswith("word/document") for name in names):
-        return books.read_word(data, archive)
+        return books.extract_word(data, archive)
     if "xl/workbook.xml" in names:
-        return sheets.read_excel(data, report)
+        return sheets.extract_excel(data, report)
     if "xl/workbook.bin" in names or b"opendocument.spreadsheet" in media_type:
-        return sheets.read_other_workbook(data)
+        return sheets.extract_other_workbook(data)
     if b"opendocument.text" in media_type:
-        return books.read_open_text(data)
+        return books.extract_open_text(data)
     if "META-INF/container.xml" in names:
-        return books.read_epub(archive, report)
+        return books.extract_epub(archive, report)
     raise UnreadableError(_UNKNOWN)
 
 
-def _read_compound_file(data: bytes) -> list[Piece]:
-    """The container of Office until 2007, and of every Office file with a password."""
+def _extract_compound_file(data: bytes) -> list[Piece]:
+    """Extract from the container of Office before 2007, and of any Office file with a password."""
     from python_calamine import PasswordError
 
-    from termchat.media.formats.sheets import read_other_workbook
+    from termchat.media.formats.sheets import extract_other_workbook
 
     def has_stream(name: str) -> bool:
         return f"{name}\0".encode("utf-16-le") in data
@@ -131,6 +131,6 @@ def _read_compound_file(data: bytes) -> list[Piece]:
     if not has_stream("Workbook"):
         raise UnreadableError(_UNKNOWN)
     try:
-        return read_other_workbook(data)
+        return extract_other_workbook(data)
     except PasswordError:
         raise UnreadableError(_ENCRYPTED) from None

@@ -16,8 +16,8 @@ _LONGEST_HEADING = 80
 _WIDEST_CELL = 100
 
 
-def read_html(html: str | bytes, *, page: bool = False) -> list[Piece]:
-    """A web `page` gains its title, and loses its menus and the addresses of its links."""
+def extract_html(html: str | bytes, *, page: bool = False) -> list[Piece]:
+    """Convert HTML. A web `page` gains its title, and loses its menus and link addresses."""
     soup = BeautifulSoup(html, "lxml", huge_tree=True)
     title = soup.title.get_text(" ", strip=True) if soup.title and page else ""
     for tag in [*soup.select(_UNSEEN + ", nav" * page), *soup.find_all(style=_NOT_DISPLAYED)]:
@@ -46,7 +46,7 @@ def by_heading(markdown: str) -> list[Piece]:
 
 
 def _replace_table(grid: Any) -> None:
-    """markdownify would put a page that is laid out by a table on one line, and ignores rowspan."""
+    """Convert a table ourselves: markdownify ignores rowspan, and flattens a layout table."""
     if grid.find([*_HEADINGS, "pre", "section"]):
         for tag in (grid, *grid.find_all(["tr", "td", "th"])):
             tag.name = "div"

@@ -1,4 +1,4 @@
-"""Reads a Jupyter notebook, cell by cell."""
+"""Extracts a Jupyter notebook, cell by cell."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from termchat.media.formats.result import Piece, paragraphs
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
-def read_notebook(data: bytes) -> list[Piece]:
+def extract_notebook(data: bytes) -> list[Piece]:
     notebook = json.loads(data)
     language = notebook.get("metadata", {}).get("language_info", {}).get("name", "")
     return [Piece(f"cell {n}", _cell(c, language)) for n, c in enumerate(notebook["cells"], 1)]

@@ -1,11 +1,11 @@
-"""What a reader hands back."""
+"""What the extraction of a document gives."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 
 class UnreadableError(Exception):
-    """Its text completes a sentence that begins with the file's name."""
+    """A file cannot be extracted. The argument is a sentence that lacks only the file's name."""
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Extracted:
 
 
 def table(rows: Iterable[Iterable[str]]) -> str:
-    """As Markdown, without the rows and columns that are empty."""
+    """Write rows as a Markdown table, without the rows and columns that are empty."""
     cells = [{n: " ".join(c.split()) for n, c in enumerate(row) if c.strip()} for row in rows]
     columns = sorted(set().union(*cells))
     lines = [

@@ -1,4 +1,4 @@
-"""Reads spreadsheets: a table for each sheet."""
+"""Extracts spreadsheets: a table for each sheet."""
 # mypy: disable-error-code="import-untyped"
 
 import io
@@ -12,7 +12,7 @@ from termchat.media.formats.result import Piece, paragraphs, table
 _UNCOMPUTED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 
 
-def read_excel(data: bytes, report: Callable[[float], None]) -> list[Piece]:
+def extract_excel(data: bytes, report: Callable[[float], None]) -> list[Piece]:
     from openpyxl import load_workbook
     from openpyxl.reader.excel import ExcelReader
 
@@ -34,8 +34,8 @@ def read_excel(data: bytes, report: Callable[[float], None]) -> list[Piece]:
     return pieces
 
 
-def read_other_workbook(data: bytes) -> list[Piece]:
-    """`.xls`, `.xlsb` and `.ods`, which openpyxl does not read."""
+def extract_other_workbook(data: bytes) -> list[Piece]:
+    """Extract `.xls`, `.xlsb` or `.ods`, which openpyxl does not read."""
     from python_calamine import CalamineWorkbook
 
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
@@ -68,7 +68,7 @@ def _text(value: object, number_format: str = "") -> str:
 
 
 def _notes(archive: Any, sheet: str) -> Iterator[str]:
-    """A workbook that is read as a stream does not offer them itself."""
+    """Yield a sheet's notes, which openpyxl does not offer in read-only mode."""
     from openpyxl.comments.comment_sheet import CommentSheet
     from openpyxl.packaging.relationship import get_dependents, get_rels_path
     from openpyxl.xml.constants import COMMENTS_NS

@@ -1,4 +1,4 @@
-"""Reads a PowerPoint presentation, slide by slide."""
+"""Extracts a PowerPoint presentation, slide by slide."""
 
 import io
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import pptx
 from termchat.media.formats.result import Piece, paragraphs, table
 
 
-def read_slides(data: bytes) -> list[Piece]:
+def extract_slides(data: bytes) -> list[Piece]:
     slides = pptx.Presentation(io.BytesIO(data)).slides
     return [Piece(f"slide {n}", _slide(n, slide)) for n, slide in enumerate(slides, 1)]
 

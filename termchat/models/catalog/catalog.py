@@ -56,15 +56,18 @@ class Scan:
 
 
 class HeaderCache:
-    """Reads headers through the disk cache. Each scan has its own, so threads share nothing."""
+    """Keeps headers in the disk cache while their files are unchanged.
+
+    Each scan has its own, so threads share nothing.
+    """
 
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
         self._stored = cache.load(_KEY, msgspec.msgpack.Decoder(dict[str, Header]).decode) or {}
         self._used: dict[str, Header] = {}
-        self.read = functools.cache(self._recall)
+        self.read = functools.cache(self._read)
 
-    def _recall(self, path: Path) -> Header:
+    def _read(self, path: Path) -> Header:
         try:
             stats = [shard.stat() for shard in filenames.shards(path)]
         except (OSError, ValueError):
@@ -74,7 +77,7 @@ class HeaderCache:
         return self._used[key]
 
     def save(self, *, complete: bool) -> None:
-        """After a complete scan, headers that it did not ask for are dropped."""
+        """Write the cache. After a `complete` scan, drop the headers that it did not ask for."""
         headers = self._used if complete else self._stored | self._used
         if headers.keys() != self._stored.keys():
             self._cache.write(_KEY, "", [msgspec.msgpack.encode(headers)])
@@ -91,7 +94,7 @@ class Catalog:
         self._cache = cache or Cache(None)
 
     def entries(self, kinds: Kinds = CHAT) -> list[ModelEntry]:
-        """The models of those kinds, by name."""
+        """List the usable models of those kinds, sorted by name."""
         return self.scan(kinds).entries
 
     def scan(self, kinds: Kinds = CHAT) -> Scan:
@@ -116,11 +119,11 @@ class Catalog:
         return entry
 
     def locate(self, name: str) -> ModelFile:
-        """Like `find`, but the file may be damaged."""
+        """Look up a model as `find` does, but accept a damaged file."""
         return self._locate(name, HeaderCache(self._cache))
 
     def files_to_remove(self, model: ModelEntry | ModelFile) -> list[Path]:
-        """The files that `remove` would delete. Refuses a model outside termchat's folder."""
+        """List what `remove` would delete, or refuse a model outside termchat's folder."""
         if model.source != OWN:
             raise TermchatError(
                 "model",
@@ -158,7 +161,7 @@ class Catalog:
                 if identity not in seen:
                     seen.add(identity)
                     plain = found.alias or found.name
-                    name = _claim(names, found, plain, f"{plain} ({found.source})")
+                    name = _claim_name(names, found, plain, f"{plain} ({found.source})")
                     if found.alias or name == str(found.path):
                         aliased.append(replace(found, alias=name))
                     else:
@@ -166,12 +169,12 @@ class Catalog:
         for found in aliased:
             places = (found.source, *(parent.name for parent in found.path.parents if parent.name))
             choices = [f"{found.name} ({place})" for place in places]
-            yield replace(found, name=_claim(names, found, found.name, *choices))
+            yield replace(found, name=_claim_name(names, found, found.name, *choices))
 
     def _locate(self, name: str, headers: HeaderCache) -> ModelFile:
         path = Path(abspath(expanduser(name)))
         if isfile(path) or _can_only_be_path(name):
-            return self._at(path)
+            return self._at_path(path)
         listed = []
         for candidate in self._candidates():
             if name in (candidate.name, candidate.alias or candidate.name):
@@ -182,13 +185,13 @@ class Catalog:
             for candidate in location.candidates():
                 if name in (candidate.name, candidate.alias or candidate.name):
                     return candidate
-        if match := best_match(name, listed, lambda candidate: _is(CHAT, candidate, headers)):
+        if match := best_match(name, listed, lambda candidate: _has_kind(CHAT, candidate, headers)):
             return match
         if name.strip() and exists(path):
             return loose_file(path)  # reading it will say what it is instead of a model
-        raise not_found(name, [c.name for c in listed if _is(USABLE, c, headers)])
+        raise not_found(name, [c.name for c in listed if _has_kind(USABLE, c, headers)])
 
-    def _at(self, path: Path) -> ModelFile:
+    def _at_path(self, path: Path) -> ModelFile:
         first = filenames.shards(path)[0]
         if not (exists(path) and exists(first)):
             return loose_file(path)
@@ -213,22 +216,22 @@ def _entry(
             projectors[path] = headers.read(path)
         except TermchatError as error:
             problems.append(error.message)
-    mmproj = pair(candidate, header, projectors)
+    mmproj = _choose_projector(candidate, header, projectors)
     projector = projectors[mmproj] if mmproj else None
     return ModelEntry(
         candidate.name, candidate.path, mmproj, candidate.source, header, projector, candidate.alias
     )
 
 
-def _claim(taken: set[str], found: ModelFile, *choices: str) -> str:
-    """The first name that is free, or else the file's path."""
+def _claim_name(taken: set[str], found: ModelFile, *choices: str) -> str:
+    """Reserve the first of `choices` that is free, or else the file's path, as its name."""
     name = next((choice for choice in choices if choice not in taken), str(found.path))
     taken.add(name)
     return name
 
 
 def _identity(path: Path) -> object:
-    """Equal for all links, soft or hard, to one file."""
+    """Return a value that is equal for all links, soft or hard, to one file."""
     with suppress(OSError):
         status = path.stat()
         if status.st_ino:
@@ -240,26 +243,31 @@ def _can_only_be_path(name: str) -> bool:
     return Path(name).is_absolute() or name.startswith(("./", "../", ".\\", "..\\", "~"))
 
 
-def _is(kinds: Kinds, candidate: ModelFile, headers: HeaderCache) -> bool:
+def _has_kind(kinds: Kinds, candidate: ModelFile, headers: HeaderCache) -> bool:
     try:
         return headers.read(candidate.path).kind in kinds
     except TermchatError:
         return False
 
 
-def pair(model: ModelFile, header: Header, projectors: Mapping[Path, Header]) -> Path | None:
-    """Width alone is not enough: llama.cpp accepts another model's projector of equal width."""
+def _choose_projector(
+    model: ModelFile, header: Header, projectors: Mapping[Path, Header]
+) -> Path | None:
+    """Choose the model's own projector, if it is among `projectors`.
+
+    Width alone is not enough: llama.cpp accepts another model's projector of equal width.
+    """
     ranked = []
     for path, projector in projectors.items():
         if projector.kind == "projector" and widths_agree(header, projector):
-            evidence = _evidence(model, header, path, projector)
+            evidence = _pairing_score(model, header, path, projector)
             if evidence:
                 ranked.append((-evidence, filenames.projector_rank(path.name), path))
     return min(ranked)[2] if ranked else None
 
 
-def _evidence(model: ModelFile, header: Header, path: Path, projector: Header) -> int:
-    """0 for none; the more words of the names agree, the higher."""
+def _pairing_score(model: ModelFile, header: Header, path: Path, projector: Header) -> int:
+    """Score how surely a projector is the model's: 0 for no sign, more as their names agree."""
     ours, theirs = filenames.family(model.path.name), filenames.family(path.name)
     if theirs and theirs <= ours:
         return 2 + len(theirs)

@@ -34,7 +34,7 @@ class InstallTarget:
 
     @classmethod
     def holding(cls, models: Path, file: Path) -> "InstallTarget | None":
-        """The target that a model's file lies in, if it lies in one."""
+        """Return the target that a model's file lies in, if it lies in one."""
         parts = file.parent.relative_to(models).parts if file.is_relative_to(models) else ()
         if len(parts) != 3 or not all(re.fullmatch(PART, part) for part in parts):
             return None
@@ -42,7 +42,7 @@ class InstallTarget:
 
     @staticmethod
     def is_companion(file: Path) -> bool:
-        """Whether a file beside a model is one that a pull leaves there."""
+        """Tell whether a file beside a model is one that a pull leaves there."""
         return filenames.is_projector(file.name) or file.name == ORIGIN
 
     def is_whole(self) -> bool:
@@ -55,7 +55,7 @@ class InstallTarget:
         return any(filenames.may_be_model(path.name) for path in files)
 
     def locked(self, reporter: ProgressReporter) -> AbstractContextManager[object]:
-        """Wait for any other pull of this model, in this process or another."""
+        """Take this model's lock, waiting for any other pull of it in this process or another."""
         from filelock import FileLock, Timeout
 
         self.workspace.parent.mkdir(parents=True, exist_ok=True)

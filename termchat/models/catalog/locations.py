@@ -28,7 +28,7 @@ class ModelFile:
     path: Path
     source: str
     projectors: tuple[Path, ...] = ()
-    """Those that lie near it."""
+    """The projector files that lie near it."""
     alone: bool = True
     """Whether no different model lies beside it, so that a nameless projector must be its own."""
     bundled: bool = False
@@ -50,16 +50,19 @@ class Location:
 
 
 def locations(own: Path, extra: Sequence[Path]) -> list[Location]:
-    """In order of precedence, for a model that is in several."""
+    """List the folders to search. A model that is in several is listed from the first."""
     home = Path(os.path.expanduser("~"))  # noqa: PTH111 (Path.home raises if there is none)
-    cache = _setting("XDG_CACHE_HOME") or home / ".cache"
-    hub = _setting("HF_HUB_CACHE") or (_setting("HF_HOME") or cache / "huggingface") / "hub"
-    llama = _setting("LLAMA_CACHE") or platformdirs.user_cache_path() / "llama.cpp"
-    moved = _setting("OLLAMA_MODELS")
+    cache = _path_from_environment("XDG_CACHE_HOME") or home / ".cache"
+    hub = (
+        _path_from_environment("HF_HUB_CACHE")
+        or (_path_from_environment("HF_HOME") or cache / "huggingface") / "hub"
+    )
+    llama = _path_from_environment("LLAMA_CACHE") or platformdirs.user_cache_path() / "llama.cpp"
+    moved = _path_from_environment("OLLAMA_MODELS")
     ollama = [moved] if moved else [home / ".ollama/models", _OLLAMA_SERVICE]
     return [
-        Location(OWN, own, _own),
-        *(Location("folder", folder.absolute(), _plain) for folder in extra),
+        Location(OWN, own, _own_folder),
+        *(Location("folder", folder.absolute(), _plain_folder) for folder in extra),
         Location("Hugging Face", hub, _hub_cache),
         Location("llama.cpp", llama, _llama_cache),
         *(Location("LM Studio", root, _lm_studio) for root in _lm_studio_roots(home)),
@@ -68,7 +71,7 @@ def locations(own: Path, extra: Sequence[Path]) -> list[Location]:
 
 
 def loose_file(path: Path) -> ModelFile:
-    """A file named by the user, with the projectors beside it."""
+    """Describe a file that the user named by its path, with the projectors beside it."""
     names = _listing(path.parent)[1]
     families = {filenames.family(name) for name in names if filenames.may_be_model(name)}
     projectors = tuple(path.parent / name for name in names if filenames.is_projector(name))
@@ -76,13 +79,13 @@ def loose_file(path: Path) -> ModelFile:
     return ModelFile(str(path), path, "file", projectors, alone)
 
 
-def _setting(variable: str) -> Path | None:
+def _path_from_environment(variable: str) -> Path | None:
     value = os.environ.get(variable)
     return Path(os.path.expanduser(value)).absolute() if value else None  # noqa: PTH111
 
 
 def _listing(folder: Path) -> tuple[list[str], list[str]]:
-    """The names of the folders, and of the files, that are not hidden."""
+    """Return the sorted names of a folder's subfolders and files, leaving out hidden ones."""
     folders: list[str] = []
     files: list[str] = []
     with suppress(OSError, ValueError), os.scandir(folder) as entries:
@@ -94,7 +97,7 @@ def _listing(folder: Path) -> tuple[list[str], list[str]]:
 
 
 def _walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder with its files, through links but never twice."""
+    """Yield each folder with its files, following links but visiting no folder twice."""
     seen: set[str] = set()
     pending = [(root, 0)]
     while pending:
@@ -108,8 +111,8 @@ def _walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
                 pending += [(folder / name, depth + 1) for name in reversed(folders)]
 
 
-def _tree(root: Path, source: str, repo_of: Callable[[Path], str]) -> Iterator[ModelFile]:
-    """`repo_of` names the repository that a file came from, if the layout tells."""
+def _models_under(root: Path, source: str, repo_of: Callable[[Path], str]) -> Iterator[ModelFile]:
+    """Yield the models below `root`. `repo_of` names a file's repository, if the layout tells."""
     projectors: dict[Path, tuple[Path, ...]] = {}
     for folder, names in _walk(root):
         here = tuple(folder / name for name in names if filenames.is_projector(name))
@@ -126,14 +129,17 @@ def _tree(root: Path, source: str, repo_of: Callable[[Path], str]) -> Iterator[M
             yield ModelFile(title, path, source, here or above, alone, bundled=bool(repo) and alone)
 
 
-def _plain(location: Location) -> Iterator[ModelFile]:
-    for found in _tree(location.root, location.source, lambda _: ""):
+def _plain_folder(location: Location) -> Iterator[ModelFile]:
+    for found in _models_under(location.root, location.source, lambda _: ""):
         name = _name_from_folders(location.root, found.path)
         yield replace(found, name=name, alias=found.name) if name else found
 
 
 def _name_from_folders(root: Path, path: Path) -> str:
-    """For a file that another termchat keeps, or one with a name such as `ggml-model-f16.gguf`."""
+    """Name a file that another termchat keeps, or one such as `ggml-model-f16.gguf`.
+
+    The result is empty where the file's own name will do.
+    """
     folder, label = path.parent.name, quantisations.named_in(filenames.stem(path.name))
     per_quantisation = bool(folder) and quantisations.named_in(folder) == folder.upper()
     for models in (root / "models", root):  # its home may have been named, or its models folder
@@ -145,8 +151,8 @@ def _name_from_folders(root: Path, path: Path) -> str:
     return f"{model}:{label}" if model and label else model
 
 
-def _own(location: Location) -> Iterator[ModelFile]:
-    for found in _plain(location):
+def _own_folder(location: Location) -> Iterator[ModelFile]:
+    for found in _plain_folder(location):
         target = InstallTarget.holding(location.root, found.path)
         if target:
             yield ModelFile(target.name, found.path, OWN, found.projectors, bundled=True)
@@ -162,15 +168,15 @@ def _hub_cache(location: Location) -> Iterator[ModelFile]:
 
 def _hub_repository(folder: Path, source: str) -> Iterator[ModelFile]:
     repo = folder.name.removeprefix("models--").replace("--", "/", 1)
-    current = _small_file(folder / "refs/main").strip()
+    current = _read_small_file(folder / "refs/main").strip()
     for commit in sorted(_listing(folder / "snapshots")[0], key=lambda commit: commit != current):
-        yield from _tree(folder / "snapshots" / commit, source, lambda _: repo)
+        yield from _models_under(folder / "snapshots" / commit, source, lambda _: repo)
 
 
 def _llama_cache(location: Location) -> Iterator[ModelFile]:
     # Newer versions lay it out like the hub's cache; older ones keep flat files.
     yield from _hub_cache(location)
-    yield from _plain(location)
+    yield from _plain_folder(location)
 
 
 def _lm_studio(location: Location) -> Iterator[ModelFile]:
@@ -178,14 +184,17 @@ def _lm_studio(location: Location) -> Iterator[ModelFile]:
         parts = path.relative_to(location.root).parts
         return "/".join(parts[:2]) if len(parts) > 2 else ""
 
-    return _tree(location.root, location.source, repo_of)
+    return _models_under(location.root, location.source, repo_of)
 
 
 def _lm_studio_roots(home: Path) -> list[Path]:
-    pointer = _small_file(home / ".lmstudio-home-pointer").strip()
+    pointer = _read_small_file(home / ".lmstudio-home-pointer").strip()
     roots: list[object] = []
     for folder in (*([Path(pointer)] if pointer else []), home / ".lmstudio"):
-        roots += [_json(folder / "settings.json").get("downloadsFolder"), str(folder / "models")]
+        roots += [
+            _read_json(folder / "settings.json").get("downloadsFolder"),
+            str(folder / "models"),
+        ]
     roots.append(str(home / ".cache/lm-studio/models"))
     paths = [Path(root) for root in roots if isinstance(root, str) and "\0" not in root]
     return [path for path in dict.fromkeys(paths) if path.is_absolute()]
@@ -197,7 +206,7 @@ def _ollama(location: Location) -> Iterator[ModelFile]:
         parts = folder.relative_to(manifests).parts
         model = "/".join(parts).removeprefix("registry.ollama.ai/").removeprefix("library/")
         for tag in tags if len(parts) == 3 else ():
-            layers = _json(folder / tag).get("layers")
+            layers = _read_json(folder / tag).get("layers")
             projectors = _blobs(location.root, layers, "projector")
             for path in _blobs(location.root, layers, "model")[:1]:
                 yield ModelFile(f"{model}:{tag}", path, location.source, projectors, bundled=True)
@@ -214,15 +223,15 @@ def _blobs(root: Path, layers: object, kind: str) -> tuple[Path, ...]:
     return tuple(root / "blobs" / digest.replace(":", "-") for digest in valid)
 
 
-def _small_file(path: Path) -> str:
+def _read_small_file(path: Path) -> str:
     with suppress(OSError, ValueError):
         if path.is_file() and path.stat().st_size <= _MAX_SETTINGS_BYTES:
             return path.read_text("utf-8")
     return ""
 
 
-def _json(path: Path) -> dict[str, Any]:
+def _read_json(path: Path) -> dict[str, Any]:
     with suppress(ValueError, RecursionError):
-        if isinstance(content := json.loads(_small_file(path)), dict):
+        if isinstance(content := json.loads(_read_small_file(path)), dict):
             return content
     return {}

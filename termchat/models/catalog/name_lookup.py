@@ -41,16 +41,16 @@ def not_found(name: str, names: Sequence[str]) -> TermchatError:
     else:
         problem = f"No model is named {shown or 'by an empty name'}."
     if is_repo_reference(name):
-        way_out = f"To download it, run termchat pull {shown}"
+        advice = f"To download it, run termchat pull {shown}"
     else:
-        way_out = "List the models with termchat models."
+        advice = "List the models with termchat models."
     # What was mistyped is usually only a part of a long name.
     typed = filenames.stem(name)[:200]
     hint = did_you_mean(typed, map(one_line, names), _SUGGESTIONS, partial=True)
-    return TermchatError("model", f"{problem}{hint} {way_out}")
+    return TermchatError("model", f"{problem}{hint} {advice}")
 
 
 def _preference(candidate: ModelFile) -> tuple[bool, bool, tuple[float, int]]:
-    """Among one repository's quantisations: termchat's own, then what a pull would take."""
+    """Order one repository's quantisations: termchat's own, then the one that a pull takes."""
     label = candidate.name.rpartition(":")[2]
     return candidate.source != OWN, label != "latest", quantisations.distance_from_default(label)

@@ -34,11 +34,11 @@ STARTERS = (
     ),
     Starter("HuggingFaceTB/SmolLM2-360M-Instruct", "A quick try, text only", 726 * 10**6),
 )
-"""Ablest first, so that the next one is the fallback for each."""
+"""The ablest comes first, so that the next one is the fallback for each."""
 
 
 def best_starter(memory: FreeMemory) -> Starter:
-    """The ablest that fits. A large one must fit the GPU, because on a CPU it would crawl."""
+    """Choose the ablest starter that fits. A large one must fit the GPU: a CPU would crawl."""
     for starter in STARTERS:
         room = FreeMemory(0, memory.vram) if starter.size > _LARGEST_FOR_CPU else memory
         if verdict(rough_estimate(starter.size), room) == "fits":

@@ -61,7 +61,7 @@ def plan_encoder(folder: Path, config: Json) -> ImportPlan:
 
 
 def _pooling(folder: Path) -> PoolingType:
-    """As Sentence Transformers describes it. For a bare BERT, that library takes the mean."""
+    """Find the pooling that Sentence Transformers describes, which for a bare BERT is the mean."""
     with suppress(FileNotFoundError):
         for module in json.loads((folder / MODULES).read_bytes()):
             kind = module["type"].rpartition(".")[2]

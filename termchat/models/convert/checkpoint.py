@@ -24,7 +24,7 @@ class SafetensorsModel:
         """Refuse the checkpoint unless its `config.json` describes a model that can be imported."""
         self._folder = folder
         self._source = source
-        with self._refusing():
+        with self._explaining_errors():
             self._config = read_json(folder, CONFIG)
             architecture = _architecture(self._config)
             self._vision, self._encoder = architecture in _VISION, architecture == bert.ARCHITECTURE
@@ -32,8 +32,8 @@ class SafetensorsModel:
             check(self._config["text_config"] if self._vision else self._config)
 
     def plan(self, name: str, quantisation: str) -> dict[str, ImportPlan]:
-        """The files to write, by name."""
-        with self._refusing():
+        """Plan each file to be written, under its file name."""
+        with self._explaining_errors():
             plans = {f"model-{quantisation}.gguf": quantised(self._text_model(), quantisation)}
             if self._vision:
                 plans["mmproj-F16.gguf"] = idefics3.plan_projector(self._folder, self._config)
@@ -55,7 +55,7 @@ class SafetensorsModel:
             done += size
             reporter.update("importing", done)
 
-        with self._refusing():
+        with self._explaining_errors():
             names = sources.weight_names(path.name for path in self._folder.iterdir())
             stored = read_index(self._folder / name for name in names)
             _check_tensors(plans, stored)
@@ -74,7 +74,7 @@ class SafetensorsModel:
         return llama.plan_text_model(self._folder, text, prefix, tied)
 
     @contextmanager
-    def _refusing(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
         try:
             yield
         except UnsupportedError as error:

@@ -123,7 +123,7 @@ def _rope(config: Json) -> Json:
 
 
 def _llama3_stretch(rope: Json, head_size: int) -> list[float]:
-    """The divisor of each rotary frequency: slow ones are stretched, fast ones are not."""
+    """Compute the divisor of each rotary frequency: only the slow ones are stretched."""
     low, high = rope["low_freq_factor"], rope["high_freq_factor"]
     divisors = []
     for pair in range(head_size // 2):

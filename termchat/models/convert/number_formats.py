@@ -7,13 +7,13 @@ from gguf import GGMLQuantizationType as Format
 
 from termchat.models.convert.plan import ImportPlan, PlannedTensor
 
-# For rows that are no whole number of blocks.
+# These stand in where a row is no whole number of blocks.
 _SUBSTITUTES = {Format.Q4_K: Format.Q5_0, Format.Q5_K: Format.Q5_1, Format.Q6_K: Format.Q8_0}
 _SENSITIVE = ("attn_v.weight", "ffn_down.weight")
 
 
 def quantised(plan: ImportPlan, quantisation: str) -> ImportPlan:
-    """`plan`, with the matrices that it holds as Q8_0 in the formats of `quantisation`."""
+    """Return `plan` with its Q8_0 matrices changed to the formats of `quantisation`."""
     names = {tensor.name for tensor in plan.tensors}
     output = "output.weight" if "output.weight" in names else "token_embd.weight"
     layers = len({name.split(".")[1] for name in names if name.startswith("blk.")})
@@ -37,7 +37,10 @@ def quantised(plan: ImportPlan, quantisation: str) -> ImportPlan:
 
 
 def _is_sensitive(name: str, layers: int) -> bool:
-    """Whether a medium (`_M`) mix spends more bits here: the outer eighths, and a third between."""
+    """Tell whether a medium (`_M`) mix spends more bits on this tensor.
+
+    It does in the first and last eighth of the layers, and in every third layer between.
+    """
     if not name.endswith(_SENSITIVE):
         return False
     layer, eighth = int(name.split(".")[1]), layers // 8

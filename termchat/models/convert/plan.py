@@ -50,7 +50,7 @@ class ImportPlan:
 
 
 def read_json(folder: Path, name: str) -> Json:
-    """A description file's content; empty if the checkpoint has none."""
+    """Return a description file's content, or nothing if the checkpoint lacks the file."""
     try:
         content = json.loads((folder / name).read_bytes())
     except FileNotFoundError:
@@ -70,7 +70,7 @@ def count(config: Json, key: str, default: int | None = None, limit: int = 2**24
 
 
 def planned(name: str, source: str, shape: tuple[int, ...], heads: int = 0) -> PlannedTensor:
-    """A vector stays exact, and a matrix is quantised if its rows allow."""
+    """Plan a tensor: a vector stays exact, and a matrix is quantised if its rows allow."""
     if len(shape) == 1:
         kind = GGMLQuantizationType.F32
     else:

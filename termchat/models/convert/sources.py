@@ -26,7 +26,7 @@ _WEIGHTS = re.compile(r"model(?:-[0-9]+-of-[0-9]+)?\.safetensors")
 
 
 class UnsupportedError(Exception):
-    """The argument finishes the sentence "It cannot be imported: ..."."""
+    """A checkpoint cannot be imported. The argument is the reason, as a clause."""
 
 
 def weight_names(names: Iterable[str]) -> list[str]:

@@ -43,7 +43,7 @@ class StoredTensor:
         return math.prod(self.shape) * _TYPES[self.type].itemsize
 
     def blocks(self, rows: int) -> Iterator[Floats]:
-        """The values as float32, `rows` of the innermost dimension at a time."""
+        """Yield the values as float32, `rows` of the innermost dimension at a time."""
         stored = _TYPES[self.type]
         step = rows * self.shape[-1] * stored.itemsize
         with self.path.open("rb") as file:

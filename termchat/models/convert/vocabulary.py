@@ -22,10 +22,10 @@ _SPLITTERS: dict[tuple[str, ...], str] = {
 _ROLES = {"bos": "bos", "eos": "eos", "unk": "unknown", "pad": "padding"}
 _BERT_ROLES = {
     "cls": "bos",
-    "sep": "seperator",
+    "sep": "seperator",  # as GGUF spells it
     "unk": "unknown",
     "pad": "padding",
-}  # sic
+}
 
 
 def vocabulary_metadata(folder: Path, config: Json, size: int) -> dict[str, Setting]:
@@ -44,7 +44,9 @@ def vocabulary_metadata(folder: Path, config: Json, size: int) -> dict[str, Sett
         "tokenizer.chat_template": _template(folder, settings),
     }
     for role, key in _ROLES.items():
-        token = _special(tokens, settings.get(f"{role}_token"), config.get(f"{role}_token_id"))
+        token = _special_token_id(
+            tokens, settings.get(f"{role}_token"), config.get(f"{role}_token_id")
+        )
         if token is not None:
             metadata[f"tokenizer.ggml.{key}_token_id"] = token
     end = metadata.get("tokenizer.ggml.eos_token_id")
@@ -66,21 +68,23 @@ def wordpiece_metadata(folder: Path, size: int) -> dict[str, Setting]:
     lowercase = bool(normaliser["lowercase"])
     metadata: dict[str, Setting] = {
         "tokenizer.ggml.model": "bert",
-        "tokenizer.ggml.tokens": _distinct(list(map(_marking_starts, tokens, types))),
+        "tokenizer.ggml.tokens": _distinct(list(map(_with_start_mark, tokens, types))),
         "tokenizer.ggml.token_type": types,
         "tokenizer.ggml.normalizer.lowercase": lowercase,
         "tokenizer.ggml.normalizer.strip_accents": lowercase if strips is None else bool(strips),
     }
     for role, key in _BERT_ROLES.items():
-        token = _special(tokens, settings.get(f"{role}_token") or f"[{role.upper()}]", None)
+        token = _special_token_id(
+            tokens, settings.get(f"{role}_token") or f"[{role.upper()}]", None
+        )
         if token is None:
             raise UnsupportedError(f"its tokenizer has no {role}_token")
         metadata[f"tokenizer.ggml.{key}_token_id"] = token
     return metadata
 
 
-def _marking_starts(token: str, kind: int) -> str:
-    """WordPiece marks the pieces that continue a word; llama.cpp, those that start one."""
+def _with_start_mark(token: str, kind: int) -> str:
+    """Respell a token: WordPiece marks pieces that continue a word, llama.cpp those that start."""
     if kind != TokenType.NORMAL:
         return token
     return token[2:] if token.startswith("##") and token[2:] else f"▁{token}"
@@ -129,7 +133,7 @@ def _distinct(tokens: list[str]) -> list[str]:
     return tokens
 
 
-def _special(tokens: list[str], named: Any, number: Any) -> int | None:
+def _special_token_id(tokens: list[str], named: Any, number: Any) -> int | None:
     # The tokenizer's word comes first: SmolVLM's model configuration gives the wrong end token.
     text = named.get("content") if isinstance(named, dict) else named
     if text in tokens:

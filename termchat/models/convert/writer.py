@@ -29,7 +29,7 @@ def write_gguf(
     quantise: Quantiser,
     advance: Callable[[int], None],
 ) -> None:
-    """`advance` is told the number of bytes in each converted block."""
+    """Write the planned file, calling `advance` with the bytes of each converted block."""
     computed = {name: np.array(values, np.float32) for name, values in plan.computed.items()}
     with closing(GGUFWriter(path, plan.architecture)) as writer:
         for key, value in plan.metadata.items():

@@ -1,4 +1,4 @@
-"""Reads `--lora FILE[:SCALE]`, and checks a LoRA adapter against its model."""
+"""Parses `--lora FILE[:SCALE]`, and checks a LoRA adapter against its model."""
 
 import os
 import re
@@ -20,11 +20,11 @@ class Adapter(NamedTuple):
 
 
 def adapters_in(options: LoadOptions) -> list[Adapter]:
-    return [_read(text) for text in options.lora]
+    return [_parse_adapter(text) for text in options.lora]
 
 
 def adapter_bytes(options: LoadOptions) -> int:
-    """A missing file counts for nothing here, and is reported when the model loads."""
+    """Sum the sizes of the adapters. A missing file is reported later, when the model loads."""
     total = 0
     for adapter in adapters_in(options):
         with suppress(OSError, ValueError):
@@ -54,7 +54,7 @@ def check_adapter(path: Path, model: Header) -> None:
         )
 
 
-def _read(text: str) -> Adapter:
+def _parse_adapter(text: str) -> Adapter:
     # Unlike pathlib, os.path raises nothing for a name that is too long, or an unknown `~user`.
     name, scale = os.path.expanduser(text), 1.0  # noqa: PTH111
     if (scaled := _SCALED.fullmatch(name)) and not os.path.isfile(name):  # noqa: PTH113

@@ -36,7 +36,7 @@ _NO_MEMORY = re.compile(
 def check_model(
     path: Path, mmproj: Path | None, kinds: Kinds = CHAT
 ) -> tuple[Header, Header | None]:
-    """The headers of a model and its projector, if nothing in them rules out their use."""
+    """Return the headers of a model and its projector, or raise the reason they cannot be used."""
     header = read_header(path)
     check_usable(path, header, kinds)
     if mmproj is None:
@@ -63,13 +63,13 @@ def check_usable(path: Path, header: Header, kinds: Kinds) -> None:
     if header.kind not in kinds:
         raise wrong_kind(path, header.kind)
     if header.embedded_encoder or header.architecture in _OLLAMA_ARCHITECTURES:
-        raise _only_ollama(path)
+        raise _ollama_only_error(path)
     if _OLLAMA_BLOB.fullmatch(path.name) and _has_ollamas_own_keys(header):
-        raise _only_ollama(path)
+        raise _ollama_only_error(path)
 
 
 def _has_ollamas_own_keys(header: Header) -> bool:
-    """Whether a text model's settings are written in a way that llama.cpp is sure to refuse."""
+    """Detect settings that Ollama writes in a form that llama.cpp is sure to refuse."""
     sections = header.per_layer("rope.dimension_sections")
     epsilon = f"{header.architecture}.attention.layer_norm_rms_epsilon"
     return (sections is not None and len(sections) != 4) or (
@@ -84,11 +84,11 @@ def widths_agree(header: Header, projector: Header) -> bool:
 def explain_load_failure(path: Path, header: Header, native_log: str) -> TermchatError:
     """Turn the error lines that llama.cpp logged during a failed load into one message."""
     if _NO_MEMORY.search(native_log):
-        return _no_memory(path)
+        return _no_memory_error(path)
     lines = [line for line in native_log.splitlines() if line.strip()]
     reason = next((line for line in lines if "error loading model" in line), None)
     if reason and _OLLAMA_BLOB.fullmatch(path.name):
-        return _only_ollama(path, f" ({_without_origin(reason)})")
+        return _ollama_only_error(path, f" ({_without_log_prefix(reason)})")
     if unknown := _UNKNOWN_PART.search(native_log):
         part = unknown[1].removeprefix("model ").removesuffix(" type")
         return TermchatError(
@@ -96,7 +96,7 @@ def explain_load_failure(path: Path, header: Header, native_log: str) -> Termcha
             f"{path.name} uses the {part} {one_line(unknown[2], 60)}, which is newer than the "
             "llama.cpp in this termchat. Update termchat, or choose another model.",
         )
-    detail = _without_origin(reason or lines[0]) if lines else "it gave no reason"
+    detail = _without_log_prefix(reason or lines[0]) if lines else "it gave no reason"
     return TermchatError(
         "model",
         f"llama.cpp cannot load {path.name} ({one_line(header.architecture, 40)}): {detail}. "
@@ -104,13 +104,13 @@ def explain_load_failure(path: Path, header: Header, native_log: str) -> Termcha
     )
 
 
-def explain_companion_failure(path: Path, native_log: str, way_out: str) -> TermchatError:
-    """As `explain_load_failure`, for a projector or an adapter."""
+def explain_companion_failure(path: Path, native_log: str, advice: str) -> TermchatError:
+    """Turn llama.cpp's log of a failed projector or adapter load into one message."""
     if _NO_MEMORY.search(native_log):
-        return _no_memory(path)
+        return _no_memory_error(path)
     reason = one_line(re.sub(r"(?m)^\w+: ", "", native_log)).rstrip(".")
     problem = f"{path.name} does not load with this model ({reason})."
-    return TermchatError("model", f"{problem} {way_out}")
+    return TermchatError("model", f"{problem} {advice}")
 
 
 def explain_context_failure(size: int, native_log: str) -> TermchatError:
@@ -121,7 +121,7 @@ def explain_context_failure(size: int, native_log: str) -> TermchatError:
     )
 
 
-def _no_memory(path: Path) -> TermchatError:
+def _no_memory_error(path: Path) -> TermchatError:
     return NoMemoryError(
         "model",
         f"There is not enough memory to load {path.name}. Close other programs, lower --ctx "
@@ -129,11 +129,11 @@ def _no_memory(path: Path) -> TermchatError:
     )
 
 
-def _without_origin(line: str) -> str:
+def _without_log_prefix(line: str) -> str:
     return one_line(re.sub(r"^(?:\w+: |error loading model[\w ]*: )+", "", line)).rstrip(".")
 
 
-def _only_ollama(path: Path, detail: str = "") -> TermchatError:
+def _ollama_only_error(path: Path, detail: str = "") -> TermchatError:
     return TermchatError(
         "model",
         f"{path} is packed in a way that only Ollama can load{detail}. Get a standard GGUF of it "

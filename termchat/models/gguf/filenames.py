@@ -20,7 +20,7 @@ def is_projector(name: str) -> bool:
 
 
 def may_be_model(name: str) -> bool:
-    """False for projectors, draft heads and calibration data, which lie beside models."""
+    """Rule out the projectors, draft heads and calibration data that lie beside models."""
     lower = name.lower()
     if not is_gguf(name) or is_projector(name) or _DRAFT_HEAD.search(lower):
         return False
@@ -29,13 +29,13 @@ def may_be_model(name: str) -> bool:
 
 
 def stem(name: str) -> str:
-    """The name without its suffix or shard number."""
+    """Strip the suffix and the shard number from a file name."""
     name = _SHARD.sub(r"\3", name)
     return name[: -len(".gguf")] if name.lower().endswith(".gguf") else name
 
 
 def shard_names(name: str) -> list[str]:
-    """The names of all parts of the model that `name` is a part of, in order."""
+    """List in order the names of all shards of the model that `name` is a shard of."""
     match = _SHARD.search(name)
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         return [name]
@@ -56,13 +56,13 @@ def shards(path: Path) -> list[Path]:
 
 @lru_cache(maxsize=4096)  # pairing asks for every model and projector of a folder, crosswise
 def family(name: str) -> frozenset[str]:
-    """The words that tell one model from another, whatever the quantisation."""
+    """Return the words of a file name that tell one model from another in any quantisation."""
     words = re.findall(r"[^\W_]+", quantisations.IN_NAME.sub("", stem(name)).lower())
     return frozenset(words) - _FILLER
 
 
 def projector_rank(name: str) -> int:
-    """Lower is better. F16 loses nothing, and every backend runs it fast."""
+    """Rank a projector by its format, best first. F16 is lossless, and fast on every backend."""
     order = ("F16", "FP16", "BF16", "Q8_0", "F32")
     label = quantisations.named_in(name)
     return order.index(label) if label in order else len(order)

@@ -33,7 +33,7 @@ class Header:
     """A model's metadata and sizes, summed over all its shards."""
 
     metadata: Mapping[str, Field]
-    """Scalars and short arrays."""
+    """Holds only scalars and short arrays."""
     size: int
     parameters: int
     quantisation: str
@@ -47,7 +47,7 @@ class Header:
     embedded_encoder: bool
     """Whether image or audio tensors are in the same file as the text model."""
     expert_sizes: Mapping[int, int] = field(default_factory=dict)
-    """For each layer that is a mixture of experts, their part of its bytes."""
+    """The bytes that the experts take in each mixture-of-experts layer."""
 
     @property
     def architecture(self) -> str:
@@ -59,7 +59,7 @@ class Header:
 
     @property
     def context(self) -> int:
-        """The context length that the model was trained for; 0 if it does not say."""
+        """The context length that the model was trained for, or 0 if it does not say."""
         return self.number("context_length")
 
     @property
@@ -68,7 +68,7 @@ class Header:
 
     @property
     def sampling(self) -> Overrides:
-        """The values that the model's makers recommend."""
+        """The sampling values that the model's makers recommend."""
         values: dict[str, Value] = {}
         for row in SAMPLING.values():
             raw = self.metadata.get(f"general.sampling.{row.gguf}") if row.gguf else None
@@ -105,18 +105,18 @@ class Header:
         return value if isinstance(value, str) else ""
 
     def number(self, key: str) -> int:
-        """A count under the architecture's prefix, the largest if it varies by layer; else 0."""
+        """Return a count under the architecture's prefix: the largest if it varies, 0 if absent."""
         value = self.metadata.get(f"{self.architecture}.{key}", 0)
         return max(map(_count, value), default=0) if isinstance(value, tuple) else _count(value)
 
     def per_layer(self, key: str) -> list[int] | None:
-        """A count for each layer, if the model gives that key as an array."""
+        """Return a count for each layer, or None unless the model gives that key as an array."""
         value = self.metadata.get(f"{self.architecture}.{key}")
         return [_count(item) for item in value] if isinstance(value, tuple) and value else None
 
 
 def read_header(path: Path) -> Header:
-    """Read a model given by any of its shards, or raise an error that says what is wrong."""
+    """Read the header of a model given by any of its shards, or raise what is wrong with it."""
     paths = filenames.shards(path)
     if len(paths) > 1:
         parse(path)  # so that a mistyped path is not reported as a missing shard

@@ -40,7 +40,7 @@ class Tensor(NamedTuple):
 
     name: str
     shape: tuple[int, ...]
-    """Innermost dimension first."""
+    """The innermost dimension comes first."""
     type: int
     offset: int
 
@@ -50,7 +50,7 @@ class Tensor(NamedTuple):
 
     @property
     def size(self) -> int:
-        """In bytes; 0 for a number format that is newer than this code."""
+        """The size in bytes, or 0 for a number format that is newer than this code."""
         known = TENSOR_TYPES.get(self.type)
         return self.values // known.block_values * known.block_bytes if known else 0
 
@@ -60,7 +60,7 @@ class GgufFile:
     """The parsed header of one GGUF file."""
 
     metadata: dict[str, Field]
-    """Without long arrays, such as the vocabulary."""
+    """Leaves out long arrays, such as the vocabulary."""
     lengths: dict[str, int]
     """The length of every array."""
     tensors: list[Tensor]
@@ -81,27 +81,31 @@ def parse(path: Path) -> GgufFile:
     try:
         status = path.stat()
         if stat.S_ISDIR(status.st_mode):
-            raise _refusal(path, "is a folder. Choose a .gguf file, or import it: termchat pull.")
+            raise _file_error(
+                path, "is a folder. Choose a .gguf file, or import it: termchat pull."
+            )
         if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
-            raise _refusal(path, "is not an ordinary file. Choose a .gguf model.")
+            raise _file_error(path, "is not an ordinary file. Choose a .gguf model.")
         with path.open("rb") as file:
             if problem := _signature_problem(file.read(_SIGNATURE_BYTES)):
-                raise _refusal(path, problem)
+                raise _file_error(path, problem)
             return _Parser(file, status.st_size).parse()
     except (FileNotFoundError, NotADirectoryError, ValueError):
-        raise _refusal(path, "does not exist. List the models with termchat models.") from None
+        raise _file_error(path, "does not exist. List the models with termchat models.") from None
     except OSError as error:
-        raise _refusal(path, f"cannot be read: {error.strerror}. Check its permissions.") from None
+        raise _file_error(
+            path, f"cannot be read: {error.strerror}. Check its permissions."
+        ) from None
     except _DamagedError as error:
-        raise _refusal(path, f"has a damaged header ({error}). Download it again.") from None
+        raise _file_error(path, f"has a damaged header ({error}). Download it again.") from None
     except _CutShortError as error:
         whole = f"of {byte_size(error.needed)}" if error.needed else "and inside its header"
         extent = f"{byte_size(status.st_size)} {whole}"
-        way_out = "Download it again; termchat pull finishes a model that it fetched."
-        raise _refusal(path, f"is cut short ({extent}). {way_out}") from None
+        advice = "Download it again; termchat pull finishes a model that it fetched."
+        raise _file_error(path, f"is cut short ({extent}). {advice}") from None
 
 
-def _refusal(path: Path, rest: str) -> TermchatError:
+def _file_error(path: Path, rest: str) -> TermchatError:
     return TermchatError("model", f"{path} {rest}")
 
 
@@ -229,7 +233,7 @@ def _format(kind: int, count: int) -> str:
 
 
 def _signature_problem(start: bytes) -> str | None:
-    """The rest of a sentence that opens with the file's name; None for a supported GGUF."""
+    """Say from its first bytes why a file is no supported GGUF, in words that follow its name."""
     magic = start[:4]
     if magic == b"GGUF":
         return _version_problem(start[4:8])
@@ -259,5 +263,5 @@ def _version_problem(field: bytes) -> str | None:
         return None
     if int.from_bytes(field, "big") in _VERSIONS:
         return "is a big-endian GGUF. Get the ordinary, little-endian file of this model."
-    way_out = "Get a newer copy of the model" if version < min(_VERSIONS) else "Update termchat"
-    return f"is GGUF version {version}, but only versions 2 and 3 can be read. {way_out}."
+    advice = "Get a newer copy of the model" if version < min(_VERSIONS) else "Update termchat"
+    return f"is GGUF version {version}, but only versions 2 and 3 can be read. {advice}."

@@ -51,13 +51,13 @@ _NEAR_DEFAULT = (DEFAULT, "Q4_K", "Q4_K_L", "Q4_K_XL", "Q4_K_S", "IQ4_NL", "IQ4_
 
 
 def named_in(file_name: str) -> str:
-    """The quantisation that a file's name states, or nothing."""
+    """Return the quantisation that a file's name states, or an empty string."""
     found = IN_NAME.findall(file_name)
     return found[-1].upper() if found else ""
 
 
 def distance_from_default(label: str) -> tuple[float, int]:
-    """Orders quantisations by how well each stands in for the default."""
+    """Return a sort key that puts the best substitutes for the default quantisation first."""
     plain = named_in(label).removeprefix("UD-")
     if plain in _NEAR_DEFAULT:
         return 0, 2 * _NEAR_DEFAULT.index(plain) + (plain != label)

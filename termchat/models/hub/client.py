@@ -1,4 +1,8 @@
-"""Talks to a model hub, turning its refusals into messages and its hiccups into retries."""
+"""Talks to a model hub, turning its refusals into messages and its passing faults into retries.
+
+huggingface_hub's own listing sends the token to any host that a next-page link names, and waits out
+a rate limit in a sleep that Stop cannot end.
+"""
 
 import json
 import os
@@ -64,7 +68,7 @@ class Hub:
         self._revision = quote(reference.revision, safe="")
         self._reporter = reporter
         self._token = _token()
-        self._root = _root()
+        self._root = _endpoint_url()
         try:
             self._client = httpx.Client(
                 follow_redirects=True,  # httpx drops Authorization when the origin changes
@@ -97,7 +101,7 @@ class Hub:
     def retrying(
         self, attempt: Callable[[], _T], attempts: int, reached: Callable[[], int] = lambda: 0
     ) -> _T:
-        """Repeat with back-off. An attempt that gets further than any before resets the count."""
+        """Repeat `attempt` with back-off. Getting further than before resets the count."""
         failures, furthest = 0, reached()
         while True:
             self._reporter.check()
@@ -159,7 +163,7 @@ class Hub:
         if status in (200, 206, 416):  # 416 means a shorter file, which the download deals with
             return
         if status == 429:
-            wait_s = max(_retry_after(response), _quota_returns(response))
+            wait_s = max(_retry_after(response), _rate_limit_reset(response))
             raise TransientError("the hub is limiting requests (429)", wait_s)
         if status >= 500 or status == 408:
             raise TransientError(f"the hub has a fault ({status})", _retry_after(response))
@@ -184,7 +188,7 @@ def _failure(message: str) -> TermchatError:
     return TermchatError("download", message)
 
 
-def _root() -> httpx.URL:
+def _endpoint_url() -> httpx.URL:
     with suppress(httpx.InvalidURL, ValueError):
         root = httpx.URL(endpoint())
         if root.scheme in ("http", "https") and root.host:
@@ -194,7 +198,7 @@ def _root() -> httpx.URL:
 
 def _token() -> str:
     token = get_token() or ""
-    # Checked here because the HTTP library's complaint would quote the token.
+    # Checked here because the HTTP library's error would quote the token.
     if not re.fullmatch(r"[!-~]*", token):
         raise _failure("HF_TOKEN holds characters that no token has. Copy it again.")
     return token
@@ -224,7 +228,7 @@ def _retry_after(response: httpx.Response) -> float:
     return 0
 
 
-def _quota_returns(response: httpx.Response) -> int:
-    """In how many seconds, by the `RateLimit` header that the hub sends with a 429."""
+def _rate_limit_reset(response: httpx.Response) -> int:
+    """Return the seconds until the quota returns, by the `RateLimit` header of a 429."""
     limit = parse_ratelimit_headers(response.headers)
     return min(limit.reset_in_seconds, 10**9) if limit else 0

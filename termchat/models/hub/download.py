@@ -1,4 +1,8 @@
-"""Brings hub files into a folder, continuing from whatever an earlier attempt left there."""
+"""Downloads hub files into a folder, continuing from whatever an earlier attempt left there.
+
+huggingface_hub's own download deletes an interrupted file, and checks only the size of a finished
+one.
+"""
 
 import hashlib
 import os
@@ -40,7 +44,7 @@ def discard_others(files: Sequence[RemoteFile], folder: Path) -> None:
 def download(
     hub: Hub, files: Sequence[RemoteFile], folder: Path, reporter: ProgressReporter, done: int
 ) -> None:
-    """Fetch each file under its bare name, which it gets only once verified."""
+    """Download each file. It gets its own name only once it is verified."""
     for file in files:
         _Transfer(hub, file, folder, reporter, done).run()
         done += file.size
@@ -67,7 +71,7 @@ class _Transfer:
         self._partial = _partial(file, folder)
         self._reporter = reporter
         self._before = before
-        self._forget()
+        self._reset()
 
     def run(self) -> None:
         if self._target.exists() and self._file.digest:
@@ -77,10 +81,12 @@ class _Transfer:
                 output.seek(0)
                 while chunk := output.read(_CHUNK):
                     self._count("verifying", chunk)
-                if self._have < self._file.size:
-                    self._hub.retrying(lambda: self._fetch(output), _ATTEMPTS, lambda: self._have)
+                if self._received < self._file.size:
+                    self._hub.retrying(
+                        lambda: self._fetch(output), _ATTEMPTS, lambda: self._received
+                    )
                 digest = self._hash.hexdigest()
-                if self._have > self._file.size or self._file.digest not in ("", digest):
+                if self._received > self._file.size or self._file.digest not in ("", digest):
                     raise MismatchError(self._file.path)
                 os.fsync(output.fileno())
         except MismatchError:
@@ -88,32 +94,32 @@ class _Transfer:
             raise
         self._partial.replace(self._target)
 
-    def _forget(self) -> None:
-        self._have = 0
+    def _reset(self) -> None:
+        self._received = 0
         if len(self._file.digest) == 40:
             self._hash = hashlib.sha1(b"blob %d\0" % self._file.size, usedforsecurity=False)
         else:
             self._hash = hashlib.sha256()
 
     def _fetch(self, output: BinaryIO) -> None:
-        with self._hub.open(self._file, self._have) as response:
+        with self._hub.open(self._file, self._received) as response:
             start = self._start_of(response)
-            if start != self._have:
+            if start != self._received:
                 output.truncate(0)
-                self._forget()
-            if start != self._have:
+                self._reset()
+            if start != self._received:
                 raise TransientError("the hub sent the wrong part of a file")
             for chunk in response.iter_bytes():
-                if self._have + len(chunk) > self._file.size:
+                if self._received + len(chunk) > self._file.size:
                     raise MismatchError(self._file.path)
                 output.write(chunk)
                 output.flush()  # so that a kill loses none of it
                 self._count("downloading", chunk)
-        if self._have < self._file.size:
+        if self._received < self._file.size:
             raise TransientError("the connection dropped")
 
     def _start_of(self, response: httpx.Response) -> int:
-        """Where in the file the response begins."""
+        """Return the offset in the file at which the response begins."""
         if response.status_code == 200:
             encoded = "Content-Encoding" in response.headers
             start, total = 0, "*" if encoded else response.headers.get("Content-Length", "*")
@@ -127,5 +133,5 @@ class _Transfer:
 
     def _count(self, stage: str, chunk: bytes) -> None:
         self._hash.update(chunk)
-        self._have += len(chunk)
-        self._reporter.update(stage, self._before + self._have)
+        self._received += len(chunk)
+        self._reporter.update(stage, self._before + self._received)

@@ -32,7 +32,7 @@ class HubModel:
 
 
 def gguf_models(files: Sequence[RemoteFile]) -> list[HubModel]:
-    """The GGUF models among `files`, smallest first."""
+    """List the GGUF models among `files`, smallest first."""
     groups: dict[str, list[RemoteFile]] = {}
     for file in sorted(files, key=lambda file: file.path):
         if filenames.may_be_model(file.name):
@@ -47,7 +47,7 @@ def gguf_models(files: Sequence[RemoteFile]) -> list[HubModel]:
 
 
 def choose(models: Sequence[HubModel], reference: Reference) -> HubModel:
-    """The model that was asked for, or else the one nearest the default."""
+    """Choose the model that was asked for, or else the one nearest the default quantisation."""
     wanted = reference.wanted.lower()
     named = [model for model in models if model.label.lower() == wanted]
     matching = named or [model for model in models if not wanted or wanted in _aliases(model)]
@@ -59,7 +59,7 @@ def choose(models: Sequence[HubModel], reference: Reference) -> HubModel:
             f"Choose one of {one_line(labels, 600)}.",
         )
     hub_model = min(matching, key=lambda model: quantisations.distance_from_default(model.label))
-    _check(hub_model, reference.repo)
+    _check_files(hub_model, reference.repo)
     return hub_model
 
 
@@ -71,7 +71,7 @@ def _aliases(hub_model: HubModel) -> set[str]:
     return {name.lower() for name in names}
 
 
-def _check(hub_model: HubModel, repo: str) -> None:
+def _check_files(hub_model: HubModel, repo: str) -> None:
     for file in hub_model.files:
         if _UNSAFE.search(file.path):
             raise TermchatError(
@@ -89,7 +89,7 @@ def _check(hub_model: HubModel, repo: str) -> None:
 
 
 def _labels(stems: list[str]) -> dict[str, str]:
-    """Each model's quantisation; its whole path where that alone would not tell it apart."""
+    """Label each model by its quantisation, or by its whole path where that is ambiguous."""
     short = {stem: quantisations.named_in(stem) for stem in stems}
     uses = Counter(short.values())
     labels: dict[str, str] = {}

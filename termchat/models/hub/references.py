@@ -1,4 +1,4 @@
-"""Reads the ways in which people name a model on the hub."""
+"""Parses the ways in which people name a model on the hub."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from termchat.core.text import one_line
 _DEFAULT_ENDPOINT = "https://huggingface.co"
 _HUB_SITE = r"hf://(?:models/)?|(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/"
 PART = r"[A-Za-z0-9_](?:[A-Za-z0-9_.-]{0,94}[A-Za-z0-9_])?"
-"""An owner, a repository or a quantisation: always safe as a folder's name."""
+"""Matches an owner, a repository or a quantisation, and only what is safe as a folder's name."""
 _SHORT = re.compile(rf"({PART}/{PART})(?::([^\s:]+))?")
 _PAGE = re.compile(rf"({PART}/{PART})/(?:(?:tree|blob|resolve)/([^/]+)/?(.*)|discussions.*)")
 
@@ -26,7 +26,7 @@ class Reference:
     revision: str = "main"
 
     def choosing(self, label: str) -> str:
-        """The text that names one quantisation of this repository and revision."""
+        """Return the text that names one quantisation of this repository and revision."""
         if self.revision == "main":
             return f"{self.repo}:{label}"
         return f"hf://{self.repo}/tree/{quote(self.revision, safe='')}/{label}"
@@ -37,12 +37,12 @@ def endpoint() -> str:
 
 
 def is_repo_reference(text: str) -> bool:
-    """Whether `text` has the form of `ORG/REPO`, `ORG/REPO:QUANT` or a hub URL."""
-    return _read(text) is not None
+    """Tell whether `text` has the form of `ORG/REPO`, `ORG/REPO:QUANT` or a hub URL."""
+    return _parse(text) is not None
 
 
 def parse_reference(text: str) -> Reference:
-    if reference := _read(text):
+    if reference := _parse(text):
         return reference
     raise TermchatError(
         "download",
@@ -51,7 +51,7 @@ def parse_reference(text: str) -> Reference:
     )
 
 
-def _read(text: str) -> Reference | None:
+def _parse(text: str) -> Reference | None:
     text = text.strip()
     site = re.match(rf"{re.escape(endpoint())}/|{_HUB_SITE}", text, re.IGNORECASE)
     shown_file = ""

@@ -11,7 +11,7 @@ _LEAST_USEFUL_BYTES = 10**9
 
 @dataclass(frozen=True)
 class Device:
-    """As llama.cpp reports it. `free` and `total` are bytes, and 0 if the driver does not say."""
+    """A device as llama.cpp reports it. `free` and `total` are bytes, or 0 if unknown."""
 
     name: str
     description: str
@@ -24,12 +24,12 @@ class Device:
 
     @property
     def shares_ram(self) -> bool:
-        """Metal calls its device a GPU with memory of its own, which it is not."""
+        """Whether its memory is the system's RAM. Metal claims memory of its own, wrongly."""
         return self.kind == "integrated" or self.backend == _METAL
 
 
 def chosen_gpus(devices: Sequence[Device]) -> list[Device]:
-    """Every discrete card once, or else the first integrated GPU."""
+    """Choose every discrete card once, or else the first integrated GPU."""
     cards: dict[str, Device] = {}
     for device in devices:
         # On an Intel Mac, Metal lists a GPU that llama.cpp's kernels were not written for.

@@ -21,7 +21,7 @@ MOST_OUTPUTS = 64
 _CONTEXTS = (32768, 16384, 8192, 4096)
 _EMBEDDING_SLICE = 256
 _EMBEDDING_CONTEXT = 2048
-"""Fixed, since where an input is cut decides its vector."""
+"""Does not vary with the memory, since where an input is cut decides its vector."""
 _PARALLELS = (8, 4, 2)
 _PARALLEL_SHARE = 0.1
 """How much of the free memory may go on room for replies that may never be asked for."""
@@ -30,9 +30,9 @@ _COMFORTABLE_SHARE = 0.85
 _ROOM_FOR_A_REPLY = 512
 _FLOAT = 4
 _PROCESS_BYTES = 60 * 10**6
-"""Python, numpy and llama.cpp themselves."""
-_BYTES_PER_WORD = 450
-"""The tokenizer's tables, for each entry of the vocabulary."""
+"""What Python, numpy and llama.cpp themselves take."""
+_BYTES_PER_VOCABULARY_ENTRY = 450
+"""What the tokenizer's tables take for each entry of the vocabulary."""
 _GPU_RESERVE_BYTES = 500 * 10**6
 """What a driver takes for its kernels and scratch space."""
 
@@ -57,9 +57,9 @@ class Fit:
 def assess(
     header: Header, projector: Header | None, options: LoadOptions, memory: FreeMemory
 ) -> tuple[Fit, Verdict]:
-    """How a model would fare if it were loaded now."""
+    """Work out what a model would need if it were loaded now, and whether that fits."""
     options = resolve_options(header, projector, options, memory)
-    usable = _usable(options, memory)
+    usable = _usable_memory(options, memory)
     fit = _fit(header, projector, options, options.ctx, gpu=usable.vram > 0)
     return fit, verdict(fit.total, usable)
 
@@ -71,7 +71,7 @@ def assess_beside(
     loaded: Sequence[tuple[LoadOptions, Fit]],
     memory: FreeMemory,
 ) -> tuple[Fit, bool]:
-    """A model's needs, and whether it would run as well beside the `loaded` ones as alone."""
+    """Return a model's needs, and whether it would run as well beside `loaded` as alone."""
     if header.kind == "embedding":  # it is used in turns with a chat model, which has to stay
         needs, outcome = assess(header, projector, options, memory)
         return needs, outcome != "too big"
@@ -89,12 +89,12 @@ def assess_beside(
 
 
 def estimate(header: Header, projector: Header | None, options: LoadOptions, ctx: int) -> int:
-    """The peak memory of a process that runs the model on the CPU with its context full."""
+    """Estimate the peak memory of a process that runs the model on the CPU with a full context."""
     return _fit(header, projector, options, ctx, gpu=False).total
 
 
 def rough_estimate(size: int) -> int:
-    """For a model of which only the size is known, with a modest context."""
+    """Estimate the memory for a model of which only the size is known, with a modest context."""
     return int(size * 1.15) + 400 * 10**6
 
 
@@ -107,11 +107,14 @@ def verdict(needed: int, memory: FreeMemory) -> Verdict:
 def resolve_options(
     header: Header, projector: Header | None, options: LoadOptions, memory: FreeMemory
 ) -> LoadOptions:
-    """With numbers for an automatic `ctx` and `parallel`. The context has the first claim.
+    """Replace an automatic `ctx` and `parallel` by numbers. The context has the first claim.
 
     Replies share the context. Only a sliding window or a recurrent state is needed once for each.
     """
-    ctx, memory = default_context(header, projector, options, memory), _usable(options, memory)
+    ctx, memory = (
+        default_context(header, projector, options, memory),
+        _usable_memory(options, memory),
+    )
 
     def needs(parallel: int) -> tuple[int, tuple[Verdict, Offload]]:
         model = (header, projector, replace(options, parallel=parallel), ctx)
@@ -129,13 +132,13 @@ def resolve_options(
 def default_context(
     header: Header, projector: Header | None, options: LoadOptions, memory: FreeMemory
 ) -> int:
-    """`options.ctx` if that is set; else the largest usual size that fits with room to spare."""
+    """Return `options.ctx` if set, else the largest usual size that fits with room to spare."""
     if header.kind == "embedding":  # llama.cpp aborts on a position that BERT was not trained for
         size = options.ctx or _EMBEDDING_CONTEXT
         return min(size, header.context or size)
     if options.ctx:
         return options.ctx
-    memory = _usable(options, memory)
+    memory = _usable_memory(options, memory)
     sizes = [min(size, header.context or _CONTEXTS[-1]) for size in _CONTEXTS]
     # A model wholly on the GPU is so much faster that it is worth half the largest context.
     whole = Offload(len(header.layer_sizes) + 1)
@@ -150,7 +153,7 @@ def default_context(
 
 
 def embedding_batch(header: Header, ctx: int) -> int:
-    """An input has to be read in one batch, unless its last token alone gives the vector."""
+    """Size the batch: it must hold a whole input, unless the last token alone gives the vector."""
     in_slices = header.causal and header.number("pooling_type") == LAST_TOKEN_POOLING
     return min(ctx, _EMBEDDING_SLICE) if in_slices else ctx
 
@@ -163,7 +166,7 @@ def larger_context(
     needed: int,
     memory: FreeMemory,
 ) -> int | None:
-    """The next doubling that holds `needed` tokens, within the model's training and the memory."""
+    """Find the next doubling that holds `needed` tokens, if training and memory allow one."""
     size = 2 * current
     while size < needed + _ROOM_FOR_A_REPLY:
         size *= 2
@@ -177,7 +180,7 @@ def larger_context(
 def plan_offload(
     header: Header, projector: Header | None, options: LoadOptions, ctx: int, memory: FreeMemory
 ) -> Offload:
-    """As much of a model as the free GPU memory holds. Each card needs buffers of its own."""
+    """Offload as much of a model as the free GPU memory holds. Each card needs its own buffers."""
     batch = _batch(projector, options, gpu=True)
     buffers = _GPU_RESERVE_BYTES + _buffer_bytes(header, options, ctx, batch, gpu=True)
     room = memory.vram - memory.cards * buffers
@@ -188,7 +191,7 @@ def plan_offload(
     return largest_offload(room, header.output_size, layers, experts)
 
 
-def _usable(options: LoadOptions, memory: FreeMemory) -> FreeMemory:
+def _usable_memory(options: LoadOptions, memory: FreeMemory) -> FreeMemory:
     return memory.without_gpu if options.gpu_layers == 0 else memory
 
 
@@ -196,7 +199,9 @@ def _fit(
     header: Header, projector: Header | None, options: LoadOptions, ctx: int, gpu: bool
 ) -> Fit:
     batch = _batch(projector, options, gpu)
-    process = _PROCESS_BYTES + header.vocabulary * _BYTES_PER_WORD + gpu * _GPU_RESERVE_BYTES
+    process = (
+        _PROCESS_BYTES + header.vocabulary * _BYTES_PER_VOCABULARY_ENTRY + gpu * _GPU_RESERVE_BYTES
+    )
     return Fit(
         context=ctx,
         weights=header.size + adapter_bytes(options),
@@ -212,7 +217,7 @@ def _batch(projector: Header | None, options: LoadOptions, gpu: bool) -> int:
 
 
 def _buffer_bytes(header: Header, options: LoadOptions, ctx: int, batch: int, gpu: bool) -> int:
-    """The compute buffer is reused from step to step, so its largest step decides its size."""
+    """Size the compute buffer by its largest step, since it is reused from step to step."""
     batch = min(batch, ctx)
     if header.kind == "embedding":  # llama.cpp clears room for every token's logits, all the same
         hidden = 3 * header.number("feed_forward_length") + 4 * header.width

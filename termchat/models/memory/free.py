@@ -30,14 +30,17 @@ class FreeMemory:
 
 
 def measure_memory(gpus: Sequence[Device]) -> FreeMemory:
-    """This machine's free RAM, together with what its GPUs report."""
+    """Measure this machine's free RAM, and add what `gpus` report."""
     import psutil
 
     return combined(free_ram(), psutil.virtual_memory().total, gpus)
 
 
 def combined(ram: int, all_ram: int, gpus: Sequence[Device]) -> FreeMemory:
-    """A GPU that shares the RAM reports its allowance, whether or not that much is free."""
+    """Add up free RAM and GPU memory, counting no byte twice.
+
+    A GPU that shares the RAM reports its allowance, whether or not that much is free.
+    """
     reported = sum(each.free for each in gpus)
     if not any(each.shares_ram for each in gpus):
         return FreeMemory(ram, reported, cards=max(len(gpus), 1))
@@ -55,7 +58,7 @@ def free_ram() -> int:
 
 
 def _container_room() -> int | None:
-    """In a container, the machine's free memory may be far more than this process may take."""
+    """Return what a container's limit leaves, which may be far less than the machine has free."""
     with suppress(OSError, ValueError, KeyError):
         limit = int((_CONTROL_GROUP / "memory.max").read_text())
         lines = (_CONTROL_GROUP / "memory.stat").read_text().splitlines()

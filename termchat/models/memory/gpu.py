@@ -16,7 +16,7 @@ _QUERY_TIMEOUT_S = 3
 
 
 def rebuild_hint() -> str | None:
-    """For a build without a GPU backend: the command that makes one, if there is a GPU."""
+    """Give the command that rebuilds llama.cpp for this machine's GPU, if it has one."""
     from importlib.metadata import version
 
     found = _best_backend()
@@ -33,7 +33,7 @@ def rebuild_hint() -> str | None:
 
 
 def build_has_backend() -> bool:
-    """Told from the installed libraries' names, since loading them takes time."""
+    """Look for a GPU backend in the installed libraries' names, since loading them is slow."""
     spec = find_spec("llama_cpp")
     folders = (spec.submodule_search_locations if spec else None) or []
     names = [path.name for folder in folders for path in Path(folder, "lib").glob("*ggml-*")]

@@ -11,7 +11,7 @@ class Offload:
     """Which of a model's weights go on the GPU."""
 
     layers: int = 0
-    """As llama.cpp counts: the output is the first, then the layers from the last backwards."""
+    """Counted as llama.cpp does: the output first, then the layers from the last backwards."""
     cpu_experts: tuple[int, ...] = ()
     """The layers whose experts stay on the CPU, wherever the rest of the layer is."""
     gpus: tuple[str, ...] = ()
@@ -21,9 +21,9 @@ class Offload:
 def largest_offload(
     room: int, output: int, layers: Sequence[int], experts: Mapping[int, int]
 ) -> Offload:
-    """The most that `room` bytes hold. `experts` gives their part of each layer's bytes.
+    """Offload as much as `room` bytes hold. `experts` gives their part of each layer's bytes.
 
-    Experts leave first. A token uses few of them, but all of the attention, and its cache.
+    Experts leave the GPU first. A token uses few of them, but all of the attention and its cache.
     """
     excess, mixed = output + sum(layers) - room, sorted(experts)
 
@@ -40,7 +40,7 @@ def largest_offload(
 
 
 def attempts(first: Offload, experts: Mapping[int, int]) -> Iterator[Offload]:
-    """What to try in turn while loading fails: fewer experts, fewer layers, and last no GPU."""
+    """Yield what to try while loading fails: fewer experts, fewer layers, and last no GPU."""
     mixed = sorted(experts)
     kept = len(mixed) - len(first.cpu_experts)
     if first.layers:
@@ -51,17 +51,17 @@ def attempts(first: Offload, experts: Mapping[int, int]) -> Iterator[Offload]:
     yield Offload()
 
 
-def shortfall(offload: Offload, wanted: int, every: int) -> str | None:
-    """What to tell a user who wanted `wanted` of the model's `every` layers on the GPU."""
+def shortfall(offload: Offload, wanted: int, total: int) -> str | None:
+    """Word a notice if less is on the GPU than the `wanted` of the model's `total` layers."""
     if offload.layers < wanted:
-        return f"Only {offload.layers} of {every} layers fit on the GPU; the rest run on the CPU."
+        return f"Only {offload.layers} of {total} layers fit on the GPU; the rest run on the CPU."
     if moved := len(offload.cpu_experts):
         return f"The GPU is too small for all experts: those of {moved} of the layers use the CPU."
     return None
 
 
 def _spread(layers: Sequence[int], count: int) -> tuple[int, ...]:
-    """Evenly spaced, since llama.cpp deals layers out to several cards as if all were one size."""
+    """Pick `count` layers evenly: llama.cpp deals layers to cards as if all were one size."""
     return tuple(layers[step * len(layers) // count] for step in range(count))
 
 

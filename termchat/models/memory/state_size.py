@@ -32,7 +32,7 @@ def padded(cells: int) -> int:
 
 
 def state_sizes(header: Header, ctx: int, options: LoadOptions, batch: int) -> list[int]:
-    """For each layer, the bytes of its KV cache or recurrent state."""
+    """List the bytes of each layer's KV cache or recurrent state."""
     sequences = options.parallel or 1
     window = padded(min(header.number("attention.sliding_window") * sequences + batch, ctx))
     copies = 1 + ROLLBACK * (options.speculate and header.architecture in _ROLLS_BACK)
@@ -40,12 +40,12 @@ def state_sizes(header: Header, ctx: int, options: LoadOptions, batch: int) -> l
 
 
 def most_checkpoints(size: int) -> int:
-    """How many checkpoints of `size` bytes a sequence keeps."""
+    """Return how many checkpoints of `size` bytes a sequence keeps."""
     return min(max(2, _MOST_CHECKPOINT_BYTES // max(1, size)), _MOST_CHECKPOINTS)
 
 
 def checkpoint_bytes(header: Header, ctx: int, options: LoadOptions) -> int:
-    """A long conversation's checkpoints, each a copy of its recurrent states and its windows."""
+    """Size a long conversation's checkpoints, each a copy of its recurrent states and windows."""
     window = min(header.number("attention.sliding_window"), ctx)
     size = sum(_layer_sizes(header, options, full=0, window=window, states=1))
     return size * most_checkpoints(size)
@@ -54,7 +54,7 @@ def checkpoint_bytes(header: Header, ctx: int, options: LoadOptions) -> int:
 def _layer_sizes(
     header: Header, options: LoadOptions, *, full: int, window: int, states: int
 ) -> list[int]:
-    """With so many cells in a full layer and in a sliding one, and so many recurrent states."""
+    """Size each layer, given the cells of a `full` and a sliding layer, and the `states` kept."""
     layers = min(header.number("block_count"), _MAX_LAYERS)
     layers -= min(header.number("nextn_predict_layers"), layers)
     with_own_cache = layers - header.number("attention.shared_kv_layers")
@@ -77,7 +77,7 @@ def _repeated(values: list[int], layers: int) -> list[int]:
 
 
 def _kv_heads(header: Header, layers: int) -> list[int]:
-    """0 for a recurrent layer."""
+    """List each layer's KV heads. A recurrent layer has none."""
     if header.number("wkv.head_size"):
         return [0] * layers
     uniform = header.number("attention.head_count_kv") or header.number("attention.head_count")
@@ -99,7 +99,7 @@ def _sliding(header: Header, layers: int) -> list[bool]:
 
 
 def _head_values(header: Header, slides: bool) -> int:
-    """The values that one head keeps for one token: its key and its value."""
+    """Count the numbers that one head keeps for one token: its key and its value."""
     usual = header.width // max(header.number("attention.head_count"), 1)
 
     def length(of: str) -> int:
