@@ -5,7 +5,7 @@ from pathlib import Path
 
 from termchat.core.conversation import Conversation, now
 from termchat.core.message import Message
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.file import SessionFile
 
 CONTEXT = 8192
 STORY = "Write a very long story about a lighthouse keeper."

@@ -12,7 +12,7 @@ from benchmarks.measure import Result, alternate, column, isolated
 from termchat.core.message import ImagePart
 from termchat.media.decoding import decode_text
 from termchat.media.images import load_image
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.file import SessionFile
 from termchat.ui.markdown.renderer import Renderer
 from termchat.ui.markdown.rows import Column
 from tests.support.samples import disc, encoded

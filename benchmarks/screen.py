@@ -15,7 +15,7 @@ from benchmarks.app import running, seconds_until, settle
 from benchmarks.material import TUTORIAL
 from benchmarks.measure import Result, alternate, column, isolated
 from benchmarks.relay import Pace, relay
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.file import SessionFile
 from tests.support.real_models import TEXT, real_model
 from tests.support.terminal import Terminal
 

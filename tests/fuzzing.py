@@ -30,7 +30,7 @@ from termchat.models.gguf.checks import USABLE, check_model
 from termchat.models.memory import fit
 from termchat.models.memory.free import FreeMemory
 from termchat.store.importing.importer import SessionImporter
-from termchat.store.library import SessionLibrary
+from termchat.store.library.library import SessionLibrary
 from termchat.system.cache import Cache
 from termchat.system.folders import Folders
 from termchat.ui.markdown.renderer import Renderer

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import termchat
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.file import SessionFile
 from tests.remote.driving import DONE, chunk, saying
 from tests.support.samples import circle
 from tests.support.serving import Answer, scripted_remote, termchat_server

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from scripts.reference import DOCS, refreshed
-from termchat.store.attachments import locate
-from termchat.store.config import load_config
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.attachments import locate
+from termchat.store.sessions.file import SessionFile
+from termchat.store.settings.config import load_config
 from termchat.ui.keymap import Keymap
 
 ROOT = Path(__file__).parents[1]

@@ -21,7 +21,7 @@ from termchat.runtime.runtime import Runtime
 from termchat.runtime.session import Session
 from termchat.runtime.settings import Overlay
 from termchat.runtime.workspace import Flags, Workspace
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.file import SessionFile
 from termchat.tools.tool import Tool
 
 

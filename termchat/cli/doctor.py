@@ -19,8 +19,8 @@ from termchat.media.clipboard import clipboard_abilities
 from termchat.models.catalog.catalog import Catalog
 from termchat.models.memory import gpu
 from termchat.models.memory.free import measure_memory
-from termchat.store.config import Config, load_config
-from termchat.store.library import SessionLibrary
+from termchat.store.library.library import SessionLibrary
+from termchat.store.settings.config import Config, load_config
 from termchat.system.cache import Cache
 from termchat.system.cpus import default_threads
 from termchat.system.folders import Folders

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from termchat.cli.document_report import ReadingReport
 from termchat.cli.exit_status import FAILED, INTERRUPTED
 from termchat.cli.flags import (
     SectionedCommand,
@@ -17,7 +18,6 @@ from termchat.cli.flags import (
     session_from,
 )
 from termchat.cli.output import as_json, call_line, say, write
-from termchat.cli.reading_report import ReadingReport
 from termchat.core.answer import Answer
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, DocumentPart, Message

@@ -15,8 +15,8 @@ from termchat.core.text import counted, did_you_mean, one_line, printable, valid
 if TYPE_CHECKING:
     from termchat.core.conversation import Conversation
     from termchat.store.importing.report import ImportReport
-    from termchat.store.library import SessionLibrary
-    from termchat.store.summary import Summary
+    from termchat.store.library.library import SessionLibrary
+    from termchat.store.library.summary import Summary
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 _json_flag = click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
@@ -112,8 +112,8 @@ def search(text: tuple[str, ...], words: bool, **_: object) -> None:
 @_folder_option
 def export(session: str, form: str | None, output: Path | None, **_: object) -> None:
     """Print a conversation, or write it to a file."""
-    from termchat.store.export_file import export_text, exported_attachments, write_export
-    from termchat.store.session_file import SessionFile
+    from termchat.store.export.file import export_text, exported_attachments, write_export
+    from termchat.store.sessions.file import SessionFile
 
     path = _library().find(session)
     conversation, form = SessionFile(path).read(), form or ("json" if _inherited("as_json") else "")
@@ -255,8 +255,8 @@ def _edit(session: str, change: "Callable[[Conversation], object]") -> Path:
 
 
 def _retag(session: str, added: str = "", removed: str = "") -> None:
-    from termchat.store.index import read_summary
-    from termchat.store.labels import shown_tags, typed_tags
+    from termchat.store.library.index import read_summary
+    from termchat.store.sessions.labels import shown_tags, typed_tags
 
     path = _edit(session, lambda chat: chat.retag(typed_tags(added), typed_tags(removed)))
     _print(f"{one_line(path.stem)} has {shown_tags(read_summary(path).tags) or 'no tags'}.\n")
@@ -264,7 +264,7 @@ def _retag(session: str, added: str = "", removed: str = "") -> None:
 
 def _wanted_tag(library: "SessionLibrary") -> str:
     """The value of --tag, which some conversation must have."""
-    from termchat.store.labels import typed_tags
+    from termchat.store.sessions.labels import typed_tags
 
     if (typed := _inherited("tag")) is None:
         return ""
@@ -278,7 +278,7 @@ def _wanted_tag(library: "SessionLibrary") -> str:
 
 
 def _title(summary: "Summary") -> str:
-    from termchat.store.labels import shown_tags
+    from termchat.store.sessions.labels import shown_tags
 
     parts = ("★" * summary.pinned, one_line(summary.title, 60), shown_tags(summary.tags))
     return " ".join(filter(None, parts))
@@ -293,8 +293,8 @@ def _inherited(name: str) -> Any:
 
 
 def _library() -> "SessionLibrary":
-    from termchat.store.config import Config, load_config
-    from termchat.store.library import SessionLibrary
+    from termchat.store.library.library import SessionLibrary
+    from termchat.store.settings.config import Config, load_config
     from termchat.system.cache import Cache
     from termchat.system.folders import Folders
 

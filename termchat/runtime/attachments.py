@@ -8,7 +8,7 @@ from pathlib import Path
 from termchat.core.message import Attachment, DocumentPart
 from termchat.core.text import valid_unicode
 from termchat.runtime.saver import SessionSaver
-from termchat.store.attachments import store_attachment
+from termchat.store.sessions.attachments import store_attachment
 
 _REPORT_EVERY_S = 0.1
 

@@ -14,7 +14,7 @@ from termchat.runtime import events
 from termchat.runtime.model_handle import ModelHandle
 from termchat.runtime.recorder import TurnRecorder
 from termchat.runtime.session_tools import SessionTools
-from termchat.store.attachments import store_attachment
+from termchat.store.sessions.attachments import store_attachment
 from termchat.tools.cutting import ResultBudget
 from termchat.tools.tool import Arguments, StopSignal, Tool, ToolError, ToolOutput
 

@@ -6,7 +6,7 @@ from typing import Any
 from termchat.core.message import DocumentPart, Message
 from termchat.runtime.pump import Call
 from termchat.runtime.saver import SessionSaver
-from termchat.store.titles import automatic_title
+from termchat.store.sessions.labels import automatic_title
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from termchat.core.message import Attachment
 from termchat.runtime.events import ConversationChanged, Noticed, SaveFailed, SessionEvent
 from termchat.runtime.pump import Call
 from termchat.runtime.workspace import Workspace
-from termchat.store.attachments import copy_attachments, locate, store_attachment
-from termchat.store.rescue import RescueFile
-from termchat.store.session_file import ChangedOnDiskError, DiskVersion, SessionFile
+from termchat.store.sessions.attachments import copy_attachments, locate, store_attachment
+from termchat.store.sessions.file import ChangedOnDiskError, DiskVersion, SessionFile
+from termchat.store.sessions.rescue import RescueFile
 from termchat.system.cache import owner_of
 from termchat.system.files import remove
 

@@ -21,8 +21,8 @@ from termchat.runtime.settings import Overlay, SettingsResolver
 from termchat.runtime.tool_loop import ToolLoop
 from termchat.runtime.turn import Turn, TurnState
 from termchat.runtime.workspace import Workspace
-from termchat.store.attachments import located
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.attachments import located
+from termchat.store.sessions.file import SessionFile
 
 ALTERNATIVES = 20
 """How many of each token's alternatives are kept for a person to inspect."""

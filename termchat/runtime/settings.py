@@ -11,7 +11,7 @@ from termchat.core.persona import Persona
 from termchat.core.sampling import Sampling
 from termchat.runtime.model_resolver import ResolvedModel
 from termchat.runtime.workspace import Flags
-from termchat.store.config import Config
+from termchat.store.settings.config import Config
 from termchat.tools.selection import belongs
 from termchat.tools.tool import Tool
 

@@ -10,7 +10,7 @@ from termchat.runtime.call_runner import CallRunner
 from termchat.runtime.model_handle import ModelHandle
 from termchat.runtime.recorder import TurnRecorder
 from termchat.runtime.session_tools import SessionTools
-from termchat.store.attachments import located
+from termchat.store.sessions.attachments import located
 
 
 class ToolLoop:

@@ -10,12 +10,12 @@ from termchat.core.parameters import Overrides
 from termchat.core.passages import ReadChoice
 from termchat.core.persona import Persona
 from termchat.core.tool_settings import McpServer
-from termchat.store.config import load_config
 from termchat.store.disk_thread import DiskThread
-from termchat.store.library import SessionLibrary
-from termchat.store.personas import PersonaLibrary
+from termchat.store.library.library import SessionLibrary
+from termchat.store.settings.config import load_config
+from termchat.store.settings.personas import PersonaLibrary
+from termchat.store.settings.tools import read_mcp_file
 from termchat.store.state import StateFile
-from termchat.store.tool_config import read_mcp_file
 from termchat.system.cache import Cache
 from termchat.system.folders import Folders
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import termchat
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.file import SessionFile
 from tests.support.samples import circle, pdf
 from tests.support.terminal import TERMCHAT, Terminal
 from tests.support.tiny import THINKING_TEMPLATE, tiny_model

@@ -9,7 +9,7 @@ from termchat.cli.sessions import sessions
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.file import SessionFile
 from tests.store.importing.exports import claude
 
 HOSTILE = "Bonjour \x1b]0;title\x07 [bold] é"

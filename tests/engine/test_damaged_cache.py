@@ -12,7 +12,7 @@ from termchat.core.message import ImagePart, Message
 from termchat.media.sections import Section
 from termchat.models.catalog.catalog import Catalog
 from termchat.retrieval.cache import RetrievalCache
-from termchat.store.library import SessionLibrary
+from termchat.store.library.library import SessionLibrary
 from termchat.system.cache import Cache
 from tests.support.driver import Driver, chat
 from tests.support.samples import disc, encoded

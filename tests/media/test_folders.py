@@ -15,8 +15,8 @@ from termchat.media.paths import pasted_paths, typed_files
 from termchat.media.sections import Section, left_out_of, sections_of
 from termchat.media.walking import walk
 from termchat.runtime.attachments import attach
-from termchat.store.attachments import locate
-from termchat.store.drafts import DraftFile, DraftOwner
+from termchat.store.sessions.attachments import locate
+from termchat.store.sessions.drafts import DraftFile, DraftOwner
 from tests.support import office, samples
 from tests.support.samples import write_files
 

@@ -49,7 +49,7 @@ def test_a_missing_file_becomes_a_note_and_the_rest_keep_their_numbers(tmp_path)
 def test_no_heavy_library_is_imported_early():
     code = (
         "import sys, termchat.media.layout, termchat.media.attachments, termchat.media.clipboard,"
-        "termchat.store.library, termchat.store.config; print(*sys.modules)"
+        "termchat.store.library.library, termchat.store.settings.config; print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     heavy = {"PIL", "numpy", "pypdfium2", "chardet", "filelock", "psutil", "rapidfuzz"}

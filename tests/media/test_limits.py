@@ -18,7 +18,7 @@ from termchat.core.errors import TermchatError
 from termchat.media import extraction
 from termchat.media.attachments import load_attachment
 from termchat.media.files import read_stream
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.file import SessionFile
 path = Path(sys.argv[1])
 try:
     {}

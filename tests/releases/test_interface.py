@@ -10,7 +10,7 @@ import pytest
 
 import termchat
 from termchat.cli.main import root
-from termchat.store.config import load_config
+from termchat.store.settings.config import load_config
 from termchat.ui.actions import ACTIONS
 from tests.support.serving import client, termchat_server
 

@@ -14,12 +14,12 @@ from click.testing import CliRunner
 from termchat.cli.main import root
 from termchat.core.tool_settings import McpServer, ToolSettings
 from termchat.models.catalog.catalog import Catalog
-from termchat.store.attachments import locate
-from termchat.store.config import load_config
-from termchat.store.drafts import DraftFile, DraftOwner
-from termchat.store.personas import PersonaLibrary
-from termchat.store.rescue import left_behind
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.attachments import locate
+from termchat.store.sessions.drafts import DraftFile, DraftOwner
+from termchat.store.sessions.file import SessionFile
+from termchat.store.sessions.rescue import left_behind
+from termchat.store.settings.config import load_config
+from termchat.store.settings.personas import PersonaLibrary
 from termchat.store.state import StateFile
 from termchat.ui.keymap import Keymap
 from termchat.ui.themes import load_themes

@@ -20,7 +20,7 @@ from termchat.runtime.session import Session
 from termchat.runtime.settings import Overlay
 from termchat.runtime.turn import TurnState
 from termchat.runtime.workspace import Flags, Workspace
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.file import SessionFile
 from tests.support.mcp_server import entry
 from tests.support.samples import circle
 from tests.support.scripted import ScriptedEngine

@@ -9,7 +9,7 @@ from termchat.runtime.recorder import TurnRequest
 from termchat.runtime.session import Session
 from termchat.runtime.settings import Overlay
 from termchat.runtime.turn import TurnState
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.file import SessionFile
 from tests.runtime.rig import Rig
 
 PICTURE = Message.of("user", "Look", [ImagePart("red.png", b"x")])

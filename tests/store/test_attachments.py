@@ -6,7 +6,7 @@ import pytest
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, Message
-from termchat.store.attachments import copy_attachments, locate, located, store_attachment
+from termchat.store.sessions.attachments import copy_attachments, locate, located, store_attachment
 
 needs_links = pytest.mark.skipif(os.name == "nt", reason="links need privileges")
 

@@ -4,7 +4,7 @@ import pytest
 
 from termchat.core.errors import TermchatError
 from termchat.core.loading import Remote
-from termchat.store.config import Config, ModelConfig, load_config
+from termchat.store.settings.config import Config, ModelConfig, load_config
 
 TEXT = """\
 model = "smol"

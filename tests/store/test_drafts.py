@@ -4,8 +4,8 @@ import pytest
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import ImagePart, Message
-from termchat.store import drafts
-from termchat.store.drafts import DraftFile, DraftOwner, draft_paths
+from termchat.store.sessions import drafts
+from termchat.store.sessions.drafts import DraftFile, DraftOwner, draft_paths
 from tests.support.scripted import failing_disk
 
 

@@ -5,9 +5,9 @@ import pytest
 
 from termchat.core.conversation import Conversation
 from termchat.core.message import ImagePart, Message
-from termchat.store.export import to_json, to_markdown
-from termchat.store.session_file import SessionFile
-from termchat.store.titles import automatic_title
+from termchat.store.export.text import to_json, to_markdown
+from termchat.store.sessions.file import SessionFile
+from termchat.store.sessions.labels import automatic_title
 
 
 @pytest.fixture

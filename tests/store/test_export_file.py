@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, ImagePart, Message
-from termchat.store.attachments import store_attachment
-from termchat.store.export_file import write_export
-from termchat.store.export_page import to_html
+from termchat.store.export.file import write_export
+from termchat.store.export.page import to_html
+from termchat.store.sessions.attachments import store_attachment
 from tests.support.samples import disc, encoded
 
 RED, BLUE = (encoded(disc(colour, (16, 16))) for colour in ("red", "blue"))

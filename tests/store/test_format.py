@@ -10,10 +10,10 @@ from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, ImagePart, Message, Timings, Usage
 from termchat.media.attachments import load_attachment
-from termchat.store.attachments import store_attachment
 from termchat.store.dates import parse_date
-from termchat.store.drafts import DraftFile, DraftOwner
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.attachments import store_attachment
+from termchat.store.sessions.drafts import DraftFile, DraftOwner
+from termchat.store.sessions.file import SessionFile
 
 TYPED = Path(__file__).with_name("typed.toml")
 TEXT = TYPED.read_text("utf-8")

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message
-from termchat.store.labels import typed_tags
-from termchat.store.library import SessionLibrary
-from termchat.store.session_file import SessionFile
+from termchat.store.library.library import SessionLibrary
+from termchat.store.sessions.file import SessionFile
+from termchat.store.sessions.labels import typed_tags
 from termchat.system.cache import Cache
 
 TAG_SETS = st.sets(st.sampled_from("abcd"))

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, Message
-from termchat.store import index, search
-from termchat.store.attachments import locate, store_attachment
-from termchat.store.drafts import DraftFile, DraftOwner
-from termchat.store.library import SessionLibrary
-from termchat.store.rescue import RescueFile
-from termchat.store.session_file import SessionFile
+from termchat.store.library import index, search
+from termchat.store.library.library import SessionLibrary
+from termchat.store.sessions.attachments import locate, store_attachment
+from termchat.store.sessions.drafts import DraftFile, DraftOwner
+from termchat.store.sessions.file import SessionFile
+from termchat.store.sessions.rescue import RescueFile
 from termchat.store.state import StateFile
 from termchat.system.cache import Cache, owner_of
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from termchat.core.conversation import Conversation
 from termchat.core.message import Message, Timings
-from termchat.store.session_file import ChangedOnDiskError, SessionFile
+from termchat.store.sessions.file import ChangedOnDiskError, SessionFile
 
 TYPED = '\n[[messages]]\nrole = "{}"\ntext = "{}"\n'
 

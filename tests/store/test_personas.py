@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from termchat.core.errors import TermchatError
 from termchat.core.persona import Persona
-from termchat.store.personas import PersonaLibrary
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.file import SessionFile
+from termchat.store.settings.personas import PersonaLibrary
 
 REVIEWER = Persona("Reviewer", "Be exact.", "qwen", False, ("files", "git"), {"top_k": 20})
 

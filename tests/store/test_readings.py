@@ -8,8 +8,8 @@ from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, Message
 from termchat.core.passages import Passage, ReadingPart
-from termchat.store.session_reader import parse_session
-from termchat.store.session_writer import format_of, header_toml, message_toml
+from termchat.store.sessions.parser import parse_session
+from termchat.store.sessions.writer import format_of, header_toml, message_toml
 
 FIXTURE = Path(__file__).parents[1] / "releases" / "format_2.toml"
 

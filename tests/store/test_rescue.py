@@ -4,10 +4,10 @@ import pytest
 
 from termchat.core.conversation import Conversation
 from termchat.core.message import DocumentPart, Message
-from termchat.store import rescue
-from termchat.store.attachments import locate, store_attachment
-from termchat.store.rescue import RescueFile, left_behind, rescue_paths
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions import rescue
+from termchat.store.sessions.attachments import locate, store_attachment
+from termchat.store.sessions.file import SessionFile
+from termchat.store.sessions.rescue import RescueFile, left_behind, rescue_paths
 
 
 @pytest.fixture

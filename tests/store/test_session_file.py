@@ -7,8 +7,9 @@ import pytest
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message
-from termchat.store import locking, session_file
-from termchat.store.session_file import ChangedOnDiskError, SessionFile
+from termchat.store import locking
+from termchat.store.sessions import file as session_file
+from termchat.store.sessions.file import ChangedOnDiskError, SessionFile
 
 
 @pytest.fixture

@@ -11,11 +11,11 @@ from termchat.core.calls import NOT_RUN, first_round, paired, with_every_result
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message, ToolCallPart, ToolResultPart
-from termchat.store.export import to_json, to_markdown
-from termchat.store.export_page import to_html
-from termchat.store.session_file import SessionFile
-from termchat.store.session_reader import parse_session
-from termchat.store.session_writer import format_of, header_toml, message_toml
+from termchat.store.export.page import to_html
+from termchat.store.export.text import to_json, to_markdown
+from termchat.store.sessions.file import SessionFile
+from termchat.store.sessions.parser import parse_session
+from termchat.store.sessions.writer import format_of, header_toml, message_toml
 
 FIXTURE = Path(__file__).parents[1] / "releases" / "format_2_tools.toml"
 CALL = ToolCallPart("c1", "git.git_log", '{"max_count": 1}')

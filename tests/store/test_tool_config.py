@@ -4,8 +4,8 @@ import pytest
 
 from termchat.core.errors import TermchatError
 from termchat.core.tool_settings import McpServer
-from termchat.store.config import load_config
-from termchat.store.tool_config import read_mcp_file
+from termchat.store.settings.config import load_config
+from termchat.store.settings.tools import read_mcp_file
 
 GIT = McpServer("git", "uvx", ("mcp-server-git", "80"), {"Token": "${TOKEN}", "DEBUG": "true"})
 ENTRY = '{"command": "uvx", "args": ["mcp-server-git", 80], "env": {"Token": "${TOKEN}", "DEBUG": true}}'  # noqa: E501

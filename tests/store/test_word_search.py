@@ -4,12 +4,12 @@ from hypothesis import strategies as st
 
 from termchat.core.conversation import Conversation
 from termchat.core.message import ImagePart, Message
-from termchat.store import word_search
-from termchat.store.excerpts import excerpt, plain_line
-from termchat.store.library import SessionLibrary
-from termchat.store.session_file import SessionFile
-from termchat.store.terms import fold, parse_terms
-from termchat.store.word_search import WordSearch
+from termchat.store.library import word_search
+from termchat.store.library.excerpts import excerpt, plain_line
+from termchat.store.library.library import SessionLibrary
+from termchat.store.library.query import fold, parse_terms
+from termchat.store.library.word_search import WordSearch
+from termchat.store.sessions.file import SessionFile
 from termchat.system.cache import Cache
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.file import SessionFile
 from tests.support.real_models import MODELS_FOLDER
 
 

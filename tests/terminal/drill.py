@@ -13,7 +13,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.file import SessionFile
 from termchat.store.toml_file import read_toml
 from tests.store.importing import exports
 from tests.support.serving import environment

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 from termchat.cli.main import main
-from termchat.store import rescue
+from termchat.store.sessions import rescue
 
 FAULT_LOG, CALL_LOG = "faults.log", "calls.log"
 

@@ -6,9 +6,9 @@ import pytest
 from filelock import FileLock
 
 from termchat.core.protocol import Generate
-from termchat.store import rescue
 from termchat.store.locking import LOCK_NAME
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions import rescue
+from termchat.store.sessions.file import SessionFile
 from tests.support.scripted import failing_disk
 
 

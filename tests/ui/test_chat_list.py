@@ -1,6 +1,6 @@
 from termchat.core.conversation import Conversation
 from termchat.core.message import Message
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.file import SessionFile
 
 
 def save(folders, title, *texts, **details):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from termchat.core.message import Message
 from termchat.media import clipboard as system_clipboard
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.file import SessionFile
 from termchat.ui.state.pastes import Pastes
 from tests.support.samples import circle
 

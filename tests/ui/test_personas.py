@@ -1,6 +1,6 @@
 from termchat.core.persona import Persona
-from termchat.store.personas import PersonaLibrary
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.file import SessionFile
+from termchat.store.settings.personas import PersonaLibrary
 
 POET = Persona("Poet", "Rhyme.", "seeing", True, ("files",), {"temperature": 1.2})
 

@@ -2,7 +2,7 @@
 
 from termchat.core import protocol as p
 from termchat.core.errors import ContextOverflowError
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.file import SessionFile
 
 FILLER = "The tide came in and went out again, as it does on every other day of the year."
 FACTS = {39: "The pilot slept.", 60: "Marit painted the lamp.", 150: "Osvald mended the bell."}

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 from termchat.core import protocol as p
 from termchat.runtime import turn
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.file import SessionFile
 
 
 async def test_f2_ends_the_thinking_and_the_reply_says_how_long_it_took(launch, monkeypatch):

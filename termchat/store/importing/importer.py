@@ -13,16 +13,16 @@ from termchat.core.message import ROOT, Attachment, DocumentPart, ImagePart, Mes
 from termchat.core.text import one_line
 from termchat.media.attachments import load_attachment
 from termchat.media.decoding import decode
-from termchat.store.attachments import store_attachment
 from termchat.store.importing.foreign import ForeignChat, ForeignFile, ForeignMessage, Loss
 from termchat.store.importing.report import ImportReport
 from termchat.store.importing.sources import read_source
 from termchat.store.importing.tree import JoinedTree, join_steps
-from termchat.store.index import session_paths
-from termchat.store.library import SessionLibrary
-from termchat.store.purging import TRASH
-from termchat.store.session_file import SessionFile, read_session_bytes
-from termchat.store.titles import automatic_title
+from termchat.store.library.index import session_paths
+from termchat.store.library.library import SessionLibrary
+from termchat.store.library.purging import TRASH
+from termchat.store.sessions.attachments import store_attachment
+from termchat.store.sessions.file import SessionFile, read_session_bytes
+from termchat.store.sessions.labels import automatic_title
 from termchat.store.toml_file import MAX_SESSION_BYTES
 from termchat.system.cache import digest
 

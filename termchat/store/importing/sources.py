@@ -21,7 +21,7 @@ from termchat.store.importing.database import Database
 from termchat.store.importing.foreign import ForeignChat, Loss
 from termchat.store.importing.llm_logs import LlmLogs, is_llm
 from termchat.store.importing.oterm import is_oterm, read_oterm
-from termchat.store.summary import modified
+from termchat.store.library.summary import modified
 
 _TAKEN = "Give ChatGPT's or Claude's export, llm's logs.db or oterm's store.db."
 _DATABASES = ("logs.db", "store.db")

@@ -12,8 +12,8 @@ from textual.app import ComposeResult
 from textual.worker import Worker
 
 from termchat.core.text import counted
-from termchat.store.labels import shown_tags
-from termchat.store.search import Hit
+from termchat.store.library.search import Hit
+from termchat.store.sessions.labels import shown_tags
 from termchat.ui.activity import ACTIVITY
 from termchat.ui.dialogs.base import Picker
 from termchat.ui.dialogs.prompts import LineDialog, Menu

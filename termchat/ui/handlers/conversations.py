@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from termchat.core.text import counted, one_line
-from termchat.store.labels import shown_tags
+from termchat.store.sessions.labels import shown_tags
 from termchat.ui.handlers.base import Handlers
 from termchat.ui.state.rescues import put_back
 
 if TYPE_CHECKING:
-    from termchat.store.rescue import Rescued
-    from termchat.store.search import Hit
+    from termchat.store.library.search import Hit
+    from termchat.store.sessions.rescue import Rescued
 
 
 class ConversationHandlers(Handlers):

@@ -9,7 +9,7 @@ from termchat.runtime.model_handle import ModelHandle
 from termchat.runtime.pump import EventPump
 from termchat.runtime.recorder import TurnRequest
 from termchat.runtime.session import Session
-from termchat.store.titles import automatic_title
+from termchat.store.sessions.labels import automatic_title
 from termchat.ui.state.comparison import Comparison
 from termchat.ui.state.updates import ComparisonChanged, Emit
 

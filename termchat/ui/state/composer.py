@@ -11,7 +11,7 @@ from termchat.core.message import Attachment, Message
 from termchat.core.text import byte_size, valid_unicode
 from termchat.runtime.session import Session
 from termchat.runtime.workspace import Workspace
-from termchat.store.drafts import DraftOwner
+from termchat.store.sessions.drafts import DraftOwner
 from termchat.ui.state.draft_saver import DraftSaver
 from termchat.ui.state.pastes import Pastes
 from termchat.ui.state.updates import DraftChanged, Emit

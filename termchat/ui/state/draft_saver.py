@@ -5,7 +5,7 @@ from termchat.core.message import Message
 from termchat.runtime.events import Failed
 from termchat.runtime.pump import Call
 from termchat.runtime.workspace import Workspace
-from termchat.store.drafts import DraftFile, DraftOwner
+from termchat.store.sessions.drafts import DraftFile, DraftOwner
 from termchat.ui.state.updates import Emit
 
 

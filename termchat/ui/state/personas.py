@@ -7,7 +7,7 @@ from termchat.core.persona import Persona
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import one_line
 from termchat.runtime.events import Noticed
-from termchat.store.personas import PersonaLibrary, read_persona
+from termchat.store.settings.personas import PersonaLibrary, read_persona
 from termchat.ui.state.app import AppState
 
 

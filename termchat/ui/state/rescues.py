@@ -1,7 +1,7 @@
 """Offers the conversations that an earlier run could only put in rescue files."""
 
 from termchat.core.errors import TermchatError
-from termchat.store.rescue import Rescued, left_behind
+from termchat.store.sessions.rescue import Rescued, left_behind
 from termchat.ui.state.app import AppState
 from termchat.ui.state.updates import RescueFound
 

@@ -12,12 +12,11 @@ from termchat.media.paths import typed_path
 from termchat.runtime.events import Failed, Noticed
 from termchat.runtime.pump import Call
 from termchat.runtime.saver import SessionSaver
-from termchat.store.labels import typed_tags
-from termchat.store.search import Hit
-from termchat.store.session_file import SessionFile
-from termchat.store.terms import parse_terms
-from termchat.store.titles import typed_title
-from termchat.store.word_search import WordSearch
+from termchat.store.library.query import parse_terms
+from termchat.store.library.search import Hit
+from termchat.store.library.word_search import WordSearch
+from termchat.store.sessions.file import SessionFile
+from termchat.store.sessions.labels import typed_tags, typed_title
 from termchat.ui.state.app import AppState
 
 _MOST_HITS = 500
@@ -106,7 +105,7 @@ class SavedChats:
 
     def export(self, path: Path | None, typed: str) -> None:
         """In the form that the name's ending asks for. Never overwrites."""
-        from termchat.store.export_file import write_export
+        from termchat.store.export.file import write_export
 
         saver, target = self._saver_of(path), _new_path(typed)
         if isinstance(saver, Path):

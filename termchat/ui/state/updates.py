@@ -21,7 +21,7 @@ from termchat.runtime.recorder import TurnRequest
 if TYPE_CHECKING:
     from termchat.models.progress import PullProgress
     from termchat.runtime.reading.forecast import ReadingForecast
-    from termchat.store.rescue import Rescued
+    from termchat.store.sessions.rescue import Rescued
 
 Activity = Literal["replying", "asking", "finished", "failed"]
 """Of a conversation that is not on screen. It is `asking` while a call waits for approval."""

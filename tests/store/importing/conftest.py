@@ -3,8 +3,8 @@ import json
 import pytest
 
 from termchat.store.importing.importer import SessionImporter
-from termchat.store.library import SessionLibrary
-from termchat.store.session_file import SessionFile
+from termchat.store.library.library import SessionLibrary
+from termchat.store.sessions.file import SessionFile
 from termchat.system.cache import Cache
 
 

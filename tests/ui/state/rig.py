@@ -4,8 +4,8 @@ import time
 from unittest import mock
 
 from termchat.runtime.workspace import Flags, Workspace
-from termchat.store import drafts
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions import drafts
+from termchat.store.sessions.file import SessionFile
 from termchat.ui.state.app import AppState
 from termchat.ui.state.saved_chats import SavedChats
 from tests.support.scripted import ScriptedEngine

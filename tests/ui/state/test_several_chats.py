@@ -5,7 +5,7 @@ import pytest
 from termchat.core import protocol as p
 from termchat.core.errors import ContextOverflowError, TermchatError
 from termchat.runtime.events import Failed, ReplyGrew
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.file import SessionFile
 from termchat.ui.state.updates import ContextOutgrown, ModelWanted
 from tests.ui.state.rig import Rig
 

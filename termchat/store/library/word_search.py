@@ -11,13 +11,13 @@ from pathlib import Path
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message
-from termchat.store.excerpts import excerpt
-from termchat.store.labels import shown_tags
-from termchat.store.search import Hit, may_hide_text
-from termchat.store.session_file import Signature, read_session_bytes, signature
-from termchat.store.session_reader import parse_session
-from termchat.store.summary import modified, summarise, title_of
-from termchat.store.terms import Term, fold, parse_terms
+from termchat.store.library.excerpts import excerpt
+from termchat.store.library.query import Term, fold, parse_terms
+from termchat.store.library.search import Hit, may_hide_text
+from termchat.store.library.summary import modified, summarise, title_of
+from termchat.store.sessions.file import Signature, read_session_bytes, signature
+from termchat.store.sessions.labels import shown_tags
+from termchat.store.sessions.parser import parse_session
 
 _TYPICAL_BYTES = 10_000
 _IN_TITLE, _IN_ONE_MESSAGE = 2.0, 0.5

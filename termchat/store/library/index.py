@@ -13,9 +13,9 @@ from pathlib import Path
 from termchat.core.errors import TermchatError
 from termchat.core.text import valid_unicode
 from termchat.core.version import VERSION
-from termchat.store.session_file import Signature, read_session_bytes, signature
-from termchat.store.session_reader import parse_session
-from termchat.store.summary import Summary, modified, summarise
+from termchat.store.library.summary import Summary, modified, summarise
+from termchat.store.sessions.file import Signature, read_session_bytes, signature
+from termchat.store.sessions.parser import parse_session
 from termchat.system.cache import Cache, digest, owner_of
 
 _CREATED = re.compile(rb"""created["']?[ \t]*=[ \t]*([^\r\n]*)""")

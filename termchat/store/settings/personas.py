@@ -11,8 +11,8 @@ from termchat.core.persona import Persona
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import did_you_mean, normal_key, one_line
 from termchat.store.entry import Entry, Shape
-from termchat.store.persona_keys import toolset_names
-from termchat.store.session_writer import to_toml
+from termchat.store.sessions.persona_keys import toolset_names
+from termchat.store.sessions.writer import to_toml
 from termchat.store.toml_file import read_entry
 from termchat.system.files import write_atomically
 

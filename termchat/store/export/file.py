@@ -11,8 +11,8 @@ from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, DocumentPart, Message
 from termchat.core.text import counted, one_line, valid_unicode
 from termchat.media.files import content
-from termchat.store.attachments import locate
-from termchat.store.export import to_json, to_markdown
+from termchat.store.export.text import to_json, to_markdown
+from termchat.store.sessions.attachments import locate
 from termchat.system.files import write_atomically
 
 _FORMS = {".json": "json", ".html": "html", ".htm": "html"}
@@ -22,7 +22,7 @@ _UNFIT_FOR_A_NAME = re.compile(r"[^\w.+ -]+|^[. ]+|[. ]+$")
 def export_text(conversation: Conversation, folder: Path, form: str) -> str:
     """As `md`, `json` or `html`. `folder` is that of the session file."""
     if form == "html":
-        from termchat.store.export_page import to_html
+        from termchat.store.export.page import to_html
 
         return to_html(conversation, folder)
     return to_json(conversation) if form == "json" else to_markdown(conversation)

@@ -17,8 +17,8 @@ from termchat.core.text import one_line
 from termchat.core.tool_settings import ToolSettings
 from termchat.media.paths import typed_path
 from termchat.store.entry import Entry, Shape, listed
+from termchat.store.settings.tools import tool_settings
 from termchat.store.toml_file import read_entry
-from termchat.store.tool_config import tool_settings
 from termchat.system.cache import DEFAULT_LIMIT
 
 

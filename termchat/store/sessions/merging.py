@@ -10,8 +10,8 @@ from typing import Any
 
 from termchat.core.conversation import Conversation
 from termchat.core.message import ROOT, THINK_WORDS, Message
-from termchat.store.message_identity import Messages, match_by_birth, match_edited
-from termchat.store.session_writer import rounded
+from termchat.store.sessions.identity import Messages, match_by_birth, match_edited
+from termchat.store.sessions.writer import rounded
 
 _DETAILS = (row.name for row in fields(Message) if row.name not in ("id", "parent", "parts"))
 _WORDS = ("text", "thinking", "attachments", "tool_calls", "tool_result", "summary")

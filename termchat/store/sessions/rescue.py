@@ -10,8 +10,8 @@ from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
-from termchat.store.attachments import copy_attachments
-from termchat.store.session_file import SessionFile
+from termchat.store.sessions.attachments import copy_attachments
+from termchat.store.sessions.file import SessionFile
 from termchat.system.cache import owner_of
 from termchat.system.files import matching, remove, write_atomically
 from termchat.system.process import is_running, process_token

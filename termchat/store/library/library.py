@@ -16,18 +16,16 @@ from termchat.core.errors import TermchatError
 from termchat.core.text import did_you_mean, one_line
 from termchat.media.files import is_file
 from termchat.media.paths import typed_path
-from termchat.store.index import Index, read_summary, session_paths
+from termchat.store.library.index import Index, read_summary, session_paths
+from termchat.store.library.purging import TRASH, purge
+from termchat.store.library.search import Hit, search
+from termchat.store.library.summary import Summary
+from termchat.store.library.word_search import WordSearch
 from termchat.store.locking import locked
-from termchat.store.purging import TRASH, purge
-from termchat.store.search import Hit, search
-from termchat.store.session_file import ChangedOnDiskError, SessionFile
-from termchat.store.summary import Summary
-from termchat.store.titles import typed_title
-from termchat.store.word_search import WordSearch
+from termchat.store.sessions.file import ChangedOnDiskError, SessionFile
+from termchat.store.sessions.labels import typed_title
 from termchat.system.cache import Cache, owner_of
 from termchat.system.folders import Folders
-
-__all__ = ["Hit", "SessionLibrary", "Summary"]
 
 _SLUG_LENGTH = 32
 _LISTED_CHOICES = 5

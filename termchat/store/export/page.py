@@ -23,9 +23,9 @@ from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, ImagePart, Message
 from termchat.core.text import byte_size, one_line, printable
 from termchat.media.files import content
-from termchat.store.attachments import locate
-from termchat.store.labels import shown_tags
-from termchat.store.summary import title_of
+from termchat.store.library.summary import title_of
+from termchat.store.sessions.attachments import locate
+from termchat.store.sessions.labels import shown_tags
 
 _MAX_MARKDOWN, _MAX_HIGHLIGHTED = 200_000, 20_000
 _MAX_PIXELS = 4096 * 4096

@@ -7,8 +7,8 @@ from pathlib import Path
 from termchat.core.conversation import Conversation
 from termchat.core.message import Message
 from termchat.core.text import one_line
-from termchat.store.excerpts import plain_line
-from termchat.store.titles import automatic_title
+from termchat.store.library.excerpts import plain_line
+from termchat.store.sessions.labels import automatic_title
 
 _PREVIEWED = 600
 

@@ -10,8 +10,8 @@ from termchat.core.calls import NOT_RUN, PairedCall, by_reply
 from termchat.core.conversation import Conversation
 from termchat.core.message import Attachment, Message
 from termchat.core.text import one_line
-from termchat.store.session_writer import header_table, message_table
-from termchat.store.summary import title_of
+from termchat.store.library.summary import title_of
+from termchat.store.sessions.writer import header_table, message_table
 
 _PUNCTUATION = re.compile(r"[\\`*_\[\]<>&#|~]")
 _FENCE = re.compile(r"(?m)^ {0,3}(`{3,}(?=[^`\n]*$)|~{3,})(.*)$")

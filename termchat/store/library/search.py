@@ -10,9 +10,9 @@ from pathlib import Path
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.text import one_line
-from termchat.store.session_file import read_session_bytes
-from termchat.store.session_reader import parse_session
-from termchat.store.summary import Summary, modified, summarise
+from termchat.store.library.summary import Summary, modified, summarise
+from termchat.store.sessions.file import read_session_bytes
+from termchat.store.sessions.parser import parse_session
 
 _BEFORE, _AFTER = 30, 90
 # The only escapes that can spell a letter or split a word.

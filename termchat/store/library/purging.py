@@ -8,10 +8,10 @@ from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.media.decoding import decode
 from termchat.media.files import is_file
-from termchat.store import attachments, drafts, rescue
-from termchat.store.index import session_paths
+from termchat.store.library.index import session_paths
 from termchat.store.locking import locked
-from termchat.store.session_file import SessionFile, read_session_bytes
+from termchat.store.sessions import attachments, drafts, rescue
+from termchat.store.sessions.file import SessionFile, read_session_bytes
 from termchat.store.state import State, StateFile
 from termchat.system.files import TEMPORARY_SUFFIX, remove
 from termchat.system.folders import Folders

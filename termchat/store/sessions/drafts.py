@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message
 from termchat.store.entry import Shape
-from termchat.store.pasted import pasted_key, take_pasted
-from termchat.store.session_reader import parse_attachments
-from termchat.store.session_writer import attachment_table, to_toml
+from termchat.store.sessions.parser import parse_attachments
+from termchat.store.sessions.pasted import pasted_key, take_pasted
+from termchat.store.sessions.writer import attachment_table, to_toml
 from termchat.store.toml_file import read_entry
 from termchat.system.cache import digest, owner_of
 from termchat.system.files import disk_error, matching, replacing, write_atomically

@@ -11,9 +11,9 @@ from termchat.core.message import Message
 from termchat.core.text import byte_size
 from termchat.media.files import read_file
 from termchat.store.locking import locked
-from termchat.store.merging import MergeBase, merge
-from termchat.store.session_reader import parse_session
-from termchat.store.session_writer import header_toml, message_toml
+from termchat.store.sessions.merging import MergeBase, merge
+from termchat.store.sessions.parser import parse_session
+from termchat.store.sessions.writer import header_toml, message_toml
 from termchat.store.toml_file import MAX_SESSION_BYTES
 from termchat.system.files import write_atomically
 

@@ -29,13 +29,13 @@ from termchat.core.sampling import SAMPLING
 from termchat.core.text import normal_key, one_line
 from termchat.store.dates import parse_date
 from termchat.store.entry import Entry, Shape, listed
-from termchat.store.labels import take_labels
-from termchat.store.pasted import take_pasted
-from termchat.store.persona_keys import take_persona
-from termchat.store.readings import parse_readings
-from termchat.store.session_writer import FORMAT
+from termchat.store.sessions.labels import take_labels
+from termchat.store.sessions.pasted import take_pasted
+from termchat.store.sessions.persona_keys import take_persona
+from termchat.store.sessions.readings import parse_readings
+from termchat.store.sessions.tool_calls import with_tool_keys
+from termchat.store.sessions.writer import FORMAT
 from termchat.store.toml_file import parse_toml
-from termchat.store.tool_calls import with_tool_keys
 
 _IMAGE_SUFFIX = re.compile(r"(?i)\.(jpe?g|png|webp|gif|bmp|tiff?|hei[cf]|avif)")
 _MAX_INTEGER = 2**63 - 1

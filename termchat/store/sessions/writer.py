@@ -8,9 +8,9 @@ import tomli_w
 from termchat.core.conversation import Conversation
 from termchat.core.message import ROOT, Attachment, DocumentPart, Message, TextPart, Timings
 from termchat.core.text import valid_unicode
-from termchat.store.pasted import pasted_key
-from termchat.store.readings import reading_table
-from termchat.store.tool_calls import tool_keys
+from termchat.store.sessions.pasted import pasted_key
+from termchat.store.sessions.readings import reading_table
+from termchat.store.sessions.tool_calls import tool_keys
 
 FORMAT = 2
 """The newest. A file says so only if it has to."""

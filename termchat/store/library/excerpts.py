@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate, islice, takewhile
 
 from termchat.core.text import printable
-from termchat.store.terms import Term, fold
+from termchat.store.library.query import Term, fold
 
 Span = tuple[int, int]
 _BEFORE, _LENGTH = 40, 220

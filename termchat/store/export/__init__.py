@@ -1,0 +1,1 @@
+"""Exports a conversation as Markdown, JSON or a web page."""

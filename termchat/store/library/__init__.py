@@ -1,0 +1,1 @@
+"""The folder of saved conversations, which can be listed, searched and cleared out."""

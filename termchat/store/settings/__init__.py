@@ -1,0 +1,1 @@
+"""The settings that a user writes: the config, MCP servers and personas."""
