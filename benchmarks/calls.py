@@ -125,7 +125,9 @@ def _by_termchat(path: Path, asked: list[Question]) -> tuple[list[Attempt], list
         model = questions.required_model(runtime)
         for question in asked:
             held.append(_attempt(model, question))
-            with mock.patch("termchat.engine.generation.ReplyConstraint", return_value=None):
+            with mock.patch(
+                "termchat.engine.scheduling.generation.ReplyConstraint", return_value=None
+            ):
                 free.append(_attempt(model, question))
     return held, free
 
@@ -157,7 +159,7 @@ def _by_llama_server(path: Path, asked: list[Question]) -> list[Attempt]:
 
 def _request(http: httpx.Client, question: Question) -> Attempt:
     tool, names = question.tool, ToolNames([question.tool])
-    function = {"name": names.spelt(tool.name), "description": tool.description}
+    function = {"name": names.alias(tool.name), "description": tool.description}
     function["parameters"] = json.loads(tool.parameters)
     body = {
         "messages": [{"role": "user", "content": question.text}],

@@ -10,7 +10,7 @@ import psutil
 
 from benchmarks.material import CONTEXT
 from benchmarks.relay import Pace
-from termchat.engine import native
+from termchat.engine.native import library
 from termchat.models.memory.fit import CPU_BATCH
 from termchat.system.cpus import default_threads
 
@@ -19,7 +19,7 @@ class BareLoop:
     """The limit: `llama_decode` and an argmax, with the settings that are fastest on a CPU."""
 
     def __init__(self, path: Path, batch: int = 512, sequences: int = 1) -> None:
-        native.start()
+        library.start()
         model = llama.llama_model_load_from_file(bytes(path), llama.llama_model_default_params())
         params = llama.llama_context_default_params()
         params.n_ctx, params.n_batch, params.n_ubatch = CONTEXT, CONTEXT, batch
@@ -125,7 +125,7 @@ def token_count(path: Path, text: str) -> int:
 
 
 def _llama(path: Path, **options: object) -> llama.Llama:
-    native.start()
+    library.start()
     threads = dict.fromkeys(("n_threads", "n_threads_batch"), default_threads())
     return llama.Llama(str(path), n_ctx=CONTEXT, verbose=False, **threads, **options)
 

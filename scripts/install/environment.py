@@ -13,7 +13,7 @@ _LINES_SHOWN, _COLUMNS_SHOWN = 20, 200
 
 
 class Environment:
-    """Everything that its commands print goes to `log`."""
+    """A virtual environment. Everything that its commands print goes to `log`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.log = folder, folder / "install.log"
@@ -40,7 +40,7 @@ class Environment:
         return self._start(*arguments).wait() == 0
 
     def failure(self, what: str) -> str:
-        """The last lines of the log, and where the rest is."""
+        """Return an error message with the last lines of the log, and where the rest is."""
         last = self.log.read_text(errors="replace").splitlines()[-_LINES_SHOWN:]
         shown = [line[:_COLUMNS_SHOWN] for line in last]
         return "\n".join([*shown, "", f"{what}. The whole output is in {self.log}."])

@@ -32,7 +32,7 @@ class Machine:
 
 
 def wheel_variant(machine: Machine) -> str | None:
-    """The name of upstream's index for this machine, or None where compiling serves it better."""
+    """Name upstream's index for this machine, or return None where compiling serves it better."""
     if machine.apple_silicon:
         return "metal"
     if machine.lacks_avx2:  # the wheel might load, and then die on its first product
@@ -47,7 +47,7 @@ def wheel_variant(machine: Machine) -> str | None:
 
 
 def gpu_backend(machine: Machine) -> str | None:
-    """The backend to compile, as in `GGML_CUDA`. It takes both a GPU and its toolkit."""
+    """Name the backend to compile, as in `GGML_CUDA`. It takes both a GPU and its toolkit."""
     if machine.apple_silicon:
         return "METAL"
     if machine.cuda_driver and machine.nvcc:
@@ -96,5 +96,5 @@ def _loads(library: str) -> bool:
 
 
 def _program(name: str, usual_folder: str) -> str | None:
-    """The toolkits' installers do not add their folders to PATH."""
+    """Find a program, also in its usual folder, which toolkits' installers do not add to PATH."""
     return shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), usual_folder]))

@@ -31,18 +31,18 @@ def pinned_version() -> str:
 
 
 def install(environment: Environment, machine: Machine) -> None:
-    """Keeps one that is there and loads, unless a native build is asked for and it is not that."""
-    wish, own_arguments = os.environ.get("TERMCHAT_BUILD"), os.environ.get("CMAKE_ARGS")
-    if wish and wish != "native":
-        sys.exit(f"TERMCHAT_BUILD is {wish}, but its only value is native.")
+    """Install llama.cpp, unless one is there that loads and is the build that was asked for."""
+    requested, own_arguments = os.environ.get("TERMCHAT_BUILD"), os.environ.get("CMAKE_ARGS")
+    if requested and requested != "native":
+        sys.exit(f"TERMCHAT_BUILD is {requested}, but its only value is native.")
     backend = None if own_arguments else gpu_backend(machine)
     record, recipe = environment.folder / "llama-build", own_arguments or backend or "CPU"
-    as_wished = not wish or (record.exists() and record.read_text() == recipe)
-    if as_wished and _loads(environment, gpu=False):
+    as_requested = not requested or (record.exists() and record.read_text() == recipe)
+    if as_requested and _loads(environment, gpu=False):
         return
     record.unlink(missing_ok=True)
     index, variant = os.environ.get("TERMCHAT_WHEEL_INDEX", _UPSTREAM), wheel_variant(machine)
-    native = bool(wish or own_arguments)
+    native = bool(requested or own_arguments)
     if not native and index and variant and _install_prebuilt(environment, index, variant):
         return
     if not shutil.which(os.environ.get("CXX", "c++").split()[0]):
@@ -50,10 +50,10 @@ def install(environment: Environment, machine: Machine) -> None:
             "termchat needs a C++ compiler. Debian or Ubuntu: apt install build-essential. "
             "macOS: xcode-select --install"
         )
-    if backend and not _install_compiled(environment, machine, backend, afresh=True):
+    if backend and not _install_compiled(environment, machine, backend, no_cache=True):
         print(f"The {backend} build does not work here; {environment.log} says why.")
         backend, recipe = None, "CPU"
-    if not backend and not _install_compiled(environment, machine, None, afresh=native):
+    if not backend and not _install_compiled(environment, machine, None, no_cache=native):
         sys.exit(environment.failure("llama.cpp could not be built"))
     record.write_text(recipe)
 
@@ -74,9 +74,9 @@ def _install_prebuilt(environment: Environment, index: str, variant: str) -> boo
 
 
 def _install_compiled(
-    environment: Environment, machine: Machine, backend: str | None, afresh: bool
+    environment: Environment, machine: Machine, backend: str | None, no_cache: bool
 ) -> bool:
-    """`afresh` passes over pip's cache, which does not tell a build's options apart."""
+    """Compile and install. `no_cache` skips pip's cache, which ignores a build's options."""
     options = [f"-DCMAKE_PROJECT_llama.cpp_INCLUDE={Path(__file__).with_name('lean.cmake')}"]
     if backend:
         options.append(f"-DGGML_{backend}=on")
@@ -85,14 +85,14 @@ def _install_compiled(
     title = f"Compiling llama.cpp ({backend.lower() if backend else 'native'})"
     with tempfile.TemporaryDirectory() as folder:
         build = ("wheel", *_target(), "--wheel-dir", folder, "--verbose")
-        cache = ["--no-cache-dir"] if afresh else []
+        cache = ["--no-cache-dir"] if no_cache else []
         variables = {"SKBUILD_CMAKE_ARGS": ";".join(options)}
         built = environment.pip(title, *build, *cache, variables=variables)
         return built and _install_wheel(environment, Path(folder), gpu=bool(backend))
 
 
 def _install_wheel(environment: Environment, folder: Path, gpu: bool) -> bool:
-    """A wheel that loads is kept in `wheels`, where pipx and uv can be pointed to it."""
+    """Install a wheel. If it loads, keep it in `wheels`, where pipx and uv can be pointed to it."""
     (wheel,) = folder.glob("*.whl")
     kept = environment.folder / "wheels"
     shutil.rmtree(kept, ignore_errors=True)

@@ -73,13 +73,13 @@ def _versions() -> Iterator[_Finding]:
 
 def _engine() -> Iterator[_Finding]:
     try:
-        from termchat.engine import native
+        from termchat.engine.native import library
     except Exception as error:  # the library is missing, or was built for another machine
-        from termchat.engine.thread import unloadable
+        from termchat.engine.thread import explain_import_error
 
-        yield _Finding("llama.cpp", unloadable(error), fault=True)
+        yield _Finding("llama.cpp", explain_import_error(error), fault=True)
         return
-    features = native.build_features().replace(" = 1", "").replace(" | ", " ").strip()
+    features = library.build_features().replace(" = 1", "").replace(" | ", " ").strip()
     yield _Finding("built for", features)
     gpus = hardware.gpus()
     for each in gpus:

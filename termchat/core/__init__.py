@@ -1,1 +1,1 @@
-"""Plain data and pure functions: no I/O."""
+"""Plain data and pure functions, with no I/O."""

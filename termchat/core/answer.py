@@ -12,7 +12,7 @@ from termchat.core.protocol import TokenProbability
 
 @dataclass(frozen=True)
 class Answer:
-    """The fields of `termchat run --json`, in the same order."""
+    """The outcome of one question, with the fields of `termchat run --json` in the same order."""
 
     text: str = ""
     thinking: str = ""
@@ -27,7 +27,7 @@ class Answer:
     timings: Timings = field(default_factory=Timings)
     probs: tuple[TokenProbability, ...] = ()
     sources: list[Passage] = field(default_factory=list, hash=False)
-    """The passages, or the notes on parts, that it was given. A whole document adds none."""
+    """The passages, or the notes on parts, that the model was given. A whole document adds none."""
     tool_calls: list[CallRecord] = field(default_factory=list, hash=False)
     """Each call that the model made on the way, with its outcome."""
     left_out: dict[str, str] = field(default_factory=dict, hash=False)

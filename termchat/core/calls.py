@@ -21,7 +21,7 @@ class CallRecord:
     result: str
     """The text that the model was given."""
     error: str | None
-    """None, or `failed`, `denied`, `stopped`, `interrupted` or `not run`."""
+    """`failed`, `denied`, `stopped`, `interrupted` or `not run`; None if the call succeeded."""
 
 
 class PairedCall(NamedTuple):
@@ -32,19 +32,19 @@ class PairedCall(NamedTuple):
 
     @property
     def error(self) -> str:
-        """In a word or two, why it has no proper result. Empty if it has."""
+        """A word or two on why the call has no proper result, or "" if it has one."""
         return self.result.error if self.result else "not run"
 
 
 class Round(NamedTuple):
-    """A question, or what a model wrote before it stopped for its calls or for good."""
+    """A question, or what a model wrote before it stopped, with the calls that it made."""
 
     message: Message
     calls: tuple[PairedCall, ...]
 
 
 def paired(branch: Sequence[Message]) -> Iterator[Round]:
-    """Each question and reply, with its calls. A result that answers no call is left out."""
+    """Yield each question and reply with its calls. A result that answers no call is left out."""
     for index, message in enumerate(branch):
         if message.role == "tool":
             continue
@@ -55,7 +55,7 @@ def paired(branch: Sequence[Message]) -> Iterator[Round]:
 
 
 def by_reply(branch: Sequence[Message]) -> list[list[Round]]:
-    """The rounds of each reply together, and each question by itself."""
+    """Group the rounds of each reply together, and each question by itself."""
     groups: list[list[Round]] = []
     for each in paired(branch):
         if groups and groups[-1][-1].calls and each.message.role == "assistant":
@@ -71,7 +71,7 @@ def _pair(calls: Iterable[ToolCallPart], results: dict[str, list[Message]]) -> I
 
 
 def with_every_result(branch: Sequence[Message]) -> list[Message]:
-    """As templates and servers demand it: each call has one result, and each result a call."""
+    """Give each call one result, and drop stray results, as templates and servers demand."""
     messages = []
     for message, calls in paired(branch):
         messages.append(message)
@@ -94,7 +94,7 @@ def call_records(messages: Sequence[Message]) -> list[CallRecord]:
 
 
 def as_one_reply(rounds: Sequence[Message]) -> Message:
-    """The last round, with the words of them all, the tokens written and the first's readings."""
+    """Merge a reply's rounds into the last: all words and tokens, and the first's readings."""
     replies = [message for message in rounds if message.role == "assistant"]
     if len(replies) == 1:
         return replies[0]
@@ -109,12 +109,12 @@ def as_one_reply(rounds: Sequence[Message]) -> Message:
 
 
 def first_round(branch: Sequence[Message]) -> Message:
-    """Where the reply that ends `branch` began, before any of its calls."""
+    """Return the message with which the branch's last reply began, before any of its calls."""
     return last_rounds(branch)[0]
 
 
 def last_rounds(branch: Sequence[Message]) -> Sequence[Message]:
-    """All the messages of the reply that ends `branch`."""
+    """Return all the messages of the branch's last reply."""
     index = len(branch) - 1
     while index and (branch[index - 1].role == "tool" or branch[index - 1].tool_calls):
         if branch[index].role == "user":
@@ -124,7 +124,7 @@ def last_rounds(branch: Sequence[Message]) -> Sequence[Message]:
 
 
 def end_of_round(branch: Sequence[Message], reply: Message) -> Message:
-    """The last result of a reply's calls within `branch`, or else the reply."""
+    """Return the last result of a reply's calls within `branch`, or else the reply."""
     for message in branch:
         if message.role == "tool" and message.parent == reply.id:
             reply = message
@@ -132,7 +132,7 @@ def end_of_round(branch: Sequence[Message], reply: Message) -> Message:
 
 
 def arguments_of(call: ToolCallPart) -> dict[str, Any] | None:
-    """None unless they are a JSON object. A remote model, or a typed file, may give anything."""
+    """Parse a call's arguments, or return None: a remote or an edited file may give any text."""
     try:
         arguments = json.loads(call.arguments.strip() or "{}", parse_constant=int)  # refuses NaN
     except (ValueError, RecursionError):
@@ -141,7 +141,7 @@ def arguments_of(call: ToolCallPart) -> dict[str, Any] | None:
 
 
 def shown_arguments(call: ToolCallPart) -> list[tuple[str, str]]:
-    """Each name with its whole value: text as it is, and all else as JSON."""
+    """List each argument's name and whole value: text as it is, and all else as JSON."""
     if (arguments := arguments_of(call)) is None:
         return [("arguments", call.arguments)]
     return [(name, _shown(value)) for name, value in arguments.items()]

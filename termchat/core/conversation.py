@@ -1,4 +1,4 @@
-"""A conversation: a tree of messages, of which one branch is shown."""
+"""A conversation, which is a tree of messages, and the persona that one may start from."""
 
 import secrets
 from collections import Counter
@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import Any
 
 from termchat.core.message import ROOT, Message
-from termchat.core.parameters import Value
+from termchat.core.parameters import Overrides, Value
 
 _UID_BYTES = 6
 _MOST_DELETED = 1000
@@ -25,10 +25,10 @@ class Conversation:
     created: datetime | None = None
     model: str = ""
     system: str | None = None
-    """None leaves it to the config; an empty string means no system prompt."""
+    """The system prompt. None leaves it to the config, and an empty string means none."""
     think: bool | None = None
     sampling: dict[str, Value] = field(default_factory=dict)
-    """Only what the user changed."""
+    """The sampling parameters that the user has changed."""
     head: int = ROOT
     """The last message of the branch being shown."""
     messages: dict[int, Message] = field(default_factory=dict)
@@ -36,12 +36,11 @@ class Conversation:
     pinned: bool = False
     tags: tuple[str, ...] = ()
     persona: str = ""
-    """The name of the one that its settings were copied from."""
+    """The name of the persona that its settings were copied from."""
     tools: tuple[str, ...] = ()
     """The toolsets that it asks for. That grants nothing by itself."""
     highest_removed: int = field(default=0, compare=False)
-    """No id is used twice while the conversation is open, so whatever holds one stays right."""
-
+    """The highest id of a removed message, so that no id is used twice while it is open."""
     deleted: tuple[str, ...] = field(default=(), compare=False)
     """The uids of the messages deleted last, so that another window does not put them back."""
 
@@ -50,14 +49,14 @@ class Conversation:
         return max(self.highest_removed, max(self.messages, default=0))
 
     def copy(self) -> "Conversation":
-        """A copy that later changes do not reach. Cheap, since messages are immutable."""
+        """Return a copy that later changes do not reach. It shares the immutable messages."""
         return replace(self, sampling=dict(self.sampling), messages=dict(self.messages))
 
     def retag(self, added: Iterable[str] = (), removed: Collection[str] = ()) -> None:
         self.tags = tuple(tag for tag in dict.fromkeys((*self.tags, *added)) if tag not in removed)
 
     def branch(self, last: int | None = None) -> list[Message]:
-        """The messages from the start to `last`, by default the head."""
+        """Return the messages from the start to `last`, by default the head."""
         path = []
         current = self.head if last is None else last
         while current != ROOT:
@@ -66,14 +65,14 @@ class Conversation:
         return path[::-1]
 
     def children(self) -> dict[int, list[int]]:
-        """The ids under each parent, oldest first."""
+        """Return the ids under each parent, oldest first."""
         children: dict[int, list[int]] = {}
         for message in self.messages.values():
             children.setdefault(message.parent, []).append(message.id)
         return {parent: sorted(ids) for parent, ids in children.items()}
 
     def forks(self) -> list[list[int]]:
-        """As `children`, but only where there are several. Much quicker in a long conversation."""
+        """Return each group of several siblings. In a long chat, `children` is much slower."""
         messages, forks = self.messages.values(), dict[int, list[int]]()
         counts = Counter(map(attrgetter("parent"), messages))
         if len(counts) < len(messages):
@@ -112,7 +111,7 @@ class Conversation:
         return removed
 
     def note_deleted(self, uids: Iterable[str]) -> None:
-        """A message that is in the conversation, or in it again, is not on the list."""
+        """Add uids to `deleted`, and take off it any message that is in the conversation."""
         if listed := dict.fromkeys((*self.deleted, *uids)):
             present = {message.uid for message in self.messages.values()}
             self.deleted = tuple(uid for uid in listed if uid not in present)[-_MOST_DELETED:]
@@ -124,3 +123,20 @@ class Conversation:
             self.messages[message.id] = replace(message, parent=parent)
         self.note_deleted(())
         self.show(removed[0].id)
+
+
+@dataclass(frozen=True)
+class Persona:
+    """A named system prompt, with the settings that go with it.
+
+    A conversation gets a copy of these, so a later change to the persona does not reach it.
+    """
+
+    name: str = ""
+    system: str | None = None
+    """The system prompt. None leaves it to the config, as for `think` and what `sampling` lacks."""
+    model: str = ""
+    think: bool | None = None
+    tools: tuple[str, ...] = ()
+    """The names of toolsets. Naming one grants nothing."""
+    sampling: Overrides = field(default_factory=dict)

@@ -29,6 +29,7 @@ class Job:
         return self.command.id
 
     def check(self) -> None:
+        """Raise `StoppedError` if the job has been cancelled."""
         if self.cancelled:
             raise StoppedError
 
@@ -41,7 +42,7 @@ class Job:
     def fail(self, error: Exception) -> None:
         """End with the event that suits the error, whatever it is."""
         if isinstance(error, StoppedError):
-            self.finish(_stopped(self.command))
+            self.finish(_cancelled_event(self.command))
             return
         if not isinstance(error, TermchatError):
             log.error("%s failed", type(self.command).__name__, exc_info=error)
@@ -51,7 +52,7 @@ class Job:
 
     @contextmanager
     def guard(self) -> Iterator[None]:
-        """An error in the block ends this job, and no other."""
+        """Fail this job, and no other, if the block raises."""
         try:
             yield
         except Exception as error:
@@ -59,7 +60,7 @@ class Job:
 
 
 class JobQueue:
-    """Any thread may submit; one thread takes."""
+    """Holds an engine's jobs. Any thread may submit, and one thread takes."""
 
     def __init__(self, listener: p.Listener) -> None:
         self._listener = listener
@@ -86,7 +87,7 @@ class JobQueue:
         return not self._waiting.empty()
 
     def take(self, timeout: float | None = None) -> Job | None:
-        """The next job; None once the queue is closed. Raises `queue.Empty` after `timeout`."""
+        """Return the next job, or None once closed. Raise `queue.Empty` after `timeout`."""
         return self._waiting.get(timeout=timeout)
 
     def close(self) -> None:
@@ -95,7 +96,7 @@ class JobQueue:
         self._waiting.put(None)
 
 
-def _stopped(command: p.Command) -> p.Event | None:
+def _cancelled_event(command: p.Command) -> p.Event | None:
     match command:
         case p.Load():
             return p.ModelUnloaded(command.id)

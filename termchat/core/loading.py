@@ -1,4 +1,4 @@
-"""What to load, and the table of options for loading it."""
+"""Names a model to load, and holds the table of options for loading it."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +9,7 @@ from termchat.core.parameters import Table, parameter
 # fmt: off
 @dataclass(frozen=True)
 class LoadOptions:
-    """Each field is also a flag, a config key and a control in the model picker."""
+    """How to load a model. Each field is also a flag, a config key and a control in the picker."""
 
     ctx: int = parameter(
         0, "Context", "Context size in tokens; auto chooses from the model and free memory.",
@@ -73,7 +73,7 @@ class LocalModel:
 class RemoteModel:
     remote: Remote
     model: str
-    """The server's id for it; empty for the first that the server lists."""
+    """The server's id for the model; empty for the first that the server lists."""
     parallel: int = 0
     """How many requests it is sent at once; 0 for the usual number."""
 

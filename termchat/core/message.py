@@ -1,5 +1,6 @@
 """A message and its parts: the one shape that it has from the composer to the template."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -8,7 +9,6 @@ from typing import Any, ClassVar, Literal, Self
 
 from termchat.core.parameters import Overrides
 from termchat.core.passages import ReadChoice, ReadingPart
-from termchat.core.ranges import Range
 
 Role = Literal["user", "assistant", "tool"]
 FinishReason = Literal["stop", "length", "context", "cancelled", "interrupted", "error"]
@@ -17,6 +17,7 @@ ROOT = 0
 """The parent of a message that starts a conversation."""
 THINK_WORDS = {None: "auto", True: "on", False: "off"}
 """How a reply records a conversation's `think`."""
+_RANGE = re.compile(r"(?i)\s*(?:(line|page|slide|cell)s?\s*)?(\d{1,9})(?:\s*[-–]\s*(\d{1,9}))?\s*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +39,7 @@ class Attachment:
     kind: ClassVar[AttachmentKind]
     name: str
     source: Path | bytes = b""
-    """Its content. Empty for a stored file that has not been located, or is missing."""
+    """The file's content. Empty for a stored file that has not been located, or is missing."""
     path: str = ""
     """Where its copy is stored, relative to the folder of the session file."""
     extra: Mapping[str, Any] = field(default_factory=dict, compare=False)
@@ -50,6 +51,30 @@ class ImagePart(Attachment):
 
 
 @dataclass(frozen=True)
+class Range:
+    """The part of a document that a user chose, counted from 1 with both ends included."""
+
+    first: int
+    last: int
+    unit: str = ""
+    """`line`, `page`, `slide` or `cell`. Empty until the document's text is extracted."""
+
+    def __str__(self) -> str:
+        if self.first == self.last:
+            return f"{self.unit} {self.first}".strip()
+        return f"{self.unit and self.unit + 's'} {self.first}-{self.last}".strip()
+
+    @classmethod
+    def parse(cls, text: str) -> Self | None:
+        """Parse what `str` gives. Return None for anything else, or for an empty range."""
+        if found := _RANGE.fullmatch(text):
+            first, last = int(found[2]), int(found[3] or found[2])
+            if 1 <= first <= last:
+                return cls(first, last, (found[1] or "").lower())
+        return None
+
+
+@dataclass(frozen=True)
 class DocumentPart(Attachment):
     kind = "document"
     encoding: str = field(default="", compare=False)
@@ -57,7 +82,7 @@ class DocumentPart(Attachment):
     readable: bool = False
     """Whether the model gets what a reader would see of it, rather than its source."""
     read: ReadChoice = "whole"
-    """How it is to reach the model. A front sets `auto` on what a user attaches."""
+    """How the document is to reach the model. A front sets `auto` on what a user attaches."""
     range: Range | None = None
     """The only part that the model gets. The source holds all of the file."""
     files: int = 0
@@ -87,7 +112,7 @@ class ToolResultPart:
     call: str
     text: str = ""
     error: bool = False
-    """The call failed or was denied, and the text says why."""
+    """Whether the call failed or was denied. If so, the text says why."""
     seconds: float = 0.0
     """How long the tool ran."""
     cut: int = 0
@@ -95,14 +120,14 @@ class ToolResultPart:
 
 
 Part = TextPart | ThinkingPart | Attachment | ReadingPart | ToolCallPart | ToolResultPart
-"""A new kind of content joins this union, `media/layout.py` and the session file's format."""
+"""A new kind of content must be added here, to `lay_out` and to the session file's format."""
 _WITH_TEXT = (TextPart, ToolResultPart)
 
 
 @dataclass(frozen=True)
 class Usage:
     prompt_tokens: int = 0
-    """Including the cached ones."""
+    """All the prompt's tokens, including the cached ones."""
     cached_tokens: int = 0
     completion_tokens: int = 0
 
@@ -125,7 +150,7 @@ class Message:
     """Its number in its conversation; 0 outside one. A merge may give it another in the file."""
     parent: int = ROOT
     uid: str = ""
-    """Names it for good, in every copy of the file. Empty in a typed message."""
+    """Its permanent id, the same in every copy of the file. Empty if written there by hand."""
     created: datetime | None = None
     finish: FinishReason | None = None
     error: str = ""
@@ -142,7 +167,7 @@ class Message:
     dropped: int = 0
     """How many of the messages before this reply had no room in the model's context."""
     pinned: bool = False
-    """The model goes on seeing it when the messages around it drop out or are summarised."""
+    """Whether the model still sees it when the messages around it drop out or are summarised."""
     summary: str = ""
     """A note that the model reads in place of this message and all before it."""
     extra: Mapping[str, Any] = field(default_factory=dict)
@@ -179,7 +204,7 @@ class Message:
 
     @property
     def folded(self) -> str:
-        """What the app shows of it only on request: its thinking, and its long pastes."""
+        """The text that the app shows only on request: the thinking, and the long pastes."""
         return "\n".join(filter(None, [self.thinking, *(self.text[a:z] for a, z in self.pasted)]))
 
     @property
@@ -212,7 +237,7 @@ class Message:
         return not (self.text.strip() or self.attachments or self.tool_calls or self.tool_result)
 
     def revised(self, **changes: Any) -> Self:
-        """Like `dataclasses.replace`, but it also takes each kind of part, such as `text`."""
+        """Return a changed copy, like `replace`, but also taking kinds of part, such as `text`."""
         content = {
             name: changes.pop(name) if name in changes else getattr(self, name)
             for name in ("text", "attachments", "thinking", "readings", "tool_calls")

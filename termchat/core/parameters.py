@@ -59,7 +59,7 @@ class Parameter:
 
     @property
     def expected(self) -> str:
-        """What `parse` accepts, in words."""
+        """A description of what `parse` accepts."""
         if isinstance(self.default, bool):
             return "true or false"
         if isinstance(self.default, tuple):
@@ -109,7 +109,7 @@ class Parameter:
 
 
 def parse_truth(raw: object) -> bool | None:
-    """A boolean in any of its usual spellings, or None."""
+    """Parse a boolean in any of its usual spellings, or return None."""
     return _TRUTHS.get(str(raw).strip().lower()) if isinstance(raw, int | str) else None
 
 

@@ -1,4 +1,4 @@
-"""What a reply was given of a document, as plain data."""
+"""Records what a reply was given of a document."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Passage:
     name: str
     """The file's name, or its path within a folder."""
     where: str
-    """For people: `p. 12`, `lines 40-72`, `slide 3`."""
+    """Its place as people write it: `p. 12`, `lines 40-72`, `slide 3`."""
     text: str
 
     @property
@@ -30,17 +30,17 @@ class Passage:
 
 @dataclass(frozen=True, slots=True)
 class ReadingPart:
-    """How some documents reached the model for one reply. Its prompt has this with the question."""
+    """How some documents reached the model for one reply. The prompt has it with the question."""
 
     mode: ReadMode
     documents: tuple[str, ...]
     """The names of the attachments."""
     passages: tuple[Passage, ...] = ()
-    """Best first; for `parts`, the notes in the documents' order."""
+    """The passages given, best first; for `parts`, the notes in the documents' order."""
     in_view: tuple[Passage, ...] = ()
-    """Those that an earlier turn had brought into the context, so that they were not repeated."""
+    """The passages that an earlier turn had put in the context, and that were not repeated."""
     read: int = 0
-    """How many of the passages or parts. Neighbours are joined, so there may be fewer above."""
+    """How many passages or parts were read. Neighbours are joined, so `passages` may have fewer."""
     total: int = 0
 
     @property
@@ -63,7 +63,7 @@ class ReadingPart:
 
 
 def numbered_sources(readings: Sequence[ReadingPart]) -> list[tuple[Passage, ReadingPart]]:
-    """In the order of their numbers in the prompt, and then those that it had from earlier."""
+    """List the passages as the prompt numbers them, and then those from earlier turns."""
     given = [(passage, each) for each in readings for passage in each.passages]
     return given + [(passage, each) for each in readings for passage in each.in_view]
 

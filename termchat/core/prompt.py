@@ -16,23 +16,23 @@ class Prompt:
     messages: tuple[Message, ...]
     system: str = ""
     think: bool | None = None
-    """None leaves it to the template."""
+    """Whether the model is to think. None leaves it to the template."""
     raw: bool = False
-    """The caller has applied a template itself, so control tokens in the text are meant."""
+    """Whether the caller has applied a template, so that control tokens in the text are meant."""
     whole: bool = False
-    """Refuse a prompt that does not fit, rather than leave out its oldest messages."""
+    """Whether to refuse a prompt that does not fit, rather than leave out its oldest messages."""
     date: datetime | None = None
     """What a template takes for today. Fixed per conversation, or the cached prefix would break."""
     owner: str = ""
     """The conversation's key in the cache. Without one, no snapshot is read or written."""
     documents: tuple[DocumentPart, ...] = ()
-    """Those of earlier messages that a question may need passages of. No engine reads them."""
+    """Earlier messages' documents that a question may need passages of. Engines ignore them."""
     tools: tuple[ToolSpec, ...] = ()
     tool_choice: ToolChoice = "auto"
     """With `none` the tools stay in the prompt, and so in the cache, but cannot be called."""
 
     def seen_from(self, start: int) -> tuple[Message, ...]:
-        """What the model reads when only the messages from `start` on have room."""
+        """Return what the model sees when only the messages from `start` on have room."""
         return (*pinned_among(self.messages[:start]), *self.messages[start:])
 
     @property
@@ -40,7 +40,7 @@ class Prompt:
         return self.tool_choice not in ("auto", "none")
 
     def bound(self, sampling: Sampling) -> bool:
-        """Whether a grammar holds the answer from its first token."""
+        """Whether a grammar constrains the answer from its first token."""
         return sampling.constrained or self.must_call
 
     @property
@@ -51,9 +51,9 @@ class Prompt:
 
 
 def pinned_among(messages: Sequence[Message]) -> list[Message]:
-    """A pinned reply brings the words of its question, since templates want a question first.
+    """Return the pinned messages, without their tool calls and results.
 
-    It leaves its tool calls behind, with their results.
+    A pinned reply brings the words of its question, since templates want a question first.
     """
     kept: list[Message] = []
     asked: Message | None = None

@@ -18,7 +18,7 @@ from termchat.core.sampling import Sampling
 
 @dataclass(frozen=True)
 class Load:
-    """Ends in `ModelLoaded`, or in `ModelUnloaded` if cancelled.
+    """Load a model. Ends in `ModelLoaded`, or in `ModelUnloaded` if cancelled.
 
     If the model is later freed for another's sake, `ModelUnloaded` follows under the same id. A
     command that names it then loads it again.
@@ -30,7 +30,7 @@ class Load:
 
 @dataclass(frozen=True)
 class Unload:
-    """Cancels the model's work, and frees it."""
+    """Cancel a model's work, and free it."""
 
     id: int
     model: ModelSpec
@@ -38,21 +38,24 @@ class Unload:
 
 @dataclass(frozen=True)
 class Generate:
-    """Yields `PromptAccepted`, progress and tokens. Ends in `ReplyFinished`, even if cancelled."""
+    """Write a reply.
+
+    Yields `PromptAccepted`, progress and tokens. Ends in `ReplyFinished`, even if cancelled.
+    """
 
     id: int
     model: ModelSpec
     prompt: Prompt
     sampling: Sampling = field(default_factory=Sampling)
     replay: bool = False
-    """Answer a deterministic request from the reply cache, if it is there."""
+    """Whether to answer a deterministic request from the reply cache, if it is there."""
     reuse: bool = True
-    """Keep the prefix that is already computed."""
+    """Whether to keep the prefix that is already computed."""
 
 
 @dataclass(frozen=True)
 class Prepare:
-    """Get ready for a prompt whose last message is being typed. Yields to any other command."""
+    """Prefill a prompt whose last message is being typed. Any other command cancels this."""
 
     id: int
     model: ModelSpec
@@ -69,12 +72,12 @@ class Score:
     prompt: Prompt
     top: int
     reasoning_effort: str = "auto"
-    """Some templates write it into the prompt."""
+    """The effort that the reply was written with, which some templates put in the prompt."""
 
 
 @dataclass(frozen=True)
 class Render:
-    """Ends in `PromptRendered`."""
+    """Show a prompt as the model would get it. Ends in `PromptRendered`."""
 
     id: int
     model: ModelSpec
@@ -99,9 +102,9 @@ class Embed:
     id: int
     model: ModelSpec
     inputs: tuple[str | tuple[int, ...], ...]
-    """Texts, or tokens."""
+    """Each input is a text, or its tokens."""
     truncate: bool = True
-    """Cut an input that is longer than the context, rather than refuse it."""
+    """Whether to cut an input that is longer than the context, rather than refuse it."""
     normalise: bool = True
     dimensions: int = 0
     """How many of each vector's first values to keep; 0 for all."""
@@ -152,7 +155,7 @@ Command = (
 class ModelInfo:
     name: str
     context: int
-    """0 where a remote does not say."""
+    """The context's size in tokens; 0 where a remote does not say."""
     vision: bool
     device: str
     """`CPU`, `GPU` or `remote`."""
@@ -219,7 +222,7 @@ class PromptProgressed:
 
 @dataclass(frozen=True, slots=True)
 class TokenGenerated:
-    """Whole characters only. Either text may be empty while a possible marker is held back."""
+    """A token's text, in whole characters. It is empty while a possible marker is held back."""
 
     id: int
     text: str
@@ -237,7 +240,7 @@ class ThinkingEnded:
 
 @dataclass(frozen=True)
 class ToolCalled:
-    """Posted once for each complete call. A reply that ends with its calls ends in `stop`."""
+    """The reply has made one complete call. A reply that ends with its calls ends in `stop`."""
 
     id: int
     call: ToolCallPart
@@ -255,7 +258,7 @@ class ReplyFinished:
 
 @dataclass(frozen=True)
 class ReplyScored:
-    """Empty if cancelled."""
+    """The probability of each token of the reply, or of none if cancelled."""
 
     id: int
     tokens: tuple[TokenProbability, ...]
@@ -270,13 +273,13 @@ class PromptRendered:
 @dataclass(frozen=True)
 class PromptSize:
     tokens: int
-    """More than the context holds if the prompt would be refused. A remote's is a guess."""
+    """The count exceeds the context if the prompt would be refused. A remote's is a guess."""
     dropped_messages: int
 
 
 @dataclass(frozen=True)
 class PromptsMeasured:
-    """Empty if cancelled."""
+    """The size of each prompt, or of none if cancelled."""
 
     id: int
     sizes: tuple[PromptSize, ...]
@@ -287,7 +290,7 @@ class Embedded:
     id: int
     vectors: "tuple[array[float], ...]"
     tokens: int = 0
-    """How many the model read."""
+    """How many tokens the inputs came to."""
 
 
 @dataclass(frozen=True)
@@ -326,7 +329,7 @@ Event = (
     | RequestFailed
 )
 Listener = Callable[[Event], None]
-"""Called on the engine's thread, so it must not block."""
+"""A listener is called on the engine's thread, so it must not block."""
 
 
 class Engine(Protocol):

@@ -135,7 +135,7 @@ class Sampling:
         return self.temperature == 0 or self.seed >= 0
 
     def variant(self, index: int) -> "Sampling":
-        """For one of several replies to a prompt, which the same seed would make alike."""
+        """Return the sampling for one of several replies, which one seed would make alike."""
         return replace(self, seed=(self.seed + index) % (MAX_SEED + 1)) if self.seed >= 0 else self
 
     @property
@@ -143,7 +143,7 @@ class Sampling:
         return bool(self.grammar or self.schema)
 
     def overridden(self) -> frozenset[str]:
-        """The parameters that have no effect, given the others."""
+        """Return the parameters that have no effect, given the others."""
         if self.temperature == 0:
             return _CUT_OFFS | _MIROSTAT | {"mirostat", "seed"}
         return _CUT_OFFS if self.mirostat else _MIROSTAT

@@ -28,13 +28,13 @@ def _control_picture(match: re.Match[str]) -> str:
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    """A printable single line of at most `limit` characters."""
+    """Reduce `text` to one printable line of at most `limit` characters."""
     line = printable(" ".join(text[: limit * 8].split()))
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
 
 
 def byte_size(count: float) -> str:
-    """A size in decimal units, as model hubs show it: `145 MB`, `2.7 GB`."""
+    """Write a size in decimal units, as model hubs show it: `145 MB`, `2.7 GB`."""
     for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if count >= scale:
             value = count / scale
@@ -47,12 +47,12 @@ def counted(count: int, noun: str) -> str:
 
 
 def normal_key(key: str) -> str:
-    """The one spelling of a setting's name: `Top-P` becomes `top_p`."""
+    """Normalise a setting's name: `Top-P` becomes `top_p`."""
     return re.sub(r"[-\s]+", "_", key.strip().lower())
 
 
 def did_you_mean(word: str, choices: Iterable[str], limit: int = 1, partial: bool = False) -> str:
-    """A sentence to append to an error, or nothing if no choice is near.
+    """Return a sentence to append to an error, or "" if no choice is near.
 
     With `partial`, the word need only be near a part of a choice.
     """
@@ -67,7 +67,7 @@ def did_you_mean(word: str, choices: Iterable[str], limit: int = 1, partial: boo
 
 
 def unfinished_marker(text: str, markers: Iterable[str]) -> int:
-    """The length of the longest end of `text` that could still grow into one of `markers`."""
+    """Return the length of the longest end of `text` that could still grow into a marker."""
     longest = 0
     for marker in markers:
         start = text.find(marker[0], max(0, len(text) - len(marker) + 1))
@@ -79,7 +79,7 @@ def unfinished_marker(text: str, markers: Iterable[str]) -> int:
 
 
 def common_prefix(first: Sequence[object], second: Sequence[object]) -> int:
-    """How many characters, lines or tokens are the same at the start of both."""
+    """Count the characters, lines or tokens that are the same at the start of both."""
     for index, (a, b) in enumerate(zip(first, second, strict=False)):
         if a != b:
             return index

@@ -10,10 +10,10 @@ _RECOGNISED = (TAGS, *(each for each in DIALECTS.values() if not each.common_wor
 
 
 class ThinkingSplitter:
-    """Feed it a reply in pieces of any size; it returns (thinking, answer) pieces.
+    """Splits a reply that is fed in pieces of any size into (thinking, answer) pieces.
 
-    A block counts only before the answer has begun, so an answer may talk about `<think>`.
-    White space around the thinking, and before the answer, is dropped.
+    A block counts only before the answer has begun, so an answer may talk about `<think>`. White
+    space around the thinking, and before the answer, is dropped.
     """
 
     def __init__(
@@ -23,30 +23,30 @@ class ThinkingSplitter:
         thinking: bool = False,
         answering: bool = False,
     ) -> None:
-        """`dialect` is the template's. A reply that opens in another is read in that one."""
+        """Expect the template's `dialect`. A reply that opens in another is parsed in that one."""
         self.dialect, self.thinking, self.answering = dialect or TAGS, thinking, answering
-        self._own = dialect
+        self._template_dialect = dialect
         self._in_answer = answering
         self._held = ""
-        self._thought = False
+        self._has_thought = False
 
     def resume_thinking(self) -> None:
-        """The block was begun earlier, so white space that comes first belongs to it."""
-        self.thinking = self._thought = True
+        """Go on with a block that was begun earlier, so that leading white space is kept."""
+        self.thinking = self._has_thought = True
 
     def feed(self, text: str) -> tuple[str, str]:
         self._held += text
         thought = answer = ""
         while True:
             if self.thinking:
-                thought += self._take_thinking()
+                thought += self._consume_thinking()
                 if self.thinking:
                     return thought, answer
             elif self._in_answer:
-                answer += self._take_answer()
+                answer += self._consume_answer()
                 if self._in_answer:
                     return thought, answer
-            elif not self._take_preamble():
+            elif not self._consume_preamble():
                 return thought, answer
 
     def flush(self) -> tuple[str, str]:
@@ -57,13 +57,13 @@ class ThinkingSplitter:
         return "", "" if held.startswith(markup) else held
 
     def end_thinking(self) -> tuple[str, str]:
-        """A tool call begins, with or without a closer before it. Gives what was held back."""
+        """End the block at a tool call, with or without a closer. Return what was held back."""
         held = self.flush()
         self.thinking = False
         return held
 
-    def _take_thinking(self) -> str:
-        if not self._thought:
+    def _consume_thinking(self) -> str:
+        if not self._has_thought:
             self._held = self._held.lstrip()
         closer = self.dialect.closer
         thought, closed, rest = self._held.partition(closer)
@@ -72,16 +72,16 @@ class ThinkingSplitter:
         else:
             thought = thought[: len(thought) - unfinished_marker(thought, [closer])].rstrip()
             self._held = self._held[len(thought) :]
-        self._thought |= bool(thought)
+        self._has_thought |= bool(thought)
         return thought
 
-    def _take_preamble(self) -> bool:
-        """Take a marker, or find that the answer has begun. False if more text has to come."""
+    def _consume_preamble(self) -> bool:
+        """Consume a marker, or find that the answer has begun. Return False to wait for text."""
         held = self._held = self._held.lstrip()
         for dialect in dict.fromkeys((self.dialect, *_RECOGNISED)):
             for marker in self._preambles(dialect):
                 if held.startswith(marker):
-                    return self._take_marker(dialect, marker)
+                    return self._consume_marker(dialect, marker)
                 if marker.startswith(held):
                     return False
         self._in_answer = self.answering = True
@@ -91,11 +91,11 @@ class ThinkingSplitter:
         if dialect is HARMONY:
             return _HEADER_STARTS if dialect is self.dialect else _HEADER_STARTS[:2]
         texts = [dialect.opener, dialect.gap, dialect.direct]
-        if dialect is self._own:  # a model may skip its thinking by closing it at once
+        if dialect is self._template_dialect:  # a model may skip its thinking by closing it at once
             texts.append(dialect.closer)
         return tuple(filter(None, map(str.strip, texts)))
 
-    def _take_marker(self, dialect: ThinkingDialect, marker: str) -> bool:
+    def _consume_marker(self, dialect: ThinkingDialect, marker: str) -> bool:
         self.dialect = dialect
         if dialect is not HARMONY:
             self._held, self.thinking = self._held[len(marker) :], marker == dialect.opener.strip()
@@ -104,14 +104,14 @@ class ThinkingSplitter:
         if ended:
             self._held = self._held[len(header + ended) :]
             self.thinking = "<|channel|>" in header and "<|channel|>final" not in header
-        elif len(self._held) >= _LONGEST_HEADER:  # so it is no header, and its words are shown
+        elif len(self._held) >= _LONGEST_HEADER:  # too long for a header, so its words are shown
             self._held = self._held[len(marker) :]
         else:
             return False
         return True
 
-    def _take_answer(self) -> str:
-        """All but what may be the dialect's ending, or the header of a further message."""
+    def _consume_answer(self) -> str:
+        """Consume all but what may be the dialect's ending, or the header of another message."""
         held, end = self._held, len(self._held)
         if self.dialect is HARMONY:
             starts = [at for start in _HEADER_STARTS if (at := held.find(start)) >= 0]

@@ -28,10 +28,10 @@ class ThinkingDialect:
     efforts: tuple[str, ...] = EFFORTS
     """What its template takes in place of each of `EFFORTS`."""
     common_words: bool = False
-    """Another model may write its markers as ordinary text."""
+    """Whether another model may write these markers as ordinary text."""
 
     def variables(self, think: bool | None, effort: str) -> dict[str, object]:
-        """For the template. Left open, thinking is on where it can be, as in llama-server."""
+        """Return the template's variables. By default thinking is on, as in llama-server."""
         if think is False:
             return {"enable_thinking": False, "thinking": False, **self.off}
         variables: dict[str, object] = {"enable_thinking": True}
@@ -46,7 +46,7 @@ class ThinkingDialect:
         return prompt.rstrip().endswith(self.opener.strip())
 
     def resume(self, prompt: str, thinking: str, answer: str) -> str:
-        """What follows `prompt` so that the model carries on with a reply that it had begun."""
+        """Return the text to append to `prompt`, so that the model carries on with a reply."""
         opened = self.is_open(prompt)
         if not thinking and not opened:
             # After `Assistant:` a model writes a space, which is not kept with the reply.

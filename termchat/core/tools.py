@@ -1,20 +1,23 @@
-"""What a model is told of the tools that it may call."""
+"""Describes tools: what a model is told of them, and what the user has configured."""
 
 import itertools
 import re
 import secrets
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 _LONGEST_NAME = 64
 NO_PARAMETERS = '{"type": "object", "properties": {}}'
+FILES, SHELL = "files", "shell"
+"""The names of the built-in toolsets."""
 
 
 @dataclass(frozen=True)
 class ToolSpec:
     name: str
-    """Such as `git.git_log`. An engine respells it where it must, and reports calls under this."""
+    """A name such as `git.git_log`. Calls are reported under it, whatever alias the model saw."""
     description: str = ""
     parameters: str = NO_PARAMETERS
     """The JSON schema of its arguments, as text."""
@@ -24,30 +27,60 @@ ToolChoice = Literal["auto", "none", "required"] | ToolSpec
 """Whether a reply may, may not or must call a tool, or the one tool that it must call."""
 
 
+@dataclass(frozen=True)
+class McpServer:
+    """An MCP server's command, or else its address, with any `${VARIABLES}` not yet expanded."""
+
+    name: str
+    command: str = ""
+    args: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    cwd: str = ""
+    url: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    sse: bool = False
+    """Whether it speaks the older HTTP transport, with server-sent events."""
+    timeout_s: float | None = None
+    """The limit for starting, and for each call. None leaves it to the usual limits."""
+
+
+@dataclass(frozen=True)
+class ToolSettings:
+    """The config's `[tools]` and `[mcp_servers]` tables."""
+
+    max_rounds: int = 10
+    """How often one reply may stop to call tools."""
+    timeout_s: float = 60.0
+    max_result_bytes: int = 20_000
+    mcp_files: tuple[Path, ...] = ()
+    """`mcpServers` files, which are read when tools are first needed."""
+    servers: tuple[McpServer, ...] = ()
+
+
 class ToolNames:
-    """Respells names in the few characters that every server and call dialect takes."""
+    """Gives each tool an alias, in the few characters that every server and call dialect takes."""
 
     def __init__(self, tools: Iterable[ToolSpec]) -> None:
-        self._spelt: dict[str, str] = {}
+        self._aliases: dict[str, str] = {}
         self._real: dict[str, str] = {}
-        # Those that need no change go first, and so keep their names.
-        for name in sorted((tool.name for tool in tools), key=lambda name: _plain(name) != name):
-            spelt, numbers = _plain(name), itertools.count(len(self._real) + 1)
-            while spelt in self._real:
-                spelt = f"{_plain(name)[: _LONGEST_NAME - 8]}_{next(numbers)}"
-            self._spelt[name], self._real[spelt] = spelt, name
+        # Names that need no change go first, so that no alias takes them.
+        for name in sorted((tool.name for tool in tools), key=lambda name: _sanitise(name) != name):
+            alias, numbers = _sanitise(name), itertools.count(len(self._real) + 1)
+            while alias in self._real:
+                alias = f"{_sanitise(name)[: _LONGEST_NAME - 8]}_{next(numbers)}"
+            self._aliases[name], self._real[alias] = alias, name
 
-    def spelt(self, name: str) -> str:
-        return self._spelt.get(name) or _plain(name)
+    def alias(self, name: str) -> str:
+        return self._aliases.get(name) or _sanitise(name)
 
-    def real(self, spelt: str) -> str:
-        return self._real.get(spelt, spelt)
+    def real(self, alias: str) -> str:
+        return self._real.get(alias, alias)
 
 
 def new_call_id() -> str:
-    """Nine letters and digits, which is the only form that Mistral's servers take."""
+    """Make an id of nine letters and digits, the only form that Mistral's servers take."""
     return secrets.token_hex(5)[:9]
 
 
-def _plain(name: str) -> str:
+def _sanitise(name: str) -> str:
     return re.sub(r"[^-\w]", "_", name, flags=re.ASCII)[:_LONGEST_NAME] or "_"

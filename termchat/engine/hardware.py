@@ -1,4 +1,4 @@
-"""Says which GPUs a model may use, and how much memory is free. Quick to import."""
+"""Finds the usable GPUs and the free memory, importing llama.cpp only if needed."""
 
 from termchat.models.memory import gpu
 from termchat.models.memory.devices import Device, chosen_gpus
@@ -6,11 +6,11 @@ from termchat.models.memory.free import FreeMemory, measure_memory
 
 
 def gpus(layers: int = -1) -> list[Device]:
-    """None is asked if no `layers` are to go there: asking a CUDA card takes some of its memory."""
+    """List the usable GPUs, unless `layers` is 0: querying a CUDA card takes some of its memory."""
     if layers == 0 or not gpu.build_has_backend():
         return []
     try:
-        from termchat.engine.devices import devices
+        from termchat.engine.native.devices import devices
     except (OSError, RuntimeError):  # the library does not load, which loading a model explains
         return []
     return chosen_gpus(devices())

@@ -4,39 +4,43 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from termchat.core.errors import TermchatError
+from termchat.core.errors import NoMemoryError, TermchatError
 from termchat.core.jobs import Job
-from termchat.core.loading import LoadOptions, LocalModel
+from termchat.core.loading import LocalModel
+from termchat.core.protocol import NoticeRaised
 from termchat.engine import hardware
-from termchat.engine.embedder import Embedder
-from termchat.engine.embedding_model import EmbeddingModel
-from termchat.engine.loaded import LoadedModel
-from termchat.engine.placing import load_placed
-from termchat.engine.scheduler import Scheduler
-from termchat.engine.snapshots import BEFORE_UNLOADING_S, SnapshotWriter
+from termchat.engine.chat_model import ChatModel
+from termchat.engine.embedding.embedder import Embedder
+from termchat.engine.embedding.model import EmbeddingModel
+from termchat.engine.kv.snapshots import BEFORE_UNLOADING_S, SnapshotWriter
+from termchat.engine.native import library
+from termchat.engine.scheduling.scheduler import Scheduler
 from termchat.models.gguf import filenames
 from termchat.models.gguf.adapters import adapters_in, check_adapter
 from termchat.models.gguf.checks import CHAT, EMBEDDING, check_model
 from termchat.models.gguf.header import Header
 from termchat.models.memory import fit
-from termchat.models.memory.offload import Offload
+from termchat.models.memory.free import measure_memory
+from termchat.models.memory.offload import Offload, attempts, shortfall
 
 Runner = Scheduler | Embedder
-"""What steps the work on one model."""
+"""Steps all the work on one model."""
+_NO_GPU = "llama.cpp finds no GPU, so the model runs on the CPU. termchat doctor says more."
 
 
 class _Resident(NamedTuple):
     runner: Runner
     needs: fit.Fit
     files: dict[Path, os.stat_result]
-    """Those that are mapped into memory, as they were at the load."""
+    """The state at load time of each file that is mapped into memory."""
 
     @property
     def overwritten(self) -> bool:
-        """To read a mapped file that has been cut short ends the process."""
+        """Whether a mapped file has changed. Reading one that was cut short ends the process."""
         for path, then in self.files.items():
             with suppress(OSError):  # one that was deleted, or replaced whole, stays readable
                 now = path.stat()
@@ -47,12 +51,12 @@ class _Resident(NamedTuple):
 
 
 class ModelPool:
-    """Loads on demand, and frees the least recently used model that has no work."""
+    """Loads models on demand, making room by freeing the least recently used idle one."""
 
     def __init__(self, writer: SnapshotWriter, freed: Callable[[LocalModel], None]) -> None:
         self._writer, self._freed = writer, freed
         self._residents: dict[LocalModel, _Resident] = {}
-        """The least recently used first."""
+        """The loaded models, least recently used first."""
 
     @property
     def runners(self) -> list[Runner]:
@@ -63,7 +67,7 @@ class ModelPool:
         return [runner for runner in self.runners if isinstance(runner, Scheduler)]
 
     def get(self, spec: LocalModel, job: Job) -> Runner | None:
-        """None while the memory that the model needs is held by others that are at work."""
+        """Return a model's runner, loading it. Return None while busy models hold the memory."""
         if spec in self._idle() and self._residents[spec].overwritten:
             self.free(spec)
         resident = self._residents.pop(spec, None)
@@ -76,7 +80,9 @@ class ModelPool:
             job.check()
             mapped = filenames.shards(spec.path) if spec.options.mmap else []
             files = {path: path.stat() for path in mapped}
-            resident = _Resident(self._load(spec, headers, job), needs, files)
+            resident = _Resident(
+                _load_with_fallback(spec, headers, self._writer, job), needs, files
+            )
         self._residents[spec] = resident
         return resident.runner
 
@@ -99,17 +105,6 @@ class ModelPool:
         for spec in reversed(list(self._residents)):
             self.free(spec, deadline - time.monotonic())
 
-    def _load(self, spec: LocalModel, headers: tuple[Header, Header | None], job: Job) -> Runner:
-        def for_chat(options: LoadOptions, offload: Offload) -> LoadedModel:
-            return LoadedModel(spec, headers, options, offload, self._writer, job)
-
-        def for_embedding(options: LoadOptions, offload: Offload) -> EmbeddingModel:
-            return EmbeddingModel(spec, headers[0], options, offload, job)
-
-        if spec.embedding:
-            return Embedder(load_placed(spec, headers, job, for_embedding))
-        return Scheduler(load_placed(spec, headers, job, for_chat))
-
     def _make_room(self, spec: LocalModel, headers: tuple[Header, Header | None]) -> fit.Fit | None:
         for other in self._idle():
             if other.path == spec.path:  # the same file with other options
@@ -127,3 +122,38 @@ class ModelPool:
 
     def _idle(self) -> list[LocalModel]:
         return [spec for spec, resident in self._residents.items() if not resident.runner.busy]
+
+
+def _load_with_fallback(
+    spec: LocalModel, headers: tuple[Header, Header | None], writer: SnapshotWriter, job: Job
+) -> Runner:
+    """Load a model, and try again with less of it on the GPU while memory is what it lacks."""
+    library.start()
+    started, asked, header = time.perf_counter(), spec.options.gpu_layers, headers[0]
+    gpus = hardware.gpus(asked)
+    if asked > 0 and not gpus:
+        job.post(NoticeRaised(job.id, _NO_GPU))
+    memory = measure_memory(gpus)
+    options = fit.resolve_options(*headers, spec.options, memory)
+    every = len(header.layer_sizes) + 1
+    wanted = (every if asked < 0 else min(asked, every)) if gpus else 0
+    first = Offload(wanted)
+    if asked < 0 and any(gpu.total for gpu in gpus):  # some drivers do not say what they have
+        first = fit.plan_offload(*headers, options, options.ctx, memory)
+    for offload in attempts(replace(first, gpus=tuple(g.name for g in gpus)), header.expert_sizes):
+        library.pop_errors()
+        try:
+            model = (
+                EmbeddingModel(spec, header, options, offload, job)
+                if spec.embedding
+                else ChatModel(spec, headers, options, offload, writer, job)
+            )
+            break
+        except TermchatError as error:
+            job.check()  # a load that was stopped fails too
+            if not (offload.layers and isinstance(error, NoMemoryError)):
+                raise
+    if notice := shortfall(offload, wanted, every):
+        job.post(NoticeRaised(job.id, notice))
+    model.load_s = time.perf_counter() - started
+    return Embedder(model) if isinstance(model, EmbeddingModel) else Scheduler(model)

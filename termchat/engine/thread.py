@@ -1,4 +1,4 @@
-"""The one long-lived inference thread."""
+"""Runs the one long-lived inference thread."""
 
 import queue
 import threading
@@ -14,7 +14,7 @@ _CLOSE_WITHIN_S = 1.9
 
 
 class EngineThread:
-    """An `Engine` on llama.cpp. Cheap to create: the library is imported on the thread."""
+    """An `Engine` on llama.cpp. It is cheap to create, as its own thread imports the library."""
 
     def __init__(self, listener: Listener, cache: Cache) -> None:
         self._jobs = JobQueue(listener)
@@ -36,7 +36,7 @@ class EngineThread:
             from termchat.engine.worker import Worker
         except Exception as error:  # a missing or foreign build of the native library
             while job := self._jobs.take():
-                job.fail(TermchatError("engine", unloadable(error)))
+                job.fail(TermchatError("engine", explain_import_error(error)))
             return
         worker = Worker(self._cache)
         while True:
@@ -54,7 +54,7 @@ class EngineThread:
         worker.close(self._deadline)
 
 
-def unloadable(error: Exception) -> str:
+def explain_import_error(error: Exception) -> str:
     return (
         f"llama-cpp-python does not load ({error}). Build it again for this machine with "
         "pip install --force-reinstall --no-deps --no-cache-dir llama-cpp-python==0.3.36."

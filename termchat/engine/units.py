@@ -1,4 +1,4 @@
-"""What a context is made of, and how much of one can serve for another."""
+"""Defines units, the text tokens and image tiles that a context holds."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -13,13 +13,13 @@ class Tile(NamedTuple):
     number: int
     cells: int
     positions: int
-    """Fewer than `cells` under M-RoPE."""
+    """How many positions it takes, which under M-RoPE is fewer than its cells."""
 
 
 Unit = int | Tile
 """A text token or a tile."""
 Spelling = Callable[[Unit], bytes | None]
-"""The text of an ordinary token; None for a control token or a tile."""
+"""Gives the bytes of an ordinary token, and None for a control token or a tile."""
 
 
 def cells(units: Sequence[Unit]) -> int:
@@ -31,7 +31,7 @@ def positions(units: Sequence[Unit]) -> int:
 
 
 def realign(wanted: Sequence[Unit], held: Sequence[Unit], spell: Spelling) -> list[Unit]:
-    """`wanted`, split as in `held` wherever both spell the same text.
+    """Return `wanted`, split into tokens as in `held` wherever both spell the same text.
 
     A model may sample `un` + `able` where the tokenizer would give `unable`. Keeping its own split
     lets the prefix run on through the reply.
@@ -49,7 +49,7 @@ def realign(wanted: Sequence[Unit], held: Sequence[Unit], spell: Spelling) -> li
 def _rejoin(
     wanted: Sequence[Unit], w: int, held: Sequence[Unit], h: int, spell: Spelling
 ) -> tuple[int, int] | None:
-    """Where the two next reach a token boundary together, having spelt the same text."""
+    """Find where the two next reach a token boundary together, having spelt the same text."""
     ours = theirs = b""
     while not ours or ours != theirs:
         if len(ours) <= len(theirs):

@@ -7,40 +7,39 @@ from termchat.core import protocol as p
 from termchat.core.errors import DeviceError, TermchatError
 from termchat.core.jobs import Job
 from termchat.core.loading import LocalModel
-from termchat.engine.embedder import Embedder
-from termchat.engine.embedding_model import EmbeddingModel
-from termchat.engine.generation import Generation
-from termchat.engine.loaded import LoadedModel
+from termchat.engine.chat_model import ChatModel
+from termchat.engine.embedding.embedder import Embedder
+from termchat.engine.embedding.model import EmbeddingModel
+from termchat.engine.kv.snapshots import BEFORE_EXIT_S, SnapshotWriter
 from termchat.engine.pool import ModelPool, Runner
-from termchat.engine.preparation import Preparation
-from termchat.engine.scheduler import Scheduler
-from termchat.engine.scoring import Scoring
-from termchat.engine.snapshots import BEFORE_EXIT_S, SnapshotWriter
+from termchat.engine.scheduling.generation import Generation
+from termchat.engine.scheduling.scheduler import Scheduler
+from termchat.engine.scheduling.task import Preparation, Scoring
 from termchat.models.gguf.checks import wrong_kind
 from termchat.system.cache import Cache
 
 
 class Worker:
-    """Lives on the inference thread, which alone touches native handles."""
+    """Starts jobs and steps the models, on the inference thread, which owns every native handle."""
 
     def __init__(self, cache: Cache) -> None:
         self._writer = SnapshotWriter(cache)
         self._pool = ModelPool(self._writer, self._report_freed)
         self._loads: dict[LocalModel, Job] = {}
-        """The models that are wanted, in memory or not, each with the job that asked for it."""
-        self._held: deque[Job] = deque()
-        """The first waits for memory for its model, and the others for their turn."""
+        """The `Load` job of each model that is wanted, whether it is in memory or not."""
+        self._waiting: deque[Job] = deque()
+        """Jobs yet to start. The first waits for memory for its model, and the rest behind it."""
 
     @property
     def busy(self) -> bool:
-        return bool(self._held) or any(runner.busy for runner in self._pool.runners)
+        return bool(self._waiting) or any(runner.busy for runner in self._pool.runners)
 
     def accept(self, job: Job) -> None:
-        self._held.append(job)
-        self._start_held()
+        self._waiting.append(job)
+        self._start_waiting()
 
     def step(self) -> None:
-        """One step for each model that has work."""
+        """Step each model that has work once."""
         for runner in self._pool.runners:
             if runner.busy:
                 try:
@@ -50,12 +49,12 @@ class Worker:
                     if isinstance(error, DeviceError):
                         self._pool.free(runner.model.spec)
                 if not runner.busy:
-                    self._start_held()
-        if self._held and self._held[0].cancelled:
-            self._start_held()
+                    self._start_waiting()
+        if self._waiting and self._waiting[0].cancelled:
+            self._start_waiting()
 
     def idle_delay(self) -> float | None:
-        """How long to wait for a command before calling `idle`."""
+        """Return how long to wait for a command before calling `idle`, or None for no limit."""
         if self.busy:
             return None
         delays = (each.model.snapshots.idle_delay(each.sequences) for each in self._pool.schedulers)
@@ -66,21 +65,21 @@ class Worker:
             scheduler.model.snapshots.save(scheduler.sequences)
 
     def close(self, deadline: float) -> None:
-        self._start_held()  # all are cancelled by now
+        self._start_waiting()  # all are cancelled by now
         self._loads.clear()
         self._pool.close(min(deadline, time.monotonic() + BEFORE_EXIT_S))
         self._writer.finish(deadline)
 
-    def _start_held(self) -> None:
-        while self._held:
-            job = self._held[0]
+    def _start_waiting(self) -> None:
+        while self._waiting:
+            job = self._waiting[0]
             with job.guard():
                 if not self._start(job):
                     return
-            self._held.popleft()
+            self._waiting.popleft()
 
     def _start(self, job: Job) -> bool:
-        """False if the job has to wait."""
+        """Start a job, or return False if it has to wait for memory."""
         command = job.command
         assert not isinstance(command, p.Cancel | p.Retune) and isinstance(
             command.model, LocalModel
@@ -135,7 +134,7 @@ class Worker:
             job.post(p.ModelUnloaded(job.id))
 
 
-def _tokenized(model: LoadedModel | EmbeddingModel, command: p.Tokenize) -> p.Tokenized:
+def _tokenized(model: ChatModel | EmbeddingModel, command: p.Tokenize) -> p.Tokenized:
     vocabulary, content = model.vocabulary, command.content
     if isinstance(content, str):
         text = model.normalised(content) if isinstance(model, EmbeddingModel) else content

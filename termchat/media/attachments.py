@@ -7,8 +7,7 @@ from itertools import islice
 from pathlib import Path, PurePath
 
 from termchat.core.errors import TermchatError
-from termchat.core.message import Attachment, DocumentPart, ImagePart
-from termchat.core.ranges import Range
+from termchat.core.message import Attachment, DocumentPart, ImagePart, Range
 from termchat.core.text import counted, valid_unicode
 from termchat.media.decoding import decode_document
 from termchat.media.extraction import OnProgress, extract, ignore_progress

@@ -18,7 +18,7 @@ from pathlib import Path
 import msgspec
 
 from termchat.core.errors import TermchatError
-from termchat.core.ranges import Range
+from termchat.core.message import Range
 from termchat.core.text import byte_size
 from termchat.media.formats.child import ExtractRequest, Kind, Response
 from termchat.media.formats.result import Extracted

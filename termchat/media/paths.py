@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from termchat.core.errors import TermchatError
-from termchat.core.ranges import Range
+from termchat.core.message import Range
 from termchat.media.files import is_file, is_folder
 
 AS_TEXT = "text"

@@ -1,4 +1,4 @@
-"""Separates a remote's address from the secrets that open it."""
+"""Separates a remote's address from its secrets."""
 
 import base64
 import ipaddress
@@ -18,7 +18,7 @@ class Address:
     """A remote's URL and key, split into the parts that a request needs."""
 
     api: str
-    """What precedes `/chat/completions`. It holds no secret."""
+    """The URL that precedes `/chat/completions`. It holds no secret."""
     loopback: bool
     query: str = field(repr=False)
     authorization: str = field(repr=False)
@@ -46,11 +46,11 @@ class Address:
 
     @property
     def root(self) -> str:
-        """Where a server keeps the routes of its own."""
+        """The URL under which a server has its routes that are not OpenAI's."""
         return self.api.removesuffix("/v1")
 
     def hide(self, text: str) -> str:
-        """Servers repeat a wrong key in their errors, and errors are saved with the session."""
+        """Hide the secrets in a text. Servers repeat a wrong key in errors, which are saved."""
         for secret in self.secrets:
             if len(secret) >= _SHORTEST_SECRET:
                 text = text.replace(secret, "[hidden]")

@@ -1,24 +1,26 @@
 """Turns the chunks of a chat completion into the engine's events."""
 
+import json
 import math
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-from termchat.core.message import FinishReason, Message, Timings, Usage
+from termchat.core.message import FinishReason, Message, Timings, ToolCallPart, Usage
 from termchat.core.protocol import ReplyFinished, ThinkingEnded, TokenGenerated, TokenProbability
 from termchat.core.thinking import ThinkingSplitter
 from termchat.core.thinking_dialects import TAGS
-from termchat.core.tools import ToolNames
-from termchat.remote.calls import CallCollector
-from termchat.remote.unopened_thinking import UnopenedThinking
+from termchat.core.tools import ToolNames, new_call_id
 from termchat.remote.untrusted import Json
+
+_QUOTES = ("'", '"', "“", "‘")
 
 
 class ChunkReader:
     """Reads one streamed reply, giving token events and then its usage and timings."""
 
     def __init__(self, request: int, begun: Message, names: ToolNames, *, may_think: bool) -> None:
-        """`begun` is what the reply carries on from. `may_think` heeds a lone `</think>`."""
+        """Start a reply that carries on from `begun`. With `may_think`, heed a lone `</think>`."""
         self._unopened = UnopenedThinking() if may_think and not begun.parts else None
         self._request, self.collector = request, CallCollector(names)
         self._splitter = ThinkingSplitter(answering=bool(begun.text))
@@ -37,7 +39,7 @@ class ChunkReader:
             yield from self._tokens(choice)
 
     def flush(self) -> Iterator[TokenGenerated]:
-        """What was held back in case it became a marker."""
+        """Yield the text that was held back in case it became a marker."""
         thinking, text = self._splitter.flush()
         if thinking or text:
             yield TokenGenerated(self._request, text, thinking)
@@ -80,11 +82,79 @@ class ChunkReader:
         yield TokenGenerated(self._request, text, reasoning + thinking, last)
 
     def _without_echo(self, content: str) -> str:
-        """Some builds of llama-server repeat the begun text, in one piece with the first token."""
+        """Strip the begun text, which some builds of llama-server repeat with the first token."""
         if not content:
             return ""
         echo, self._echo = self._echo, ""
         return content.removeprefix(echo) or content
+
+
+@dataclass
+class _PartialCall:
+    id: str
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+
+
+class CallCollector:
+    """Gathers calls that are streamed in pieces, by their index unless they bring a new id."""
+
+    def __init__(self, names: ToolNames) -> None:
+        self._names = names
+        self._calls: list[_PartialCall] = []
+        self._by_index: dict[int, _PartialCall] = {}
+
+    def add(self, piece: Json) -> None:
+        index, id_, function = piece["index"].count, piece["id"].text, piece["function"]
+        name, call = function["name"].text, self._by_index.get(index)
+        unnumbered = name and piece["index"].number is None
+        if call is None or id_ not in ("", call.id) or unnumbered:
+            self._calls.append(call := _PartialCall(id_))
+            self._by_index[index] = call
+        call.name = call.name or name
+        arguments = function["arguments"]
+        call.arguments.append(
+            json.dumps(arguments.value) if arguments.is_object else arguments.text
+        )
+
+    @property
+    def calls(self) -> list[ToolCallPart]:
+        return [
+            ToolCallPart(
+                call.id or new_call_id(),
+                self._names.real(call.name),
+                "".join(call.arguments).strip() or "{}",
+            )
+            for call in self._calls
+        ]
+
+
+class UnopenedThinking:
+    """Finds the end of thinking whose start a remote never sent.
+
+    Some templates write `<think>` into the prompt, so that the reply has only `</think>`. A reply
+    that quotes the tag, has it in code or names both tags is only talking about it.
+    """
+
+    def __init__(self) -> None:
+        self._pieces: list[str] = []
+        self._tail = ""
+        self._ended = False
+
+    def feed(self, text: str) -> tuple[str, int] | None:
+        """Add text. If the thinking ends, return it and where in `text` the answer starts."""
+        if self._ended:
+            return None
+        self._pieces.append(text)
+        recent = self._tail + text
+        self._tail = recent[-len(TAGS.closer) :]
+        if TAGS.closer not in recent:
+            return None
+        self._ended = True
+        thinking, _, rest = "".join(self._pieces).partition(TAGS.closer)
+        if TAGS.opener in thinking or thinking.count("`") % 2 or thinking.endswith(_QUOTES):
+            return None
+        return thinking.strip(), len(text) - len(rest)
 
 
 def _probability(token: Json) -> TokenProbability:

@@ -3,28 +3,29 @@
 import asyncio
 import logging
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
 import httpx
+from httpx_sse import EventSource
 from socksio import SOCKSError
 
 from termchat.core.errors import TermchatError
 from termchat.core.loading import Remote
 from termchat.core.text import one_line
 from termchat.remote.address import Address, invalid_address
-from termchat.remote.events import MAX_EVENT, read_events
 from termchat.remote.untrusted import Json
 from termchat.system.network import NOT_SOCKS, unusable_settings
 
 LISTING_S = 3.0
 ANSWER_S = 15.0
 FIRST_TOKEN_S = 600.0
-"""A server may be loading the model, serving others, or reading a long prompt on a CPU."""
+"""A server may be loading the model, serving others, or prefilling a long prompt on a CPU."""
 STALL_S = 60.0
 _TOO_LONG = re.compile(r"(?i)context.(size|length|window)|maximum model length")
 
 logging.getLogger("httpx").setLevel(logging.WARNING)  # it logs each URL, whose query may be a key
+MAX_EVENT = 2**24
 
 
 class StillLoadingError(TermchatError):
@@ -32,7 +33,7 @@ class StillLoadingError(TermchatError):
 
 
 def list_models(remote: Remote) -> list[str]:
-    """The ids that a remote offers. Blocks for a few seconds at most, so not for an event loop."""
+    """List the ids that a remote offers. This blocks for seconds, so keep it off an event loop."""
     listing = asyncio.run(RemoteClient(remote).models(LISTING_S))
     return [model["id"].text for model in listing]
 
@@ -47,19 +48,19 @@ class RemoteClient:
     async def models(self, within_s: float) -> list[Json]:
         listing = await self._fetch(f"{self._address.api}/models", None, within_s)
         if not (isinstance(listing.value, dict) and "data" in listing.value):
-            raise self._foreign()
+            raise self._not_compatible()
         named = [model for model in listing["data"].items if model["id"].text]
         return [model for model in named if not model["meta"]["embedding"]]
 
     async def probe(self, route: str, body: Mapping[str, object] | None = None) -> Json:
-        """The answer on a route that only one kind of server has; empty from any other."""
+        """Ask a route that only one kind of server has. The answer from any other is empty."""
         try:
             return await self._fetch(self._address.root + route, body, LISTING_S)
         except TermchatError:
             return Json()
 
     async def complete(self, body: Mapping[str, object]) -> AsyncGenerator[Json, None]:
-        """The chunks of a chat completion. Raises unless the server brings it to its end."""
+        """Stream a chat completion's chunks. Raise unless the server brings it to its end."""
         ended = False
         try:
             async with self._open(f"{self._address.api}/chat/completions", body) as response:
@@ -78,7 +79,7 @@ class RemoteClient:
     async def _fetch(self, url: str, body: Mapping[str, object] | None, within_s: float) -> Json:
         try:
             async with asyncio.timeout(within_s), self._open(url, body) as response:
-                return Json.parse(await _read(response))
+                return Json.parse(await _read_body(response))
         except TimeoutError:
             problem = f"did not answer within {within_s:g} s. Check that it is running."
             raise self._error(problem) from None
@@ -95,12 +96,12 @@ class RemoteClient:
                 http.stream("GET" if body is None else "POST", url, json=body) as response,
             ):
                 if not response.is_success:
-                    raise self._refusal(response.status_code, await _read(response))
+                    raise self._status_error(response.status_code, await _read_body(response))
                 yield response
         except (httpx.InvalidURL, UnicodeError):
             raise invalid_address(self._remote) from None
         except httpx.HTTPError as error:
-            raise self._broken(error) from None
+            raise self._connection_error(error) from None
         except SOCKSError:
             raise self._error(f"cannot be reached: {NOT_SOCKS}. Check ALL_PROXY.") from None
 
@@ -119,15 +120,15 @@ class RemoteClient:
     async def _events(self, response: httpx.Response) -> AsyncIterator[str]:
         kind = response.headers.get("content-type", "")
         if "html" in kind:
-            raise self._foreign()
+            raise self._not_compatible()
         if kind.startswith("application/json"):  # it cannot stream, and answers whole
-            yield await _read(response)
+            yield await _read_body(response)
             return
-        arriving, patience = response.aiter_bytes(), FIRST_TOKEN_S
+        arriving, timeout_s = response.aiter_bytes(), FIRST_TOKEN_S
 
         async def pieces() -> AsyncIterator[bytes]:
             while True:
-                async with asyncio.timeout(patience):
+                async with asyncio.timeout(timeout_s):
                     piece = await anext(arriving, None)
                 if piece is None:
                     return
@@ -135,22 +136,22 @@ class RemoteClient:
 
         try:
             async for data in read_events(pieces()):
-                if patience != STALL_S and _has_text(Json.parse(data)):
-                    patience = STALL_S
+                if timeout_s != STALL_S and _has_text(Json.parse(data)):
+                    timeout_s = STALL_S
                 yield data
         except TimeoutError:
-            raise self._stalled(patience) from None
+            raise self._stalled(timeout_s) from None
 
     def _chunk(self, data: str) -> Json:
         chunk = Json.parse(data)
         if not chunk.is_object:
-            problem = f"sent something that is not JSON: {self._shown(data)}"
+            problem = f"sent something that is not JSON: {self._redacted(data)}"
             raise self._error(f"{problem} Try again.")
         if chunk["error"] or chunk["object"].text == "error":
-            raise self._reported("failed", data)
+            raise self._server_error("failed", data)
         return chunk
 
-    def _refusal(self, status: int, body: str) -> TermchatError:
+    def _status_error(self, status: int, body: str) -> TermchatError:
         if status == httpx.codes.SERVICE_UNAVAILABLE and "loading" in body.lower():
             return StillLoadingError("remote", f"{self._remote.name} is still loading its model.")
         if status == httpx.codes.UNAUTHORIZED:
@@ -159,17 +160,17 @@ class RemoteClient:
         if httpx.codes.is_redirect(status):
             problem = f"redirects elsewhere (HTTP {status}), which termchat does not follow."
             return self._error(f"{problem} Give the final address.")
-        return self._reported(f"answered HTTP {status}", body)
+        return self._server_error(f"answered HTTP {status}", body)
 
-    def _reported(self, what: str, body: str) -> TermchatError:
+    def _server_error(self, what: str, body: str) -> TermchatError:
         answer = Json.parse(body)
         places = (answer["error"]["message"], answer["error"], answer["message"], answer["detail"])
-        said = next((place.text for place in places if place.text), body)
-        message = f"{self._remote.name} {what}: {self._shown(said or 'it gave no reason')}"
+        detail = next((place.text for place in places if place.text), body)
+        message = f"{self._remote.name} {what}: {self._redacted(detail or 'it gave no reason')}"
         return TermchatError("context" if _TOO_LONG.search(body) else "remote", message)
 
-    def _broken(self, error: httpx.HTTPError) -> TermchatError:
-        cause = self._shown(str(error) or type(error).__name__)
+    def _connection_error(self, error: httpx.HTTPError) -> TermchatError:
+        cause = self._redacted(str(error) or type(error).__name__)
         if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
             problem = f"cannot be reached at {self._address.api}: {cause}"
             return self._error(f"{problem} Check the address, and that the server is running.")
@@ -180,18 +181,40 @@ class RemoteClient:
     def _stalled(self, seconds: float) -> TermchatError:
         return self._error(f"stalled: it sent nothing for {seconds:g} s. Try again.")
 
-    def _foreign(self) -> TermchatError:
+    def _not_compatible(self) -> TermchatError:
         problem = f"does not answer like an OpenAI-compatible server at {self._address.api}."
         return self._error(f"{problem} Check the address.")
 
     def _error(self, problem: str) -> TermchatError:
         return TermchatError("remote", f"{self._remote.name} {problem}")
 
-    def _shown(self, text: str) -> str:
+    def _redacted(self, text: str) -> str:
         return one_line(self._address.hide(text), 300).rstrip(".") + "."
 
 
-async def _read(response: httpx.Response) -> str:
+async def read_events(pieces: AsyncIterable[bytes]) -> AsyncIterator[str]:
+    """Yield the data of each server-sent event, with a bound on the size of each."""
+    unread = 0
+
+    async def bounded() -> AsyncIterator[bytes]:
+        nonlocal unread
+        async for piece in pieces:
+            unread += len(piece)
+            if unread > MAX_EVENT:
+                problem = "The server sent an event without end. Check its log."
+                raise TermchatError("remote", problem)
+            yield piece
+        yield b"\n"  # for a last event that no blank line followed
+
+    headers = {"Content-Type": "text/event-stream"}
+    response = httpx.Response(200, headers=headers, content=bounded(), default_encoding="utf-8-sig")
+    async for event in EventSource(response).aiter_sse():
+        unread = 0
+        if event.data:
+            yield event.data
+
+
+async def _read_body(response: httpx.Response) -> str:
     body = bytearray()
     async for piece in response.aiter_bytes():
         body += piece
@@ -201,6 +224,6 @@ async def _read(response: httpx.Response) -> str:
 
 
 def _has_text(chunk: Json) -> bool:
-    """Servers send the role before they have read the prompt, so that starts no clock."""
+    """Whether a chunk has output. Servers send the role before prefill, so that does not count."""
     deltas = (choice["delta"] for choice in chunk["choices"].items)
     return any(d["content"] or d["reasoning_content"] or d["reasoning"] for d in deltas)

@@ -40,7 +40,7 @@ async def discover(spec: RemoteModel) -> Endpoint:
 
 
 async def _examine(client: RemoteClient, model: Json) -> tuple[ServerKind, int, bool]:
-    """The kind of server, the context's size, and whether the model is known to be text-only."""
+    """Find the server's kind, the context's size, and whether the model is surely text-only."""
     match model["owned_by"].text:
         case "termchat":
             return TERMCHAT, model["meta"]["n_ctx"].count, not model["meta"]["vision"]

@@ -1,6 +1,7 @@
 """An engine whose model is on another machine."""
 
 import asyncio
+import string
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
@@ -11,6 +12,8 @@ from typing import TypeVar
 from termchat.core.errors import StoppedError, TermchatError
 from termchat.core.jobs import Job, JobQueue
 from termchat.core.loading import ModelSpec, RemoteModel
+from termchat.core.message import Message
+from termchat.core.prompt import Prompt
 from termchat.core.protocol import (
     Command,
     Embed,
@@ -22,14 +25,15 @@ from termchat.core.protocol import (
     ModelLoaded,
     ModelUnloaded,
     NoticeRaised,
+    PromptSize,
     PromptsMeasured,
     Render,
     Score,
     Unload,
 )
+from termchat.media.layout import lay_out
 from termchat.remote.client import StillLoadingError
 from termchat.remote.discovery import Endpoint, discover
-from termchat.remote.estimate import estimate
 from termchat.remote.generation import RemoteGeneration
 
 _T = TypeVar("_T")
@@ -37,6 +41,10 @@ _CLOSE_WITHIN_S = 1.9
 _CANCEL_WITHIN_S = 0.03
 _USUAL_PARALLEL = 16
 _ASK_AGAIN_S = 0.25
+_PER_MESSAGE, _PER_IMAGE = 16, 1000
+_PER_LETTER, _PER_SYMBOL, _PER_NON_ASCII_BYTE = 0.22, 0.8, 0.35
+_LETTERS = (string.ascii_letters + " ").encode()
+_NON_ASCII = bytes(range(128, 256))
 
 
 class RemoteEngine:
@@ -92,7 +100,9 @@ class RemoteEngine:
                 return generation.finished()
             case Measure(prompts=prompts):
                 context = self._endpoint(command.model).info.context
-                return PromptsMeasured(job.id, tuple(estimate(each, context) for each in prompts))
+                return PromptsMeasured(
+                    job.id, tuple(_estimate_size(each, context) for each in prompts)
+                )
             case Score():
                 problem = "A remote gives probabilities only while it writes."
                 raise TermchatError("remote", f"{problem} Set Top tokens (--n-probs), and retry.")
@@ -111,7 +121,7 @@ class RemoteEngine:
 
 async def _unless_cancelled(job: Job, attempt: Callable[[], Awaitable[_T]]) -> _T:
     job.check()
-    task = asyncio.create_task(_once_loaded(job, attempt))
+    task = asyncio.create_task(_retry_while_loading(job, attempt))
     while not task.done():
         if job.cancelled:
             task.cancel()
@@ -121,7 +131,7 @@ async def _unless_cancelled(job: Job, attempt: Callable[[], Awaitable[_T]]) -> _
     return task.result()
 
 
-async def _once_loaded(job: Job, attempt: Callable[[], Awaitable[_T]]) -> _T:
+async def _retry_while_loading(job: Job, attempt: Callable[[], Awaitable[_T]]) -> _T:
     told = False
     while True:
         try:
@@ -131,3 +141,31 @@ async def _once_loaded(job: Job, attempt: Callable[[], Awaitable[_T]]) -> _T:
                 job.post(NoticeRaised(job.id, f"{error.message} Waiting for it."))
             told = True
         await asyncio.sleep(_ASK_AGAIN_S)
+
+
+def _estimate_size(prompt: Prompt, context: int) -> PromptSize:
+    """Guess the size of the newest messages that fit in `context`, or of all if that is 0.
+
+    Servers share no way to count a prompt's tokens.
+    """
+    tokens, messages = _PER_MESSAGE + _text_tokens(prompt.system), prompt.messages
+    tokens += sum(_text_tokens(f"{t.name} {t.description} {t.parameters}") for t in prompt.tools)
+    for start in reversed(range(len(messages))):
+        size = _message_tokens(messages[start])
+        if 0 < context < tokens + size and not prompt.whole and start < len(messages) - 1:
+            return PromptSize(tokens, start + 1)
+        tokens += size
+    return PromptSize(tokens, 0)
+
+
+def _message_tokens(message: Message) -> int:
+    parts = [*lay_out(message), *(call.name + call.arguments for call in message.tool_calls)]
+    return _PER_MESSAGE + sum(_text_tokens(p) if isinstance(p, str) else _PER_IMAGE for p in parts)
+
+
+def _text_tokens(text: str) -> int:
+    data = text.encode(errors="replace")
+    others = data.translate(None, _LETTERS)
+    symbols = len(others.translate(None, _NON_ASCII))
+    letters, non_ascii = len(data) - len(others), len(others) - symbols
+    return round(letters * _PER_LETTER + symbols * _PER_SYMBOL + non_ascii * _PER_NON_ASCII_BYTE)

@@ -12,10 +12,9 @@ from termchat.core.message import Message
 from termchat.core.protocol import Generate, NoticeRaised, PromptAccepted, ReplyFinished, ToolCalled
 from termchat.core.thinking_dialects import TAGS
 from termchat.core.tools import ToolNames
-from termchat.remote.calls import tool_fields
 from termchat.remote.chunks import ChunkReader
 from termchat.remote.discovery import Endpoint
-from termchat.remote.messages import messages_for
+from termchat.remote.messages import messages_for, tool_fields
 from termchat.remote.server_kinds import GENERIC, TERMCHAT
 
 
@@ -33,7 +32,7 @@ class RemoteGeneration:
         self._check()
         self._sampling = command.sampling
         if command.sampling.seed < 0 and endpoint.kind is not GENERIC:
-            # Chosen here, since no server says which it took.
+            # The seed is chosen here, since no server says which it took.
             self._sampling = replace(command.sampling, seed=secrets.randbelow(2**31))
         tag_is_text = command.sampling.constrained or TAGS.closer in messages[-1].text
         may_think = not tag_is_text and endpoint.kind is not TERMCHAT
@@ -42,7 +41,7 @@ class RemoteGeneration:
         self._accepted = False
 
     async def run(self) -> None:
-        """Only the server can count its tokens, so old turns are left out until it accepts."""
+        """Send the prompt, leaving out old turns until the server accepts its size."""
         *earlier, last = _starts(self._messages)
         for start in earlier:
             try:
@@ -68,13 +67,13 @@ class RemoteGeneration:
                         job.post(token)
                     if job.retuned:
                         job.retuned = None
-                        self._say("A remote takes new settings from the next reply.")
+                        self._notify("A remote takes new settings from the next reply.")
         finally:
             for token in self._reader.flush():
                 job.post(token)
         calls = self._reader.collector.calls if self._prompt.tools else []
         if calls and self._reader.reason != "stop":
-            self._say("The reply ended before its tool calls were whole, so they were dropped.")
+            self._notify("The reply ended before its tool calls were whole, so they were dropped.")
         else:
             for call in calls:
                 job.post(ToolCalled(job.id, call))
@@ -103,7 +102,7 @@ class RemoteGeneration:
         self._accepted = True
         self._job.post(PromptAccepted(self._job.id, dropped_messages=start))
 
-    def _say(self, message: str) -> None:
+    def _notify(self, message: str) -> None:
         self._job.post(NoticeRaised(self._job.id, message))
 
     def _check(self) -> None:
@@ -117,7 +116,7 @@ class RemoteGeneration:
 
 
 def _starts(messages: Sequence[Message]) -> Iterator[int]:
-    """Where a prompt may start. Later turns move none but the last, so the server's cache holds."""
+    """Yield where a prompt may start. New turns move only the last, so a server's cache holds."""
     starts = [i for i, message in enumerate(messages) if i == 0 or message.role == "user"]
     skipped = 0
     while skipped < len(starts) - 1:

@@ -1,15 +1,17 @@
-"""Writes a prompt's turns as OpenAI-style messages."""
+"""Writes a prompt's messages and tools as OpenAI's API takes them."""
 
 import base64
 import functools
 import io
+import json
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
 from termchat.core.calls import arguments_of
 from termchat.core.message import Attachment, ImagePart, Message, ToolCallPart
-from termchat.core.tools import ToolNames
+from termchat.core.prompt import Prompt
+from termchat.core.tools import ToolNames, ToolSpec
 from termchat.media.layout import lay_out
 
 _MAX_PIXELS = 2**21  # vision models scale down to this or less; the rest would only be upload
@@ -18,7 +20,7 @@ _MAX_PIXELS = 2**21  # vision models scale down to this or less; the rest would 
 def messages_for(
     system: str, turns: Sequence[Message], names: ToolNames, *, vision: bool
 ) -> list[dict[str, Any]]:
-    """Without `vision`, an image is there by its name alone."""
+    """Convert the turns of a prompt. Without `vision`, an image is there by its name alone."""
     messages: list[dict[str, Any]] = [{"role": "system", "content": system}] if system else []
     # Many templates demand alternating roles, and none minds them.
     for role, group in groupby(turns, key=lambda turn: turn.role):
@@ -35,14 +37,30 @@ def messages_for(
     return messages
 
 
+def tool_fields(prompt: Prompt, names: ToolNames) -> dict[str, Any]:
+    """Return the part of a request that offers the prompt's tools."""
+
+    def function(tool: ToolSpec, **details: object) -> dict[str, object]:
+        return {"type": "function", "function": {"name": names.alias(tool.name), **details}}
+
+    tools = [
+        function(tool, description=tool.description, parameters=json.loads(tool.parameters))
+        for tool in prompt.tools
+    ]
+    body: dict[str, Any] = {"tools": tools} if tools else {}
+    if tools and (choice := prompt.tool_choice) != "auto":
+        body["tool_choice"] = function(choice) if isinstance(choice, ToolSpec) else choice
+    return body
+
+
 def _call(call: ToolCallPart, names: ToolNames) -> dict[str, Any]:
-    arguments = "{}" if arguments_of(call) is None else call.arguments  # or it is refused
-    function = {"name": names.spelt(call.name), "arguments": arguments}
+    arguments = "{}" if arguments_of(call) is None else call.arguments  # servers refuse bad JSON
+    function = {"name": names.alias(call.name), "arguments": arguments}
     return {"id": call.id, "type": "function", "function": function}
 
 
 def _results(results: Sequence[Message], *, vision: bool) -> Iterator[dict[str, Any]]:
-    """A `tool` message takes only text, so the images follow in a message of the user's."""
+    """Convert tool results. Those take only text, so their images follow in a user's message."""
     for each in results:
         assert each.tool_result
         text = _content(lay_out(each, vision=False))
@@ -65,7 +83,7 @@ def _content(parts: list[str | ImagePart]) -> str | list[dict[str, Any]]:
 
 @functools.lru_cache(maxsize=32)  # each turn sends them all again; a path is named by its content
 def _data_url(image: Attachment) -> str:
-    """Decoded and written anew, so that it is upright, and leaves its metadata here."""
+    """Encode an image anew, so that it is upright and its metadata is not sent."""
     from termchat.media.images import load_image
 
     picture, encoded = load_image(image, _MAX_PIXELS), io.BytesIO()

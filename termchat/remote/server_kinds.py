@@ -8,14 +8,14 @@ from typing import Any
 from termchat.core.errors import TermchatError
 from termchat.core.sampling import SAMPLING, Sampling
 
-_SHAPED = frozenset({"max_tokens", "seed", "stop", "n_probs", "schema"})
+_UNIVERSAL = frozenset({"max_tokens", "seed", "stop", "n_probs", "schema"})
 """Every server takes these, in OpenAI's form."""
 _STANDARD = {n: n for n in ("temperature", "top_p", "presence_penalty", "frequency_penalty")}
 _WITH_EFFORT = _STANDARD | {"reasoning_effort": "reasoning_effort"}
-_EVERYTHING = {n: row.http or n for n, row in SAMPLING.items() if n not in _SHAPED}
+_EVERYTHING = {n: row.http or n for n, row in SAMPLING.items() if n not in _UNIVERSAL}
 _LARGE_CONTEXT = 2**17
-"""For a model that is yet to be loaded, as in llama-server's router mode."""
-_BY_TEMPLATE = {on: {"chat_template_kwargs": {"enable_thinking": on}} for on in (True, False)}
+"""The context assumed of a model that is yet to be loaded, as in llama-server's router mode."""
+_THINK_BY_TEMPLATE = {on: {"chat_template_kwargs": {"enable_thinking": on}} for on in (True, False)}
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,13 @@ class ServerKind:
 
     @property
     def unsupported(self) -> frozenset[str]:
-        names = frozenset(SAMPLING) - _SHAPED - set(self.names)
+        names = frozenset(SAMPLING) - _UNIVERSAL - set(self.names)
         return names if self.think else names | {"think"}
 
     def fields(self, sampling: Sampling, context: int) -> dict[str, Any]:
-        """The part of a request that says how to sample."""
+        """Return the part of a request that says how to sample."""
         if sampling.grammar and "grammar" not in self.names:
-            # Other parameters only colour a reply, but a caller relies on this one.
+            # Other parameters may be left out, but a caller relies on this one.
             raise TermchatError("setting", "This server takes no grammar. Use a JSON schema.")
         body: dict[str, Any] = {}
         for name, key in self.names.items():
@@ -72,10 +72,10 @@ VLLM = ServerKind(
     _WITH_EFFORT
     | {name: name for name in ("top_k", "min_p", "ignore_eos")}
     | {"repeat_penalty": "repetition_penalty"},
-    _BY_TEMPLATE,
+    _THINK_BY_TEMPLATE,
     {"continue_final_message": True, "add_generation_prompt": False},
 )
-TERMCHAT = ServerKind(_EVERYTHING, _BY_TEMPLATE, {}, int(SAMPLING["n_probs"].limits[1]))
+TERMCHAT = ServerKind(_EVERYTHING, _THINK_BY_TEMPLATE, {}, int(SAMPLING["n_probs"].limits[1]))
 LLAMA_SERVER = replace(TERMCHAT, names={n: k for n, k in _EVERYTHING.items() if n != "tail_free_z"})
 
 

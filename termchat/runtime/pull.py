@@ -29,6 +29,6 @@ def pull(
 
 
 def _quantise(rows: "Floats", number_format: int) -> "Bytes":
-    from termchat.engine.quantising import quantise
+    from termchat.engine.native.quantising import quantise
 
     return quantise(rows, number_format)

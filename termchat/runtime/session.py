@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from termchat.core.calls import with_every_result
+from termchat.core.conversation import Persona
 from termchat.core.errors import TermchatError
 from termchat.core.message import FinishReason, Message
-from termchat.core.persona import Persona
 from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
 from termchat.runtime.events import ConversationChanged, SessionEvent, TurnObserver

@@ -4,16 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from termchat.core.conversation import Conversation, now
+from termchat.core.conversation import Conversation, Persona, now
 from termchat.core.message import THINK_WORDS, Message
 from termchat.core.parameters import Overrides, Value, layered
-from termchat.core.persona import Persona
 from termchat.core.sampling import Sampling
 from termchat.runtime.model_resolver import ResolvedModel
 from termchat.runtime.workspace import Flags
 from termchat.store.settings.config import Config
-from termchat.tools.selection import belongs
-from termchat.tools.tool import Tool
+from termchat.tools.tool import Tool, belongs
 
 _THINK_VALUES = {word: value for value, word in THINK_WORDS.items()}
 

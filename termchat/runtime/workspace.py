@@ -5,11 +5,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from termchat.core.conversation import Persona
 from termchat.core.errors import TermchatError
 from termchat.core.parameters import Overrides
 from termchat.core.passages import ReadChoice
-from termchat.core.persona import Persona
-from termchat.core.tool_settings import McpServer
+from termchat.core.tools import McpServer
 from termchat.store.disk_thread import DiskThread
 from termchat.store.library.library import SessionLibrary
 from termchat.store.settings.config import load_config

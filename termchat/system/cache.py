@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from termchat.core.errors import StoppedError
-from termchat.system.files import TEMPORARY_SUFFIX, replacing
+from termchat.system.files import TEMPORARY_SUFFIX, matching, replacing
 
 DEFAULT_LIMIT = 4 * 10**9
 _CHECKSUM_BYTES = 4
@@ -23,12 +23,12 @@ log = logging.getLogger(__name__)
 
 
 def digest(*parts: object) -> str:
-    """A key made from values whose `repr` is stable."""
+    """Make a key from values whose `repr` is stable."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
 def owner_of(session: Path) -> str:
-    """The tag on all that is cached for one conversation."""
+    """Return the tag on all that is cached for one conversation."""
     return digest(os.path.realpath(session))
 
 
@@ -40,7 +40,7 @@ class Cache:
         self.limit = limit if folder else 0
 
     def read(self, key: str) -> memoryview | None:
-        """An entry's content. A damaged entry is dropped."""
+        """Return an entry's content, or None. A damaged entry is dropped."""
         for path in self._matching(f"{key}.*"):
             if (content := self._checked(path, key)) is not None:
                 with suppress(OSError):
@@ -50,7 +50,7 @@ class Cache:
         return None
 
     def load(self, key: str, parse: Callable[[memoryview], _T]) -> _T | None:
-        """What `parse` makes of an entry. One that it fails on, in whatever way, is dropped."""
+        """Return what `parse` makes of an entry. One that it fails on in any way is dropped."""
         content = self.read(key)
         try:
             return None if content is None else parse(content)
@@ -103,10 +103,7 @@ class Cache:
         return None
 
     def _matching(self, pattern: str) -> list[Path]:
-        try:
-            return list(self._folder.glob(pattern)) if self._folder else []
-        except OSError:
-            return []
+        return matching(self._folder, pattern) if self._folder else []
 
     def _trim(self) -> None:
         entries = []
@@ -125,7 +122,7 @@ class Cache:
 
 
 def _first_checksum(key: str) -> int:
-    """Starting from the key, neither an empty entry nor another key's passes for sound."""
+    """Seed a checksum with the key, so that neither an empty entry nor another key's passes."""
     return zlib.crc32(key.encode())
 
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _EFFICIENT_BELOW = 0.6
-"""Of the fastest core's capacity. Arm's little cores have under half, and its middle ones more."""
+"""A share of the fastest core's capacity. Arm's little cores have under half, its middle more."""
 _CPU_SET = struct.Struct("<I8xHBB2xB")
 """The size, group, processor, core and efficiency class in a SYSTEM_CPU_SET_INFORMATION."""
 
@@ -26,12 +26,12 @@ class Cpu(NamedTuple):
     """A logical processor that this process may run on."""
 
     core: str
-    """The same for the hardware threads of one core."""
+    """An id that the hardware threads of one core share."""
     efficiency: bool = False
 
 
 def thread_count(cpus: Collection[Cpu], quota: float | None) -> int:
-    """One for each performance core, or for each core if there is no such, within the quota."""
+    """Count the performance cores, or all cores if there are none, up to the quota."""
     cores = {cpu.core for cpu in cpus if not cpu.efficiency} or {cpu.core for cpu in cpus}
     return max(1, int(min(len(cores), quota or len(cores))))
 
@@ -47,7 +47,7 @@ def default_threads() -> int:
 
 
 def linux_cpus(root: Path, allowed: Iterable[int]) -> list[Cpu]:
-    """Intel lists its efficiency cores, and Arm gives each core's capacity."""
+    """Read the CPUs from sysfs, where Intel lists efficiency cores and Arm gives capacities."""
     devices = root / "sys/devices"
     atoms = set(_numbers(_read(devices / "cpu_atom/cpus")))
     folders = {number: devices / f"system/cpu/cpu{number}" for number in allowed}
@@ -63,7 +63,7 @@ def linux_cpus(root: Path, allowed: Iterable[int]) -> list[Cpu]:
 
 
 def linux_quota(root: Path) -> float | None:
-    """In cores: the tightest limit on this process's control group or one above it."""
+    """Return the tightest limit, in cores, on this process's control group or one above it."""
     quotas = []
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
@@ -80,7 +80,7 @@ def linux_quota(root: Path) -> float | None:
 
 
 def mac_cpus(sysctl: str) -> list[Cpu]:
-    """From the output of `sysctl hw`, which names each level of cores."""
+    """Parse the output of `sysctl hw`, which names each level of cores."""
     counts = re.findall(r"^hw\.(perflevel\d+)\.physicalcpu: (\d+)", sysctl, re.MULTILINE)
     return [
         Cpu(f"{level}.{core}", f"hw.{level}.name: Efficiency" in sysctl)
@@ -90,7 +90,7 @@ def mac_cpus(sysctl: str) -> list[Cpu]:
 
 
 def windows_cpus(cpu_sets: bytes, allowed: Collection[int]) -> list[Cpu]:
-    """From GetSystemCpuSetInformation, in which the fastest cores have the highest class."""
+    """Parse GetSystemCpuSetInformation's output, where the fastest cores have the highest class."""
     found, offset = [], 0
     while offset < len(cpu_sets):
         size, group, number, core, rank = _CPU_SET.unpack_from(cpu_sets, offset)
@@ -103,7 +103,7 @@ def windows_cpus(cpu_sets: bytes, allowed: Collection[int]) -> list[Cpu]:
 
 @functools.cache
 def _other_cpus() -> list[Cpu]:
-    """Empty where the system does not say."""
+    """List the CPUs on Windows or macOS, or none where the system does not say."""
     if sys.platform == "win32":
         import psutil
 
@@ -118,7 +118,7 @@ def _other_cpus() -> list[Cpu]:
 
 
 def _numbers(ranges: str) -> Iterator[int]:
-    """The members of a list such as `0-3,8`."""
+    """Yield the members of a list such as `0-3,8`."""
     for first, last in re.findall(r"(\d+)(?:-(\d+))?", ranges):
         yield from range(int(first), int(last or first) + 1)
 

@@ -30,8 +30,8 @@ def explained_crashes(
 
     # Python's own handlers run only between bytecodes of the main thread, which a crash never
     # reaches. This one is called by the C library, on the thread that crashed.
-    def last_act(number: int) -> None:
-        crashing.acquire()  # llama.cpp's threads crash together, and the first speaks for all
+    def on_fatal_signal(number: int) -> None:
+        crashing.acquire()  # llama.cpp's threads crash together, and only the first reports it
         signal.alarm(2)  # ends the process even if the next lines hang
         first()
         with suppress(OSError):
@@ -39,7 +39,7 @@ def explained_crashes(
         libc.signal(number, None)
         os.kill(os.getpid(), number)
 
-    handler = ctypes.CFUNCTYPE(None, ctypes.c_int)(last_act)
+    handler = ctypes.CFUNCTYPE(None, ctypes.c_int)(on_fatal_signal)
     fatal = (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
     earlier = {number: libc.signal(number, handler) for number in fatal}
     try:

@@ -1,4 +1,4 @@
-"""Writes that leave either the old file or the new one, never a mixture."""
+"""Writes files so as to leave either the old one or the new one, never a mixture."""
 
 import os
 import tempfile
@@ -51,7 +51,7 @@ def remove(path: Path) -> None:
 
 
 def matching(folder: Path, pattern: str) -> list[Path]:
-    """Nothing, if the folder cannot be listed."""
+    """List the paths that match a glob, or none if the folder cannot be listed."""
     try:
         return list(folder.glob(pattern))
     except OSError:

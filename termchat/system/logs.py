@@ -9,7 +9,7 @@ _LARGEST = 2 * 2**20
 
 
 def open_log(folder: Path) -> int:
-    """A descriptor that appends to the private log file, or to nowhere if that cannot be had."""
+    """Open a descriptor that appends to the private log file, or else to the null device."""
     path = folder / "termchat.log"
     with suppress(OSError):
         if path.stat().st_size > _LARGEST:

@@ -6,7 +6,7 @@ import os
 
 @functools.cache
 def process_token() -> str:
-    """Names this process. Tokens sort by start time."""
+    """Return a name for this process that no later one has. Tokens sort by start time."""
     return _token(os.getpid())
 
 

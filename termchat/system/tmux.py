@@ -1,4 +1,4 @@
-"""Asks the tmux that termchat runs in, which by default passes on neither copies nor focus."""
+"""Talks to the tmux that termchat runs in, which by default passes on neither copies nor focus."""
 
 import os
 import subprocess
@@ -11,7 +11,7 @@ def inside_tmux() -> bool:
 
 
 def load_buffer(text: str) -> bool:
-    """Whether tmux took the text. From version 3.2, it also offers it to the terminal outside."""
+    """Copy text to tmux, and return whether it took it. From 3.2 it also tells the terminal."""
     data = text.encode(errors="replace")
     return any(_tmux("load-buffer", *flags, "-", data=data) is not None for flags in (["-w"], []))
 
@@ -23,7 +23,7 @@ def pane_is_hidden() -> bool:
 
 
 def _tmux(*arguments: str, data: bytes = b"") -> bytes | None:
-    """Its output, or None if it failed or is not there."""
+    """Run tmux and return its output, or None if it failed or is not there."""
     if not inside_tmux():
         return None
     try:

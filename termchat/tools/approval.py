@@ -12,10 +12,10 @@ Verdict = Literal["run", "ask", "deny"]
 
 @dataclass(frozen=True)
 class ApprovalRules:
-    """Nothing in them comes from a session file, a persona or a server."""
+    """Decides whether a call runs. No rule comes from a session file, a persona or a server."""
 
     patterns: Sequence[str] = ()
-    """From `--allow`."""
+    """The patterns given with `--allow`."""
     grants: Callable[[], Collection[str]] | None = None
     """What the user has allowed for good. None where there is nobody to ask: `run` and the API."""
 
@@ -31,5 +31,5 @@ class ApprovalRules:
 
 
 def matches(pattern: str, name: str) -> bool:
-    """A glob on `SOURCE.TOOL`. A toolset's name alone means all its tools."""
+    """Whether a glob matches `SOURCE.TOOL`. A toolset's name alone means all its tools."""
     return fnmatchcase(name, pattern) or name.partition(".")[0] == pattern

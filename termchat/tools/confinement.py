@@ -12,12 +12,12 @@ class ConfinedFolder:
     """Resolves a path with all its links, and refuses it unless it then lies in the folder."""
 
     def __init__(self, root: Path, protected: Sequence[Path] = ()) -> None:
-        """What is `protected` decides which commands run, so it is never written."""
+        """Confine paths to `root`. `protected` paths decide which commands run: none is written."""
         self._root = Path(os.path.realpath(root))
         self._protected = [Path(os.path.realpath(path)) for path in protected]
 
     def holds(self, path: Path) -> bool:
-        """Whether it exists, and is inside once its links are resolved."""
+        """Whether a path exists, and is inside the folder once its links are resolved."""
         try:
             return Path(os.path.realpath(path, strict=True)).is_relative_to(self._root)
         except (OSError, ValueError):

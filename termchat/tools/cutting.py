@@ -11,7 +11,7 @@ class ResultBudget:
         self._largest, self._spent = largest, 0
 
     def fit(self, text: str, context: int) -> tuple[str, int]:
-        """The text, and how many characters were cut. A `context` of 0 is not known."""
+        """Return the text cut to fit, and how many characters went. A `context` of 0 is unknown."""
         limit = self._largest
         if context:
             left = context * _BYTES_PER_CONTEXT_TOKEN - self._spent

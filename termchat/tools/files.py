@@ -13,7 +13,7 @@ from msgspec import Meta
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, ImagePart
 from termchat.core.text import byte_size, common_prefix, counted, unix_newlines
-from termchat.core.tool_settings import FILES
+from termchat.core.tools import FILES
 from termchat.media.attachments import load_attachment
 from termchat.media.decoding import decode_text
 from termchat.media.files import read_file
@@ -24,7 +24,7 @@ from termchat.tools.functions import builtin_tool
 from termchat.tools.tool import StopSignal, ToolError, ToolOutput, Toolset
 
 MAX_TEXT_BYTES = 2 * 10**6
-"""Of a file that is searched or changed."""
+"""The size of the largest file that is searched or changed."""
 MAX_ENTRIES, MAX_MATCHES, USUAL_LINES = 500, 100, 200
 _AROUND_MATCH = 100
 _MOST_LINES_COMPARED = 5000
@@ -45,7 +45,7 @@ def files_toolset(root: Path, protected: Sequence[Path]) -> Toolset:
 
 
 class FileTools:
-    """The docstrings of the tools are what the model reads, so they are short."""
+    """The tools of the `files` toolset. The model reads their docstrings, so those are short."""
 
     def __init__(self, folder: ConfinedFolder) -> None:
         self._folder = folder
@@ -109,7 +109,7 @@ class FileTools:
         return self._diff(file, before, _edited(before, old, new))
 
     def _described(self, entry: Path) -> str:
-        """Nothing is told of what a link leads to outside the folder."""
+        """Describe an entry, but tell nothing of what a link leads to outside the folder."""
         name = self._folder.relative(entry)
         with suppress(OSError):
             if self._folder.holds(entry):
@@ -133,7 +133,7 @@ class FileTools:
                         yield f"{name}:{number}: {near.strip()}"
 
     def _text(self, file: Path) -> str:
-        """Exactly as stored, since it will be written back. Empty for a new file."""
+        """Read a file exactly as stored, since it will be written back. A new file gives ""."""
         try:
             return read_file(file, limit=MAX_TEXT_BYTES).decode() if file.exists() else ""
         except UnicodeDecodeError:
@@ -141,14 +141,14 @@ class FileTools:
             raise ToolError(f"{name} is not UTF-8 text, so it cannot be changed.") from None
 
     def _diff(self, file: Path, before: str, after: str) -> str:
-        """Under the name of the file that is really written, where a link leads to another."""
+        """Show a change under the name of the file that is really written, through any link."""
         old, new = (unix_newlines(text).splitlines() for text in (before, after))
         changes = "\n".join(_hunks(old, new)) or "(no line changes)"
         return f"{self._folder.relative(file)}{'' if file.exists() else ' (new file)'}\n{changes}"
 
 
 def _files_under(start: Path, stop: StopSignal) -> Iterator[Path]:
-    """Without hidden folders and installed packages, unless the search starts in one."""
+    """Yield the files, skipping hidden folders and installed packages below the start."""
     if not start.is_dir():
         yield start
     for parent, folders, names in os.walk(start):
@@ -160,7 +160,7 @@ def _files_under(start: Path, stop: StopSignal) -> Iterator[Path]:
 
 
 def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
-    """difflib takes quadratic time, so it only sees the lines near and between the changes."""
+    """Yield a diff. difflib is quadratic, so it gets only the lines near and between changes."""
     start = max(common_prefix(old, new) - 3, 0)
     end = max(common_prefix(old[start:][::-1], new[start:][::-1]) - 3, 0)
     old, new = old[start : len(old) - end], new[start : len(new) - end]
@@ -179,7 +179,7 @@ def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
 
 
 def _edited(text: str, old: str, new: str) -> str:
-    """The model has read the file with Unix line ends, whichever it has."""
+    """Replace `old` with `new`. The model saw Unix line ends, whichever the file has."""
     old = _with_line_ends_of(text, old)
     first = text.find(old)
     if first < 0 or not old:
@@ -189,8 +189,8 @@ def _edited(text: str, old: str, new: str) -> str:
     return text.replace(old, _with_line_ends_of(text, new))
 
 
-def _with_line_ends_of(model: str, text: str) -> str:
-    mostly_crlf = model.count("\r\n") * 2 > model.count("\n")
+def _with_line_ends_of(original: str, text: str) -> str:
+    mostly_crlf = original.count("\r\n") * 2 > original.count("\n")
     return text.replace("\r\n", "\n").replace("\n", "\r\n") if mostly_crlf else text
 
 

@@ -49,7 +49,7 @@ class TypedFunction:
         )
 
     def spec(self) -> ToolSpec:
-        """Described by the docstring, in the Google, NumPy or Sphinx style."""
+        """Describe the tool from the function's docstring, in Google, NumPy or Sphinx style."""
         import docstring_parser
 
         doc = docstring_parser.parse(inspect.getdoc(_unwrapped(self._function)) or "")
@@ -67,7 +67,7 @@ class TypedFunction:
         return ToolSpec(self._name, description, json.dumps(schema, ensure_ascii=False))
 
     def converted(self, arguments: Arguments) -> dict[str, Any]:
-        """Those that were given, as the types that the function takes."""
+        """Convert the arguments that were given to the types that the function takes."""
         try:
             given = msgspec.structs.asdict(msgspec.convert(arguments, self._shape, strict=False))
         except msgspec.ValidationError as error:
@@ -95,7 +95,7 @@ class TypedFunction:
 def builtin_tool(
     name: str, function: Callable[..., object], preview: Callable[..., str] | None = None
 ) -> Tool:
-    """`preview` takes the same arguments as `function`."""
+    """Make a built-in tool. `preview` takes the same arguments as `function`."""
     typed = TypedFunction(function, name)
     if preview is None:
         return Tool(typed.spec(), typed.run)
@@ -103,7 +103,7 @@ def builtin_tool(
 
 
 def program_tool(function: Callable[..., object]) -> Tool:
-    """For the Python API. It runs unasked, on the thread that waits for the reply."""
+    """Make a tool for the Python API. It runs unasked, on the thread that waits for the reply."""
     name = getattr(_unwrapped(function), "__name__", type(function).__name__)
     try:
         if not re.fullmatch(r"\w+", name):
@@ -119,12 +119,12 @@ def program_tool(function: Callable[..., object]) -> Tool:
 
 
 def _unwrapped(function: Callable[..., object]) -> object:
-    """What a `functools.partial` was made of."""
+    """Return the function inside a `functools.partial`, or else the function itself."""
     return getattr(function, "func", function)
 
 
 def _annotated_note(kind: object) -> str:
-    """The text in `Annotated[int, "How many"]`."""
+    """Return the text in an annotation such as `Annotated[int, "How many"]`."""
     notes = typing.get_args(kind)[1:] if typing.get_origin(kind) is typing.Annotated else ()
     return next((note for note in notes if isinstance(note, str)), "")
 

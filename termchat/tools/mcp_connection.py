@@ -1,12 +1,17 @@
 """One connection to an MCP server, through the official SDK. Importing this takes a second."""
 
 import asyncio
+import base64
 import concurrent.futures
+import json
 import logging
 import math
-from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, suppress
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any, TextIO
 
 import anyio
 import httpx2
@@ -22,12 +27,13 @@ from mcp.shared.exceptions import (
     SessionNotFoundError,
 )
 
-from termchat.core.text import one_line
-from termchat.core.tool_settings import McpServer
-from termchat.core.tools import ToolSpec
+from termchat.core.errors import TermchatError
+from termchat.core.message import ImagePart
+from termchat.core.text import one_line, valid_unicode
+from termchat.core.tools import McpServer, ToolSpec
 from termchat.core.version import VERSION
-from termchat.tools.mcp_content import output_of, spec_of
-from termchat.tools.server_log import ServerLog
+from termchat.media.attachments import load_attachment
+from termchat.media.signatures import is_image
 from termchat.tools.tool import Arguments, StopSignal, ToolError, ToolOutput
 
 _MOST_PAGES = 100
@@ -36,10 +42,16 @@ _GRACE_S = 2.0
 _LOST = (ConnectionClosedError, SessionNotFoundError, concurrent.futures.CancelledError)
 OnTools = Callable[[Sequence[ToolSpec]], object]
 log = logging.getLogger(__name__)
+_LONGEST_LINE = 2000
+_MOST_CHARACTERS = 10**6
+_LAST_LINES_S = 0.5
+server_log = logging.getLogger("termchat.mcp")
+server_log.setLevel(logging.INFO)  # so it reaches the log file, but not a program's standard error
+MAX_IMAGES = 8
 
 
 class McpConnection:
-    """`serve` runs an event loop on the thread that calls it. `call` is for any other thread."""
+    """A connection whose event loop runs in `serve`, while other threads use `call`."""
 
     def __init__(self, server: McpServer) -> None:
         self._server, self._log = server, ServerLog(server.name)
@@ -53,16 +65,16 @@ class McpConnection:
         return self._live is not None
 
     def serve(self, start_within_s: float, on_tools: OnTools, ending: StopSignal) -> None:
-        """Returns once `ending` is stopped and the server is gone. Raises `ToolError` before."""
+        """Run until `ending` is stopped and the server is gone. Raise `ToolError` if it fails."""
         try:
             asyncio.run(self._serve(start_within_s, on_tools, ending))
         except Exception as error:
             log.info("The connection to %s ended", self._server.name, exc_info=True)
-            raise ToolError(self._explained(error)) from error
+            raise ToolError(self._explain(error)) from error
         finally:
             self.lost = True
         if not ending.stopped:
-            raise ToolError(f"It did not answer within {start_within_s:g} s.{self._last_words()}")
+            raise ToolError(f"It did not answer within {start_within_s:g} s.{self._last_output()}")
 
     def call(self, tool: str, given: Arguments, timeout_s: float, stop: StopSignal) -> ToolOutput:
         assert self._live
@@ -71,7 +83,7 @@ class McpConnection:
             request = client.call_tool(tool, dict(given), timeout_s)
             future = asyncio.run_coroutine_threadsafe(request, loop)
             with stop.calling(future.cancel):
-                return output_of(future.result(timeout_s + _GRACE_S), tool)
+                return _convert_result(future.result(timeout_s + _GRACE_S), tool)
         except (RequestTimeoutError, TimeoutError):
             future.cancel()
             self.lost = not self._responds(client, loop)
@@ -84,7 +96,7 @@ class McpConnection:
             raise ToolError(f"{named} failed: {one_line(str(error), 2000)}") from error
 
     def _responds(self, client: Client, loop: asyncio.AbstractEventLoop) -> bool:
-        """Tells a slow tool from a server that is stuck, and would make every later call wait."""
+        """Whether the server still answers, which tells a slow tool from a stuck server."""
         with suppress(Exception):
             listing = client.list_tools(cache_mode="refresh")
             return bool(asyncio.run_coroutine_threadsafe(listing, loop).result(_GRACE_S))
@@ -110,7 +122,7 @@ class McpConnection:
                 )
                 await stack.enter_async_context(client)
                 while True:
-                    specs = await _tools_of(client)
+                    specs = await _list_tools(client)
                     scope.deadline, self._live = math.inf, (client, loop)
                     on_tools(specs)
                     await changed.wait()
@@ -134,11 +146,11 @@ class McpConnection:
         return streamable_http_client(server.url, http_client=http, keep_open_on_network_error=True)
 
     async def _note_status(self, response: httpx2.Response) -> None:
-        """The SDK's error for a refused request does not tell it."""
+        """Keep the HTTP status, which the SDK's error for a refused request leaves out."""
         self._http_status = response.status_code if response.is_error else 0
 
-    def _explained(self, error: BaseException) -> str:
-        """Never with the address, which may hold a secret."""
+    def _explain(self, error: BaseException) -> str:
+        """Say why the connection failed, without the address, which may hold a secret."""
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         server, status = self._server, self._http_status
@@ -156,18 +168,97 @@ class McpConnection:
         if isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError):
             return f"It answered: {one_line(error.message)}"
         cause = "It ended" if isinstance(error, MCPError) else one_line(str(error))
-        return f"{cause}.{self._last_words()}"
+        return f"{cause}.{self._last_output()}"
 
-    def _last_words(self) -> str:
+    def _last_output(self) -> str:
         return f" Its last words were: {self._log.last_line}" if self._log.last_line else ""
 
 
-async def _tools_of(client: Client) -> list[ToolSpec]:
+class ServerLog:
+    """Logs a server's standard error under its name, and keeps the last line for error messages."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self.last_line = ""
+
+    @contextmanager
+    def open(self) -> Iterator[TextIO]:
+        """Yield the file to give the server as its standard error."""
+        read_end, write_end = os.pipe()
+        reader = threading.Thread(target=self._copy, args=(read_end,), daemon=True)
+        reader.start()
+        try:
+            with os.fdopen(write_end, "w") as file:
+                yield file
+        finally:
+            reader.join(_LAST_LINES_S)
+
+    def _copy(self, descriptor: int) -> None:
+        room = _MOST_CHARACTERS
+        with os.fdopen(descriptor, encoding="utf-8", errors="replace") as pipe:
+            while line := pipe.readline(_LONGEST_LINE):
+                self.last_line = one_line(line) or self.last_line
+                if room > 0:
+                    room -= len(line)
+                    rest = "" if room > 0 else " (the rest of its output is not logged)"
+                    server_log.info("%s: %s%s", self._name, one_line(line, _LONGEST_LINE), rest)
+
+
+async def _list_tools(client: Client) -> list[ToolSpec]:
     specs: list[ToolSpec] = []
     cursor = None
     for _ in range(_MOST_PAGES if client.server_capabilities.tools else 0):
         page = await client.list_tools(cursor=cursor, cache_mode="refresh")
-        specs += map(spec_of, page.tools)
+        specs += map(_convert_tool, page.tools)
         if not (cursor := page.next_cursor):
             break
     return specs
+
+
+def _convert_tool(tool: types.Tool) -> ToolSpec:
+    schema = {"type": "object", "properties": {}} | _without_titles(tool.input_schema)
+    parameters = valid_unicode(json.dumps(schema, ensure_ascii=False))
+    return ToolSpec(tool.name, valid_unicode(tool.description or "").strip(), parameters)
+
+
+def _without_titles(schema: dict[str, Any]) -> dict[str, Any]:
+    """Drop the titles in a schema. Generated ones repeat each name, which only costs tokens."""
+    kept = {key: value for key, value in schema.items() if key not in ("title", "$schema")}
+    for table in ("properties", "$defs"):
+        if isinstance(members := kept.get(table), dict):
+            kept[table] = {
+                name: _without_titles(member) if isinstance(member, dict) else member
+                for name, member in members.items()
+            }
+    return kept
+
+
+def _convert_result(result: types.CallToolResult, tool: str) -> ToolOutput:
+    """Keep text and images. Name any other content, so that the model knows that it is missing."""
+    texts: list[str] = []
+    images: list[ImagePart] = []
+    for block in result.content:
+        content = block.resource if isinstance(block, types.EmbeddedResource) else block
+        if isinstance(content, types.TextContent | types.TextResourceContents):
+            texts.append(content.text)
+        elif isinstance(content, types.ResourceLink):
+            texts.append(f"[{content.name}: {content.uri}]")
+        elif len(images) < MAX_IMAGES and (image := _image(content, f"{tool}-{len(images) + 1}")):
+            images.append(image)
+        else:
+            texts.append(f"[Left out: content of the type {one_line(content.mime_type or '?')}]")
+    if not texts and result.structured_content is not None:
+        texts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    return ToolOutput("\n".join(texts), images, result.is_error)
+
+
+def _image(
+    content: types.ImageContent | types.AudioContent | types.BlobResourceContents, stem: str
+) -> ImagePart | None:
+    encoded = content.blob if isinstance(content, types.BlobResourceContents) else content.data
+    name = f"{stem}.{one_line((content.mime_type or 'png').rpartition('/')[2], 8)}"
+    try:
+        data = base64.b64decode(encoded)
+        return ImagePart(name, data) if is_image(data) and load_attachment(data, name) else None
+    except (ValueError, TermchatError):
+        return None

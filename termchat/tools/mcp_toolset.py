@@ -1,6 +1,10 @@
 """An MCP server as a toolset: it starts when it is first needed, and again after it has died."""
 
 import logging
+import os
+import re
+import shlex
+import shutil
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,10 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from termchat.core.text import one_line
-from termchat.core.tool_settings import McpServer
-from termchat.core.tools import ToolSpec
+from termchat.core.tools import McpServer, ToolSpec
 from termchat.system.cache import digest
-from termchat.tools.mcp_launch import filled
 from termchat.tools.tool import Arguments, StopSignal, Tool, ToolError, ToolOutput, Toolset
 
 if TYPE_CHECKING:
@@ -22,10 +24,11 @@ START_TIMEOUT_S = 30.0
 _EXIT_WITHIN_S = 7.0  # the SDK closes the input, then terminates, then kills
 _INSTALL = "MCP needs an extra package. Install it with: pip install 'termchat[mcp]'"
 log = logging.getLogger(__name__)
+_VARIABLE = re.compile(r"\$\{(?:env:)?([^{}]+?)(?::-([^{}]*))?\}")
 
 
 class McpToolset(Toolset):
-    """Each connection has a thread of its own, which also pays for importing the SDK."""
+    """An MCP server's tools. Each connection has its own thread, which also imports the SDK."""
 
     def __init__(self, server: McpServer, folder: Path, timeout_s: float) -> None:
         # Not the arguments, or the rest of the address: they may hold a secret.
@@ -48,7 +51,7 @@ class McpToolset(Toolset):
         return self._listed
 
     def start(self, done: Callable[[], object]) -> None:
-        """One that has failed to start is left alone, so that no turn waits for it twice."""
+        """Connect, unless it has been tried: no turn should wait twice for a server that fails."""
         done() if self._listed else self._connect(done)
 
     def forget_problem(self) -> None:
@@ -78,7 +81,7 @@ class McpToolset(Toolset):
         try:
             from termchat.tools.mcp_connection import McpConnection
 
-            connection = McpConnection(filled(self._server, self._folder))
+            connection = McpConnection(expand_variables(self._server, self._folder))
             limit = self._server.timeout_s or START_TIMEOUT_S
             connection.serve(limit, partial(self._on_tools, connection), ending)
             reason = "termchat is closing."
@@ -115,7 +118,7 @@ class McpToolset(Toolset):
             done()
 
     def _call(self, tool: str, arguments: Arguments, stop: StopSignal) -> ToolOutput:
-        """A call is never sent twice: the server may have acted on it before it died."""
+        """Call a tool, and never twice: the server may have acted on the call before it died."""
         if self._connection and self._connection.lost and not self.problem:
             started = threading.Event()
             self._connect(started.set)
@@ -123,3 +126,38 @@ class McpToolset(Toolset):
         if self.problem or self._connection is None or stop.stopped:
             raise ToolError(self.problem or "The call was stopped.")
         return self._connection.call(tool, arguments, self._timeout_s, stop)
+
+
+def expand_variables(server: McpServer, folder: Path) -> McpServer:
+    """Replace `${NAME}`, `${NAME:-default}` and a leading `~` in an entry, without a shell."""
+    known = {"workspaceFolder": str(folder), "userHome": str(Path.home()), **os.environ}
+
+    def value(match: re.Match[str]) -> str:
+        name, default = match.groups()
+        if name not in known and default is None:
+            raise ToolError(f"It needs the environment variable {name}, which is not set.")
+        return known.get(name) or default or ""
+
+    def fill(text: str) -> str:
+        text = _VARIABLE.sub(value, text)
+        return str(Path.home()) + text[1:] if text == "~" or text.startswith("~/") else text
+
+    words = [server.command, *server.args]
+    if " " in server.command and not server.args and not shutil.which(fill(server.command)):
+        words = _split(server.command)  # some programs take a whole command line here
+    return replace(
+        server,
+        command=fill(words[0]),
+        args=tuple(map(fill, words[1:])),
+        env={name: fill(text) for name, text in server.env.items()},
+        cwd=str(folder / fill(server.cwd)),
+        url=fill(server.url),
+        headers={name: fill(text) for name, text in server.headers.items()},
+    )
+
+
+def _split(line: str) -> list[str]:
+    try:
+        return shlex.split(line, posix=os.name == "posix")
+    except ValueError:
+        raise ToolError("Its command has a quote that is not closed.") from None

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from termchat.core.text import byte_size
-from termchat.core.tool_settings import SHELL
+from termchat.core.tools import SHELL
 from termchat.tools.functions import builtin_tool
 from termchat.tools.tool import StopSignal, ToolOutput, Toolset
 

@@ -1,7 +1,7 @@
-"""What every tool and every source of tools has in common."""
+"""Defines tools and toolsets, and how a chat's list of names selects among them."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -39,7 +39,7 @@ class StopSignal:
 
     @contextmanager
     def calling(self, action: Callable[[], object]) -> Iterator[None]:
-        """Within the block, `stop` calls `action`. One that came before does so now."""
+        """Have `stop` call `action` within the block. If it is already stopped, call it now."""
         with self._lock:
             self._action = action
             if self.stopped:
@@ -57,13 +57,13 @@ class Tool:
 
     spec: ToolSpec
     run: Callable[[Arguments, StopSignal], ToolOutput]
-    """Blocks until it is done. Raises `ToolError`."""
+    """Runs a call, blocking until it is done. It may raise `ToolError`."""
     preview: Callable[[Arguments], str] | None = None
     """For a tool that writes a file: the diff that a call would make."""
     origin: str = ""
     """Tells two servers of one name apart, so that a permission for one is none for the other."""
     trusted: bool = False
-    """The calling program's own, which runs unasked."""
+    """Whether it is the calling program's own tool, which runs unasked."""
     on_front_thread: bool = False
 
     @property
@@ -72,7 +72,7 @@ class Tool:
 
     @property
     def grant(self) -> str:
-        """What is stored when the user allows it for good."""
+        """The key that is stored when the user allows the tool for good."""
         return f"{self.name} @{self.origin}" if self.origin else self.name
 
 
@@ -94,7 +94,7 @@ class Toolset:
         return True
 
     def start(self, done: Callable[[], object]) -> None:
-        """Get it `listed` in the background. `done` is called then, on any thread."""
+        """List the tools in the background, and then call `done`, on any thread."""
         done()
 
     def forget_problem(self) -> None:
@@ -104,4 +104,20 @@ class Toolset:
         """Begin to end whatever it has started."""
 
     def join(self) -> None:
-        """Wait until that has ended."""
+        """Wait until all that `stop` began to end has ended."""
+
+
+def belongs(name: str, toolset: str) -> bool:
+    """Whether `name` is that of the toolset, or of one of its tools."""
+    return name == toolset or name.startswith(f"{toolset}.")
+
+
+def chosen(names: Sequence[str], toolset: Toolset) -> list[Tool]:
+    return [tool for tool in toolset.tools if toolset.name in names or tool.name in names]
+
+
+def with_only(names: Sequence[str], toolset: Toolset, tools: Iterable[Tool]) -> tuple[str, ...]:
+    """Return `names` with exactly these tools of one toolset. If all, they go by its name."""
+    others = tuple(name for name in names if not belongs(name, toolset.name))
+    wanted = [tool.name for tool in tools]
+    return (*others, toolset.name) if 0 < len(wanted) == len(toolset.tools) else (*others, *wanted)

@@ -4,16 +4,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from termchat.core.text import did_you_mean, one_line
-from termchat.core.tool_settings import McpServer
+from termchat.core.tools import McpServer
 from termchat.tools.files import files_toolset
 from termchat.tools.mcp_toolset import McpToolset
-from termchat.tools.selection import belongs, chosen
 from termchat.tools.shell import shell_toolset
-from termchat.tools.tool import Tool, Toolset
+from termchat.tools.tool import Tool, Toolset, belongs, chosen
 
 
 class Toolbox:
-    """Shared by every chat, so that a server runs once. Making it starts none."""
+    """Holds the toolsets for every chat, so that a server runs once. Creating it starts none."""
 
     def __init__(
         self,
@@ -30,7 +29,7 @@ class Toolbox:
         self.problems = problems
 
     def named(self, names: Sequence[str]) -> list[Toolset]:
-        """In a fixed order, so that the same choice always gives the same prompt."""
+        """Return the toolsets in a fixed order, so that one choice always gives one prompt."""
         return [
             each for each in self.toolsets.values() if any(belongs(n, each.name) for n in names)
         ]
@@ -39,7 +38,7 @@ class Toolbox:
         return [tool for toolset in self.named(names) for tool in chosen(names, toolset)]
 
     def unknown(self, names: Sequence[str]) -> list[str]:
-        """A sentence on each name that names nothing, as far as is known without starting."""
+        """Return a sentence on each unknown name, as far as is known without starting servers."""
         return list(filter(None, map(self._unknown, names)))
 
     def close(self) -> None:

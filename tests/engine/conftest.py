@@ -1,7 +1,7 @@
 import pytest
 
-from termchat.engine.context import Context
-from termchat.engine.sampler import Sampler
+from termchat.engine.native.context import Context
+from termchat.engine.sampling.sampler import Sampler
 from termchat.system.cache import Cache
 from tests.support.driver import Driver
 from tests.support.tiny import tiny_model
@@ -63,11 +63,11 @@ def wants(monkeypatch):
 
         monkeypatch.setattr(Sampler, "sample", steered)
 
-    written, remember = {}, Sampler.remember
+    written, remember = {}, Sampler.add_history
 
     def count(self, tokens):
         written[self] = written[self] + len(tokens) if self in written else 0  # first, the prompt
         remember(self, tokens)
 
-    monkeypatch.setattr(Sampler, "remember", count)
+    monkeypatch.setattr(Sampler, "add_history", count)
     return steer

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from termchat.engine.batch_costs import BatchCosts, usual_cost
-from termchat.engine.batching import Draft, draft_lengths, split
+from termchat.engine.scheduling.batching import BatchCosts, Draft, draft_lengths, split, usual_cost
 
 MACHINES = {
     "pairs cost more than two singles": {1: 1, 2: 2.5, 3: 3.7, 4: 3.3, 8: 3.7},

@@ -9,12 +9,12 @@ import pytest
 
 from termchat.core import protocol as p
 from termchat.core.errors import NoMemoryError, TermchatError
-from termchat.engine import devices, hardware, loaded, native
-from termchat.engine.batch_costs import BatchCosts
-from termchat.engine.batching import Draft
-from termchat.engine.context import Context, Run
-from termchat.engine.speculation import Speculator
-from termchat.engine.weights import Weights
+from termchat.engine import chat_model, hardware
+from termchat.engine.native import devices, library
+from termchat.engine.native.context import Context, Run
+from termchat.engine.native.weights import Weights
+from termchat.engine.scheduling.batching import BatchCosts, Draft
+from termchat.engine.scheduling.speculation import Speculator
 from termchat.models.gguf.header import read_header
 from termchat.models.memory import fit
 from termchat.models.memory import gpu as gpu_build
@@ -29,11 +29,11 @@ METAL_FAILURE = b"ggml_metal_synchronize: error: command buffer 0 failed with st
 def llama_log():
     """All that llama.cpp logs, at any level."""
     lines = []
-    native.start()
-    callback = native.llama.llama_log_callback(lambda _, text, __: lines.append(text))
-    native.llama.llama_log_set(callback, None)
+    library.start()
+    callback = library.llama.llama_log_callback(lambda _, text, __: lines.append(text))
+    library.llama.llama_log_set(callback, None)
     yield lambda: b"".join(lines).decode(errors="replace")
-    native.llama.llama_log_set(native._log_callback, None)
+    library.llama.llama_log_set(library._log_callback, None)
 
 
 @pytest.fixture
@@ -85,7 +85,7 @@ def test_fewer_gpu_layers_are_tried_until_the_model_loads(tiny, gpu, monkeypatch
         return Weights(path, header, options, placement, progress)
 
     gpu(10**10)
-    monkeypatch.setattr(loaded, "Weights", short_of_memory)
+    monkeypatch.setattr(chat_model, "Weights", short_of_memory)
     outcome = tiny().loaded
     assert tried == [3, 2, 1]
     assert "Only 1 of 3 layers" in outcome.of(p.NoticeRaised)[0].message
@@ -94,7 +94,7 @@ def test_fewer_gpu_layers_are_tried_until_the_model_loads(tiny, gpu, monkeypatch
 def test_a_wrong_projector_is_tried_once(driver, gpu, tmp_path, monkeypatch):
     loads, model = [], tiny_model(tmp_path / "model.gguf")
     gpu(10**10)
-    monkeypatch.setattr(loaded, "Weights", lambda *given: loads.append(1) or Weights(*given))
+    monkeypatch.setattr(chat_model, "Weights", lambda *given: loads.append(1) or Weights(*given))
     with pytest.raises(TermchatError, match=r"p\.gguf does not load with this model .*future9"):
         driver.load(model, tiny_projector(tmp_path / "p.gguf", "future9"))
     assert len(loads) == 1
@@ -141,17 +141,17 @@ def test_a_batch_with_too_many_outputs_is_refused_rather_than_fatal(tiny, monkey
 
 def test_after_metal_fails_a_batch_the_next_request_gets_a_new_context(tiny, monkeypatch):
     """Metal's decode succeeds, its wait logs the failure, and its context never works again."""
-    driver, contexts, synchronize = tiny(), [], native.llama.llama_synchronize
+    driver, contexts, synchronize = tiny(), [], library.llama.llama_synchronize
     expected = driver.generate("go", max_tokens=5, top_k=1).text
     decode = Context.decode
 
     def wait(handle):
         synchronize(handle)
         if contexts[-1] is contexts[0]:
-            native._log_callback(4, METAL_FAILURE, None)
+            library._log_callback(4, METAL_FAILURE, None)
 
     monkeypatch.setattr(Context, "decode", lambda c, runs: (contexts.append(c), decode(c, runs)))
-    monkeypatch.setattr(native.llama, "llama_synchronize", wait)
+    monkeypatch.setattr(library.llama, "llama_synchronize", wait)
     with pytest.raises(TermchatError, match="command buffer 0 failed"):
         driver.generate("go", max_tokens=5, top_k=1)
     assert driver.generate("go", max_tokens=5, top_k=1).text == expected

@@ -9,7 +9,7 @@ from termchat.core import protocol as p
 from termchat.core.errors import TermchatError
 from termchat.core.loading import LoadOptions, LocalModel
 from termchat.engine import hardware
-from termchat.engine.embedding_context import EmbeddingContext
+from termchat.engine.embedding.model import EmbeddingContext
 from termchat.models.memory import fit
 from termchat.models.memory.free import FreeMemory
 from tests.support.driver import chat

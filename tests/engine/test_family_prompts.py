@@ -5,7 +5,7 @@ import json
 import httpx
 import pytest
 
-from termchat.engine.prompting import PromptBuilder
+from termchat.engine.prompt.builder import PromptBuilder
 from termchat.server.openai_requests import read_completion
 from tests.support.driver import Driver
 from tests.support.peers import find_peer

@@ -4,7 +4,7 @@ import pytest
 from termchat.core import protocol as p
 from termchat.core.errors import TermchatError
 from termchat.core.message import ImagePart, Message
-from termchat.engine.weights import Weights
+from termchat.engine.native.weights import Weights
 from tests.support.driver import chat
 from tests.support.samples import disc, encoded
 from tests.support.tiny import tiny_model, tiny_projector

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from termchat.core.errors import ContextOverflowError
 from termchat.core.message import Message
 from termchat.core.text import common_prefix
-from termchat.engine.logits import largest
-from termchat.engine.speculation import Speculator
-from termchat.engine.stops import StopFilter
+from termchat.engine.native.logits import largest
+from termchat.engine.prompt.window import first_message
+from termchat.engine.sampling.output_parser import StopFilter
+from termchat.engine.scheduling.speculation import Speculator
 from termchat.engine.units import Tile, realign
-from termchat.engine.window import first_message
 
 PIECES = [b"a", b"b", b"ab", b"ba", b"aba", None]
 units = st.lists(st.integers(0, len(PIECES) - 1) | st.just(Tile("image", 0, 4, 2)), max_size=12)

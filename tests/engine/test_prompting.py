@@ -6,8 +6,8 @@ from termchat.core import protocol as p
 from termchat.core.errors import ContextOverflowError, TermchatError
 from termchat.core.message import DocumentPart, ImagePart, Message
 from termchat.core.prompt import Prompt
-from termchat.engine.template import built_in_names, nearest_built_in
-from termchat.engine.token_count import count_tokens
+from termchat.engine.native.vocabulary import count_tokens
+from termchat.engine.prompt.template import built_in_names, nearest_built_in
 from tests.support.driver import chat
 from tests.support.samples import disc, encoded
 from tests.support.tiny import TEMPLATE, THINKING_TEMPLATE, tiny_model, tiny_projector

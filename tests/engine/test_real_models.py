@@ -2,7 +2,7 @@ import pytest
 
 from termchat.core import protocol as p
 from termchat.core.message import ImagePart, Message
-from termchat.engine.projector import Projector
+from termchat.engine.native.projector import Projector
 from tests.support.driver import Driver, chat
 from tests.support.samples import disc, encoded
 

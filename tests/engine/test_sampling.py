@@ -10,7 +10,7 @@ from termchat.core import protocol as p
 from termchat.core.distribution import reshape
 from termchat.core.errors import TermchatError
 from termchat.core.sampling import SAMPLING, Sampling
-from termchat.engine import speculation
+from termchat.engine.scheduling import speculation
 from tests.support.tiny import LONG_TOKEN
 
 OPEN = {"temperature": 1.0, "top_k": 0, "top_p": 1.0, "min_p": 0.0, "seed": 1, "max_tokens": 300}

@@ -140,7 +140,7 @@ def test_the_latest_conversations_stay_warm_without_any_cache(driver, model, own
 
 
 def test_a_reply_that_is_left_alone_gets_the_first_cells_back(tiny, monkeypatch):
-    from termchat.engine.sequence import CachedSequence
+    from termchat.engine.kv.sequence import CachedSequence
 
     adopted, adopt = [], CachedSequence.adopt
     monkeypatch.setattr(CachedSequence, "adopt", lambda s, x: (adopted.append(x), adopt(s, x))[1])

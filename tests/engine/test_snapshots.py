@@ -3,7 +3,7 @@ import time
 import pytest
 
 from termchat.core import protocol as p
-from termchat.engine import snapshots
+from termchat.engine.kv import snapshots
 from termchat.system.cache import Cache
 from tests.support.driver import Driver, chat
 from tests.support.tiny import tiny_model
@@ -48,7 +48,7 @@ def test_leaving_a_conversation_saves_it(cache, model, folders):
 
 def test_an_idle_engine_saves(cache, model, folders, monkeypatch):
     monkeypatch.setattr(snapshots, "_IDLE_AFTER_S", 0)
-    monkeypatch.setattr(snapshots, "_IDLE_WORTH", 1)
+    monkeypatch.setattr(snapshots, "_IDLE_SAVE_ADVANTAGE", 1)
     with Driver(cache) as driver:
         driver.load(model, threads=1)
         driver.generate(LONG, max_tokens=1)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from termchat.core import protocol as p
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message
-from termchat.engine.sampler import Sampler
+from termchat.engine.sampling.sampler import Sampler
 from tests.support.driver import chat
 from tests.support.tiny import TEMPLATE, THINKING_TEMPLATE
 

@@ -9,7 +9,8 @@ import pytest
 
 from termchat.core import protocol as p
 from termchat.core.message import ImagePart, Message
-from termchat.engine import context, devices, hardware
+from termchat.engine import hardware
+from termchat.engine.native import context, devices
 from termchat.models.gguf.header import read_header
 from termchat.models.memory import fit
 from termchat.models.memory.free import FreeMemory

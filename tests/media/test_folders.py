@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 from termchat.core.errors import StoppedError, TermchatError
-from termchat.core.message import Message
-from termchat.core.ranges import Range
+from termchat.core.message import Message, Range
 from termchat.media import folders as folder_reading
 from termchat.media.attachments import load_path
 from termchat.media.layout import lay_out

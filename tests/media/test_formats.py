@@ -4,8 +4,7 @@ from dataclasses import replace
 import pytest
 
 from termchat.core.errors import TermchatError
-from termchat.core.message import DocumentPart, Message
-from termchat.core.ranges import Range
+from termchat.core.message import DocumentPart, Message, Range
 from termchat.media import extraction
 from termchat.media.attachments import load_attachment, load_path
 from termchat.media.layout import lay_out

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from termchat.core.loading import LoadOptions
-from termchat.engine.sequence import CachedSequence
+from termchat.engine.kv.sequence import CachedSequence
 from termchat.models.catalog.starters import STARTERS, best_starter
 from termchat.models.gguf.header import read_header
 from termchat.models.hub.references import is_repo_reference

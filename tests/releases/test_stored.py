@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from termchat.cli.main import root
-from termchat.core.tool_settings import McpServer, ToolSettings
+from termchat.core.tools import McpServer, ToolSettings
 from termchat.models.catalog.catalog import Catalog
 from termchat.store.sessions.attachments import locate
 from termchat.store.sessions.drafts import DraftFile, DraftOwner

@@ -9,7 +9,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.message import Message
 from termchat.core.tools import ToolNames
 from termchat.remote.chunks import ChunkReader
-from termchat.remote.events import MAX_EVENT, read_events
+from termchat.remote.client import MAX_EVENT, read_events
 from termchat.remote.untrusted import Json
 
 LINES = st.text(st.sampled_from("a :é🙂\u2028\x85\x0c{"), min_size=1, max_size=6)

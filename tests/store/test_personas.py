@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from termchat.core.conversation import Persona
 from termchat.core.errors import TermchatError
-from termchat.core.persona import Persona
 from termchat.store.sessions.file import SessionFile
 from termchat.store.settings.personas import PersonaLibrary
 

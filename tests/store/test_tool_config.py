@@ -3,7 +3,7 @@
 import pytest
 
 from termchat.core.errors import TermchatError
-from termchat.core.tool_settings import McpServer
+from termchat.core.tools import McpServer
 from termchat.store.settings.config import load_config
 from termchat.store.settings.tools import read_mcp_file
 

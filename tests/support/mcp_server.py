@@ -10,7 +10,7 @@ import sys
 import time
 from pathlib import Path
 
-from termchat.core.tool_settings import McpServer
+from termchat.core.tools import McpServer
 
 TOOLS = ["echo", "pid", "picture", "fail", "die", "sleep", "hang", "grow"]
 

@@ -46,7 +46,7 @@ def fail_writes(chance: random.Random, share: float) -> None:
 
 def call_a_tool_after_each_question() -> None:
     """Each call is a new one, and writes its own name to a log."""
-    from termchat.engine.generation import Generation
+    from termchat.engine.scheduling.generation import Generation
 
     create, forced = Generation.__init__, Generation._forced
 

@@ -16,8 +16,8 @@ from mcp.server import MCPServer
 from PIL import Image
 from starlette.responses import Response
 
-from termchat.core.tool_settings import McpServer
-from termchat.tools.mcp_launch import filled
+from termchat.core.tools import McpServer
+from termchat.tools.mcp_toolset import expand_variables
 from termchat.tools.tool import StopSignal, ToolError
 from termchat.tools.toolbox import Toolbox
 from tests.support.mcp_server import TOOLS, entry
@@ -166,8 +166,8 @@ def test_variables_are_filled_as_other_programs_write_them(tmp_path, monkeypatch
         "$WORD",
     )
     expected = ("${HOME} $(x)",) * 2 + ("a b", f"{tmp_path}/x", f"{Path.home()}/y", "$WORD")
-    assert filled(McpServer("a", "run", arguments), tmp_path).args == expected
-    line = filled(McpServer("a", "npx -y 'my server' ${WORD}"), tmp_path)
+    assert expand_variables(McpServer("a", "run", arguments), tmp_path).args == expected
+    line = expand_variables(McpServer("a", "npx -y 'my server' ${WORD}"), tmp_path)
     assert (line.command, line.args) == ("npx", ("-y", "my server", "${HOME} $(x)"))
 
 

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from termchat.core.tools import ToolSpec
 from termchat.tools.approval import ApprovalRules
 from termchat.tools.cutting import ResultBudget, cut
-from termchat.tools.selection import with_only
-from termchat.tools.tool import Tool
+from termchat.tools.tool import Tool, with_only
 from termchat.tools.toolbox import Toolbox
 
 LOG = Tool(ToolSpec("git.git_log"), print, origin="a")

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from termchat.engine.context import Context
+from termchat.engine.native.context import Context
 from termchat.runtime.workspace import Flags, Workspace
 from termchat.ui.app import TermchatApp
 from termchat.ui.state.app import AppState

@@ -1,4 +1,4 @@
-from termchat.core.persona import Persona
+from termchat.core.conversation import Persona
 from termchat.store.sessions.file import SessionFile
 from termchat.store.settings.personas import PersonaLibrary
 

@@ -1,1 +1,1 @@
-"""Tool calls in the text of a local model: their dialects, and how each is read and held."""
+"""Parses, writes and constrains tool calls in each model family's own format."""

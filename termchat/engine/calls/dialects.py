@@ -1,7 +1,7 @@
 """The table of the ways in which families of models write a tool call.
 
 One row drives the parser, the grammar and the writer. Its white space is what the family's template
-writes: the grammar holds a model to that, so that the next round finds the call in the cache.
+writes: the grammar makes a model write it, so that the next round finds the call in the cache.
 """
 
 import re
@@ -37,18 +37,18 @@ class CallForm:
     tail: str = ""
     closer: str = ""
     between: str | None = None
-    """None where a block holds one call."""
+    """The text between two calls, or None where a block holds only one."""
     key: str = ""
     """What precedes a tagged value, with `$key`, and perhaps `$string` or `$type`."""
     value_end: str = ""
     bare: bool = False
-    """The opener is ordinary text. It counts only with a tool's name, at the start of an answer."""
+    """Whether the opener is ordinary text, which counts only as an answer's start, with a name."""
 
 
 @dataclass(frozen=True)
 class CallDialect:
     forms: tuple[CallForm, ...]
-    """The first is the template's. Models are known to write the others too."""
+    """The template's form first, and then others that models are known to write."""
     repeats: bool = False
     """Whether several calls take a block each."""
     noise: tuple[str, ...] = ()
@@ -62,8 +62,8 @@ class CallDialect:
         return self.repeats or self.forms[0].between is not None
 
     def id_of(self, name: str, index: int) -> str:
-        """The id that a template gets for the call at this place in the prompt."""
-        return filled(self.call_id, name=name, index=str(index)) or f"{index:09}"
+        """Return the id that a template gets for the call at this place in the prompt."""
+        return fill_slots(self.call_id, name=name, index=str(index)) or f"{index:09}"
 
     @property
     def markup(self) -> str:
@@ -73,13 +73,15 @@ class CallDialect:
         return "\n".join([*texts, *self.noise, *free, GEMMA_QUOTE])
 
 
-def filled(text: str, **slots: str) -> str:
-    """Free slots get their examples."""
-    return spelt(text, str, lambda slot: FREE_SLOTS[slot][1], **slots)
+def fill_slots(text: str, **slots: str) -> str:
+    """Fill in a row's text, giving each free slot its example."""
+    return expand_slots(text, str, lambda slot: FREE_SLOTS[slot][1], **slots)
 
 
-def spelt(text: str, plain: Callable[[str], str], free: Callable[[str], str], **slots: str) -> str:
-    """A row's text, with `plain` applied to its fixed parts and `free` to its free slots."""
+def expand_slots(
+    text: str, plain: Callable[[str], str], free: Callable[[str], str], **slots: str
+) -> str:
+    """Fill in a row's text, applying `plain` to its fixed parts and `free` to its free slots."""
     parts = enumerate(SLOT.split(text))
     return "".join(
         (free(part) if part in FREE_SLOTS else slots[part[1:]]) if index % 2 else plain(part)
@@ -87,11 +89,11 @@ def spelt(text: str, plain: Callable[[str], str], free: Callable[[str], str], **
     )
 
 
-def _one(form: CallForm, *others: CallForm, repeats: bool = False) -> CallDialect:
+def _dialect(form: CallForm, *others: CallForm, repeats: bool = False) -> CallDialect:
     return CallDialect((form, *others), repeats)
 
 
-def _object(opener: str, lead: str, closer: str, between: str | None = None) -> CallForm:
+def _object_form(opener: str, lead: str, closer: str, between: str | None = None) -> CallForm:
     head = '{"name": "$name", "arguments": '
     return CallForm("object", opener, lead, head, "}", closer, between)
 
@@ -103,7 +105,7 @@ def _dsml(block: str, gap: str = "") -> CallDialect:
         f"\n</{mark}{block}>", "\n",
         f'<{mark}parameter name="$key" string="$string">', f"</{mark}parameter>\n",
     )  # fmt: skip
-    return _one(form)
+    return _dialect(form)
 
 
 GEMMA_QUOTE = '<|"|>'
@@ -124,25 +126,25 @@ _DEEPSEEK = CallForm(
     "<｜tool▁call▁end｜>", "<｜tool▁calls▁end｜>", "")
 
 DIALECTS = {
-    "qwen": _one(_QWEN, replace(_QWEN, opener="<function=", lead="", head="$name>\n"),
+    "qwen": _dialect(_QWEN, replace(_QWEN, opener="<function=", lead="", head="$name>\n"),
                  repeats=True),
-    "gemma": _one(CallForm("gemma", "<|tool_call>", "", "call:$name{", "}", "<tool_call|>"),
+    "gemma": _dialect(CallForm("gemma", "<|tool_call>", "", "call:$name{", "}", "<tool_call|>"),
                   repeats=True),
-    "hermes": _one(_object("<tool_call>", "\n", "\n</tool_call>"), repeats=True),
-    "prompted": _one(_object("<tool_call>", "[", "]</tool_call>", ", ")),
-    "glm-4.7": _one(_GLM, repeats=True),
-    "glm-4.5": _one(replace(_GLM, head="$name\n", key="<arg_key>$key</arg_key>\n<arg_value>",
+    "hermes": _dialect(_object_form("<tool_call>", "\n", "\n</tool_call>"), repeats=True),
+    "prompted": _dialect(_object_form("<tool_call>", "[", "]</tool_call>", ", ")),
+    "glm-4.7": _dialect(_GLM, repeats=True),
+    "glm-4.5": _dialect(replace(_GLM, head="$name\n", key="<arg_key>$key</arg_key>\n<arg_value>",
                             value_end="</arg_value>\n"), repeats=True),
-    "mistral": _one(CallForm("json", "[TOOL_CALLS]", head="$name$id[ARGS]"), repeats=True),
-    "mistral-list": _one(_object("[TOOL_CALLS]", "$space[", "]", ", ")),
+    "mistral": _dialect(CallForm("json", "[TOOL_CALLS]", head="$name$id[ARGS]"), repeats=True),
+    "mistral-list": _dialect(_object_form("[TOOL_CALLS]", "$space[", "]", ", ")),
     "harmony": CallDialect(
         (_HARMONY,
          replace(_HARMONY, opener="<|channel|>analysis to="),
          replace(_HARMONY, opener="<|start|>assistant to="),
          replace(_HARMONY, opener="to=", bare=True)),
         noise=("<|call|>", "<|end|>")),
-    "deepseek-3.1": _one(_DEEPSEEK),
-    "deepseek-3": _one(replace(
+    "deepseek-3.1": _dialect(_DEEPSEEK),
+    "deepseek-3": _dialect(replace(
         _DEEPSEEK, head="<｜tool▁call▁begin｜>function<｜tool▁sep｜>$name\n```json\n",
         tail="\n```<｜tool▁call▁end｜>", between="\n")),
     "deepseek-3.2": _dsml("function_calls"),
@@ -159,20 +161,20 @@ DIALECTS = {
                   "<|close|>tools<|sep|>", "",
                   '<|open|>argument key="$key" type="$type"<|sep|>', "<|close|>argument<|sep|>"),),
         noise=("<|close|>response<|sep|>", "<|close|>message<|sep|>")),
-    "lfm": _one(replace(
+    "lfm": _dialect(replace(
         _PYTHON, opener="<|tool_call_start|>", closer="]<|tool_call_end|>", bare=False)),
-    "llama-3": _one(_LLAMA, replace(_LLAMA, opener="<|python_tag|>", bare=False),
+    "llama-3": _dialect(_LLAMA, replace(_LLAMA, opener="<|python_tag|>", bare=False),
                     replace(_LLAMA, head='{"type": "function", "name": "$name", "parameters": ')),
-    "llama-4": _one(_PYTHON, replace(
+    "llama-4": _dialect(_PYTHON, replace(
         _PYTHON, opener="<|python_start|>", closer="]<|python_end|>", bare=False)),
-    "nemotron-2": _one(_object("<TOOLCALL>", "[", "]</TOOLCALL>", ", ")),
-    "apriel": _one(_object("<tool_calls>", "[", "]</tool_calls>", ", ")),
-    "seed": _one(replace(_QWEN, opener="<seed:tool_call>", closer="\n</seed:tool_call>",
+    "nemotron-2": _dialect(_object_form("<TOOLCALL>", "[", "]</TOOLCALL>", ", ")),
+    "apriel": _dialect(_object_form("<tool_calls>", "[", "]</tool_calls>", ", ")),
+    "seed": _dialect(replace(_QWEN, opener="<seed:tool_call>", closer="\n</seed:tool_call>",
                          key="<parameter=$key>", value_end="</parameter>\n"), repeats=True),
-    "minimax-2": _one(CallForm(
+    "minimax-2": _dialect(CallForm(
         "tagged", "<minimax:tool_call>", "\n", '<invoke name="$name">\n', "</invoke>",
         "\n</minimax:tool_call>", "\n", '<parameter name="$key">', "</parameter>\n")),
 }
 # fmt: on
 PROMPTED = DIALECTS["prompted"]
-"""Taught in the system prompt to a model whose template has no calls."""
+"""The dialect that the system prompt teaches to a model whose template has no calls."""

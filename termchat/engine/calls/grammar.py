@@ -1,4 +1,4 @@
-"""Builds the grammar that holds a block of calls to the tools on offer."""
+"""Builds the grammar that restricts a block of calls to the tools on offer."""
 
 import json
 import re
@@ -7,13 +7,19 @@ from typing import Any
 
 from llguidance import regex_to_lark
 
-from termchat.engine.calls.dialects import FREE_SLOTS, GEMMA_QUOTE, CallDialect, CallForm, spelt
+from termchat.engine.calls.dialects import (
+    FREE_SLOTS,
+    GEMMA_QUOTE,
+    CallDialect,
+    CallForm,
+    expand_slots,
+)
 from termchat.engine.calls.writer import member_key, notation, tagged_key
 from termchat.engine.grammars.lark import ANY_TEXT, LarkRules, escaped, literal
 from termchat.engine.grammars.schemas import Schema, closed, json_rule, rewritten, variants
 
 MOST_CALLS = 32
-"""In one reply. A small model may otherwise repeat a call until its context is full."""
+"""The limit for one reply. A small model may otherwise repeat a call until its context is full."""
 _MOST_FLAGS = 64
 _EVERY_TYPE = ("string", "number", "boolean", "null", "array", "object")
 _ANY_KEY = r"[A-Za-z_][-A-Za-z0-9_]{0,63}"
@@ -31,7 +37,7 @@ def add_calls(
     arguments = {n: _ArgumentRules(rules, first, schema).arguments() for n, schema in tools.items()}
 
     def call(form: CallForm, before: str = "") -> str:
-        """`before` joins the head's lexeme, or it could be taken for the start of the closer."""
+        """Add a call's rule. `before` joins the head's lexeme, so as not to pass for the closer."""
         heads = (f"{_marker(before + form.head, name=n)} {rule}" for n, rule in arguments.items())
         return rules.add(f"{rules.either(heads)} {literal(form.tail)}")
 
@@ -49,7 +55,7 @@ def add_calls(
 
 def _marker(text: str, **slots: str) -> str:
     slots = {name: escaped(value) for name, value in slots.items()}
-    pattern = spelt(text, escaped, lambda slot: FREE_SLOTS[slot][0], **slots)
+    pattern = expand_slots(text, escaped, lambda slot: FREE_SLOTS[slot][0], **slots)
     return f"/{pattern}/" if pattern else ""
 
 
@@ -80,7 +86,7 @@ class _ArgumentRules:
         return self._rules.add(f'"{{" {self._members(schema, self._json_member)} "}}"')
 
     def _members(self, schema: Schema, member: Callable[[str | None, Any], str]) -> str:
-        """`member` gives the rule for a key, or with None for any key, and the value's schema."""
+        """Add an object's members. `member` makes a rule from a key (None: any) and a schema."""
         listed, needed = schema.get("properties"), schema.get("required")
         listed = listed if isinstance(listed, dict) else {}
         needed = list(dict.fromkeys(map(str, needed))) if isinstance(needed, list) else []
@@ -91,7 +97,7 @@ class _ArgumentRules:
         free = []
         if any(map(schema.get, _OTHER_KEYS)) or not ({"properties", *_OTHER_KEYS} & schema.keys()):
             free = [member(None, schema.get("additionalProperties"))]
-        if self._shape == "gemma":  # whose template sorts them, so any may come first
+        if self._shape == "gemma":  # its template sorts the keys, so any may come first
             flagged = [member(key, listed.get(key)) for key in keys]
             if len(flagged) <= _MOST_FLAGS:
                 wanted = [index for index, key in enumerate(keys) if key in needed]
@@ -101,7 +107,11 @@ class _ArgumentRules:
     def _in_any_order(
         self, first: list[str], once: list[str], often: list[str], wanted: Sequence[int] = ()
     ) -> str:
-        """A parameter of the rule has a bit for each of `once` that has been written."""
+        """Add a rule for `first`, then in any order `once` at most once and `often` freely.
+
+        The rule's parameter has a bit for each of `once` that has been written. Those at the
+        indices in `wanted` must be.
+        """
         comma, rest = literal(self._comma), self._rules.name()
         ending = '""'
         for index in wanted:
@@ -157,7 +167,7 @@ class _ArgumentRules:
         return self._rules.either(choices)
 
     def _value(self, schema: Any) -> str:
-        """A value in Gemma's notation or in Python's."""
+        """Add the rule for a value in Gemma's notation or in Python's."""
         text = json.dumps(schema)
         if text not in self._known:
             self._known[text] = name = self._rules.name()
@@ -189,7 +199,7 @@ class _ArgumentRules:
         return f'"[" {items}{"?" if items and not least else ""} "]"'
 
     def _text(self, schema: Schema, end: str) -> str:
-        """A string without quotes or escapes, and then `end`, where `value_pattern` ends it."""
+        """Add the rule for a bare string and `end`, which ends where `value_pattern` ends it."""
         mark = escaped(end.strip("\n"))
         limits = []
         least, most = _count(schema, "minLength"), _count(schema, "maxLength")
@@ -212,7 +222,7 @@ class _ArgumentRules:
         return [{"type": kind} for kind in _EVERY_TYPE]
 
     def _json(self, schema: Any) -> str:
-        """A part of the tool's schema as a schema of its own, with all that it may refer to."""
+        """Add the rule for a part of the tool's schema, with all that the part may refer to."""
         part = rewritten(schema, _relocated) if isinstance(schema, dict) else {}
         if '"$ref"' in json.dumps(part):
             part["$defs"] = {"tool": rewritten(self._root, _relocated)}

@@ -7,7 +7,7 @@ from typing import Self
 
 from termchat.core.text import unfinished_marker
 from termchat.core.thinking import ThinkingSplitter
-from termchat.engine.calls.dialects import CallDialect, CallForm, filled
+from termchat.engine.calls.dialects import CallDialect, CallForm, fill_slots
 from termchat.engine.calls.reader import WrittenCall, read_block
 from termchat.engine.grammars.schemas import Schema
 
@@ -20,7 +20,7 @@ class Parsed:
 
 
 class CallParser:
-    """Feed it a reply in pieces of any size. Nothing of a block is ever given out as text.
+    """Parses a reply that is fed in pieces of any size. Nothing of a block comes out as text.
 
     Within thinking, a call counts only at the start of a line, since a model may talk of one there.
     """
@@ -52,7 +52,7 @@ class CallParser:
         self._newlines = ""
 
     def copy(self) -> Self:
-        """For finding out what a piece would do."""
+        """Return a copy, on which to try out what a piece would do."""
         other = copy.copy(self)
         other.splitter = copy.copy(self.splitter)
         return other
@@ -61,45 +61,47 @@ class CallParser:
         parsed = Parsed()
         if not self._openers:
             parsed.thinking, parsed.text = self.splitter.feed(text)
-        elif self.block is None and text in self._atomic and self._counts(text):
+        elif self.block is None and text in self._atomic and self._may_open(text):
             self._release(len(self.held), parsed)
-            self._begin(text, parsed)
+            self._begin_block(text, parsed)
         else:
             for character in text:
-                (self._watch if self.block is None else self._extend)(character, parsed)
+                (self._scan_for_opener if self.block is None else self._extend_block)(
+                    character, parsed
+                )
         return parsed
 
     def flush(self) -> Parsed:
-        """What was held back. A block that was cut short yields nothing."""
+        """Return what was held back. A block that was cut short yields nothing."""
         parsed = Parsed()
-        self._settle_noise()
+        self._drop_noise()
         self._release(len(self.held), parsed)
         thinking, text = self.splitter.flush()
         newlines = self._newlines if text or not self.blocks else ""
         return Parsed(parsed.thinking + thinking, parsed.text + newlines + text)
 
-    def _watch(self, character: str, parsed: Parsed) -> None:
+    def _scan_for_opener(self, character: str, parsed: Parsed) -> None:
         self.held += character
         while self.held:
             live = [o for o in self._openers if o.startswith(self.held) and o not in self._atomic]
-            live = [opener for opener in live if self._counts(opener)]
+            live = [opener for opener in live if self._may_open(opener)]
             if self.held in live:
                 opener, self.held = self.held, ""
-                self._begin(opener, parsed)
+                self._begin_block(opener, parsed)
             elif live or (not self.splitter.thinking and self._may_be_noise()):
                 return
-            elif self.splitter.thinking or not self._settle_noise():
+            elif self.splitter.thinking or not self._drop_noise():
                 self._release(1, parsed)
 
     def _may_be_noise(self) -> bool:
         return unfinished_marker(self.held, self._noise) == len(self.held)
 
-    def _settle_noise(self) -> bool:
+    def _drop_noise(self) -> bool:
         marker = next((each for each in self._noise if self.held.startswith(each)), "")
         self.held = self.held[len(marker) :]
         return bool(marker)
 
-    def _counts(self, opener: str) -> bool:
+    def _may_open(self, opener: str) -> bool:
         splitter = self.splitter
         if self._leading or self._openers[opener].bare:
             return not (splitter.thinking or splitter.answering)
@@ -116,15 +118,15 @@ class CallParser:
         parsed.thinking += thinking
         parsed.text += words
 
-    def _begin(self, opener: str, parsed: Parsed) -> None:
+    def _begin_block(self, opener: str, parsed: Parsed) -> None:
         thinking, text = self.splitter.end_thinking()
         parsed.thinking += thinking
         parsed.text += text
         self._form, self.block, self._newlines = self._openers[opener], opener, ""
         self.blocks += 1
-        self._atomic, self._leading = (), False  # a grammar holds the rest of the reply
+        self._atomic, self._leading = (), False  # a grammar constrains the rest of the reply
 
-    def _extend(self, character: str, parsed: Parsed) -> None:
+    def _extend_block(self, character: str, parsed: Parsed) -> None:
         assert self._form and self.block is not None
         self.block += character
         if self.block.endswith((self._form.closer or self._form.tail or "}").strip()):
@@ -140,5 +142,5 @@ def openers_of(dialect: CallDialect, names: Collection[str]) -> dict[str, CallFo
         before, _, after = form.head.partition("$name")
         after = after[:1].replace("$", "")
         for name in names:
-            openers[form.opener + filled(form.lead + before) + name + after] = form
+            openers[form.opener + fill_slots(form.lead + before) + name + after] = form
     return openers

@@ -1,4 +1,4 @@
-"""Reads a whole block of calls."""
+"""Parses a complete block of calls."""
 
 import functools
 import json
@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from termchat.engine.calls.dialects import FREE_SLOTS, GEMMA_QUOTE, CallForm, spelt
+from termchat.engine.calls.dialects import FREE_SLOTS, GEMMA_QUOTE, CallForm, expand_slots
 from termchat.engine.grammars.schemas import Schema, type_of, variants
 
-_JSON = json.JSONDecoder(parse_constant=int)  # which refuses NaN
+_JSON = json.JSONDecoder(parse_constant=int)  # `int` refuses NaN
 _SLOTS = {
     "name": r"(?P<name>[-\w.]++)",
     "key": r"(?P<key>[^\n]*?)",
@@ -36,7 +36,7 @@ class WrittenCall(NamedTuple):
 
 
 def read_block(form: CallForm, text: str, tools: Mapping[str, Schema]) -> list[WrittenCall] | None:
-    """None unless `text` is exactly one block. White space between its markers may vary."""
+    """Parse `text`, or return None unless it is exactly one block. White space may vary."""
     try:
         calls = _BlockReader(form, text, tools).block()
         json.dumps(calls, allow_nan=False)
@@ -46,9 +46,9 @@ def read_block(form: CallForm, text: str, tools: Mapping[str, Schema]) -> list[W
 
 
 def value_pattern(form: CallForm) -> str:
-    """A tagged value with its end, for a lazy match. The grammar ends a value in the same place.
+    """Return a lazy pattern for a tagged value and its end, which the grammar agrees with.
 
-    Where the end has a line of its own, it is also taken after a value of one line.
+    Where the end has a line of its own, it is also accepted after a value of one line.
     """
     end = re.escape(form.value_end.lstrip("\n"))
     if form.value_end.startswith("\n"):
@@ -62,11 +62,13 @@ def _pattern(text: str) -> re.Pattern[str]:
         pieces = re.split(r"\s+|(?=<)", fixed)
         return r"\s*".join(map(re.escape, pieces))
 
-    return re.compile(r"\s*" + spelt(text, loose, lambda slot: FREE_SLOTS[slot][0], **_SLOTS))
+    return re.compile(
+        r"\s*" + expand_slots(text, loose, lambda slot: FREE_SLOTS[slot][0], **_SLOTS)
+    )
 
 
 class _BlockReader:
-    """Raises `ValueError` where the text departs from the form."""
+    """Parses one block, and raises `ValueError` where the text departs from the form."""
 
     def __init__(self, form: CallForm, text: str, tools: Mapping[str, Schema]) -> None:
         self._form, self._text, self._tools = form, text, tools
@@ -113,7 +115,7 @@ class _BlockReader:
     def _tagged(self, schema: Schema) -> dict[str, Any]:
         form, arguments = self._form, {}
         listed = variants(schema, schema)[0].get("properties")
-        while key := self._take(_pattern(form.key.removesuffix("\n"))):
+        while key := self._match(_pattern(form.key.removesuffix("\n"))):
             self._at += form.key.endswith("\n") and self._text.startswith("\n", self._at)
             own = listed.get(key["key"]) if isinstance(listed, dict) else None
             kinds = {each.get("type") for each in variants(own, schema)}
@@ -130,19 +132,19 @@ class _BlockReader:
                 self._expect(self._form.value_end.rstrip())
                 return whole
             self._at = start
-        if not (found := self._take(value)):
+        if not (found := self._match(value)):
             raise ValueError
         return _cast(found[found.lastindex or 0], kinds)
 
     def _members(self, end: str, key: re.Pattern[str] | None) -> list[tuple[str, Any]]:
-        """The items of a list, or with `key` those of an object, up to its end."""
+        """Parse the items of a list, or with `key` those of an object, up to `end`."""
         members: list[tuple[str, Any]] = []
-        while not self._take(_pattern(end)):
+        while not self._match(_pattern(end)):
             self._expect("," if members else "")
             name = self._string() if key else ""
             if key and name is not None:
                 self._expect(":")
-            elif key and (found := self._take(key)):
+            elif key and (found := self._match(key)):
                 name = found[1].strip()
             if name is None:
                 raise ValueError
@@ -150,30 +152,30 @@ class _BlockReader:
         return members
 
     def _literal(self) -> Any:
-        """A value in Gemma's notation or in Python's."""
+        """Parse a value in Gemma's notation or in Python's."""
         if (text := self._string()) is not None:
             return text
-        if self._take(_pattern("[")):
+        if self._match(_pattern("[")):
             return [value for _, value in self._members("]", None)]
-        if self._take(_pattern("{")):
+        if self._match(_pattern("{")):
             return dict(self._members("}", _GEMMA_KEY))
-        if not (word := self._take(_SCALAR)):
+        if not (word := self._match(_SCALAR)):
             raise ValueError
         return _WORDS[word[1]] if word[1] in _WORDS else _JSON.decode(word[1])
 
     def _string(self) -> str | None:
         if self._form.shape == "gemma":
-            return found[1] if (found := self._take(_GEMMA_STRING)) else None
-        found = self._take(_PYTHON_STRING)
+            return found[1] if (found := self._match(_GEMMA_STRING)) else None
+        found = self._match(_PYTHON_STRING)
         return _ESCAPE.sub(_unescaped, found[1] or found[2] or "") if found else None
 
-    def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+    def _match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         if found := pattern.match(self._text, self._at):
             self._at = found.end()
         return found
 
     def _expect(self, text: str) -> re.Match[str]:
-        if found := self._take(_pattern(text)):
+        if found := self._match(_pattern(text)):
             return found
         raise ValueError
 
@@ -184,7 +186,7 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 
 def _cast(text: str, kinds: set[str | None]) -> Any:
-    """A tagged value is bare text, so its schema says whether `1` is a number."""
+    """Convert a tagged value, which is bare text, to a type that its schema allows."""
     try:
         value = _WORDS[text.strip()] if text.strip() in _WORDS else _JSON.decode(text)
         json.dumps(value, allow_nan=False)

@@ -4,26 +4,26 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from termchat.engine.calls.dialects import GEMMA_QUOTE, CallDialect, CallForm, filled
+from termchat.engine.calls.dialects import GEMMA_QUOTE, CallDialect, CallForm, fill_slots
 from termchat.engine.calls.reader import WrittenCall
 from termchat.engine.grammars.schemas import type_of
 
 
 def write_calls(dialect: CallDialect, calls: Sequence[WrittenCall]) -> str:
     form = dialect.forms[0]
-    texts = [filled(form.head, name=c.name) + _arguments(form, c.arguments) for c in calls]
+    texts = [fill_slots(form.head, name=c.name) + _arguments(form, c.arguments) for c in calls]
     texts = [text + form.tail for text in texts]
     blocks = texts if form.between is None else [form.between.join(texts)]
-    return "\n".join(form.opener + filled(form.lead) + block + form.closer for block in blocks)
+    return "\n".join(form.opener + fill_slots(form.lead) + block + form.closer for block in blocks)
 
 
 def tagged_key(form: CallForm, key: str, kind: str) -> str:
     stated = "number" if kind == "integer" else kind
-    return filled(form.key, key=key, type=stated, string=str(kind == "string").lower())
+    return fill_slots(form.key, key=key, type=stated, string=str(kind == "string").lower())
 
 
 def notation(shape: str, value: Any) -> str:
-    """A value as it stands among the arguments of a call of this shape."""
+    """Write a value as it stands among the arguments of a call of this shape."""
     if shape == "tagged" and isinstance(value, str):
         return value
     if shape == "gemma" and isinstance(value, str):

@@ -1,1 +1,1 @@
-"""Holds text to a JSON schema or a grammar, with llguidance."""
+"""Constrains text to a JSON schema or a grammar, with llguidance."""

@@ -40,9 +40,9 @@ class _GbnfReader:
     def read(self) -> str:
         bodies = {}
         while self._skip(lines=True) < len(self._text):
-            name = self._take(_NAME) or self._fail("a rule's name is expected")
+            name = self._match(_NAME) or self._fail("a rule's name is expected")
             self._skip()
-            if not self._take_text("::="):
+            if not self._match_text("::="):
                 self._fail("::= is expected")
             self._skip(lines=True)
             bodies[name[0]] = self._alternatives()
@@ -50,14 +50,14 @@ class _GbnfReader:
                 self._fail("this cannot be read")
         root = self._rule("root")
         if missing := next((name for name in self._names if name not in bodies), None):
-            raise gbnf_refusal(f"it has no rule named {one_line(missing, 60)}")
+            raise gbnf_error(f"it has no rule named {one_line(missing, 60)}")
         for written, body in bodies.items():
             self._rules.define(self._rule(written), body)
         return root
 
     def _alternatives(self) -> str:
         sequences = [self._sequence()]
-        while self._take_text("|"):
+        while self._match_text("|"):
             self._skip(lines=True)
             sequences.append(self._sequence())
         return " | ".join(sequences)
@@ -65,7 +65,7 @@ class _GbnfReader:
     def _sequence(self) -> str:
         items: list[str] = []
         while True:
-            if items and (repeat := self._take(_REPEAT)):
+            if items and (repeat := self._match(_REPEAT)):
                 items[-1] = self._repeated(items[-1], repeat)
             elif (item := self._item()) is not None:
                 items.append(item)
@@ -74,21 +74,21 @@ class _GbnfReader:
             self._skip(lines=self._depth > 0)
 
     def _item(self) -> str | None:
-        if found := self._take(_LITERAL):
+        if found := self._match(_LITERAL):
             codes = map(self._code, re.findall(_CHARACTER, found[1]))
             return " ".join(literal(chr(code)) for code in codes)
-        if found := self._take(_CLASS):
+        if found := self._match(_CLASS):
             return self._character_class(found[1], found[2])
-        if found := self._take(_TOKEN):
+        if found := self._match(_TOKEN):
             tokens = [int(found[3])] if found[3] else self._tokenize(found[2])
             if len(tokens) != 1:
                 self._fail(f"{one_line(found[2], 40)} is not one token of this model")
             return f"<[{'^' * len(found[1])}{tokens[0]}]>"
-        if found := self._take(_NAME):
+        if found := self._match(_NAME):
             return self._rule(found[0])
-        if self._take_text("."):
+        if self._match_text("."):
             return "/(?s:.)/"
-        return self._group() if self._take_text("(") else None
+        return self._group() if self._match_text("(") else None
 
     def _group(self) -> str:
         self._depth += 1
@@ -96,7 +96,7 @@ class _GbnfReader:
             self._fail(f"brackets are nested more than {_DEEPEST} deep")
         self._skip(lines=True)
         body = self._alternatives()
-        if not self._take_text(")"):
+        if not self._match_text(")"):
             self._fail(") is expected")
         self._depth -= 1
         return self._rules.add(body)
@@ -132,15 +132,15 @@ class _GbnfReader:
         return self._names[written]
 
     def _skip(self, *, lines: bool = False) -> int:
-        self._take(_SPACE_AND_LINES if lines else _SPACE)
+        self._match(_SPACE_AND_LINES if lines else _SPACE)
         return self._at
 
-    def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+    def _match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         if found := pattern.match(self._text, self._at):
             self._at = found.end()
         return found
 
-    def _take_text(self, text: str) -> bool:
+    def _match_text(self, text: str) -> bool:
         found = self._text.startswith(text, self._at)
         self._at += len(text) * found
         return found
@@ -148,10 +148,10 @@ class _GbnfReader:
     def _fail(self, problem: str) -> NoReturn:
         line = self._text.count("\n", 0, self._at) + 1
         rest = one_line(self._text[self._at :].partition("\n")[0], 30)
-        raise gbnf_refusal(f"{problem} on line {line}" + (f", at {rest}" if rest else ""))
+        raise gbnf_error(f"{problem} on line {line}" + (f", at {rest}" if rest else ""))
 
 
-def gbnf_refusal(problem: str) -> TermchatError:
+def gbnf_error(problem: str) -> TermchatError:
     return TermchatError(
         "setting", f"The grammar is not valid: {problem}. A grammar is GBNF with a rule named root."
     )

@@ -22,7 +22,7 @@ class LarkRules:
         self._count = self._size = 0
 
     def name(self) -> str:
-        """For a rule that is needed before it can be defined."""
+        """Reserve a name, for a rule that is referred to before it can be defined."""
         self._count += 1
         return f"r{self._count}"
 
@@ -42,7 +42,7 @@ class LarkRules:
         return self.add(" | ".join(body or NOTHING for body in dict.fromkeys(bodies)))
 
     def terminal(self, body: str) -> str:
-        """One lexeme, in which patterns can be combined with `&` and `~`."""
+        """Add one lexeme, in which patterns can be combined with `&` and `~`."""
         name = self.name().upper()
         self.define(name, body)
         return name
@@ -56,5 +56,5 @@ def literal(text: str) -> str:
 
 
 def escaped(text: str) -> str:
-    """A pattern for exactly this text."""
+    """Return a pattern that matches exactly this text."""
     return "".join(c if c.isalnum() else f"\\x{{{ord(c):x}}}" for c in text)

@@ -1,10 +1,8 @@
 """Follows a reply's tokens through a grammar."""
 
-import copy
 import functools
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import Self
 
 import numpy as np
 import numpy.typing as npt
@@ -13,7 +11,7 @@ from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 from termchat.core.errors import TermchatError
 from termchat.core.text import one_line
 from termchat.engine.grammars.trial import LIMITS, TOKEN_REFERENCE
-from termchat.engine.vocabulary import Vocabulary
+from termchat.engine.native.vocabulary import Vocabulary
 
 Mask = npt.NDArray[np.bool_]
 _LONGEST_RUN = 256
@@ -48,17 +46,13 @@ class GrammarMatcher:
     """
 
     def __init__(self, tokenizer: GrammarTokenizer, grammar: str) -> None:
-        """For a grammar that has passed its trial."""
+        """Compile a grammar, which `compile_error` must have found safe."""
         self._tokenizer, self._vocabulary = tokenizer, tokenizer.vocabulary
         self._tokens = _compiled(tokenizer.handle, grammar)
-        self._bytes = None if TOKEN_REFERENCE.search(grammar) else _compiled(_bytes(), grammar)
+        self._bytes = (
+            None if TOKEN_REFERENCE.search(grammar) else _compiled(_byte_tokenizer(), grammar)
+        )
         self._check()
-
-    def copy(self) -> Self:
-        other = copy.copy(self)
-        other._tokens = self._tokens.deep_copy()
-        other._bytes = self._bytes and self._bytes.deep_copy()
-        return other
 
     @property
     def finished(self) -> bool:
@@ -66,7 +60,7 @@ class GrammarMatcher:
         return self._tokens.is_stopped()
 
     def allowed(self, tokens: Sequence[int]) -> int:
-        """How many of these tokens may come next."""
+        """Count how many of these tokens, from the first, may come next."""
         return self._tokens.validate_tokens(list(tokens))
 
     def allows(self, token: int) -> bool:
@@ -95,7 +89,7 @@ class GrammarMatcher:
             self.accept(token)
 
     def forced(self) -> list[int]:
-        """The tokens about which the model has no choice, split as its tokenizer would."""
+        """Return the tokens about which the model has no choice, split as its tokenizer would."""
         text = self._forced_bytes()
         if not text:
             return []
@@ -143,5 +137,5 @@ def _compiled(tokenizer: LLTokenizer, grammar: str) -> LLMatcher:
 
 
 @functools.cache
-def _bytes() -> LLTokenizer:
+def _byte_tokenizer() -> LLTokenizer:
     return LLTokenizer("byte")

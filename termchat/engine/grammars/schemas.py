@@ -11,23 +11,30 @@ from termchat.core.text import one_line, valid_unicode
 
 Schema = dict[str, Any]
 SPACING = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
-"""Fixed, so that all between two values is forced, and no reply can run on in white space."""
+"""Fixed spacing forces all between two values, and keeps a reply from running on in white space."""
 
-_ONE = {"items", "additionalItems", "additionalProperties", "contains", "not", "propertyNames"}
-_ONE |= {"if", "then", "else", "unevaluatedItems", "unevaluatedProperties"}
-_LISTS = {"allOf", "anyOf", "oneOf", "prefixItems", "items"}
-_MAPS = {"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"}
+_SCHEMA_KEYS = {
+    "items",
+    "additionalItems",
+    "additionalProperties",
+    "contains",
+    "not",
+    "propertyNames",
+}
+_SCHEMA_KEYS |= {"if", "then", "else", "unevaluatedItems", "unevaluatedProperties"}
+_SCHEMA_LIST_KEYS = {"allOf", "anyOf", "oneOf", "prefixItems", "items"}
+_SCHEMA_MAP_KEYS = {"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"}
 _COMBINING = ("properties", "$ref", "allOf", "anyOf", "oneOf")
 _OUTLINE = ("type", "properties", "required", "items", "enum")
 _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
-_FORMATS_HELD = (*_FORMATS, "uri")
+_ENFORCED_FORMATS = (*_FORMATS, "uri")
 _DEEPEST = 60
 _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array"}
 
 
 def read_schema(text: str, what: str = "The JSON schema") -> Schema:
     try:
-        schema = json.loads(text, parse_constant=int)  # which refuses NaN
+        schema = json.loads(text, parse_constant=int)  # `int` refuses NaN
         schema = json.loads(valid_unicode(json.dumps(schema, ensure_ascii=False, allow_nan=False)))
     except (ValueError, RecursionError) as error:
         problem = f"{what} is not valid JSON: {one_line(str(error))}."
@@ -43,16 +50,16 @@ def read_schema(text: str, what: str = "The JSON schema") -> Schema:
 
 
 def rewritten(schema: Any, change: Callable[[Schema], Schema]) -> Any:
-    """With `change` applied to each schema in it, the innermost first, and to no other value."""
+    """Apply `change` to each schema within a schema, innermost first, and to no other value."""
     if not isinstance(schema, dict):
         return schema
     result = dict(schema)
     for key, value in schema.items():
-        if key in _LISTS and isinstance(value, list):
+        if key in _SCHEMA_LIST_KEYS and isinstance(value, list):
             result[key] = [rewritten(each, change) for each in value]
-        elif key in _MAPS and isinstance(value, dict):
+        elif key in _SCHEMA_MAP_KEYS and isinstance(value, dict):
             result[key] = {name: rewritten(each, change) for name, each in value.items()}
-        elif key in _ONE:
+        elif key in _SCHEMA_KEYS:
             result[key] = rewritten(value, change)
     return change(result)
 
@@ -69,15 +76,16 @@ def subschemas(schema: Schema) -> list[Schema]:
 
 
 def json_rule(schema: Schema, **options: bool) -> str:
-    """The body of a Lark rule for the JSON that `schema` describes."""
+    """Return the body of a Lark rule for the JSON that `schema` describes."""
     plain = rewritten(schema, _without_annotations) | {"x-guidance": SPACING | options}
     return "%json " + json.dumps(plain, ensure_ascii=False)
 
 
 def closed(schema: Schema) -> Schema:
-    """An object that lists its properties gets no others, unless the schema mentions them.
+    """Forbid other properties in each object that lists its own, unless it mentions them.
 
-    Where schemas are combined, closing one would shut out the properties of the others.
+    A schema that combines others is left open, since closing one would shut out the properties of
+    the rest.
     """
     for each in subschemas(schema):
         combined = each.get("allOf")
@@ -89,28 +97,30 @@ def closed(schema: Schema) -> Schema:
 
 
 def outline(schema: Schema) -> Schema:
-    """Only its names and types."""
+    """Reduce a schema to its names and types."""
     result: Schema = rewritten(schema, lambda each: {k: each[k] for k in _OUTLINE if k in each})
     return result
 
 
 def check_counts(schema: Schema) -> None:
-    """llguidance would count one name that is written twice as two properties."""
+    """Refuse a `minProperties` that llguidance would let a reply meet by repeating one name."""
     for each in subschemas(schema):
         least, required = each.get("minProperties"), each.get("required")
         named = len(set(map(str, required))) if isinstance(required, list) else 0
         if isinstance(least, int | float) and least > named + 1:
-            raise refusal("minProperties cannot be enforced beyond the required ones and one more")
+            raise schema_error(
+                "minProperties cannot be enforced beyond the required ones and one more"
+            )
 
 
-def refusal(problem: str) -> TermchatError:
+def schema_error(problem: str) -> TermchatError:
     return TermchatError(
         "setting", f"The JSON schema cannot be used: {problem.rstrip('.')}. Change or remove that."
     )
 
 
-def explained(error: str) -> str:
-    """llguidance's complaint about a schema, by the keyword at fault."""
+def explain_error(error: str) -> str:
+    """Reword llguidance's error about a schema, to name the keyword at fault."""
     error = re.sub(r"^at \d+\(\d+\): failed to compile JSON schema: ", "", error)
     error = re.split(r"\n +\d+ \| ", error)[0]
     if keys := re.match(r"Unimplemented keys: \[(.*)\]", error):
@@ -127,7 +137,7 @@ def explained(error: str) -> str:
 
 
 def variants(schema: Any, root: Schema) -> list[Schema]:
-    """The simple schemas that a value may follow: each has one `type`, or none for any value."""
+    """List the simple schemas that a value may follow: each has one `type`, or none for any."""
     return list(_variants(schema, root, set())) or [{}]
 
 
@@ -173,10 +183,10 @@ def _members(value: object) -> list[Any]:
 
 
 def _without_annotations(schema: Schema) -> Schema:
-    """Drop what binds nothing, where llguidance would refuse it."""
-    idle = {"format"} if schema.get("format") not in _FORMATS_HELD else set()
-    idle |= set() if schema.get("uniqueItems") else {"uniqueItems"}
-    return {key: value for key, value in schema.items() if key not in idle}
+    """Drop the keywords that constrain nothing here, but that llguidance would refuse."""
+    ignored = {"format"} if schema.get("format") not in _ENFORCED_FORMATS else set()
+    ignored |= set() if schema.get("uniqueItems") else {"uniqueItems"}
+    return {key: value for key, value in schema.items() if key not in ignored}
 
 
 def _closed_object(schema: Schema) -> Schema:

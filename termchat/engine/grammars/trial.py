@@ -12,12 +12,12 @@ import psutil
 MAX_SECONDS = 2
 MAX_BYTES = 2**29
 LIMITS = {"max_items_in_row": 50_000, "step_max_items": 1_000_000, "verbose_errors": False}
-"""Above llguidance's own, which assume whole words as lexemes."""
+"""These are above llguidance's own limits, which assume whole words as lexemes."""
 TOKEN_REFERENCE = re.compile(r"<\[\^?[0-9]+\]>")
 
 _POLL_S = 0.05
 TOO_COMPLEX = "it is too large or too deeply nested to compile"
-# Half of the stack that the inference thread has, so that what passes here is safe there.
+# The child gets half of the inference thread's stack, so that what passes here is safe there.
 _CHILD = f"""
 import sys, threading
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer
@@ -32,8 +32,8 @@ threading.Thread(target=attempt).start()
 
 
 @functools.lru_cache(maxsize=64)
-def complaint(grammar: str) -> str:
-    """Why a grammar cannot be used. Empty if it can."""
+def compile_error(grammar: str) -> str:
+    """Return why a grammar cannot be used, or "" if it can."""
     with tempfile.TemporaryFile() as source:
         source.write(TOKEN_REFERENCE.sub("<[1]>", grammar).encode())
         source.seek(0)
@@ -54,7 +54,7 @@ def complaint(grammar: str) -> str:
 
 
 def _watch(child: subprocess.Popen[bytes]) -> bytes:
-    """Its time is the processor's, so that a busy machine refuses nothing."""
+    """Return the child's output, or none past a limit. CPU time counts, so load does no harm."""
     while True:
         with suppress(subprocess.TimeoutExpired):
             return child.communicate(timeout=_POLL_S)[0]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from termchat.core.message import DocumentPart, Message
 from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
-from termchat.engine.window import prompt_budget
+from termchat.engine.prompt.window import prompt_budget
 from termchat.media.sections import Section, sections_of
 from termchat.runtime.model_task import ModelTask
 

@@ -18,13 +18,13 @@ from termchat.core.message import (
     FinishReason,
     ImagePart,
     Message,
+    Range,
     Role,
     Timings,
     Usage,
 )
 from termchat.core.parameters import Value
 from termchat.core.passages import ReadChoice
-from termchat.core.ranges import Range
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import normal_key, one_line
 from termchat.store.dates import parse_date

@@ -14,7 +14,7 @@ from termchat.core.loading import LOADING, Remote
 from termchat.core.parameters import Overrides
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import one_line
-from termchat.core.tool_settings import ToolSettings
+from termchat.core.tools import ToolSettings
 from termchat.media.paths import typed_path
 from termchat.store.entry import Entry, Shape, listed
 from termchat.store.settings.tools import tool_settings

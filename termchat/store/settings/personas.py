@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from termchat.core.conversation import Persona
 from termchat.core.errors import TermchatError
-from termchat.core.persona import Persona
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import did_you_mean, normal_key, one_line
 from termchat.store.entry import Entry, Shape

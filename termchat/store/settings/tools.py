@@ -12,7 +12,7 @@ from msgspec import Meta
 
 from termchat.core.errors import TermchatError
 from termchat.core.text import normal_key, one_line, unix_newlines
-from termchat.core.tool_settings import FILES, SHELL, McpServer, ToolSettings
+from termchat.core.tools import FILES, SHELL, McpServer, ToolSettings
 from termchat.media.decoding import decode
 from termchat.media.files import read_file
 from termchat.media.paths import typed_path

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from termchat.core.persona import Persona
+from termchat.core.conversation import Persona
 from termchat.ui.handlers.base import Handlers
 from termchat.ui.state import personas
 

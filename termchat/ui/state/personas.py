@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from termchat.core.conversation import Persona
 from termchat.core.errors import TermchatError
-from termchat.core.persona import Persona
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import one_line
 from termchat.runtime.events import Noticed

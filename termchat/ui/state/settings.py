@@ -1,8 +1,8 @@
 """The state behind the sampling panel."""
 
+from termchat.core.conversation import Persona
 from termchat.core.errors import TermchatError
 from termchat.core.parameters import Overrides, Value
-from termchat.core.persona import Persona
 from termchat.core.sampling import PRESETS, SAMPLING
 from termchat.runtime.session import Session
 from termchat.store.state import StateFile

@@ -8,12 +8,10 @@ from termchat.core import protocol as p
 from termchat.core.message import Message
 from termchat.core.prompt import Prompt
 from termchat.core.text import one_line
-from termchat.core.tool_settings import FILES, SHELL
-from termchat.core.tools import ToolSpec
+from termchat.core.tools import FILES, SHELL, ToolSpec
 from termchat.runtime.runtime import Runtime
 from termchat.runtime.session import Session
-from termchat.tools.selection import belongs, chosen, with_only
-from termchat.tools.tool import Tool, Toolset
+from termchat.tools.tool import Tool, Toolset, belongs, chosen, with_only
 
 _GREETING = (Message.of("user", "Hi"),)
 _FIRST = ToolSpec("first")

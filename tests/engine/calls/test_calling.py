@@ -241,6 +241,6 @@ def test_a_call_that_is_written_in_keeps_its_thinking_until_the_next_question(pr
 def test_names_are_respelt_apart():
     real = ["a.b", "a_b", "a b", "é" * 70, "ü" * 70]
     names = ToolNames(map(ToolSpec, real))
-    spelt = [names.spelt(name) for name in real]
+    spelt = [names.alias(name) for name in real]
     assert spelt[1] == "a_b" and [names.real(name) for name in spelt] == real
     assert all(name.isascii() and name.isidentifier() and len(name) <= 64 for name in spelt)

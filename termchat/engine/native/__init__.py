@@ -1,0 +1,1 @@
+"""Wraps llama.cpp: each native handle has one small class that owns it."""

@@ -1,0 +1,1 @@
+"""Chooses a reply's next token, and turns it into text."""
