@@ -1,7 +1,6 @@
 """The built-in `files` toolset."""
 
 import difflib
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -18,6 +17,7 @@ from termchat.media.attachments import load_attachment
 from termchat.media.decoding import decode_text
 from termchat.media.files import read_file
 from termchat.media.sections import document_text
+from termchat.media.walking import walk
 from termchat.system.files import write_atomically
 from termchat.tools.confinement import ConfinedFolder
 from termchat.tools.functions import builtin_tool
@@ -28,7 +28,6 @@ MAX_TEXT_BYTES = 2 * 10**6
 MAX_ENTRIES, MAX_MATCHES, USUAL_LINES = 500, 100, 200
 _AROUND_MATCH = 100
 _MOST_LINES_COMPARED = 5000
-_NOT_SEARCHED = {"node_modules", "__pycache__", "venv"}
 _Positive = Annotated[int, Meta(ge=1)]
 
 
@@ -148,15 +147,14 @@ class FileTools:
 
 
 def _files_under(start: Path, stop: StopSignal) -> Iterator[Path]:
-    """Yield the files, skipping hidden folders and installed packages below the start."""
+    """Yield the files that attaching `start` would look at, until told to stop."""
     if not start.is_dir():
         yield start
-    for parent, folders, names in os.walk(start):
-        folders[:] = sorted(n for n in folders if not n.startswith(".") and n not in _NOT_SEARCHED)
-        for name in sorted(names):
-            if stop.stopped:
-                return
-            yield Path(parent, name)
+    for found in walk(start):
+        if stop.stopped:
+            return
+        if found.is_usable_file:
+            yield start / found.path
 
 
 def _hunks(old: list[str], new: list[str]) -> Iterator[str]:

@@ -75,6 +75,16 @@ def test_search_finds_names_and_lines_inside_the_folder_only(files):
     assert files("search", text="(a+").splitlines()[100].startswith("[There are more.")
 
 
+def test_search_leaves_out_what_an_attached_folder_does_unless_it_starts_there(files):
+    (files.root / ".gitignore").write_text("build/\n")
+    for path in (".env", "build/out.txt", "node_modules/a.js", "kept.txt"):
+        (files.root / path).parent.mkdir(exist_ok=True)
+        (files.root / path).write_text("buoy")
+    assert files("search", text="buoy") == "kept.txt:1: buoy"
+    assert files("search", text="buoy", path="build") == "build/out.txt:1: buoy"
+    assert files("search", text="buoy", path=".env") == ".env:1: buoy"
+
+
 @pytest.mark.parametrize(
     "path",
     ["..", "../work-private/secret.txt", "out/secret.txt", "leak.txt", "dangling", "a\0b",
