@@ -13,7 +13,7 @@ _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _CODE_PAGES = (*(f"cp{n}" for n in (*range(1250, 1258), 874, 932, 949)), "gb18030", "big5hkscs")
 # Whatever `max_bytes` is, chardet tells code pages apart by the first 16 kB alone, and even 3 kB
 # of ASCII before the first accent make it guess wrong more often than right.
-_LEADING_ASCII_LINES = re.compile(rb"\A[\t\n\r -~]*\n(?=[\t\r -~]*(?:[\x80-\xff]|\Z))")
+_LEADING_ASCII_LINES = re.compile(rb"\A(?:[\x01-\x7f]*\Z|[\t\n\r -~]*\n(?=[\t\r -~]*[\x80-\xff]))")
 _SAMPLE = 2**13
 # This leaves out bell, backspace, form feed and escape, which logs and manual pages hold.
 _BINARY_CONTROLS = re.compile("[\x00-\x06\x0e-\x19\x1c-\x1f]")
@@ -50,8 +50,7 @@ def _encoding_of(data: bytes) -> str:
         include_encodings=_UNICODE + _CODE_PAGES,
         compat_names=False,
     )
-    encoding = found["encoding"] or "utf-8"  # it names none for binary data
-    return "utf-8" if encoding in _CODE_PAGES and data.isascii() else encoding
+    return found["encoding"] or "utf-8"  # it names none for binary data
 
 
 def decode_document(data: bytes, name: str) -> Decoded:
