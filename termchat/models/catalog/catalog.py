@@ -6,7 +6,7 @@
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from os.path import abspath, exists, expanduser, isfile, realpath
 from pathlib import Path
 
@@ -14,17 +14,16 @@ import msgspec
 
 from termchat.core.errors import TermchatError
 from termchat.core.text import one_line
-from termchat.core.version import VERSION
 from termchat.models.catalog.installation import InstallTarget, remove_files
 from termchat.models.catalog.locations import OWN, Location, ModelFile, locations, loose_file
 from termchat.models.catalog.name_lookup import best_match, not_found
 from termchat.models.gguf import filenames
 from termchat.models.gguf.checks import CHAT, USABLE, Kinds, check_usable, widths_agree
-from termchat.models.gguf.header import Header, read_header
+from termchat.models.gguf.header import HEADER_LAYOUT, Header, read_header
 from termchat.system.cache import Cache, digest
 
 # All headers share one entry: reading 200 small ones would cost more than it saves.
-_KEY = digest("headers", VERSION, [field.name for field in fields(Header)])
+_HEADERS_KEY = digest("headers", HEADER_LAYOUT)
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,9 @@ class HeaderCache:
 
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
-        self._stored = cache.load(_KEY, msgspec.msgpack.Decoder(dict[str, Header]).decode) or {}
+        self._stored = (
+            cache.load(_HEADERS_KEY, msgspec.msgpack.Decoder(dict[str, Header]).decode) or {}
+        )
         self._used: dict[str, Header] = {}
         self.read = functools.cache(self._read)
 
@@ -80,7 +81,7 @@ class HeaderCache:
         """Write the cache. After a `complete` scan, drop the headers that it did not ask for."""
         headers = self._used if complete else self._stored | self._used
         if headers.keys() != self._stored.keys():
-            self._cache.write(_KEY, "", [msgspec.msgpack.encode(headers)])
+            self._cache.write(_HEADERS_KEY, "", [msgspec.msgpack.encode(headers)])
 
 
 class Catalog:

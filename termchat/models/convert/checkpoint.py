@@ -6,8 +6,7 @@ from pathlib import Path
 
 from termchat.core.text import one_line
 from termchat.models.convert import bert, idefics3, llama, sources
-from termchat.models.convert.number_formats import quantised
-from termchat.models.convert.plan import ImportPlan, Json, read_json
+from termchat.models.convert.plan import ImportPlan, Json, quantised, read_json
 from termchat.models.convert.sources import CONFIG, UnsupportedError
 from termchat.models.convert.tensors import Quantiser, StoredTensor, read_index
 from termchat.models.convert.writer import write_gguf
