@@ -1,20 +1,16 @@
 """Loads a chat model with everything that belongs to it, and frees it in the right order."""
 
-import os
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from pathlib import Path
-
-import llama_cpp
 
 from termchat.core.jobs import Job
 from termchat.core.loading import LoadOptions, LocalModel
 from termchat.core.protocol import LoadProgressed, ModelInfo, NoticeRaised
-from termchat.core.version import VERSION
 from termchat.engine.grammars.matcher import GrammarTokenizer
 from termchat.engine.kv.snapshots import SnapshotStore, SnapshotWriter
+from termchat.engine.model_key import model_key
 from termchat.engine.native.context import Context
-from termchat.engine.native.projector import Projector
+from termchat.engine.native.projector import IMAGE_CODE, Projector
 from termchat.engine.native.vocabulary import Vocabulary
 from termchat.engine.native.weights import Weights
 from termchat.engine.prompt.builder import PromptBuilder
@@ -25,12 +21,11 @@ from termchat.engine.prompt.template import (
     chosen_template,
     nearest_built_in,
 )
-from termchat.models.gguf.adapters import adapters_in
 from termchat.models.gguf.header import Header
 from termchat.models.memory import fit
 from termchat.models.memory.offload import Offload
 from termchat.models.memory.projector_size import WHOLE_IMAGE_BATCH
-from termchat.system.cache import digest
+from termchat.system.cache import digest, file_key
 from termchat.system.cpus import default_threads
 
 
@@ -54,15 +49,14 @@ class ChatModel:
         step_tokens = options.batch or (fit.GPU_BATCH if gpu else fit.CPU_BATCH)
         flash = _flash_attention(options, gpu)
         share = header.size / (header.size + (projector_header.size if projector_header else 0))
-        files = (_identity(spec.path), spec.mmproj and _identity(spec.mmproj), options.image_detail)
-        versions = (VERSION, llama_cpp.__version__)
         # The context's size changes no state, unless it switches the model to long-range RoPE.
         original_ctx = header.metadata.get(
             f"{header.architecture}.rope.scaling.original_context_length"
         )
         long_rope = isinstance(original_ctx, int) and options.ctx > original_ctx
-        adapters = [(_identity(path), scale) for path, scale in adapters_in(options)]
-        self.key = digest(files, adapters, versions, options.kv_type, flash, gpu, long_rope)
+        images = (file_key(spec.mmproj), options.image_detail, IMAGE_CODE) if spec.mmproj else ()
+        self.key = digest(model_key(spec), images, options.kv_type, flash, gpu, long_rope)
+        """Identifies all that the computed state depends on, beside the code that saves it."""
         self.cache = writer.cache
 
         with ExitStack() as owned:
@@ -81,7 +75,7 @@ class ChatModel:
                     detail=options.image_detail,
                     threads=threads,
                     cache=self.cache,
-                    key=digest(files, versions),
+                    key=digest(file_key(spec.path), images),
                     progress=_progress_reporter(job, share, 1),
                 )
                 owned.enter_context(closing(projector))
@@ -147,9 +141,3 @@ def _progress_reporter(job: Job, start: float, end: float) -> Callable[[float], 
         return not job.cancelled
 
     return report
-
-
-def _identity(path: Path) -> tuple[str, int, int]:
-    """Tells files apart without reading gigabytes."""
-    stat = path.stat()
-    return os.path.realpath(path), stat.st_size, stat.st_mtime_ns

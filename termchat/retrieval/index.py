@@ -12,11 +12,10 @@ from termchat.media.extraction import OnProgress
 from termchat.media.sections import Section
 from termchat.retrieval.cutting import cut, titles
 from termchat.retrieval.terms import TERM_PUNCTUATION, as_title, indexed, words_of
-from termchat.system.cache import Cache, digest
+from termchat.system.cache import Cache, code_key, digest
 
 PASSAGE_BYTES = 600
-_VERSION = 1
-"""Part of the key in the cache. It has to rise when the terms or the cuts change."""
+_CODE = code_key(__name__)
 _MOST_HITS = 2000
 _PASSAGES_PER_REPORT = 200
 _SCHEMA = f"""
@@ -84,7 +83,7 @@ def content_key(sections: Sequence[Section]) -> str:
     for section in sections:
         content.update(repr((section.name, section.where, len(section.text))).encode())
         content.update(section.text.encode(errors="replace"))
-    return digest("passages", _VERSION, content.hexdigest())
+    return digest(_CODE, content.hexdigest())
 
 
 def open_index(

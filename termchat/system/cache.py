@@ -1,9 +1,13 @@
 """A size-capped folder of checksummed entries, any of which may vanish at any time."""
 
+import functools
 import hashlib
+import importlib.util
 import logging
 import os
+import re
 import shutil
+import sys
 import time
 import zlib
 from collections.abc import Callable, Iterable
@@ -18,6 +22,8 @@ DEFAULT_LIMIT = 4 * 10**9
 _CHECKSUM_BYTES = 4
 _CHUNK = 8 * 2**20
 _ABANDONED_AFTER_S = 600
+_SOURCE_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(r"\n *(?:import ([\w.]+)|from ([\w.]+) import (\([^)]*\)|.*))")
 _T = TypeVar("_T")
 log = logging.getLogger(__name__)
 
@@ -25,6 +31,28 @@ log = logging.getLogger(__name__)
 def digest(*parts: object) -> str:
     """Make a key from values whose `repr` is stable."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def file_key(path: Path) -> str:
+    """Make a key that changes when a file does, without reading it."""
+    with suppress(OSError):  # a model may be deleted while it is loaded
+        stat = path.stat()
+        return digest(os.path.realpath(path), stat.st_size, stat.st_mtime_ns)
+    return digest(str(path))
+
+
+def code_key(module: str) -> str:
+    """Make a key that changes with a module's code, or with anything that it imports at any depth.
+
+    An entry under this key is never used by other code than wrote it, and there is no number to
+    raise. Call it while the module is being imported: the files may be upgraded later.
+    """
+    keys, pending = {"python": digest(sys.version_info[:2])}, [module]
+    while pending:
+        if (name := pending.pop()) not in keys:
+            keys[name], imports = _scan_module(name)
+            pending += imports
+    return digest(sorted(keys.items()))
 
 
 def owner_of(session: Path) -> str:
@@ -119,6 +147,39 @@ class Cache:
             total += size
             if total > self.limit:
                 _remove(path)
+
+
+@functools.cache
+def _scan_module(name: str) -> tuple[str, list[str]]:
+    """Return a module's own key, and what it imports if it is one of termchat's.
+
+    A library counts as changed when it is installed again, which covers a new build of llama.cpp.
+    Imports are found by a pattern, since parsing the source would slow the launch.
+    """
+    package = name.partition(".")[0]
+    if package in sys.stdlib_module_names:
+        return "", []
+    if package != "termchat":
+        spec = importlib.util.find_spec(package)
+        return file_key(Path(spec.origin)) if spec and spec.origin else "", []
+    if not (path := _source_file(name)):  # a name in a package, and no module
+        return "", []
+    source = path.read_bytes()
+    imports: list[str] = []
+    for plain, parent, members in _IMPORT.findall(source.decode()):
+        imports.append(plain or parent)
+        if (file := _source_file(parent)) and file.name == "__init__.py":
+            imports += (f"{parent}.{each}" for each in re.findall(r"\w+", members))
+    return hashlib.sha256(source).hexdigest(), imports
+
+
+@functools.cache
+def _source_file(module: str) -> Path | None:
+    if module.partition(".")[0] != "termchat":
+        return None
+    stem = module.replace(".", "/")
+    files = (_SOURCE_ROOT / name for name in (f"{stem}.py", f"{stem}/__init__.py"))
+    return next(filter(Path.is_file, files), None)
 
 
 def _first_checksum(key: str) -> int:

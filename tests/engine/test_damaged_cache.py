@@ -99,6 +99,26 @@ def test_a_damaged_entry_is_dropped_and_made_again(kind, cache, folders):
         assert len(cache.read(entry.stem)) > 4
 
 
+@pytest.mark.parametrize(
+    ("kind", "key"),
+    [
+        (snapshot, "engine.kv.snapshots._CODE"),
+        (recording, "engine.scheduling.generation._CODE"),
+        (embedding, "engine.chat_model.IMAGE_CODE"),
+        (headers, "models.catalog.catalog._HEADERS_KEY"),
+        (summaries, "store.library.index._CODE"),
+        (passages, "retrieval.index._CODE"),
+    ],
+)
+def test_an_entry_that_other_code_wrote_is_made_again(kind, key, cache, folders, monkeypatch):
+    folders.models.mkdir(parents=True)
+    work = kind(cache, folders)
+    expected = work()
+    assert work() == expected and len(list(folders.cache.glob("entries/*"))) == 1
+    monkeypatch.setattr(f"termchat.{key}", "upgraded")
+    assert work() == expected and len(list(folders.cache.glob("entries/*"))) == 2
+
+
 @given(st.binary(max_size=64), st.integers(0, 999), st.none() | st.integers(0, 7))
 def test_no_cut_and_no_flipped_bit_passes(folders, content, at, bit):
     cache, path = Cache(folders.cache), folders.cache / "entries" / "key.shared"

@@ -10,8 +10,9 @@ from termchat.engine.kv.sequence import CachedSequence, Checkpoint, Snapshot
 from termchat.engine.native.context import Context
 from termchat.engine.units import Tile, Unit
 from termchat.models.memory.free import free_ram
-from termchat.system.cache import Cache, digest
+from termchat.system.cache import Cache, code_key, digest
 
+_CODE = code_key(__name__)
 _BYTES_PER_S = 500e6
 """A cautious rate for copying a state and writing it, by which saves are decided."""
 _IDLE_AFTER_S = 3
@@ -120,7 +121,7 @@ class SnapshotStore:
             self._writer.write(self._key(sequence.owner), sequence.owner, parts)
 
     def _key(self, owner: str) -> str:
-        return digest("snapshot", self._model_key, owner)
+        return digest(_CODE, self._model_key, owner)
 
     def _size(self, sequence: CachedSequence) -> int:
         checkpoints = sequence.checkpoints[-_SAVED_CHECKPOINTS:]

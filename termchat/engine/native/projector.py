@@ -22,9 +22,11 @@ from termchat.media.images import load_image
 from termchat.models.gguf.checks import explain_companion_failure
 from termchat.models.gguf.header import Header
 from termchat.models.memory.projector_size import MAX_PIXELS, REMEMBERED_BYTES
-from termchat.system.cache import Cache, digest
+from termchat.system.cache import Cache, code_key, digest
 
 Embedding = npt.NDArray[np.float32]
+IMAGE_CODE = code_key(__name__)
+"""The key of the code that turns an image into embeddings."""
 
 
 class Projector:

@@ -27,8 +27,9 @@ from termchat.engine.scheduling.batching import LONGEST_DRAFT, Draft
 from termchat.engine.scheduling.speculation import Speculator
 from termchat.engine.scheduling.task import Task
 from termchat.engine.units import cells
-from termchat.system.cache import digest
+from termchat.system.cache import code_key, digest
 
+_CODE = code_key(__name__)
 _USUAL_REPLY = 256
 _CALL_DROPPED = "The reply ended before its tool call was whole, so the call was dropped."
 
@@ -77,9 +78,7 @@ class Generation(Task):
         self._key, self._replayed = "", False
         self._events: list[TokenGenerated] = []
         if command.replay and sampling.deterministic and not prompt.tools:
-            self._key = digest(
-                "reply", model.key, model.context.size, built, sampling, prompt.think
-            )
+            self._key = digest(_CODE, model.key, model.context.size, built, sampling, prompt.think)
             if recording := model.cache.load(self._key, msgspec.msgpack.Decoder(_Recording).decode):
                 self._replay(recording)
 

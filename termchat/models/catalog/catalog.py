@@ -19,11 +19,11 @@ from termchat.models.catalog.locations import OWN, Location, ModelFile, location
 from termchat.models.catalog.name_lookup import best_match, not_found
 from termchat.models.gguf import filenames
 from termchat.models.gguf.checks import CHAT, USABLE, Kinds, check_usable, widths_agree
-from termchat.models.gguf.header import HEADER_LAYOUT, Header, read_header
-from termchat.system.cache import Cache, digest
+from termchat.models.gguf.header import Header, read_header
+from termchat.system.cache import Cache, code_key, digest
 
 # All headers share one entry: reading 200 small ones would cost more than it saves.
-_HEADERS_KEY = digest("headers", HEADER_LAYOUT)
+_HEADERS_KEY = digest("headers", code_key(read_header.__module__))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -113,12 +113,6 @@ class Header:
         """Return a count for each layer, or None unless the model gives that key as an array."""
         value = self.metadata.get(f"{self.architecture}.{key}")
         return [_count(item) for item in value] if isinstance(value, tuple) and value else None
-
-
-_REVISION = 1
-"""Raise this when the same file would give another `Header`, so that cached ones are dropped."""
-HEADER_LAYOUT = (_REVISION, [each.name for each in fields(Header)], TENSOR_TYPES, FILE_TYPES)
-"""Everything but the file itself that a header depends on."""
 
 
 def read_header(path: Path) -> Header:

@@ -11,6 +11,7 @@ from termchat.core.passages import Passage
 from termchat.core.prompt import Prompt
 from termchat.core.protocol import ModelInfo
 from termchat.core.sampling import Sampling
+from termchat.engine.model_key import model_key
 from termchat.media.layout import fenced
 from termchat.retrieval.parts import DocumentSlice, gather
 from termchat.runtime.events import WorkProgress
@@ -55,8 +56,7 @@ class NoteTaker:
         self._task, self._sizes, self._owner = task, sizes, owner
         # Without the penalty, a small model that always takes the likeliest token repeats itself.
         self._sampling = Sampling(temperature=0, repeat_penalty=1.1, max_tokens=sizes.note)
-        entry = task.model.resolved.entry
-        self._author = (task.info.name, entry.header.size if entry else repr(task.model.spec))
+        self._author = (task.info.name, model_key(task.model.spec))
 
     def take(self, parts: Sequence[DocumentSlice], request: str, doing: str) -> list[DocumentSlice]:
         """The notes on each part, which `request` asks for. `doing` names the work for people."""

@@ -12,17 +12,16 @@ from pathlib import Path
 
 from termchat.core.errors import TermchatError
 from termchat.core.text import valid_unicode
-from termchat.core.version import VERSION
 from termchat.store.library.summary import Summary, modified, summarise
 from termchat.store.sessions.file import Signature, read_session_bytes, signature
 from termchat.store.sessions.parser import parse_session
-from termchat.system.cache import Cache, digest, owner_of
+from termchat.system.cache import Cache, code_key, digest, owner_of
 
 _CREATED = re.compile(rb"""created["']?[ \t]*=[ \t]*([^\r\n]*)""")
 _AS_WRITTEN = re.compile(rb"(?:\d{4}-\d\d-\d\dt\d\d:\d\d:\d\d(?:\.\d{6})?(?:z|\+00:00)\n)+")
 _PINNED = re.compile(rb"""pinned["']?[ \t]*=""")
 _UNKNOWN = float("inf")
-_ROW_LAYOUT = 2
+_CODE = code_key(__name__)
 
 
 def session_paths(folder: Path) -> list[Path]:
@@ -51,7 +50,7 @@ class Index:
     def __init__(self, folder: Path, cache: Cache) -> None:
         self._folder, self._cache = folder, cache
         self._owner = digest("index", owner_of(folder))
-        self._key = digest(self._owner, VERSION, _ROW_LAYOUT)
+        self._key = digest(self._owner, _CODE)
         self._known: dict[str, tuple[Signature | None, Summary]] | None = None
 
     def recent(self, *, pinned_first: bool = False) -> Iterator[Summary]:
