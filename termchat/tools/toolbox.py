@@ -22,7 +22,10 @@ class Toolbox:
         protected: Sequence[Path] = (),
         problems: Sequence[str] = (),
     ) -> None:
-        """Of two `servers` with one name, the later counts. `problems` say why any are missing."""
+        """Collect the toolsets. Of two `servers` with one name, the later counts.
+
+        `problems` say why any servers are missing.
+        """
         toolsets = [files_toolset(folder, protected), shell_toolset(folder, timeout_s)]
         toolsets += (McpToolset(server, folder, timeout_s) for server in servers)
         self.toolsets = {toolset.name: toolset for toolset in toolsets}

@@ -34,9 +34,9 @@ class CallParser:
         atomic: Collection[str] = (),
         leading: bool = False,
     ) -> None:
-        """An `atomic` opener is one special token: spelt in several pieces, it is only text.
+        """Start a reply. With `leading`, a call counts only where the answer would begin.
 
-        With `leading`, a call counts only where the answer would begin.
+        An `atomic` opener is one special token: spelt in several pieces, it is only text.
         """
         self.splitter, self._tools = splitter, tools or {}
         self._atomic, self._leading = atomic, leading
