@@ -9,8 +9,7 @@ from contextlib import closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from termchat.cli.exit_status import FAILED, INTERRUPTED
-from termchat.cli.output import as_json, say, write
+from termchat.cli.output import FAILED, INTERRUPTED, as_json, say, write
 from termchat.cli.progress import ProgressPrinter
 from termchat.core.answer import Answer
 from termchat.core.errors import TermchatError

@@ -17,12 +17,13 @@ from termchat.core.sampling import SAMPLING
 from termchat.core.text import valid_unicode
 from termchat.runtime.workspace import Flags, Workspace
 from termchat.store.settings.personas import PersonaLibrary
-from termchat.store.settings.tools import read_mcp_file
+from termchat.store.settings.tools import load_mcp_file
 from termchat.system.folders import Folders
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _Decorator = Callable[[Any], Any]
 _FROM_FILES = ("grammar", "schema")
+_FLAG_NAMES = {"batch": "batch-size"}  # --batch is a file of questions
 _PATH = click.Path(path_type=Path, readable=False)
 
 
@@ -45,8 +46,8 @@ class SectionedCommand(click.Command):
                 formatter.write_dl(records)
 
 
-def engine_flags(command: _F, *, without: str = "") -> _F:
-    """For the app, `run` and `serve`."""
+def engine_flags(command: _F) -> _F:
+    """Add the flags of the app, `run` and `serve`."""
     return _decorated(
         command,
         click.option(
@@ -58,12 +59,12 @@ def engine_flags(command: _F, *, without: str = "") -> _F:
         ),
         click.option("--mmproj", type=_PATH, metavar="FILE", help="The model's vision projector."),
         click.option("--no-cache", is_flag=True, help="Read and write nothing in the cache."),
-        *_table_flags(LOADING, "Loading", without),
+        *_table_flags(LOADING, "Loading"),
     )
 
 
-def chat_flags(command: _F, *, without: str = "") -> _F:
-    """For the app and `run`."""
+def chat_flags(command: _F) -> _F:
+    """Add the flags of the app and `run`."""
     return _decorated(
         command,
         click.option("-c", "--continue", "latest", is_flag=True, help="Resume the latest chat."),
@@ -99,40 +100,29 @@ def chat_flags(command: _F, *, without: str = "") -> _F:
         click.option("--think/--no-think", default=None, help="Switch a model's thinking."),
         click.option("--remote", metavar="URL", help="Use an OpenAI-compatible server."),
         click.option("--sessions", type=_PATH, metavar="DIR", help="Keep conversations here."),
-        partial(engine_flags, without=without),
+        engine_flags,
         *_tool_flags(),
         *_table_flags(SAMPLING, "Sampling"),
     )
 
 
-def run_flags(command: _F) -> _F:
-    """Here `--batch` names a file of questions, or else is the load option of that name."""
-    return _decorated(
-        command,
-        click.option(
-            "--batch",
-            multiple=True,
-            metavar="FILE",
-            help="Answer each line of FILE (JSON or plain; - is stdin), and print JSON Lines. "
-            "A number instead sets how many prompt tokens are read at a time.",
-        ),
-        partial(chat_flags, without="batch"),
-    )
+def batch_flag(command: _F) -> _F:
+    """Add `run`'s `--batch`, whose value is passed as `batch_file`."""
 
+    def only_file(_: click.Context, __: click.Parameter, paths: tuple[Path, ...]) -> Path | None:
+        if len(paths) > 1:
+            raise click.BadParameter("Give one file, or pipe several into --batch -")
+        return paths[0] if paths else None
 
-def batch_file_from(params: dict[str, Any]) -> Path | None:
-    """Take the file out of `run`'s `--batch`, and leave the load option in its place."""
-    sizes = [each for each in params["batch"] if _is_size(each)]
-    files = [each for each in params["batch"] if each not in sizes]
-    if len(files) > 1:
-        raise click.UsageError(
-            "Give --batch one file. To join several: cat A B | termchat run --batch -"
-        )
-    try:
-        params["batch"] = LOADING["batch"].parse(sizes[-1]) if sizes else None
-    except TermchatError as error:
-        raise click.BadParameter(error.message, param_hint="'--batch'") from error
-    return Path(files[0]) if files else None
+    return click.option(
+        "--batch",
+        "batch_file",
+        type=_PATH,
+        multiple=True,
+        metavar="FILE",
+        callback=only_file,
+        help="Answer each line of FILE (JSON or plain; - is stdin), and print JSON Lines.",
+    )(command)
 
 
 def flags_from(params: dict[str, Any]) -> Flags:
@@ -158,12 +148,12 @@ def flags_from(params: dict[str, Any]) -> Flags:
         tools=_names(params["tools"]) if params.get("tools") else None,
         allow=_names(params.get("allow", ())),
         mcp_files=mcp_files,
-        mcp_servers=tuple(server for path in mcp_files for server in read_mcp_file(path)),
+        mcp_servers=tuple(server for path in mcp_files for server in load_mcp_file(path)),
     )
 
 
 def session_from(params: dict[str, Any], workspace: Workspace) -> Path | None:
-    """The conversation that `-c` or `-r` names."""
+    """Find the conversation that `-c` or `-r` names."""
     if params["latest"] and params["resume"]:
         raise click.UsageError("Give -c or -r, not both.")
     if params["resume"]:
@@ -172,14 +162,6 @@ def session_from(params: dict[str, Any], workspace: Workspace) -> Path | None:
     if params["latest"] and latest is None:
         raise TermchatError("session", "There is no conversation to continue yet.")
     return latest
-
-
-def _is_size(given: str) -> bool:
-    try:
-        float(given)
-    except ValueError:
-        return given.strip().lower() == "auto"
-    return True
 
 
 def _decorated(command: _F, *decorators: _Decorator) -> _F:
@@ -202,13 +184,14 @@ def _names(values: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, names)))
 
 
-def _table_flags(table: Table, section: str, without: str = "") -> Iterable[_Decorator]:
-    for row in (row for row in table.values() if row.name != without):
-        name = row.name.replace("_", "-")
+def _table_flags(table: Table, section: str) -> Iterable[_Decorator]:
+    for row in table.values():
+        name = _FLAG_NAMES.get(row.name, row.name.replace("_", "-"))
         switch = isinstance(row.default, bool)
         shown = row.show(row.default)
         yield click.option(
             f"--{name}/--no-{name}" if switch else f"--{name}",
+            row.name,
             cls=SectionedOption,
             section=section,
             default=None,
@@ -232,15 +215,15 @@ def _parser(row: Parameter) -> Callable[[click.Context, click.Parameter, Any], V
         if raw is None or raw == ():
             return None
         try:
-            return row.parse(_read(raw) if row.name in _FROM_FILES else raw)
+            return row.parse(_file_text(raw) if row.name in _FROM_FILES else raw)
         except TermchatError as error:
             raise click.BadParameter(error.message) from error
 
     return parse
 
 
-def _read(given: str) -> str:
-    """A file's text, or the JSON that stands in place of its name."""
+def _file_text(given: str) -> str:
+    """Return a file's text, or the JSON that stands in place of its name."""
     from termchat.media.sections import document_text
 
     if given.lstrip().startswith("{") and not os.path.lexists(given):

@@ -11,9 +11,8 @@ from typing import Any, NoReturn
 import click
 from click.core import ParameterSource
 
-from termchat.cli.exit_status import FAILED, INTERRUPTED
 from termchat.cli.flags import SectionedCommand, chat_flags
-from termchat.cli.streams import guard_streams
+from termchat.cli.output import FAILED, INTERRUPTED, guard_streams
 from termchat.core.errors import TermchatError
 from termchat.core.text import printable
 from termchat.core.version import VERSION

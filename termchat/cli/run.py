@@ -9,15 +9,14 @@ from typing import Any
 import click
 
 from termchat.cli.document_report import ReadingReport
-from termchat.cli.exit_status import FAILED, INTERRUPTED
 from termchat.cli.flags import (
     SectionedCommand,
-    batch_file_from,
+    batch_flag,
+    chat_flags,
     flags_from,
-    run_flags,
     session_from,
 )
-from termchat.cli.output import as_json, call_line, say, write
+from termchat.cli.output import FAILED, INTERRUPTED, as_json, call_line, say, write
 from termchat.core.answer import Answer
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, DocumentPart, Message
@@ -48,7 +47,8 @@ _STDIN = "standard input"
 @click.option("--save", is_flag=True, help="Keep the conversation.")
 @click.option("--json", "quiet", is_flag=True, help="Print one JSON object.")
 @click.option("--show-prompt", is_flag=True, help="Print what the model would read, and stop.")
-@run_flags
+@batch_flag
+@chat_flags
 def run(prompt: str, save: bool, quiet: bool, show_prompt: bool, **params: Any) -> int:
     """Answer one question, for scripts and pipes.
 
@@ -62,7 +62,7 @@ def run(prompt: str, save: bool, quiet: bool, show_prompt: bool, **params: Any) 
     termchat run --batch questions.jsonl > answers.jsonl
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if batch := batch_file_from(params):
+    if batch := params["batch_file"]:
         if show_prompt or params["latest"] or params["resume"]:
             raise click.UsageError("--batch FILE takes no -c, -r or --show-prompt.")
         from termchat.cli.batch import run_batch

@@ -4,37 +4,48 @@ import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from termchat.cli.output import write
 from termchat.cli.paths import HomePath, matching
+from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.text import counted, did_you_mean, one_line, printable, valid_unicode
+from termchat.store.library.index import load_summary
+from termchat.store.library.library import SessionLibrary
+from termchat.store.library.summary import Summary
+from termchat.store.sessions.file import SessionFile
+from termchat.store.sessions.labels import shown_tags, typed_tags
+from termchat.store.settings.config import Config, load_config
+from termchat.system.cache import Cache
+from termchat.system.folders import Folders
 
 if TYPE_CHECKING:
-    from termchat.core.conversation import Conversation
     from termchat.store.importing.report import ImportReport
-    from termchat.store.library.library import SessionLibrary
-    from termchat.store.library.summary import Summary
 
-_Command = TypeVar("_Command", bound=Callable[..., None])
 _json_flag = click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
 _tag_option = click.option("--tag", metavar="TAG", help="Only the conversations with this tag.")
 
 
-def _folder_option(command: _Command) -> _Command:
-    """Accepted before or after the subcommand. `_inherited` finds its value."""
-    folder = HomePath(file_okay=False)
-    text = "Use this folder of conversations."
-    return click.option("--sessions", type=folder, metavar="DIR", help=text)(command)
+class _FolderCommand(click.Command):
+    """Accepts `--sessions`, so that it may stand before or after the subcommand."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        folder, text = HomePath(file_okay=False), "Use this folder of conversations."
+        self.params.append(click.Option(["--sessions"], type=folder, metavar="DIR", help=text))
 
 
-@click.group(invoke_without_command=True)
+class _FolderGroup(_FolderCommand, click.Group):
+    command_class = _FolderCommand
+
+
+@click.group(cls=_FolderGroup, invoke_without_command=True)
 @_json_flag
 @click.option("--trash", is_flag=True, help="List the trash instead.")
 @_tag_option
-@_folder_option
 @click.pass_context
 def sessions(context: click.Context, /, as_json: bool, trash: bool, **_: object) -> None:
     """List, search, tag, import, export and delete saved conversations.
@@ -72,11 +83,10 @@ def sessions(context: click.Context, /, as_json: bool, trash: bool, **_: object)
 )
 @_tag_option
 @_json_flag
-@_folder_option
 def search(text: tuple[str, ...], words: bool, **_: object) -> None:
     """Find the phrase TEXT in every branch of every conversation."""
     phrase, library = " ".join(text), _library()
-    hits = (library.search_words if words else library.search)(phrase, _wanted_tag(library))
+    hits = library.search(phrase, _wanted_tag(library), phrase=not words)
     if _inherited("as_json"):
         _print_json(
             [_fields(h.summary) | {"message_id": h.message_id, "snippet": h.snippet} for h in hits]
@@ -109,11 +119,9 @@ def search(text: tuple[str, ...], words: bool, **_: object) -> None:
     metavar="FILE",
     help="Write a new file, with the attachments. Its ending gives the format.",
 )
-@_folder_option
 def export(session: str, form: str | None, output: Path | None, **_: object) -> None:
     """Print a conversation, or write it to a file."""
     from termchat.store.export.file import export_text, exported_attachments, write_export
-    from termchat.store.sessions.file import SessionFile
 
     path = _library().find(session)
     conversation, form = SessionFile(path).read(), form or ("json" if _inherited("as_json") else "")
@@ -129,7 +137,6 @@ def export(session: str, form: str | None, output: Path | None, **_: object) -> 
 @sessions.command("import")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=HomePath(readable=False))
 @click.option("--json", "as_json", is_flag=True, help="Print the report as a JSON object.")
-@_folder_option
 def import_(files: tuple[Path, ...], **_: object) -> None:
     """Bring in the conversations of ChatGPT, Claude, llm or oterm.
 
@@ -156,7 +163,6 @@ def import_(files: tuple[Path, ...], **_: object) -> None:
 @sessions.command()
 @click.argument("session")
 @click.argument("title", nargs=-1, required=True)
-@_folder_option
 def rename(session: str, title: tuple[str, ...], **_: object) -> None:
     """Give a conversation another title."""
     library = _library()
@@ -167,7 +173,6 @@ def rename(session: str, title: tuple[str, ...], **_: object) -> None:
 
 @sessions.command()
 @click.argument("session")
-@_folder_option
 def pin(session: str, **_: object) -> None:
     """Keep a conversation at the top of the list."""
     path = _edit(session, lambda conversation: setattr(conversation, "pinned", True))
@@ -176,7 +181,6 @@ def pin(session: str, **_: object) -> None:
 
 @sessions.command()
 @click.argument("session")
-@_folder_option
 def unpin(session: str, **_: object) -> None:
     """Let a conversation take its place by date again."""
     path = _edit(session, lambda conversation: setattr(conversation, "pinned", False))
@@ -186,7 +190,6 @@ def unpin(session: str, **_: object) -> None:
 @sessions.command()
 @click.argument("session")
 @click.argument("tags", nargs=-1, required=True)
-@_folder_option
 def tag(session: str, tags: tuple[str, ...], **_: object) -> None:
     """Add tags to a conversation."""
     _retag(session, added=" ".join(tags))
@@ -195,7 +198,6 @@ def tag(session: str, tags: tuple[str, ...], **_: object) -> None:
 @sessions.command()
 @click.argument("session")
 @click.argument("tags", nargs=-1, required=True)
-@_folder_option
 def untag(session: str, tags: tuple[str, ...], **_: object) -> None:
     """Take tags off a conversation."""
     _retag(session, removed=" ".join(tags))
@@ -203,7 +205,6 @@ def untag(session: str, tags: tuple[str, ...], **_: object) -> None:
 
 @sessions.command("tags")
 @_json_flag
-@_folder_option
 def list_tags(**_: object) -> None:
     """List the tags in use, with their numbers of conversations."""
     counts = _library().tags()
@@ -222,7 +223,6 @@ def list_tags(**_: object) -> None:
     is_flag=True,
     help="Delete it for good, trashed or not, with its cache and its own attachments.",
 )
-@_folder_option
 def rm(session: str, forever: bool, **_: object) -> None:
     """Move a conversation to the trash."""
     library = _library()
@@ -235,7 +235,6 @@ def rm(session: str, forever: bool, **_: object) -> None:
 
 @sessions.command()
 @click.argument("session")
-@_folder_option
 def restore(session: str, **_: object) -> None:
     """Bring a conversation back from the trash."""
     _print(f"Restored {one_line(_library().restore(session).stem)}.\n")
@@ -248,24 +247,19 @@ def _print_report(report: "ImportReport") -> None:
         _print("".join(f"{line}\n" for line in report.lines()))
 
 
-def _edit(session: str, change: "Callable[[Conversation], object]") -> Path:
+def _edit(session: str, change: Callable[[Conversation], object]) -> Path:
     library = _library()
     library.edit(path := library.find(session), change)
     return path
 
 
 def _retag(session: str, added: str = "", removed: str = "") -> None:
-    from termchat.store.library.index import read_summary
-    from termchat.store.sessions.labels import shown_tags, typed_tags
-
     path = _edit(session, lambda chat: chat.retag(typed_tags(added), typed_tags(removed)))
-    _print(f"{one_line(path.stem)} has {shown_tags(read_summary(path).tags) or 'no tags'}.\n")
+    _print(f"{one_line(path.stem)} has {shown_tags(load_summary(path).tags) or 'no tags'}.\n")
 
 
-def _wanted_tag(library: "SessionLibrary") -> str:
-    """The value of --tag, which some conversation must have."""
-    from termchat.store.sessions.labels import typed_tags
-
+def _wanted_tag(library: SessionLibrary) -> str:
+    """Return the value of `--tag`, which some conversation must have."""
     if (typed := _inherited("tag")) is None:
         return ""
     wanted = "-".join(typed_tags(typed))
@@ -277,27 +271,20 @@ def _wanted_tag(library: "SessionLibrary") -> str:
     return wanted
 
 
-def _title(summary: "Summary") -> str:
-    from termchat.store.sessions.labels import shown_tags
-
+def _title(summary: Summary) -> str:
     parts = ("★" * summary.pinned, one_line(summary.title, 60), shown_tags(summary.tags))
     return " ".join(filter(None, parts))
 
 
 def _inherited(name: str) -> Any:
-    """An option's value from the innermost command that was given it."""
+    """Return an option's value from the innermost command that was given it."""
     context: click.Context | None = click.get_current_context()
     while context and not context.params.get(name):
         context = context.parent
     return context.params[name] if context else None
 
 
-def _library() -> "SessionLibrary":
-    from termchat.store.library.library import SessionLibrary
-    from termchat.store.settings.config import Config, load_config
-    from termchat.system.cache import Cache
-    from termchat.system.folders import Folders
-
+def _library() -> SessionLibrary:
     folders = Folders.locate(_inherited("sessions"))
     try:
         config = load_config(folders.config_file)
@@ -307,7 +294,7 @@ def _library() -> "SessionLibrary":
     return SessionLibrary(folders, Cache(folders.cache, config.cache_limit))
 
 
-def _when(summary: "Summary") -> str:
+def _when(summary: Summary) -> str:
     try:
         local = summary.updated.astimezone()
     except (OverflowError, OSError, ValueError):  # a typed year that the system's clock lacks
@@ -315,7 +302,7 @@ def _when(summary: "Summary") -> str:
     return local.isoformat(" ")[:16]
 
 
-def _fields(summary: "Summary") -> dict[str, object]:
+def _fields(summary: Summary) -> dict[str, object]:
     updated = summary.updated.isoformat().replace("+00:00", "Z")
     return vars(summary) | {"path": str(summary.path), "updated": updated}
 
@@ -325,8 +312,4 @@ def _print_json(value: object) -> None:
 
 
 def _print(text: str) -> None:
-    """Exact UTF-8 into a pipe or a file; nothing that a terminal would obey onto one."""
-    if sys.stdout.isatty():
-        click.echo(printable(text), nl=False)
-    else:
-        click.echo(valid_unicode(text).encode(), nl=False)
+    write(valid_unicode(text))

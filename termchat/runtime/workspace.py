@@ -14,7 +14,7 @@ from termchat.store.disk_thread import DiskThread
 from termchat.store.library.library import SessionLibrary
 from termchat.store.settings.config import load_config
 from termchat.store.settings.personas import PersonaLibrary
-from termchat.store.settings.tools import read_mcp_file
+from termchat.store.settings.tools import load_mcp_file
 from termchat.store.state import StateFile
 from termchat.system.cache import Cache
 from termchat.system.folders import Folders
@@ -77,7 +77,7 @@ class Workspace:
         problems = []
         for path in settings.mcp_files:
             try:
-                servers += read_mcp_file(path)
+                servers += load_mcp_file(path)
             except TermchatError as error:
                 problems.append(error.message)
         servers += (*settings.servers, *flags.mcp_servers)

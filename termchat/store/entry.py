@@ -1,6 +1,6 @@
-"""Reads a TOML table into a msgspec struct, in any spelling whose meaning is clear."""
+"""Parses a TOML table into a msgspec struct, in any spelling whose meaning is clear."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -41,12 +41,16 @@ class Entry:
             raise self.error(f"{name} must be a table of keys and values.")
         return Entry(raw, self.kind, f"{self.where}, {name}")
 
+    def children(self, value: object, name: str) -> Iterator["Entry"]:
+        """Yield each table of a list, which errors call `name 1`, `name 2` and so on."""
+        return (self.child(raw, f"{name} {n}") for n, raw in enumerate(listed(value), 1))
+
     def normalised(self) -> dict[str, Any]:
         return {normal_key(key): value for key, value in self.raw.items()}
 
-    def read(self, shape: type[_Shape], extra: dict[str, Any] | None = None) -> _Shape:
-        """Unknown keys go into `extra`. Without it, they are refused."""
-        with suppress(msgspec.ValidationError):  # as termchat writes it
+    def parse(self, shape: type[_Shape], extra: dict[str, Any] | None = None) -> _Shape:
+        """Convert the table to `shape`. Unknown keys go into `extra`, or without it are refused."""
+        with suppress(msgspec.ValidationError):  # the quick way, for a table that termchat wrote
             return msgspec.convert(self.raw, shape)
         fields, values = _fields(shape), self.normalised()
         for key, value in self.unknown(fields).items():
@@ -56,9 +60,9 @@ class Entry:
             extra[key] = value
         for key, (field, kind) in fields.items():
             if key in values:
-                respelt, expected = _respelt(values[key], kind)
+                coerced, expected = _coerced(values[key], kind)
                 try:
-                    values[key] = msgspec.convert(respelt, field.type, strict=False)
+                    values[key] = msgspec.convert(coerced, field.type, strict=False)
                 except msgspec.ValidationError:
                     raise self.wrong(key, values[key], expected) from None
             elif field.required:
@@ -66,21 +70,21 @@ class Entry:
         return shape(**{key: values[key] for key in fields if key in values})
 
     def unknown(self, known: Collection[str]) -> dict[str, Any]:
-        """The other keys, as typed. One that is nearly a known key is refused as misspelt."""
+        """Return the other keys as typed, but refuse one that looks like a misspelt known key."""
         others, seen = {}, set()
         for key, value in self.raw.items():
             if (name := key if key in known else normal_key(key)) in seen:
                 raise self.error(f"{name} is set twice. Remove one of the two.")
             if name in known:
                 seen.add(name)
-            elif meant := _meant(name, tuple(known)):
+            elif meant := _intended_key(name, tuple(known)):
                 raise self.error(f"{one_line(key, 40)} looks misspelt. Did you mean {meant}?")
             else:
                 others[key] = value
         return others
 
     def settings(self, table: Table, without: Collection[str] = ()) -> dict[str, Value]:
-        """This entry as values for a table of parameters."""
+        """Parse the entry as values of the parameters in `table`."""
         try:
             return table.parse({key: v for key, v in self.raw.items() if key not in without})
         except TermchatError as error:
@@ -88,7 +92,7 @@ class Entry:
 
 
 def listed(value: object) -> list[Any]:
-    """Where a list is expected, one item alone will do."""
+    """Return a value as a list: where a list is expected, one item alone will do."""
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
@@ -97,14 +101,14 @@ def _fields(shape: type[Shape]) -> dict[str, tuple[msgspec.structs.FieldInfo, ty
     return {row.name: (row, types.type_info(row.type)) for row in msgspec.structs.fields(shape)}
 
 
-def _respelt(value: Any, kind: types.Type) -> tuple[object, str]:
-    """The value as msgspec takes it for `kind`, and what `kind` is in words."""
+def _coerced(value: Any, kind: types.Type) -> tuple[object, str]:
+    """Return the value as msgspec accepts it for `kind`, and what `kind` is in words."""
     number = value
     with suppress(ValueError):  # msgspec alone would refuse " 1" and ".5"
         number = float(value) if isinstance(value, str) else value
     match kind:
         case types.UnionType(types=(first, *_)):  # with None, for a key that may be absent
-            return _respelt(value, first)
+            return _coerced(value, first)
         case types.StrType():
             return str(value) if type(value) is int else value, "text in quotes"
         case types.ListType():
@@ -123,10 +127,10 @@ def _respelt(value: Any, kind: types.Type) -> tuple[object, str]:
 
 
 @lru_cache(maxsize=256)
-def _meant(key: str, known: tuple[str, ...]) -> str | None:
-    """The known key that is one slip away, or two for a long one."""
+def _intended_key(key: str, known: tuple[str, ...]) -> str | None:
+    """Return the known key that is one typing error away, or two for a long key."""
     from rapidfuzz.distance import OSA
 
-    slips = {name: OSA.distance(key, name, score_cutoff=2) for name in known if len(name) > 2}
-    near = [name for name, count in slips.items() if count <= (2 if len(name) > 7 else 1)]
-    return min(near, key=slips.__getitem__, default=None)
+    distances = {name: OSA.distance(key, name, score_cutoff=2) for name in known if len(name) > 2}
+    near = [name for name, count in distances.items() if count <= (2 if len(name) > 7 else 1)]
+    return min(near, key=distances.__getitem__, default=None)

@@ -1,13 +1,15 @@
-"""Reads TOML as people's editors save it."""
+"""Loads TOML as people's editors save it, and writes it so that it loads back exactly."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import tomli
+import tomli_w
 
 from termchat.core.errors import ErrorKind, TermchatError
-from termchat.core.text import one_line, unix_newlines
+from termchat.core.text import one_line, unix_newlines, valid_unicode
 from termchat.media.decoding import decode
 from termchat.media.files import read_file
 from termchat.store.entry import Entry
@@ -27,17 +29,13 @@ _HINTS = (
 )
 
 
-def read_toml(path: Path, kind: ErrorKind) -> dict[str, Any]:
+def load_entry(path: Path, kind: ErrorKind) -> Entry:
     limit = MAX_SESSION_BYTES if kind == "session" else MAX_SETTINGS_BYTES
     return parse_toml(read_file(path, kind, limit), path, kind)
 
 
-def read_entry(path: Path, kind: ErrorKind) -> Entry:
-    """A file's top table."""
-    return Entry(read_toml(path, kind), kind, str(path))
-
-
-def parse_toml(data: bytes, path: Path, kind: ErrorKind) -> dict[str, Any]:
+def parse_toml(data: bytes, path: Path, kind: ErrorKind) -> Entry:
+    """Return the top table of the file."""
     text = unix_newlines(decode(data).text)  # a carriage return that is meant is written as \r
     try:
         table = tomli.loads(text)
@@ -53,7 +51,16 @@ def parse_toml(data: bytes, path: Path, kind: ErrorKind) -> dict[str, Any]:
         raise TermchatError(kind, f"{path} {problem}") from None
     except (ValueError, OverflowError):
         raise TermchatError(kind, f"{path} holds a number that is too long. Shorten it.") from None
-    return table
+    return Entry(table, kind, str(path))
+
+
+def to_toml(table: Mapping[str, Any], name: str = "") -> bytes:
+    """Write the keys whose value is not None, under the header `name` if there is one."""
+    table = {key: value for key, value in table.items() if value is not None}
+    # tomli-w drops the CR of a CRLF in multi-line text, and keeps it in text on one line.
+    multiline = r"\r\n" not in repr(table).replace("\\\\", "")
+    text = tomli_w.dumps({name: table} if name else table, multiline_strings=multiline)
+    return valid_unicode(text).encode()
 
 
 def _check_limits(table: dict[str, Any]) -> None:

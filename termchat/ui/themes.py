@@ -16,7 +16,7 @@ from textual.theme import Theme
 from termchat.core.errors import TermchatError
 from termchat.core.text import normal_key, printable
 from termchat.store.entry import Entry, Shape
-from termchat.store.toml_file import read_entry
+from termchat.store.toml_file import load_entry
 
 _PACKAGE = Path(__file__).parents[1]
 _TERMINAL_COLOURS = {number: name for name, number in ANSI_COLOR_NAMES.items() if number < 16}
@@ -147,14 +147,14 @@ def _theme_files(folder: Path) -> list[Path]:
 def _built_in(path: Path) -> Palette:
     """Known to be UTF-8, so a launch need not load the detector of encodings."""
     entry = Entry(tomli.loads(path.read_text("utf-8")), "config", str(path))
-    keys = entry.read(_ThemeKeys)
+    keys = entry.parse(_ThemeKeys)
     return Palette(path.stem, keys.dark, **_colours(entry, keys))
 
 
 def _user_theme(path: Path, built_in: dict[str, Palette]) -> Palette:
     """Takes what it leaves out from its `base`, from its namesake, or else from dark or light."""
-    entry = read_entry(path, "config")
-    keys = entry.read(_ThemeKeys)
+    entry = load_entry(path, "config")
+    keys = entry.parse(_ThemeKeys)
     colours, dark = _colours(entry, keys), keys.dark
     # Textual makes a CSS class of the name.
     name = re.sub(r"[^a-z0-9_]+", "-", path.stem.lower()).strip("-")

@@ -115,7 +115,7 @@ def test_a_remote_is_asked_concurrently_and_ctrl_c_keeps_what_is_done():
     assert remote.requests[-1].body["messages"][-1]["content"] == "Say:\n\nfourth"
 
 
-def test_a_number_is_still_the_load_option_and_may_go_with_a_file(tmp_path):
+def test_batch_is_one_file_whatever_its_name_and_batch_size_is_the_load_option(tmp_path):
     model = ["-m", tiny_model(tmp_path / "tiny.gguf"), "--ignore-eos"]
     (tmp_path / "64").write_text("one\ntwo\n")
 
@@ -123,10 +123,10 @@ def test_a_number_is_still_the_load_option_and_may_go_with_a_file(tmp_path):
         command = [*BATCH, *arguments, *model]
         return subprocess.run(command, cwd=tmp_path, input="", capture_output=True, text=True)
 
-    assert json.loads(run("64", "Hi", "--json").stdout)["usage"]["completion_tokens"] == 4
-    both = run("auto", "--batch", "./64").stdout.rstrip("\n").split("\n")
-    assert [json.loads(line)["id"] for line in both] == [1, 2]
-    assert "8192" in run("99999", "Hi").stderr.replace(",", "")
+    answers = run("64", "--batch-size", "auto").stdout.rstrip("\n").split("\n")
+    assert [json.loads(line)["id"] for line in answers] == [1, 2]
+    assert "8192" in run("64", "--batch-size", "99999").stderr.replace(",", "")
+    assert "Give one file" in run("64", "--batch", "64").stderr
 
 
 def test_an_answer_says_what_its_folder_left_out(tmp_path):

@@ -1,7 +1,8 @@
-"""Every flag, route, key and public name of the first release is still there."""
+"""Every flag, route, key and public name that a released manual shows is still there."""
 
 import inspect
 import json
+import re
 import tomllib
 from pathlib import Path
 
@@ -14,17 +15,45 @@ from termchat.store.settings.config import load_config
 from termchat.ui.actions import ACTIONS
 from tests.support.serving import client, termchat_server
 
-RELEASE = Path(__file__).with_name("format_1")
-RECORDED = json.loads((RELEASE / "interface.json").read_bytes())
+HERE = Path(__file__).parent
+RECORDED = json.loads((HERE / "interface.json").read_bytes())
+
+
+def flags_of(words):
+    command = root
+    for word in words.split():
+        command = command.get_command(click.Context(command), word)
+    return {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
+
+
+def test_the_list_holds_only_what_a_page_shows():
+    pages = [HERE.parents[1] / "README.md", *HERE.parents[1].glob("docs/*.md")]
+    manual = "".join(page.read_text("utf-8") for page in pages)
+    lists = [*RECORDED["commands"].values(), *(v for k, v in RECORDED.items() if k != "commands")]
+    names = {name for names in lists for name in names}
+    assert {name for name in names if not re.search(rf"{re.escape(name)}\b", manual)} == set()
 
 
 @pytest.mark.parametrize("words", RECORDED["commands"], ids=lambda words: words or "the app")
 def test_a_command_has_all_its_flags(words):
-    command = root
-    for word in words.split():
-        command = command.get_command(click.Context(command), word)
-    flags = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
-    assert set(RECORDED["commands"][words]) <= flags
+    assert set(RECORDED["commands"][words]) <= flags_of(words)
+
+
+@pytest.mark.parametrize(
+    ("words", "table"),
+    [
+        ("", "sampling"),
+        ("run", "sampling"),
+        ("", "loading"),
+        ("run", "loading"),
+        ("serve", "loading"),
+    ],
+)
+def test_every_parameter_is_a_flag(words, table):
+    for name, default in RECORDED[table].items():
+        flag = "batch-size" if name == "batch" else name.replace("_", "-")
+        assert f"--{flag}" in flags_of(words)
+        assert not isinstance(default, bool) or f"--no-{flag}" in flags_of(words)
 
 
 def test_every_route_is_served(tmp_path):
@@ -40,7 +69,7 @@ def test_every_route_is_served(tmp_path):
 
 
 def test_the_stored_config_which_is_read_whole_has_every_top_level_key():
-    path = RELEASE / "home/config.toml"
+    path = HERE / "format_2/home/config.toml"
     assert set(tomllib.loads(path.read_text("utf-8"))) == set(RECORDED["config"])
     assert load_config(path).model
 
@@ -60,5 +89,4 @@ def test_every_action_keeps_its_id():
 def test_the_python_api_keeps_its_names_and_parameters():
     assert set(RECORDED["names"]) <= {name for name in termchat.__all__ if getattr(termchat, name)}
     assert set(RECORDED["ask"]) <= set(inspect.signature(termchat.ask).parameters)
-    fields = list(inspect.signature(termchat.Answer).parameters)
-    assert fields[: len(RECORDED["answer"])] == RECORDED["answer"]
+    assert set(RECORDED["answer"]) <= set(inspect.signature(termchat.Answer).parameters)

@@ -18,6 +18,7 @@ from termchat.store.sessions.attachments import locate
 from termchat.store.sessions.drafts import DraftFile, DraftOwner
 from termchat.store.sessions.file import SessionFile
 from termchat.store.sessions.rescue import left_behind
+from termchat.store.sessions.writer import FORMAT
 from termchat.store.settings.config import load_config
 from termchat.store.settings.personas import PersonaLibrary
 from termchat.store.state import StateFile
@@ -76,7 +77,7 @@ def trimmed(now, then):
 
 def assert_whole(session):
     exported = json.loads(termchat("sessions", "export", session["id"], "--format", "json"))
-    assert trimmed(exported, session["export"]) == session["export"]
+    assert trimmed(exported, session["export"]) == session["export"] | {"format": FORMAT}
 
 
 def stored_part(prompt):

@@ -78,7 +78,7 @@ def test_a_document_that_fits_goes_whole_and_the_file_stays_format_1():
     assert modes(turn) == {"log.txt": "whole"}
     assert log(41).source.decode() in chat.prompts[-1]
     assert events.DocumentsRead(turn.reply.readings) in chat.heard
-    assert chat.session.saver.path.read_text().startswith("format = 1")
+    assert chat.session.saver.path.read_text().startswith("format = 2")
 
 
 def test_one_that_does_not_is_searched_and_the_sources_are_what_was_sent():

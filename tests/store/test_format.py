@@ -115,7 +115,7 @@ def test_a_saved_file_is_pleasant_to_read(path):
         chat.update(chat.add(chat.head, Message.of(role, text)).id, created=None, uid="")
     SessionFile(path).write(chat)
     assert path.read_text().split("\n\n") == [
-        'format = 1\ntitle = "Signs"\nhead = 2',
+        'format = 2\ntitle = "Signs"\nhead = 2',
         "[sampling]\ntemperature = 0.3",
         '[[messages]]\nid = 1\nrole = "user"\ntext = "Is it \\"C:\\\\x\\"?"',
         '[[messages]]\nid = 2\nparent = 1\nrole = "assistant"\n'
@@ -191,10 +191,30 @@ def test_a_spelling_with_one_meaning_changes_nothing(path, old, new):
         "January 31st, 2026 at 9:30pm",
         "Sat, 31 Jan 2026 21:30:00 GMT",
         "20260131T213000Z",
+        "Satur 31 Jan 2026 21:30",
+        "31 jan 2026 23:30 gmt+02:00",
     ],
 )
 def test_a_date_is_read_in_any_clear_form(text):
     assert parse_date(text) == datetime(2026, 1, 31, 21, 30, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    "text", ["2026-02-01", "2026/2/1", "1.2.2026", "1 Feb 2026", "Feb 1, 2026"]
+)
+def test_a_day_below_13_is_clear_after_the_year_with_dots_or_beside_a_months_name(text):
+    assert parse_date(text) == datetime(2026, 2, 1, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("01/02/2026", "1-2-2026", "31/01/26", "31 Jan", "Jan 2026", "2026", "21:30", "Monday"),
+        *("2026-01-31 21:30 CST", "2026-02-30", "2026-13-01", "soon", "", "9" * 50),
+    ],
+)
+def test_a_date_that_is_ambiguous_or_incomplete_is_refused(text):
+    assert parse_date(text) is None
 
 
 @pytest.mark.parametrize(

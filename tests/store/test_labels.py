@@ -58,7 +58,7 @@ def test_pinned_chats_lead_the_list_with_or_without_a_cache_but_are_not_the_late
         library = SessionLibrary(folders, Cache(folders.cache))
         assert [summary.id for summary in library.listed()] == ["old", "new", "middle"]
         assert [summary.id for summary in library.listed("work")] == ["old", "middle"]
-        assert [hit.summary.id for hit in library.search_words("gulls", "home")] == ["middle"]
+        assert [hit.summary.id for hit in library.search("gulls", "home")] == ["middle"]
         assert (library.latest().stem, library.tags()) == ("new", [("work", 2), ("home", 1)])
 
 

@@ -54,7 +54,7 @@ def titles(summaries):
 
 def test_an_empty_library_is_no_error_and_creates_nothing(library, folders):
     assert (library.summaries(), library.latest(), library.trashed()) == ([], None, [])
-    assert list(library.search("a")) == []
+    assert list(library.search("a", phrase=True)) == []
     assert not library.new_file("a").path.exists() and not folders.sessions.exists()
 
 
@@ -84,7 +84,7 @@ def test_recency_comes_from_created_whatever_the_text_or_the_spelling(library, s
 
 def test_the_first_results_need_only_their_own_files(library, save, parsed):
     paths = [save(f"Day {day}", day, text=f"word{day}.") for day in range(1, 10)]
-    assert next(library.search("WORD4.")).summary.path == paths[3]
+    assert next(library.search("WORD4.", phrase=True)).summary.path == paths[3]
     assert titles(library.summaries(limit=1)) == ["Day 9"]
     assert parsed == [paths[3], paths[8]]
 
@@ -107,7 +107,7 @@ def test_bad_files_are_listed_and_hide_nothing(library, save):
     assert "line 1" in problems["bad"] and "is a folder" in problems["folder"]
     assert problems[good.stem] == ""
     assert library.latest() != good  # so that -c names the fault, rather than resume an older chat
-    assert [hit.summary.path for hit in library.search("hello")] == [good]
+    assert [hit.summary.path for hit in library.search("hello", phrase=True)] == [good]
     with pytest.raises(TermchatError):
         library.rename(library.find("bad"), "New")
     assert (library.folder / "bad.toml").read_text() == "Hello [["
@@ -128,27 +128,38 @@ def test_a_reference_is_a_path_an_id_or_a_part_of_an_id_or_title(library, save, 
 
 
 def test_search_covers_every_branch_and_shows_the_place(library, save):
-    file = SessionFile(save("Roads", text="ß" * 100 + " die Große\nStraße " + "y" * 200))
+    file = SessionFile(save("Roads", text="ß" * 100 + " die Große\nStraße " + "y" * 300))
     chat = file.read()
     chat.add(0, Message.of("user", "Other", thinking="GROSSE STRASSE"))
     file.write(chat)
-    first, second = library.search("große straße")
+    first, second = library.search("große straße", phrase=True)
     assert (first.message_id, second.message_id) == (1, 2)
-    assert re.fullmatch("…ß{25} die Große Straße y+…", first.snippet)
-    assert [hit.snippet for hit in library.search("roads")] == ["Roads"]
-    assert list(library.search("role")) == list(library.search(" ")) == []
+    assert re.fullmatch("…die Große Straße y+…", first.snippet)
+    assert [(h.summary.title, h.snippet) for h in library.search("oads", phrase=True)] == [
+        ("Roads", "")
+    ]
+    assert list(library.search("role", phrase=True)) == list(library.search(" ", phrase=True)) == []
+
+
+def test_a_phrase_is_found_in_the_newest_conversation_first_however_often_it_occurs(library, save):
+    save("The pier", 1, text="the pier " * 9)
+    save("New", 2, text="On the pier")
+    assert [hit.summary.title for hit in library.search("the pier", phrase=True)] == [
+        "New",
+        "The pier",
+    ]
 
 
 def test_search_sees_through_typed_escapes(library, save):
     path = save("Typed", text="X")
     path.write_text(path.read_text().replace('"X"', '"caf\\u00e9"'))
-    assert [hit.snippet for hit in library.search("CAFE\u0301")] == ["café"]
+    assert [hit.snippet for hit in library.search("CAFE\u0301", phrase=True)] == ["café"]
 
 
 @given(st.text("aÉß\"'\\\n\r\0.*u0\x85\u2028", min_size=1, max_size=12), st.integers(0, 11))
 def test_any_part_of_any_text_is_found(library, save, text, start):
     path = save("T", text=text)
-    found = list(library.search(text[start:]))
+    found = list(library.search(text[start:], phrase=True))
     path.unlink()
     assert len(found) == bool(text[start:].strip())
 
@@ -159,7 +170,7 @@ def test_the_trash_gives_a_conversation_back(library, save):
     for reference in ("cats", path.stem, path):
         library.trash(path)
         assert (library.summaries(), titles(library.trashed())) == ([], ["Cats"])
-        assert list(library.search("hello")) == []
+        assert list(library.search("hello", phrase=True)) == []
         assert (library.restore(reference), path.read_bytes()) == (path, content)
 
 

@@ -118,7 +118,7 @@ def test_a_save_that_changes_nothing_of_substance_is_no_news(one, path):
     one.say("B", "assistant", timings=Timings(0.123456, 1 / 3, 81.00001))
     one.chat.extra["score"] = float("nan")
     one.save()
-    edit(path, "format = 1", "# a comment\nformat = 1")
+    edit(path, "format = 2", "# a comment\nformat = 2")
     assert not one.merge()
 
 

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
-from termchat.core.message import DocumentPart, Message
+from termchat.core.message import Message
 from termchat.core.passages import Passage, ReadingPart
 from termchat.store.sessions.parser import parse_session
-from termchat.store.sessions.writer import format_of, header_toml, message_toml
+from termchat.store.sessions.writer import header_toml, message_toml
 
 FIXTURE = Path(__file__).parents[1] / "releases" / "format_2.toml"
 
@@ -42,21 +42,6 @@ def test_a_passage_comes_back_exactly(text):
     reading = ReadingPart("passages", ("a",), passages, passages, 2, 9)
     conversation = holding(Message.of("assistant", "Yes.", readings=[reading, reading]))
     assert parse_session(written(conversation), FIXTURE).messages == conversation.messages
-
-
-@pytest.mark.parametrize(
-    ("details", "number"),
-    [
-        ({"attachments": [DocumentPart("a", read="auto")]}, 1),
-        ({"readings": [ReadingPart("whole", ("a",))], "dropped": 2}, 1),
-        ({"readings": [ReadingPart("parts", ("a",))]}, 2),
-        ({"attachments": [DocumentPart("a", readable=True)]}, 2),
-        ({"pinned": True}, 2),
-        ({"summary": "So far."}, 2),
-    ],
-)
-def test_a_file_is_format_2_only_where_format_1_would_give_another_prompt(details, number):
-    assert format_of(holding(Message.of("user", "Hi", **details))) == number
 
 
 def test_a_mistyped_record_is_refused_with_its_place():

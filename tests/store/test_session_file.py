@@ -76,7 +76,7 @@ def test_a_version_that_was_fetched_but_not_applied_is_not_overwritten(file, cha
     assert "Edited" in file.path.read_text()
 
 
-@pytest.mark.parametrize(("old", "new"), [("[[messages]]", "[["), ("format = 1", "format = 3")])
+@pytest.mark.parametrize(("old", "new"), [("[[messages]]", "[["), ("format = 2", "format = 3")])
 def test_a_file_that_does_not_parse_is_left_alone_until_it_is_mended(file, chat, old, new):
     good = file.path.read_text()
     edit(file, old, new)

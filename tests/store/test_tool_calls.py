@@ -15,7 +15,7 @@ from termchat.store.export.page import to_html
 from termchat.store.export.text import to_json, to_markdown
 from termchat.store.sessions.file import SessionFile
 from termchat.store.sessions.parser import parse_session
-from termchat.store.sessions.writer import format_of, header_toml, message_toml
+from termchat.store.sessions.writer import header_toml, message_toml
 
 FIXTURE = Path(__file__).parents[1] / "releases" / "format_2_tools.toml"
 CALL = ToolCallPart("c1", "git.git_log", '{"max_count": 1}')
@@ -43,10 +43,6 @@ def test_calls_and_results_are_read_and_written_back():
     assert log.tool_result == ToolResultPart("c1", "3f2a Fix the pier", False, 0.125, 40)
     assert (denied.error, denied.tool_result.error) == ("denied", True)
     assert written(parsed()) == FIXTURE.read_text()
-
-
-def test_a_reply_with_words_before_its_call_needs_format_2():
-    assert format_of(holding(Message.of("assistant", "Let me look.", tool_calls=[CALL]))) == 2
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
@@ -78,10 +74,10 @@ def test_a_mistyped_call_is_refused_with_its_place(old, new, problem):
         parsed(FIXTURE.read_text().replace(old, new))
 
 
-def test_other_values_that_the_first_release_allowed_under_these_names_are_kept():
+def test_other_values_that_format_1_allowed_under_these_names_are_kept():
     typed = '[[messages]]\nrole = "assistant"\ntext = "Hi"\ntool_calls = 3\ncall = "me"'
     again = parsed(written(parsed(typed)))
-    assert (again.messages[1].extra, format_of(again)) == ({"tool_calls": 3, "call": "me"}, 1)
+    assert again.messages[1].extra == {"tool_calls": 3, "call": "me"}
 
 
 def test_an_editors_copy_from_while_a_call_ran_does_not_undo_its_result(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from termchat.core.errors import TermchatError
 from termchat.core.tools import McpServer
 from termchat.store.settings.config import load_config
-from termchat.store.settings.tools import read_mcp_file
+from termchat.store.settings.tools import load_mcp_file
 
 GIT = McpServer("git", "uvx", ("mcp-server-git", "80"), {"Token": "${TOKEN}", "DEBUG": "true"})
 ENTRY = '{"command": "uvx", "args": ["mcp-server-git", 80], "env": {"Token": "${TOKEN}", "DEBUG": true}}'  # noqa: E501
@@ -13,7 +13,7 @@ ENTRY = '{"command": "uvx", "args": ["mcp-server-git", 80], "env": {"Token": "${
 
 def read(tmp_path, text, encoding="utf-8"):
     (tmp_path / "mcp.json").write_text(text, encoding)
-    return read_mcp_file(tmp_path / "mcp.json")
+    return load_mcp_file(tmp_path / "mcp.json")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

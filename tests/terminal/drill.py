@@ -14,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from termchat.store.sessions.file import SessionFile
-from termchat.store.toml_file import read_toml
+from termchat.store.toml_file import load_entry
 from tests.store.importing import exports
 from tests.support.serving import environment
 from tests.support.terminal import TERMCHAT, Terminal
@@ -116,7 +116,7 @@ def _sessions(home: Path) -> list[Path]:
 def _check(home: Path, sent: set[str], when: str) -> None:
     paths = [*_sessions(home), *home.glob("termchat/state/rescued/*.toml")]
     messages = [m for path in paths for m in SessionFile(path).read().messages.values()]
-    drafts = [read_toml(path, "session") for path in home.glob("termchat/**/*drafts/*.toml")]
+    drafts = [load_entry(path, "session").raw for path in home.glob("termchat/**/*drafts/*.toml")]
     assert not list(home.glob("termchat/**/*.damaged-*")), when
     # A message that was still waiting for its model may have gone back to the composer.
     kept = " ".join([*(m.text for m in messages), *(draft["text"] for draft in drafts)])

@@ -20,7 +20,7 @@ _UNFIT_FOR_A_NAME = re.compile(r"[^\w.+ -]+|^[. ]+|[. ]+$")
 
 
 def export_text(conversation: Conversation, folder: Path, form: str) -> str:
-    """As `md`, `json` or `html`. `folder` is that of the session file."""
+    """Write a conversation as `md`, `json` or `html`. `folder` is that of the session file."""
     if form == "html":
         from termchat.store.export.page import to_html
 
@@ -33,7 +33,7 @@ def exported_attachments(conversation: Conversation, form: str) -> list[Attachme
 
 
 def write_export(conversation: Conversation, folder: Path, target: Path, form: str = "") -> str:
-    """In the form that the name's ending asks for, by default. Gives a report for the user."""
+    """Export to a new file, by default as its name's ending says. Return a report for the user."""
     if os.path.lexists(target):
         raise TermchatError("disk", f"{target} exists already. Choose another name.")
     form = form or _FORMS.get(target.suffix.lower(), "md")
@@ -61,7 +61,7 @@ def _new_folder(target: Path) -> Path:
 def _with_copies(
     conversation: Conversation, folder: Path, beside: Path, form: str
 ) -> tuple[Conversation, int]:
-    """A copy whose attachments lie in `beside` under their own names, and how many those are."""
+    """Copy the attachments into `beside`. Return a conversation that links there, and a count."""
     copy, names, taken = conversation.copy(), dict[str, str](), set[str]()
 
     def copied(attachment: Attachment) -> Attachment:
@@ -78,7 +78,7 @@ def _with_copies(
 
 
 def _file_name(file: Attachment, taken: set[str]) -> str:
-    """Its name, made harmless, and unique even where letter case does not count."""
+    """Make a file's name harmless, and unique even where letter case does not count."""
     last = file.name.replace("\\", "/").removesuffix("/").split("/")[-1]
     last += ".json" if isinstance(file, DocumentPart) and file.files else ""
     name = PurePath(_UNFIT_FOR_A_NAME.sub("_", last) or "_")

@@ -23,9 +23,8 @@ from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, ImagePart, Message
 from termchat.core.text import byte_size, one_line, printable
 from termchat.media.files import content
-from termchat.store.library.summary import title_of
 from termchat.store.sessions.attachments import locate
-from termchat.store.sessions.labels import shown_tags
+from termchat.store.sessions.labels import shown_tags, title_of
 
 _MAX_MARKDOWN, _MAX_HIGHLIGHTED = 200_000, 20_000
 _MAX_PIXELS = 4096 * 4096
@@ -33,7 +32,7 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _WEB_IMAGES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 _WORD = re.compile(r"[^\W_]+")
 _MARKS = re.compile(r"\*+|_+")
-# Before a run of stars that may open emphasis, and after one that may close it.
+# What stands before a run of stars that may open emphasis, and after one that may close it.
 _OPENS = re.compile(r"""[\s(\["'“—\u3000-\U0010ffff]?\Z""")
 _CLOSES = re.compile(r"""[.,;:!?)\]"'”]*(?:[\s—\u3000-\U0010ffff]|\Z)""")
 _STYLE = """
@@ -58,7 +57,7 @@ figure { margin: .5rem 0 } img { display: block; max-width: 100%; max-height: 32
 
 
 def to_html(conversation: Conversation, folder: Path) -> str:
-    """The branch being shown, with its attachments from `folder` inside it."""
+    """Write the branch being shown, with its attachments from `folder` inside the page."""
     title, markdown = _text(one_line(title_of(conversation), 1000)), _parser()
     parts = [
         '<!doctype html>\n<meta charset="utf-8">',
@@ -81,7 +80,7 @@ def _article(
 ) -> Iterator[str]:
     message = rounds[0].message
     is_reply = message.role == "assistant"
-    # Without a model's folder, which would name the user to whoever gets the page.
+    # Leave out a model's folder, which would name the user to whoever gets the page.
     name = re.split(r"[/\\]", message.model or model)[-1] or "Assistant"
     when = f" <small>{message.created:%Y-%m-%d %H:%M} UTC</small>" if message.created else ""
     yield f'<article class="{message.role}">'
@@ -112,13 +111,13 @@ def _attachment(attachment: Attachment, folder: Path) -> str:
     data = content(file)
     if isinstance(file, ImagePart) and (source := _image_source(file, data)):
         return f'<figure><img src="{source}" alt="{name}"><small>{name}</small></figure>'
-    # As bytes to save, whatever it is: a browser would run the scripts of an HTML or SVG file.
+    # Offer any other file as bytes to save: a browser would run the scripts of an HTML or SVG file.
     link = f'<a download="{name}" href="{_data("application/octet-stream", data)}">{name}</a>'
     return f"<p>{link} <small>{byte_size(len(data))}</small></p>"
 
 
 def _image_source(image: ImagePart, data: bytes) -> str:
-    """Converted if browsers cannot show it. Empty if it is damaged."""
+    """Return a data URL, converting an image that browsers cannot show. It is empty on failure."""
     if kind := next((kind for start, kind in _WEB_IMAGES.items() if data.startswith(start)), ""):
         return _data(f"image/{kind}", data)
     from termchat.media.images import load_image
@@ -146,23 +145,27 @@ def _folded(title: str, text: str) -> str:
 
 
 def _formatted(text: str, markdown: MarkdownIt) -> str:
-    """As Markdown, unless that would lose a word, as it does in a table row that is too long."""
+    """Render Markdown, unless that would lose a word, as in a table row that is too long."""
     text = printable(text)
     if len(text) <= _MAX_MARKDOWN:
         tokens = markdown.parse(text)
-        if not Counter(_WORD.findall(text)) - Counter(_WORD.findall(" ".join(_kept(tokens)))):
+        if not Counter(_WORD.findall(text)) - Counter(
+            _WORD.findall(" ".join(_rendered_texts(tokens)))
+        ):
             return f'<div dir="auto">{markdown.renderer.render(tokens, markdown.options, {})}</div>'
     return _plain(text)
 
 
-def _kept(tokens: Sequence[Token]) -> Iterator[str]:
+def _rendered_texts(tokens: Sequence[Token]) -> Iterator[str]:
     for token in tokens:
-        yield from _kept(token.children) if token.children else (token.content, token.info)
+        yield from (
+            _rendered_texts(token.children) if token.children else (token.content, token.info)
+        )
         yield from map(str, token.attrs.values())
 
 
 def _parser() -> MarkdownIt:
-    """Without the rules that fetch something, or that swallow characters of code and maths."""
+    """Make a parser without the rules that fetch, or that swallow characters of code and maths."""
     parser = MarkdownIt("js-default", {"breaks": True, "highlight": _highlighted})
     parser.disable(["image", "reference", "lheading", "escape", "entity", "code"])
     parser.inline.ruler.before("emphasis", "literal_marks", _literal_marks)
@@ -172,7 +175,7 @@ def _parser() -> MarkdownIt:
 
 
 def _literal_marks(state: StateInline, silent: bool) -> bool:
-    """Keeps `__init__` and `6*7*8`: only stars at the edge of a word are emphasis."""
+    """Keep `__init__` and `6*7*8`: only stars at the edge of a word are emphasis."""
     if not (run := _MARKS.match(state.src, state.pos, state.posMax)):
         return False
     before = state.src[max(state.pos - 1, 0) : state.pos]
@@ -184,7 +187,7 @@ def _literal_marks(state: StateInline, silent: bool) -> bool:
 
 
 def _highlighted(code: str, language: str, _: str) -> str:
-    """Empty leaves the code plain."""
+    """Return highlighted HTML, or an empty string to leave the code plain."""
     if len(code) <= _MAX_HIGHLIGHTED:
         with suppress(ClassNotFound):
             lexer = get_lexer_by_name(language, stripnl=False)

@@ -1,4 +1,4 @@
-"""Writes a conversation out for people and programs that do not read its TOML."""
+"""Writes a conversation as Markdown or JSON."""
 
 import json
 import math
@@ -10,7 +10,7 @@ from termchat.core.calls import NOT_RUN, PairedCall, by_reply
 from termchat.core.conversation import Conversation
 from termchat.core.message import Attachment, Message
 from termchat.core.text import one_line
-from termchat.store.library.summary import title_of
+from termchat.store.sessions.labels import title_of
 from termchat.store.sessions.writer import header_table, message_table
 
 _PUNCTUATION = re.compile(r"[\\`*_\[\]<>&#|~]")
@@ -18,10 +18,10 @@ _FENCE = re.compile(r"(?m)^ {0,3}(`{3,}(?=[^`\n]*$)|~{3,})(.*)$")
 
 
 def to_markdown(conversation: Conversation) -> str:
-    """The branch being shown."""
-    blocks = [f"# {_plain(title_of(conversation))}"]
+    """Write the branch being shown."""
+    blocks = [f"# {_escaped(title_of(conversation))}"]
     if conversation.system:
-        blocks += ["## System", _closed(conversation.system)]
+        blocks += ["## System", _close_fence(conversation.system)]
     for rounds in by_reply(conversation.branch()):
         blocks.append(_heading(rounds[0].message, conversation.model))
         blocks += (block for each in rounds for block in _blocks(*each) if block)
@@ -29,7 +29,7 @@ def to_markdown(conversation: Conversation) -> str:
 
 
 def to_json(conversation: Conversation) -> str:
-    """Every branch, under the keys of the session file."""
+    """Write every branch, under the keys of the session file."""
     messages = [message_table(message) for message in conversation.messages.values()]
     table = header_table(conversation) | {"messages": messages}
     return json.dumps(_jsonable(table), indent=2, ensure_ascii=False) + "\n"
@@ -37,46 +37,47 @@ def to_json(conversation: Conversation) -> str:
 
 def _heading(message: Message, model: str) -> str:
     model = message.model or model
-    speaker = f"Assistant ({_plain(model)})" if model else "Assistant"
+    speaker = f"Assistant ({_escaped(model)})" if model else "Assistant"
     return "## You" if message.role == "user" else f"## {speaker}"
 
 
 def _blocks(message: Message, calls: Iterable[PairedCall]) -> Iterator[str]:
     yield from map(_link, message.attachments)
     if message.thinking:
-        yield f"<details><summary>Thinking</summary>\n\n{_closed(message.thinking)}\n\n</details>"
-    yield _closed(message.text)
+        yield from ("<details><summary>Thinking</summary>", _close_fence(message.thinking))
+        yield "</details>"
+    yield _close_fence(message.text)
     for call, result in calls:
-        yield f"**Tool call:** {_plain(call.name)}\n\n{_fenced(call.arguments, 'json')}"
+        yield f"**Tool call:** {_escaped(call.name)}\n\n{fenced(call.arguments, 'json')}"
         if result:
-            yield f"**Result{f' ({_plain(result.error)})' if result.error else ''}:**"
-            yield from (_fenced(result.text, "text"), *map(_link, result.attachments))
+            yield f"**Result{f' ({_escaped(result.error)})' if result.error else ''}:**"
+            yield from (fenced(result.text, "text"), *map(_link, result.attachments))
         else:
             yield f"*{NOT_RUN}*"
     if message.finish not in (None, "stop"):
-        yield f"*Ended: {_plain(message.error or message.finish)}*"
+        yield f"*Ended: {_escaped(message.error or message.finish)}*"
 
 
 def _link(attachment: Attachment) -> str:
     from urllib.parse import quote
 
     if not attachment.path:
-        return f"*{_plain(attachment.name)} (missing)*"
+        return f"*{_escaped(attachment.name)} (missing)*"
     mark = "!" if attachment.kind == "image" else ""
     # Quoted and relative, so that a path in somebody else's file cannot pose as a URL.
-    return f"{mark}[{_plain(attachment.name)}]({quote(attachment.path.lstrip('/'))})"
+    return f"{mark}[{_escaped(attachment.name)}]({quote(attachment.path.lstrip('/'))})"
 
 
-def _plain(text: str) -> str:
+def _escaped(text: str) -> str:
     return _PUNCTUATION.sub(r"\\\g<0>", one_line(text))
 
 
-def _fenced(text: str, language: str) -> str:
+def fenced(text: str, language: str) -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
-def _closed(text: str) -> str:
+def _close_fence(text: str) -> str:
     """Close a code block that was cut short, or it would swallow the messages after it."""
     opened = ""
     for fence, rest in _FENCE.findall(text):

@@ -25,7 +25,7 @@ class Archive:
     """Lists files by name, each with a function that reads it up to a limit. None is unpacked."""
 
     def __init__(self, files: Callable[[], dict[str, _Reader]], only: Path | None = None) -> None:
-        """`only` is the one JSON file that the user named."""
+        """`only` is the one JSON file that the user named, if any."""
         self._list, self._only = files, only
 
     @classmethod
@@ -33,14 +33,14 @@ class Archive:
         return cls(partial(_folder_files, folder), only)
 
     def histories(self) -> list[tuple[str, Callable[[], bytes]]]:
-        """`conversations.json`, or the numbered files that a large export has in its place."""
+        """List `conversations.json`, or the numbered files that a large export has instead."""
         if self._only:
             return [(str(self._only), partial(read_file, self._only, "session", MAX_JSON_BYTES))]
         names = sorted(n for n in self._files if _CONVERSATIONS.fullmatch(PurePosixPath(n).name))
         return [(name, partial(self._files[name], MAX_JSON_BYTES)) for name in names]
 
     def find_file(self, key: str, name: str) -> ForeignFile:
-        """ChatGPT names a file by its id, and then perhaps by the name that it had."""
+        """Find a file by its id. ChatGPT names it by that, and perhaps by its own name after."""
         if key not in self._assets:
             return ForeignFile(name or key or "a file", None)
         member, rest = self._assets[key]
@@ -70,8 +70,8 @@ def open_zip(path: Path) -> Iterator[Archive]:
 
 
 def _check_members(path: Path, members: list[zipfile.ZipInfo]) -> None:
-    def refuse(problem: str, way_out: str = "Export your data again.") -> TermchatError:
-        return TermchatError("session", f"{path} {problem} {way_out}")
+    def refuse(problem: str, advice: str = "Export your data again.") -> TermchatError:
+        return TermchatError("session", f"{path} {problem} {advice}")
 
     for member in members:
         name = PureWindowsPath(member.filename)  # which knows both kinds of slash
@@ -93,9 +93,8 @@ def _unzipped(path: Path, file: zipfile.ZipFile, member: zipfile.ZipInfo, limit:
     check_size(member.file_size, one_line(member.filename), "session", limit)
     try:
         with file.open(member) as stream:
-            return stream.read(
-                member.file_size + 1
-            )  # with no size, it may unpack more than it says
+            # With no size given, it may unpack more than the zip says.
+            return stream.read(member.file_size + 1)
     except _ZIP_DAMAGE:
         raise _damaged(path) from None
 
@@ -105,7 +104,7 @@ def _damaged(path: Path) -> TermchatError:
 
 
 def _folder_files(folder: Path) -> dict[str, _Reader]:
-    """Only where an export keeps them, since the folder may be all of Downloads."""
+    """Look only where an export keeps its files, since the folder may be all of Downloads."""
     patterns = ("[cC]onversations*.json", "file[-_]*", "*/file[-_]*", "*/*/file[-_]*")
     root = folder.resolve()
     paths = (path for pattern in patterns for path in root.glob(pattern) if is_file(path))

@@ -1,4 +1,4 @@
-"""Reads one conversation of ChatGPT's data export."""
+"""Parses one conversation of ChatGPT's data export."""
 
 import json
 import re
@@ -15,11 +15,11 @@ from termchat.store.importing.foreign import (
     Loss,
     code_block,
     foreign_date,
-    read_record,
+    parse_record,
 )
 
 FindFile = Callable[[str, str], ForeignFile]
-"""Gives the export's file with an id, under a name if one is known."""
+"""A function that finds the export's file with an id, and gives it a name if one is known."""
 # A citation or a widget lies between private-use characters; in older chats, between brackets.
 _MARKER = re.compile(
     "\ue200[^\ue200\ue201]*\ue201|【[^【】†]{1,20}†[^【】]{0,200}】|[\ue203\ue204\ue206]"
@@ -90,9 +90,9 @@ class _ExportedChat(Struct):
     pinned_time: Any = None
 
 
-def read_chatgpt(raw: object, find_file: FindFile) -> ForeignChat:
-    """Raises `msgspec.ValidationError` if it is not a conversation."""
-    source = read_record(raw, _ExportedChat)
+def parse_chatgpt(raw: object, find_file: FindFile) -> ForeignChat:
+    """Parse a conversation, or raise `msgspec.ValidationError` if it is none."""
+    source = parse_record(raw, _ExportedChat)
     chat = ForeignChat(
         "ChatGPT",
         source.conversation_id or source.id or repr((source.title, source.create_time)),
@@ -107,8 +107,8 @@ def read_chatgpt(raw: object, find_file: FindFile) -> ForeignChat:
         chat.messages.append(step)
         try:
             if node.message is not None:
-                message = read_record(node.message, _ExportedMessage)
-                _read_step(message, step, chat, find_file)
+                message = parse_record(node.message, _ExportedMessage)
+                _parse_step(message, step, chat, find_file)
         except msgspec.ValidationError as error:
             step.losses.append(Loss("other part", "a damaged message", str(error)))
         if step.role == "assistant":
@@ -116,7 +116,7 @@ def read_chatgpt(raw: object, find_file: FindFile) -> ForeignChat:
     return chat
 
 
-def _read_step(
+def _parse_step(
     message: _ExportedMessage, step: ForeignMessage, chat: ForeignChat, find_file: FindFile
 ) -> None:
     content, metadata = message.content or _Content(), message.metadata or _Metadata()
@@ -127,7 +127,7 @@ def _read_step(
     if hidden or role == "system" or content.content_type in _NOT_SHOWN:
         return
     if role == "assistant" and message.recipient not in (None, "all"):
-        _read_call(message.recipient or "", content, step)
+        _parse_call(message.recipient or "", content, step)
         return
     texts, pointers = _parts(content, step)
     if role not in ("user", "assistant", "tool"):
@@ -143,13 +143,13 @@ def _read_step(
     if role == "user":
         step.role = "user"
     else:
-        _read_reply(content, metadata, step)
+        _parse_reply(content, metadata, step)
     if not step.has_content and content.content_type not in ("text", "multimodal_text", "thoughts"):
         step.losses.append(Loss("other part", content.content_type))
 
 
 def _parts(content: _Content, step: ForeignMessage) -> tuple[list[str], dict[str, bool]]:
-    """The texts, and each image's id with whether a model drew it."""
+    """Return the texts, and each image's id with whether a model drew it."""
     texts, pointers = [content.text or ""], {}
     for part in content.parts or ():
         match part:
@@ -169,7 +169,7 @@ def _parts(content: _Content, step: ForeignMessage) -> tuple[list[str], dict[str
     return texts, pointers
 
 
-def _read_reply(content: _Content, metadata: _Metadata, step: ForeignMessage) -> None:
+def _parse_reply(content: _Content, metadata: _Metadata, step: ForeignMessage) -> None:
     links = {item.matched_text: item.alt for item in metadata.content_references or ()}
 
     def readable(marker: re.Match[str]) -> str:
@@ -186,8 +186,8 @@ def _read_reply(content: _Content, metadata: _Metadata, step: ForeignMessage) ->
             step.finish = "cancelled"
 
 
-def _read_call(tool: str, content: _Content, step: ForeignMessage) -> None:
-    """What was written on the canvas is kept. Any other call is not."""
+def _parse_call(tool: str, content: _Content, step: ForeignMessage) -> None:
+    """Keep what a call wrote on the canvas. Count any other call as lost."""
     try:
         text = content.text or "".join(map(str, content.parts or ()))
         arguments = json.loads(text) if tool.startswith("canmore.") else None

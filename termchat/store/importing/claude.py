@@ -1,4 +1,4 @@
-"""Reads one conversation of Claude's data export."""
+"""Parses one conversation of Claude's data export."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from termchat.store.importing.foreign import (
     Loss,
     code_block,
     foreign_date,
-    read_record,
+    parse_record,
 )
 
 _NOT_SHOWN = ("tool_result", "token_budget", "injected_prompt_block", "flag")
@@ -58,9 +58,9 @@ class _ExportedThread(Struct):
     is_starred: bool | None = None
 
 
-def read_claude(raw: object) -> ForeignChat:
-    """Raises `msgspec.ValidationError` if it is not a conversation."""
-    source = read_record(raw, _ExportedThread)
+def parse_claude(raw: object) -> ForeignChat:
+    """Parse a conversation, or raise `msgspec.ValidationError` if it is none."""
+    source = parse_record(raw, _ExportedThread)
     chat = ForeignChat(
         "Claude",
         source.uuid or repr((source.name, source.created_at)),
@@ -77,13 +77,13 @@ def read_claude(raw: object) -> ForeignChat:
             step.key = str(item.get("uuid") or number)
             step.parent = str(item.get("parent_message_uuid") or "") or step.parent
         try:
-            _read_step(read_record(item, _ExportedTurn), step, source.model)
+            _parse_step(parse_record(item, _ExportedTurn), step, source.model)
         except msgspec.ValidationError as error:
             step.losses.append(Loss("other part", "a damaged message", str(error)))
     return chat
 
 
-def _read_step(turn: _ExportedTurn, step: ForeignMessage, model: str | None) -> None:
+def _parse_step(turn: _ExportedTurn, step: ForeignMessage, model: str | None) -> None:
     step.created, step.files = foreign_date(turn.created_at), list(_files(turn))
     # Beside blocks, `text` repeats the thinking and has a notice in place of each tool call.
     blocks = [block for block in turn.content or () if block.text or block.type != "text"]
@@ -107,7 +107,7 @@ def _block_text(block: _ContentBlock, step: ForeignMessage) -> str:
 
 
 def _written(arguments: object) -> str:
-    """The artifact or the file that a call wrote or changed, if it did."""
+    """Return the artifact or the file that a call wrote or changed, if it did."""
     if not isinstance(arguments, dict):
         return ""
     path = PurePosixPath(str(arguments.get("path") or ""))
@@ -127,7 +127,7 @@ def _tagged_artifact(found: re.Match[str]) -> str:
 
 
 def _files(turn: _ExportedTurn) -> Iterator[ForeignFile]:
-    """A document may be in both lists, with its text in the first."""
+    """Yield each file once. A document may be in both lists, with its text in the first."""
     attached = turn.attachments or []
     names = {file.file_name for file in attached}
     for file in [*attached, *(f for f in turn.files or () if f.file_name not in names)]:

@@ -14,7 +14,7 @@ _MAX_VALUE_BYTES = 2 * MAX_ATTACHMENT_BYTES
 
 
 class Database:
-    """Whole tables are read in one pass each, so a missing index cannot make it slow."""
+    """Reads each table whole, in one pass, so that a missing index cannot make it slow."""
 
     def __init__(self, path: Path) -> None:
         self._connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
@@ -30,7 +30,7 @@ class Database:
         self._connection.execute("BEGIN")
 
     def columns(self, table: str) -> set[str]:
-        """Empty for a view or a virtual table, and without computed columns: those are programs."""
+        """List the stored columns. Views, virtual tables and computed columns would run SQL."""
         stored = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND rootpage > 0 AND name = ?"
         if not self._connection.execute(stored, [table]).fetchone():
             return set()
@@ -38,7 +38,7 @@ class Database:
         return {name for (name,) in names}
 
     def rows(self, table: str, *wanted: str) -> list[Row]:
-        """In the order of insertion, with `rowid`. A column that this version lacks is None."""
+        """List the rows in order of insertion, with `rowid`. A column that is absent gives None."""
         if not (present := self.columns(table)):
             return []
         names = ("rowid", *wanted)
@@ -53,7 +53,7 @@ class Database:
         return groups
 
     def value(self, table: str, column: str, rowid: int) -> object:
-        """For a column too large to read with the rest."""
+        """Read one value of a column that is too large to read with the rest."""
         if column not in self.columns(table):
             return None
         try:
@@ -64,14 +64,14 @@ class Database:
 
 
 def text_in(value: object) -> str:
-    """SQLite lets any column hold any type."""
+    """Convert a value to text, since SQLite lets any column hold any type."""
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return "" if value is None else str(value)
 
 
 def json_in(value: object, kind: type[Any]) -> Any:
-    """A column's JSON, or an empty `kind` if it holds something else."""
+    """Parse a column's JSON. Return an empty `kind` if it holds something else."""
     try:
         return parsed if isinstance(parsed := json.loads(text_in(value)), kind) else kind()
     except (ValueError, RecursionError):

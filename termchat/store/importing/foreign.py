@@ -1,4 +1,4 @@
-"""Another program's conversation, in the one shape that each reader gives."""
+"""Another program's conversation, in the one shape that each importer gives it."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -14,6 +14,7 @@ from termchat.core.message import FinishReason, Role, Usage
 from termchat.core.parameters import Value
 from termchat.core.sampling import SAMPLING
 from termchat.store.dates import parse_date
+from termchat.store.export.text import fenced
 
 LossKind = Literal["conversation", "attachment", "tool call", "other part"]
 _Record = TypeVar("_Record")
@@ -65,7 +66,7 @@ class ForeignChat:
 
     program: str
     key: str
-    """The same in every export of this conversation."""
+    """This is the same in every export of the conversation."""
     title: str
     messages: list[ForeignMessage] = field(default_factory=list)
     head: str | None = None
@@ -76,8 +77,8 @@ class ForeignChat:
     tags: tuple[str, ...] = ()
     losses: list[Loss] = field(default_factory=list)
 
-    def take_options(self, options: Mapping[str, object]) -> None:
-        """Keep those that are sampling parameters here too."""
+    def keep_options(self, options: Mapping[str, object]) -> None:
+        """Keep the options that are sampling parameters here too."""
         for name, value in options.items():
             try:
                 self.sampling |= {} if value is None else SAMPLING.parse({name: value})
@@ -85,8 +86,8 @@ class ForeignChat:
                 self.losses.append(Loss("other part", f"the setting {name}"))
 
 
-def read_record(raw: object, shape: type[_Record]) -> _Record:
-    """Raises `msgspec.ValidationError`. Keys that the shape lacks are passed over."""
+def parse_record(raw: object, shape: type[_Record]) -> _Record:
+    """Convert a record, or raise `msgspec.ValidationError`. Unknown keys are ignored."""
     try:
         return msgspec.convert(raw, shape, strict=False)
     except UnicodeEncodeError:  # msgspec tried half a surrogate pair as a key or a number
@@ -94,16 +95,17 @@ def read_record(raw: object, shape: type[_Record]) -> _Record:
 
 
 def foreign_date(value: object) -> datetime | None:
-    """From Unix time or from text. None for what is no date, since the words matter more."""
+    """Parse Unix time or ISO 8601. Anything else gives None, since the words matter more."""
     with suppress(ValueError, OverflowError, OSError):
         if isinstance(value, int | float | str) and (seconds := float(value)) > 0:
             scale = 1000 if seconds > _MILLISECONDS_FROM else 1
             return datetime.fromtimestamp(seconds / scale, UTC)
-    return parse_date(value)
+    with suppress(ValueError):
+        return parse_date(datetime.fromisoformat(value)) if isinstance(value, str) else None
+    return None
 
 
 def code_block(title: str, language: str, code: str) -> str:
-    """A document that was shown beside the chat, as a part of the reply."""
-    fence = "`" * (max(map(len, re.findall("```+", code)), default=2) + 1)
+    """Write a document that was shown beside the chat as a part of the reply."""
     heading = f"**{' '.join(title.split())}**\n\n" if title.strip() else ""
-    return f"{heading}{fence}{re.sub(r'[^A-Za-z0-9+#-]', '', language)}\n{code.rstrip()}\n{fence}"
+    return heading + fenced(code, re.sub(r"[^A-Za-z0-9+#-]", "", language))

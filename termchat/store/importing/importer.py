@@ -15,7 +15,7 @@ from termchat.media.attachments import load_attachment
 from termchat.media.decoding import decode
 from termchat.store.importing.foreign import ForeignChat, ForeignFile, ForeignMessage, Loss
 from termchat.store.importing.report import ImportReport
-from termchat.store.importing.sources import read_source
+from termchat.store.importing.sources import load_source
 from termchat.store.importing.tree import JoinedTree, join_steps
 from termchat.store.library.index import session_paths
 from termchat.store.library.library import SessionLibrary
@@ -27,7 +27,7 @@ from termchat.store.toml_file import MAX_SESSION_BYTES
 from termchat.system.cache import digest
 
 KEY = "imported"
-"""At the top of the file: the program, a digest of the chat's id, and the uids brought so far."""
+"""The top key that holds the program, a digest of the chat's id, and the uids imported so far."""
 _MARK = re.compile(rb"""(?m)^[ \t]*imported[ \t]*=[ \t]*["']\w+ ([0-9a-f]{16}) """)
 _IMAGE_SUFFIXES = {b"\x89PNG": ".png", b"\xff\xd8\xff": ".jpg", b"GIF8": ".gif", b"RIFF": ".webp"}
 _UID_LENGTH = 12
@@ -54,15 +54,15 @@ class SessionImporter:
 
     def run(self, path: Path) -> Iterator[None]:
         """Import a file, one conversation for each step of the iterator."""
-        for chat in read_source(path):
+        for chat in load_source(path):
             if isinstance(chat, Loss):
-                self.report.lose("", [chat])
+                self.report.add_losses("", [chat])
             else:
                 self.add(chat)
             yield
 
     def add(self, chat: ForeignChat) -> None:
-        """One that cannot be brought is reported. Only a disk that fails is an error."""
+        """Import one conversation, or report why not. Only a disk that fails is an error."""
         key = digest(chat.program, chat.key)[:16]
         if key in self._trashed and key not in self._known:
             self.report.trashed += 1
@@ -72,18 +72,18 @@ class SessionImporter:
         except TermchatError as error:
             if error.kind == "disk":
                 raise
-            self.report.lose("", [Loss("conversation", chat.title or chat.key, error.message)])
+            self.report.add_losses(
+                "", [Loss("conversation", chat.title or chat.key, error.message)]
+            )
 
     def _save(self, chat: ForeignChat, key: str, tree: JoinedTree) -> None:
         if not tree.messages:
             raise TermchatError("session", "it is empty")
         file = SessionFile(self._known[key]) if key in self._known else None
-        conversation = file.read() if file else _started(chat)
-        brought, changes = (
-            dict.fromkeys(str(conversation.extra.get(KEY, "")).split()[2:]),
-            _Changes(),
-        )
-        self._fill(conversation, key, tree, brought, changes)
+        conversation = file.read() if file else _new_conversation(chat)
+        brought = dict.fromkeys(str(conversation.extra.get(KEY, "")).split()[2:])
+        changes = _Changes()
+        self._add_new(conversation, key, tree, brought, changes)
         if not (changes.messages or changes.attachments):
             self.report.unchanged += 1
         else:
@@ -94,7 +94,7 @@ class SessionImporter:
             self.report.messages += changes.messages
             self.report.attachments += changes.attachments
             self.report.tags.add(chat.program.lower())
-        self.report.lose(conversation.title, [*changes.losses, *tree.losses, *chat.losses])
+        self.report.add_losses(conversation.title, [*changes.losses, *tree.losses, *chat.losses])
 
     def _write(self, conversation: Conversation, key: str, file: SessionFile | None) -> None:
         if file is None:
@@ -107,7 +107,7 @@ class SessionImporter:
         file.write(conversation)
         self._known[key] = file.path
 
-    def _fill(
+    def _add_new(
         self,
         conversation: Conversation,
         key: str,
@@ -123,7 +123,7 @@ class SessionImporter:
             uid = digest(key, source.key)[:_UID_LENGTH]
             if known := by_uid.get(uid):
                 ids[source.key] = known.id
-                self._mend(conversation, known, source, changes)
+                self._add_missing_files(conversation, known, source, changes)
             elif uid in brought:  # it was deleted here, so what follows it moves up
                 ids[source.key] = ids[source.parent]
             else:
@@ -136,7 +136,7 @@ class SessionImporter:
         if changes.messages:
             _move_head(conversation, ids[tree.head] or None, first_new)
 
-    def _mend(
+    def _add_missing_files(
         self, conversation: Conversation, known: Message, source: ForeignMessage, changes: _Changes
     ) -> None:
         if not all(item.path for item in known.attachments):
@@ -153,7 +153,7 @@ class SessionImporter:
         return [item for file in source.files for item in changes.files[file]]
 
     def _stored(self, file: ForeignFile, losses: list[Loss]) -> list[Attachment]:
-        """One that cannot be had stays by name, so that the reader and the model know of it."""
+        """Store a file. One that is absent stays by name, so the user and the model know of it."""
         name, reason = one_line(file.name), file.why_absent
         try:
             if file.read:
@@ -174,7 +174,7 @@ class SessionImporter:
 
 
 def _imported(folder: Path) -> Iterator[tuple[str, Path]]:
-    """Found in the files' text, which is quick, and works for one that does not open."""
+    """Find the imported chats by their files' text, which is quick, and works for a broken file."""
     for path in session_paths(folder):
         with suppress(TermchatError):
             data = read_session_bytes(path)
@@ -184,8 +184,8 @@ def _imported(folder: Path) -> Iterator[tuple[str, Path]]:
                 yield found[1].decode(), path
 
 
-def _started(chat: ForeignChat) -> Conversation:
-    """With no model, since the one that wrote it is not here: the user's own carries on."""
+def _new_conversation(chat: ForeignChat) -> Conversation:
+    """Start a conversation without a model, so that the user's own carries it on."""
     return Conversation(
         one_line(chat.title),
         chat.created,
@@ -215,7 +215,7 @@ def _message(
 
 
 def _move_head(conversation: Conversation, theirs: int | None, first_new: int) -> None:
-    """To the branch that the other program showed, unless the user has left that for another."""
+    """Show the branch that the other program showed, unless the user has left it for another."""
     if theirs is None:
         new = (message for message in conversation.messages.values() if message.id >= first_new)
         theirs = max(new, key=lambda m: (m.created.timestamp() if m.created else 0, m.id)).id

@@ -48,7 +48,7 @@ class LlmLogs:
         self._attachments = grouped("attachments", "id", "path", "url")
 
     def chats(self) -> Iterator[ForeignChat]:
-        """Without titles: llm's are only the first few letters of the prompt."""
+        """Yield the chats without titles, since llm's are only the start of the prompt."""
         for response in self._responses.pop(None, ()):  # from before it had conversations
             self._responses[response["id"]].append(response)
         for key in dict.fromkeys([*self._responses, *self._threads]):
@@ -60,7 +60,7 @@ class LlmLogs:
                     self._add_exchange(chat, response)
             self._add_turns(chat, turns + self._threads.get(key, []))
             calls = self._responses.get(key, []) + turns
-            chat.take_options(json_in(calls[-1]["options_json"], dict) if calls else {})
+            chat.keep_options(json_in(calls[-1]["options_json"], dict) if calls else {})
             chat.created = chat.messages[0].created if chat.messages else None
             yield chat
 
@@ -79,7 +79,7 @@ class LlmLogs:
         _add_call(chat, [question, reply], row)
 
     def _add_turns(self, chat: ForeignChat, turns: list[Row]) -> None:
-        """Each turn adds the messages between its tip and those that are known already."""
+        """Add the messages between each turn's tip and those that are known already."""
         known: dict[object, str | None] = {}
         earlier, continues = chat.head, bool(chat.messages)
         for turn in turns:

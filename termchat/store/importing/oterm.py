@@ -19,13 +19,13 @@ def is_oterm(database: Database) -> bool:
     return {"chat_id", "author", "text"} <= database.columns("message")
 
 
-def read_oterm(database: Database, modified: datetime) -> Iterator[ForeignChat]:
-    """oterm records no dates, so each conversation gets that of the file."""
+def load_oterm(database: Database, modified: datetime) -> Iterator[ForeignChat]:
+    """Yield the chats. oterm records no dates, so each gets that of the file."""
     messages = database.grouped("message", "chat_id", "author", "text")
     for row in database.rows("chat", "id", "name", "model", "system", "parameters"):
         chat = ForeignChat("oterm", "", text_in(row["name"]), created=modified)
         chat.system = text_in(row["system"]) or None
-        chat.take_options(json_in(row["parameters"], dict))
+        chat.keep_options(json_in(row["parameters"], dict))
         for message in messages.pop(row["id"], ()):
             parent = chat.messages[-1].key if chat.messages else None
             chat.messages.append(_step(database, message, parent, text_in(row["model"])))
@@ -37,7 +37,7 @@ def read_oterm(database: Database, modified: datetime) -> Iterator[ForeignChat]:
 
 def _step(database: Database, row: Row, parent: str | None, model: str) -> ForeignMessage:
     text = text_in(row["text"])
-    # With the text, since a regenerated reply takes over the row of the one that it replaces.
+    # The key includes the text, since a regenerated reply takes over the row of the old one.
     step = ForeignMessage(digest(row["rowid"], text), parent, text=text)
     try:
         images = json_in(database.value("message", "images", row["rowid"]), list)

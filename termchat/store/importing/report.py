@@ -13,7 +13,7 @@ _LISTED = 20
 
 @dataclass
 class ImportReport:
-    """The first four figures count conversations."""
+    """The totals of an import. The first four count conversations."""
 
     added: int = 0
     extended: int = 0
@@ -23,9 +23,9 @@ class ImportReport:
     attachments: int = 0
     tags: set[str] = field(default_factory=set)
     losses: Counter[tuple[str, Loss]] = field(default_factory=Counter)
-    """How often each occurs, with the title of its conversation."""
+    """How often each loss occurs, with the title of its conversation."""
 
-    def lose(self, title: str, losses: Iterable[Loss]) -> None:
+    def add_losses(self, title: str, losses: Iterable[Loss]) -> None:
         self.losses.update((title, loss) for loss in losses)
 
     def as_json(self) -> dict[str, object]:

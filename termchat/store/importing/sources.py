@@ -1,4 +1,4 @@
-"""Tells by its content which program a file is from, and reads its conversations."""
+"""Tells by its content which program a file is from, and loads its conversations."""
 
 import json
 import os
@@ -15,40 +15,40 @@ from termchat.core.text import one_line
 from termchat.media.decoding import decode
 from termchat.media.files import is_file
 from termchat.store.importing.archive import Archive, open_zip
-from termchat.store.importing.chatgpt import read_chatgpt
-from termchat.store.importing.claude import read_claude
+from termchat.store.importing.chatgpt import parse_chatgpt
+from termchat.store.importing.claude import parse_claude
 from termchat.store.importing.database import Database
 from termchat.store.importing.foreign import ForeignChat, Loss
 from termchat.store.importing.llm_logs import LlmLogs, is_llm
-from termchat.store.importing.oterm import is_oterm, read_oterm
+from termchat.store.importing.oterm import is_oterm, load_oterm
 from termchat.store.library.summary import modified
 
-_TAKEN = "Give ChatGPT's or Claude's export, llm's logs.db or oterm's store.db."
+_ACCEPTED = "Give ChatGPT's or Claude's export, llm's logs.db or oterm's store.db."
 _DATABASES = ("logs.db", "store.db")
 _SPACE = re.compile(r"\s*")
 _START_BYTES = 4096
-_MAX_STRANGERS = 1000
-"""Of a list's items, how many may be no conversations before it is taken for something else."""
+_MAX_OTHER_ITEMS = 1000
+"""How many items of a list may be no conversations before it is taken for something else."""
 
 
-def read_source(path: Path) -> Iterator[ForeignChat | Loss]:
-    """Each conversation, or why it cannot be read. A file that is damaged gives none at all."""
+def load_source(path: Path) -> Iterator[ForeignChat | Loss]:
+    """Yield each conversation, or why it is lost. A file that is damaged yields none at all."""
     if os.path.isdir(path):  # noqa: PTH112 (false, not an error, for a name that is too long)
         if database := next(filter(is_file, (path / name for name in _DATABASES)), None):
-            yield from _read_database(database)
+            yield from _load_database(database)
         else:
-            yield from _read_export(path, Archive.of_folder(path))
+            yield from _load_export(path, Archive.of_folder(path))
     elif (start := _first_bytes(path)).startswith(b"SQLite format 3\0"):
-        yield from _read_database(path)
+        yield from _load_database(path)
     elif start.startswith(b"PK"):
         with open_zip(path) as archive:
-            yield from _read_export(path, archive)
+            yield from _load_export(path, archive)
     else:
-        yield from _read_export(path, Archive.of_folder(path.parent, only=path))
+        yield from _load_export(path, Archive.of_folder(path.parent, only=path))
 
 
 def _first_bytes(path: Path) -> bytes:
-    """Empty for what is no readable file, which reading it whole will explain."""
+    """Return nothing for a file that cannot be read. Reading it whole will then say why."""
     with suppress(OSError):
         if is_file(path):
             with path.open("rb") as file:
@@ -56,26 +56,26 @@ def _first_bytes(path: Path) -> bytes:
     return b""
 
 
-def _read_database(path: Path) -> Iterator[ForeignChat]:
+def _load_database(path: Path) -> Iterator[ForeignChat]:
     try:
         with closing(Database(path)) as database:
             database.begin()
             if is_llm(database):
                 yield from LlmLogs(database).chats()
             elif is_oterm(database):
-                yield from read_oterm(database, modified(path))
+                yield from load_oterm(database, modified(path))
             else:
-                raise TermchatError("session", f"{path} is some other database. {_TAKEN}")
+                raise TermchatError("session", f"{path} is some other database. {_ACCEPTED}")
     except (sqlite3.Error, UnicodeDecodeError) as error:  # the latter, from a damaged schema
         cause = error if isinstance(error, sqlite3.Error) else "it is damaged"
-        way_out = "Close the program that uses it, or import a backup."
-        raise TermchatError("session", f"Cannot read {path}: {cause}. {way_out}") from None
+        advice = "Close the program that uses it, or import a backup."
+        raise TermchatError("session", f"Cannot read {path}: {cause}. {advice}") from None
 
 
-def _read_export(path: Path, archive: Archive) -> Iterator[ForeignChat | Loss]:
+def _load_export(path: Path, archive: Archive) -> Iterator[ForeignChat | Loss]:
     if not (histories := archive.histories()):
         problem = f"{path} holds no conversations.json. If there is another zip in it, give that."
-        raise TermchatError("session", f"{problem} {_TAKEN}")
+        raise TermchatError("session", f"{problem} {_ACCEPTED}")
     for name, read in histories:  # one at a time, and so twice, rather than all in memory
         _check(name, read())
     for name, read in histories:
@@ -84,13 +84,13 @@ def _read_export(path: Path, archive: Archive) -> Iterator[ForeignChat | Loss]:
 
 
 def _check(name: str, data: bytes) -> None:
-    found = strangers = 0
+    found = others = 0
     for item in _items(name, data):
         found += _is_conversation(item)
-        strangers += not _is_conversation(item)
-        if strangers > _MAX_STRANGERS:
+        others += not _is_conversation(item)
+        if others > _MAX_OTHER_ITEMS:
             break
-    if strangers > (_MAX_STRANGERS if found else 0):
+    if others > (_MAX_OTHER_ITEMS if found else 0):
         problem = f"{name} is JSON, but no list of conversations with mapping or chat_messages."
         raise TermchatError("session", f"{problem} Give the export's zip or conversations.json.")
 
@@ -102,17 +102,17 @@ def _is_conversation(item: object) -> bool:
 def _conversation(item: object, number: int, archive: Archive) -> ForeignChat | Loss:
     keys = item if isinstance(item, dict) else {}
     try:
-        return read_chatgpt(item, archive.find_file) if "mapping" in keys else read_claude(item)
+        return parse_chatgpt(item, archive.find_file) if "mapping" in keys else parse_claude(item)
     except msgspec.ValidationError as error:
         name = keys.get("title") or keys.get("name") or f"number {number}"
         return Loss("conversation", one_line(str(name)), f"it is damaged: {error}")
 
 
 def _items(name: str, data: bytes) -> Iterator[object]:
-    """The values of a JSON list or of JSON Lines, one by one, which spares memory."""
+    """Yield the values of a JSON list or of JSON Lines one by one, which spares memory."""
     if not decode(data[:_START_BYTES]).text.lstrip().startswith(("[", "{")):
         problem = "is not JSON, which starts with [ or {, nor a zip or a database"
-        raise TermchatError("session", f"{name} {problem if data else 'is empty'}. {_TAKEN}")
+        raise TermchatError("session", f"{name} {problem if data else 'is empty'}. {_ACCEPTED}")
     text, decoder = decode(data).text, json.JSONDecoder(strict=False)
     del data
 

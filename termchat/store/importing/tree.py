@@ -20,7 +20,7 @@ class _ReplySteps:
 
 @dataclass
 class JoinedTree:
-    """Whole messages, parents first."""
+    """The whole messages of a chat, parents first."""
 
     messages: dict[str, ForeignMessage] = field(default_factory=dict)
     head: str | None = None
@@ -28,7 +28,7 @@ class JoinedTree:
 
 
 def join_steps(chat: ForeignChat) -> JoinedTree:
-    """All the steps from one question to the next become one reply. Empty steps go."""
+    """Join all the steps from one question to the next into one reply, and drop empty steps."""
     steps = {step.key: step for step in chat.messages}
     children = _children(steps)
     tree = JoinedTree(losses=[loss for step in steps.values() for loss in step.losses])
@@ -59,7 +59,7 @@ def join_steps(chat: ForeignChat) -> JoinedTree:
 
 
 def _children(steps: dict[str, ForeignMessage]) -> dict[str | None, list[ForeignMessage]]:
-    """Oldest first. A step whose parent is absent, or which closes a circle, starts a branch."""
+    """List each step's children, oldest first. A missing parent or a circle starts a new root."""
     parents = {key: step.parent if step.parent in steps else None for key, step in steps.items()}
     rooted: set[str] = set()
     for key in steps:

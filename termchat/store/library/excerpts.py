@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate, islice, takewhile
 
 from termchat.core.text import printable
-from termchat.store.library.query import Term, fold
+from termchat.store.library.query import SearchTerm, fold
 
 Span = tuple[int, int]
 _BEFORE, _LENGTH = 40, 220
@@ -16,7 +16,7 @@ _LAYOUT = re.compile(
     r"(?m)^[ \t]*(?:(?:```+|~~~+)[\w+#-]*[ \t]*$|[-|:=*_ \t]{3,}$|(?:(?:#{1,6}|>+|[-*+])[ \t]+)+)"
     r"|\[img-[0-9]+\]"
 )
-# Only marks that are surely Markdown: `2**3`, `a*b*c` and `__init__` stay as they are.
+# These marks are surely Markdown: `2**3`, `a*b*c` and `__init__` stay as they are.
 _INLINE = re.compile(
     r"`([^`\n]{1,200})`"
     r"|(?<![\w*])\*{1,3}(?=[^\s*])([^*\n]{1,200})(?<=\S)\*{1,3}(?![0-9A-Za-z*])"
@@ -25,15 +25,15 @@ _INLINE = re.compile(
 
 
 def plain_line(text: str) -> str:
-    """The words of some Markdown, on one line."""
+    """Return the words of some Markdown, on one line."""
     text = _INLINE.sub(lambda found: found[found.lastindex or 0], _LAYOUT.sub("", text))
     return printable(" ".join(text.split()))
 
 
-def excerpt(text: str, terms: Sequence[Term]) -> tuple[str, tuple[Span, ...]]:
-    """The stretch of `text` that holds the most of `terms`, with their places in it."""
+def excerpt(text: str, terms: Sequence[SearchTerm]) -> tuple[str, tuple[Span, ...]]:
+    """Return the stretch of `text` that holds the most of `terms`, and their places in it."""
     start = _densest(text, terms)
-    # Whole lines where they are short, so that their Markdown can be recognised.
+    # Take whole lines where they are short, so that their Markdown can be recognised.
     near = max(start - 10 * _LENGTH, 0)
     low, high = max(text.rfind("\n", near, start) + 1, near), start + 10 * _LENGTH
     line = plain_line(text[low:high])
@@ -51,8 +51,8 @@ def excerpt(text: str, terms: Sequence[Term]) -> tuple[str, tuple[Span, ...]]:
     return line, tuple((first, last) for first, last, _ in _places(line, terms))
 
 
-def _densest(text: str, terms: Sequence[Term]) -> int:
-    """Where the shortest stretch with the most different terms starts."""
+def _densest(text: str, terms: Sequence[SearchTerm]) -> int:
+    """Return where the shortest stretch with the most different terms starts."""
     places = _places(text, terms)
 
     def density(index: int) -> tuple[int, int]:
@@ -64,8 +64,8 @@ def _densest(text: str, terms: Sequence[Term]) -> int:
     return places[max(range(len(places)), key=density)][0] if places else 0
 
 
-def _places(text: str, terms: Sequence[Term]) -> list[tuple[int, int, int]]:
-    """The start, the end and the term's number for the first matches of each term, in order."""
+def _places(text: str, terms: Sequence[SearchTerm]) -> list[tuple[int, int, int]]:
+    """List the first matches of each term in order, each as its start, end and term's number."""
     folded = fold(text)
     found = sorted(
         (*match.span(), number)

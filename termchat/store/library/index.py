@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -22,10 +21,12 @@ _AS_WRITTEN = re.compile(rb"(?:\d{4}-\d\d-\d\dt\d\d:\d\d:\d\d(?:\.\d{6})?(?:z|\+
 _PINNED = re.compile(rb"""pinned["']?[ \t]*=""")
 _UNKNOWN = float("inf")
 _CODE = code_key(__name__)
+_Known = dict[str, tuple[Signature | None, Summary]]
+"""The summary of each file by its name, with the signature that the file had then."""
 
 
 def session_paths(folder: Path) -> list[Path]:
-    """Leaves out hidden names, which are editors' lock and backup files."""
+    """List a folder's TOML files, without the hidden ones: editors' locks and backups."""
     try:
         names = os.listdir(folder)  # noqa: PTH208
     except FileNotFoundError:
@@ -36,7 +37,7 @@ def session_paths(folder: Path) -> list[Path]:
     return [folder / n for n in names if n.lower().endswith(".toml") and not n.startswith(".")]
 
 
-def read_summary(path: Path) -> Summary:
+def load_summary(path: Path) -> Summary:
     when = modified(path)
     try:
         return summarise(path, parse_session(read_session_bytes(path), path), when)
@@ -51,10 +52,10 @@ class Index:
         self._folder, self._cache = folder, cache
         self._owner = digest("index", owner_of(folder))
         self._key = digest(self._owner, _CODE)
-        self._known: dict[str, tuple[Signature | None, Summary]] | None = None
+        self._known: _Known | None = None
 
     def recent(self, *, pinned_first: bool = False) -> Iterator[Summary]:
-        """Each file is parsed only when its turn comes, so the first are quick to appear."""
+        """Yield the summaries, newest first. A file is parsed only when its turn comes."""
 
         def place(summary: Summary) -> tuple[bool, float, str]:
             unpinned = pinned_first and not summary.pinned
@@ -67,7 +68,7 @@ class Index:
                 known[path.name] = entry
                 queue.append(place(entry[1]))
             else:
-                latest, maybe_pinned = _at_most(path)
+                latest, maybe_pinned = _upper_bounds(path)
                 queue.append((pinned_first and not maybe_pinned, -latest, path.name))
         changed = len(known) < len(before)
         heapq.heapify(queue)
@@ -78,7 +79,7 @@ class Index:
                     yield known[name][1]
                 else:
                     path, changed = self._folder / name, True
-                    known[name] = signature(path), read_summary(path)
+                    known[name] = signature(path), load_summary(path)
                     heapq.heappush(queue, place(known[name][1]))
         finally:
             self._known = known
@@ -86,13 +87,13 @@ class Index:
                 self._save(known)
 
     def in_rough_order(self) -> Iterable[Path]:
-        """The files, newest first as far as can be told without parsing any."""
+        """List the files, newest first as far as can be told without parsing any."""
         known = self._loaded()
 
         def recency(path: Path) -> float:
             if (entry := known.get(path.name)) and entry[0] == signature(path):
                 return entry[1].updated.timestamp()
-            return _at_most(path)[0]
+            return _upper_bounds(path)[0]
 
         return sorted(sorted(session_paths(self._folder)), key=recency, reverse=True)
 
@@ -100,34 +101,29 @@ class Index:
         self._known = {}
         self._cache.forget(self._owner)
 
-    def _loaded(self) -> dict[str, tuple[Signature | None, Summary]]:
+    def _loaded(self) -> _Known:
         if self._known is None:
             self._known = self._cache.load(self._key, self._parse) or {}
         return self._known
 
-    def _parse(self, data: memoryview) -> dict[str, tuple[Signature | None, Summary]]:
-        known: dict[str, tuple[Signature | None, Summary]] = {}
-        for name, seen, title, updated, tags, *rest in json.loads(bytes(data)):
-            path, when = self._folder / name, datetime.fromisoformat(updated)
-            summary = replace(Summary(path.stem, path, title, when, *rest), tags=tuple(tags))
-            known[name] = tuple(seen), summary
+    def _parse(self, data: memoryview) -> _Known:
+        known: _Known = {}
+        for name, (seen, row) in json.loads(bytes(data)).items():
+            row |= {"path": self._folder / name, "updated": datetime.fromisoformat(row["updated"])}
+            known[name] = tuple(seen), Summary(**row | {"tags": tuple(row["tags"])})
         return known
 
-    def _save(self, known: dict[str, tuple[Signature | None, Summary]]) -> None:
-        rows = [
-            (name, seen, s.title, s.updated.isoformat(), s.tags, *_details(s))
-            for name, (seen, s) in known.items()
-            if seen and not s.problem
-        ]
+    def _save(self, known: _Known) -> None:
+        rows = {
+            name: (seen, vars(summary) | {"path": None, "updated": summary.updated.isoformat()})
+            for name, (seen, summary) in known.items()
+            if seen and not summary.problem
+        }
         self._cache.write(self._key, self._owner, [json.dumps(rows).encode()])
 
 
-def _details(summary: Summary) -> tuple[object, ...]:
-    return summary.model, summary.messages, summary.preview, summary.problem, summary.pinned
-
-
-def _at_most(path: Path) -> tuple[float, bool]:
-    """The file's `updated` and `pinned`, or more: text that looks like them can only add."""
+def _upper_bounds(path: Path) -> tuple[float, bool]:
+    """Estimate `updated` and `pinned` from a file's text, where look-alikes can only add."""
     with suppress(TermchatError, ValueError):
         raw = read_session_bytes(path).lower()
         dates = [date.replace(b" ", b"t") for date in _CREATED.findall(raw)]

@@ -5,7 +5,7 @@ import re
 import secrets
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import date
 from itertools import chain, count, islice
@@ -16,11 +16,10 @@ from termchat.core.errors import TermchatError
 from termchat.core.text import did_you_mean, one_line
 from termchat.media.files import is_file
 from termchat.media.paths import typed_path
-from termchat.store.library.index import Index, read_summary, session_paths
+from termchat.store.library.index import Index, load_summary, session_paths
 from termchat.store.library.purging import TRASH, purge
-from termchat.store.library.search import Hit, search
+from termchat.store.library.search import ChatSearch, Hit
 from termchat.store.library.summary import Summary
-from termchat.store.library.word_search import WordSearch
 from termchat.store.locking import locked
 from termchat.store.sessions.file import ChangedOnDiskError, SessionFile
 from termchat.store.sessions.labels import typed_title
@@ -46,7 +45,7 @@ class SessionLibrary:
         self._index = Index(self.folder, cache)
 
     def new_file(self, title: str, day: date | None = None) -> SessionFile:
-        """A file that does not exist yet. The random end keeps two termchats from one name."""
+        """Name a file that does not exist yet. Its random end keeps two termchats from one name."""
         letters = unicodedata.normalize("NFKD", title[:200].casefold()).encode("ascii", "ignore")
         slug = "-".join(re.findall("[a-z0-9]+", letters.decode().replace("'", "")))
         if len(slug) > _SLUG_LENGTH:
@@ -58,15 +57,15 @@ class SessionLibrary:
                 return SessionFile(self.folder / name)
 
     def recent(self) -> Iterator[Summary]:
-        """Newest first, lazily: the first come quickly even if nothing is cached."""
+        """Yield the summaries, newest first. The first come quickly even if nothing is cached."""
         return self._index.recent()
 
     def listed(self, tag: str = "") -> Iterator[Summary]:
-        """The pinned, then the rest, each newest first. With `tag`, only those that have it."""
+        """Yield the pinned, then the rest, each newest first. `tag` keeps those that have it."""
         return (s for s in self._index.recent(pinned_first=True) if not tag or tag in s.tags)
 
     def tags(self) -> list[tuple[str, int]]:
-        """Each tag with its number of conversations, the commonest first."""
+        """List each tag with its number of conversations, the commonest first."""
         counts = Counter(tag for summary in self.recent() for tag in summary.tags)
         return sorted(counts.items(), key=lambda item: (-item[1], item[0]))
 
@@ -74,29 +73,29 @@ class SessionLibrary:
         return sorted(islice(self.recent(), limit), key=lambda s: s.updated, reverse=True)
 
     def latest(self) -> Path | None:
-        """Even if it is broken: to carry on with an older one unawares would be worse."""
+        """Return the newest file even if it is broken, so that no older one is resumed unawares."""
         return next((summary.path for summary in self.recent()), None)
 
     def find(self, reference: str | Path) -> Path:
         path = self._named(reference, self.folder)
         return path or _choose(str(reference), self.summaries(), "termchat sessions")
 
-    def search(self, text: str, tag: str = "") -> Iterator[Hit]:
-        """Each message that holds a phrase, the newest conversation first."""
-        yield from search(self._paths(tag), text)
-
-    def search_words(
+    def search(
         self,
         text: str,
         tag: str = "",
         wanted: Callable[[], bool] = lambda: True,
-        searcher: WordSearch | None = None,
+        searcher: ChatSearch | None = None,
+        *,
+        phrase: bool = False,
     ) -> Iterator[Hit]:
-        """Each conversation that holds all the words, best first, for as long as it is `wanted`.
+        """Search for as long as it is `wanted`. Among equal hits, the newest comes first.
 
         A `searcher` that has served before need not read the files again.
         """
-        yield from (searcher or WordSearch()).hits(self._paths(tag), text, wanted)
+        tagged = (summary.path for summary in self.recent() if tag in summary.tags)
+        paths = tagged if tag else self._index.in_rough_order()
+        yield from (searcher or ChatSearch()).hits(paths, text, wanted, phrase=phrase)
 
     def rename(self, path: Path, title: str) -> None:
         """Change the title. The id stays, and with it the conversation's cache and draft."""
@@ -115,12 +114,12 @@ class SessionLibrary:
         raise ChangedOnDiskError(path)
 
     def trash(self, path: Path) -> Path:
-        """Move a conversation to the trash. Gives its place there, which `restore` accepts."""
-        self._check_ours(path, self.folder)
+        """Move a conversation to the trash. Return its place there, which `restore` accepts."""
+        self._check_in_library(path, self.folder)
         return self._move(path, self._trash)
 
     def trashed(self) -> list[Summary]:
-        summaries = map(read_summary, session_paths(self._trash))
+        summaries = map(load_summary, session_paths(self._trash))
         return sorted(summaries, key=lambda summary: summary.updated, reverse=True)
 
     def restore(self, reference: str | Path) -> Path:
@@ -132,12 +131,12 @@ class SessionLibrary:
         return self._move(path, self.folder)
 
     def purge(self, reference: str | Path) -> Path:
-        """Delete a conversation for good, trashed or not. Gives the path that it had."""
+        """Delete a conversation for good, trashed or not. Return the path that it had."""
         path = self._named(reference, self._trash) or self._named(reference, self.folder)
         if path is None:
             everything = self.summaries() + self.trashed()
             path = _choose(str(reference), everything, "termchat sessions [--trash]")
-        self._check_ours(path, self.folder, self._trash)
+        self._check_in_library(path, self.folder, self._trash)
         home = self.folder / _original_name(path) if _is_in(path, self._trash) else path
         self._cache.forget(owner_of(home))
         self._index.forget()
@@ -145,13 +144,8 @@ class SessionLibrary:
         purge(path, home if home == path or not is_file(home) else None, self._folders)
         return path
 
-    def _paths(self, tag: str) -> Iterable[Path]:
-        if tag:
-            return [summary.path for summary in self.recent() if tag in summary.tags]
-        return self._index.in_rough_order()
-
     def _named(self, reference: str | Path, folder: Path) -> Path | None:
-        """The file that a reference names outright."""
+        """Return the file of which a reference is the path or the whole id."""
         if isinstance(reference, Path):
             return reference.absolute() if os.path.lexists(reference) else None
         candidates = [folder / f"{reference}.toml"]
@@ -159,7 +153,7 @@ class SessionLibrary:
             candidates = [typed_path(reference, Path.cwd()), folder / reference]
         return next(filter(is_file, candidates), None)
 
-    def _check_ours(self, path: Path, *folders: Path) -> None:
+    def _check_in_library(self, path: Path, *folders: Path) -> None:
         if path.suffix.lower() != ".toml" or not os.path.lexists(path):
             problem = f"{path} is not a saved conversation."
             raise TermchatError("session", f"{problem} List them with termchat sessions.")

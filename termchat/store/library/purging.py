@@ -28,13 +28,13 @@ def purge(path: Path, home: Path | None, folders: Folders) -> None:
     names: set[str] = set()
     conversation = Conversation()
     with suppress(TermchatError):  # a file that does not open must still be deletable
-        names = _mentioned(path)
+        names = _attachment_names(path)
         conversation = SessionFile(path).read()
     if home:
         unsent = drafts.draft_paths(drafts.DraftOwner(home.parent, home.name), folders.state)
         for copy in (*unsent, *rescue.rescue_paths(folders.state, home)):
             with suppress(TermchatError):
-                names |= _mentioned(copy)
+                names |= _attachment_names(copy)
             remove(copy)
     users = [folders.sessions / name for name in ("", TRASH, drafts.BESIDE_SESSIONS)]
     users += [folders.state / name for name in (drafts.IN_STATE, rescue.FOLDER)]
@@ -46,8 +46,8 @@ def purge(path: Path, home: Path | None, folders: Folders) -> None:
     _forget_prompts(StateFile(folders.state), conversation)
 
 
-def _mentioned(path: Path) -> set[str]:
-    """Found in the file's text, so that one which does not parse still protects its own."""
+def _attachment_names(path: Path) -> set[str]:
+    """Find attachments' names in a file's text, so that a broken file still protects its own."""
     return set(attachments.STORED_NAME.findall(decode(read_session_bytes(path)).text))
 
 
@@ -64,7 +64,7 @@ def _unused(names: set[str], folders: list[Path]) -> set[str]:
 
 
 def _remove_abandoned_saves(folder: Path) -> None:
-    """A save that was killed halfway leaves a copy of its conversation."""
+    """Remove the copies of conversations that saves have left when they were killed halfway."""
     for path in folder.glob(f".{'?' * 8}{TEMPORARY_SUFFIX}"):
         with suppress(OSError):
             if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_S:

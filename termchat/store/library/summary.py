@@ -1,14 +1,13 @@
-"""What a list of conversations shows of each."""
+"""Summarises a conversation for the list of conversations."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 from termchat.core.conversation import Conversation
-from termchat.core.message import Message
 from termchat.core.text import one_line
 from termchat.store.library.excerpts import plain_line
-from termchat.store.sessions.labels import automatic_title
+from termchat.store.sessions.labels import title_of
 
 _PREVIEWED = 600
 
@@ -24,7 +23,7 @@ class Summary:
     """The latest `created` in the file; the file's own time only if it has none."""
     model: str = ""
     messages: int = 0
-    """In all branches."""
+    """The number of messages in all branches."""
     preview: str = ""
     """The start of the last message shown."""
     problem: str = ""
@@ -38,12 +37,6 @@ def modified(path: Path) -> datetime:
         return datetime.fromtimestamp(path.stat().st_mtime, UTC)
     except (OSError, ValueError, OverflowError):
         return datetime.fromtimestamp(0, UTC)
-
-
-def title_of(conversation: Conversation) -> str:
-    """A typed file need not have a title."""
-    first = next(iter(conversation.messages.values()), Message())
-    return conversation.title or automatic_title(first)
 
 
 def summarise(path: Path, conversation: Conversation, modified: datetime) -> Summary:

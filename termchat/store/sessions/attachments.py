@@ -41,13 +41,13 @@ def _suffix(file: Attachment) -> str:
 
 
 def locate(folder: Path, attachment: Attachment) -> Attachment | None:
-    """None if the file is missing, or lies outside `folder`."""
+    """Give an attachment its source. Return None if that is missing, or outside `folder`."""
     path = _inside(folder, attachment.path)
     return replace(attachment, source=path) if path and is_file(path) else None
 
 
 def located(folder: Path, message: Message) -> Message:
-    """With a source for each stored file. A missing one stays, so the others keep their numbers."""
+    """Locate a message's attachments. A missing one stays, so the others keep their numbers."""
     stored = message.attachments
     if not any(item.path for item in stored):
         return message

@@ -10,10 +10,13 @@ from typing import Any, NamedTuple
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message
 from termchat.store.entry import Shape
-from termchat.store.sessions.parser import parse_attachments
-from termchat.store.sessions.pasted import pasted_key, take_pasted
-from termchat.store.sessions.writer import attachment_table, to_toml
-from termchat.store.toml_file import read_entry
+from termchat.store.sessions.parts import (
+    attachment_table,
+    parse_attachments,
+    parse_pasted,
+    pasted_keys,
+)
+from termchat.store.toml_file import load_entry, to_toml
 from termchat.system.cache import digest, owner_of
 from termchat.system.files import disk_error, matching, replacing, write_atomically
 from termchat.system.process import is_running, process_token
@@ -26,6 +29,7 @@ log = logging.getLogger(__name__)
 class _DraftKeys(Shape):
     text: str = ""
     attachments: Any = None
+    pasted: Any = None
 
 
 class DraftOwner(NamedTuple):
@@ -33,7 +37,7 @@ class DraftOwner(NamedTuple):
 
     folder: Path
     name: str = ""
-    """Of its file. Empty for a new conversation."""
+    """The name of its file, which is empty for a new conversation."""
 
 
 class DraftFile:
@@ -47,7 +51,7 @@ class DraftFile:
         self._held: set[Path] = set()
 
     def take(self, owner: DraftOwner) -> list[Message]:
-        """The drafts that no other window has, oldest first. The next `write` replaces them."""
+        """Claim the drafts that no other window has, oldest first. `write` then replaces them."""
         drafts = []
         for path in draft_paths(owner, self._state):
             stem, process, *_ = path.name.split(".")
@@ -59,7 +63,7 @@ class DraftFile:
                 continue
             except OSError as error:
                 log.warning("%s cannot be renamed: %r", path, error)
-            if draft := _read(path):
+            if draft := _load(path):
                 self._held.add(path)
                 drafts += [] if draft in drafts else [draft]
         return drafts
@@ -79,7 +83,7 @@ class DraftFile:
 
     def _store(self, owner: DraftOwner, draft: Message, suffix: str) -> Path:
         attachments = [attachment_table(item) for item in draft.attachments] or None
-        data = to_toml({"text": draft.text, "attachments": attachments} | pasted_key(draft))
+        data = to_toml({"text": draft.text, "attachments": attachments} | pasted_keys(draft))
         path, spare = (stem.with_name(stem.name + suffix) for stem in _stems(owner, self._state))
         try:
             write_atomically(path, data)
@@ -96,7 +100,7 @@ class DraftFile:
 
 
 def draft_paths(owner: DraftOwner, state: Path) -> list[Path]:
-    """Every window's, oldest first. The first release's `<conversation>.toml` is among them."""
+    """List every window's draft, oldest first, and any `<conversation>.toml` of format 1."""
     stems = _stems(owner, state)
     paths = (path for stem in stems for path in matching(stem.parent, f"{stem.name}.*toml"))
     return sorted(paths, key=_written_at)
@@ -119,14 +123,14 @@ def _window_suffix() -> str:
     return f".{process_token()}.{secrets.token_hex(4)}.toml"
 
 
-def _read(path: Path) -> Message | None:
-    """A damaged draft is set aside, where no write will reach it."""
+def _load(path: Path) -> Message | None:
+    """Load a draft. Set a damaged one aside, where no write will reach it."""
     try:
-        entry = read_entry(path, "session")
-        extra: dict[str, Any] = {}
-        keys = entry.read(_DraftKeys, extra)
+        entry = load_entry(path, "session")
+        keys = entry.parse(_DraftKeys, extra={})
+        pasted = parse_pasted(keys.pasted, keys.text) or ()
         attachments = parse_attachments(entry, keys.attachments)
-        return Message.of("user", keys.text, attachments, pasted=take_pasted(extra, keys.text))
+        return Message.of("user", keys.text, attachments, pasted=pasted)
     except TermchatError as error:
         log.warning("%s", error)
         with suppress(OSError):

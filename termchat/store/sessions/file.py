@@ -21,14 +21,14 @@ Signature = tuple[int, int, int, int]
 
 
 class ChangedOnDiskError(TermchatError):
-    """Another program changed the file, so nothing was written. `merge`, then write again."""
+    """Nothing was written, because another program changed the file. Merge, then write again."""
 
     def __init__(self, path: Path) -> None:
         super().__init__("session", f"{path} was changed by another program. Try again.")
 
 
 def signature(path: Path) -> Signature | None:
-    """Changes when the file does. None if there is no file."""
+    """Return a value that changes when the file does, or None if there is no file."""
     try:
         status = path.stat()
     except OSError:
@@ -44,13 +44,13 @@ class DiskVersion(NamedTuple):
     """What another program has left in a file."""
 
     conversation: Conversation | None
-    """None if an editor has emptied the file, and may be about to write."""
+    """This is None if an editor has emptied the file, and may be about to write."""
     digest: bytes
     signature: Signature
 
 
 class SessionFile:
-    """Reads and saves one conversation, and merges in what other programs have saved.
+    """Loads and saves one conversation, and merges in what other programs have saved.
 
     Any thread may call it, but only one at a time. `serialise` alone is safe beside the others.
     """
@@ -87,7 +87,7 @@ class SessionFile:
             problem = f"{self.path} would pass the limit of {byte_size(MAX_SESSION_BYTES)}."
             raise TermchatError("disk", f"{problem} Delete messages, or start a new conversation.")
         with locked(self.path, wait=wait):
-            # By content: an edit within one tick of the clock can leave the signature as it was.
+            # Compare the content: an edit within one tick of the clock can keep the signature.
             present = read_session_bytes(self.path) if os.path.lexists(self.path) else None
             if present is not None and _digest(present) != self._digest:
                 self._signature = None
@@ -98,12 +98,12 @@ class SessionFile:
         self._remember(self._base.written(conversation), _digest(data), seen)
 
     def merge(self, conversation: Conversation) -> bool:
-        """`fetch` and `apply` in one."""
+        """Fetch and apply what others have saved, in one step."""
         version = self.fetch() if self.changed else None
         return version is not None and self.apply(version, conversation)
 
     def fetch(self) -> DiskVersion | None:
-        """Read what others have saved, if anything. This is the slow half of a merge."""
+        """Load what others have saved, if anything. This is the slow half of a merge."""
         if (seen := signature(self.path)) is None:
             return None
         data = read_session_bytes(self.path)
@@ -120,9 +120,9 @@ class SessionFile:
         return DiskVersion(theirs, digest, seen)
 
     def apply(self, version: DiskVersion, conversation: Conversation) -> bool:
-        """Bring what was fetched into `conversation`.
+        """Merge what was fetched into `conversation`.
 
-        True if it changed, or if the file has lost something that it holds: redraw, and save.
+        Return whether to redraw and save: it has changed, or holds what the file has lost.
         """
         base, changed = self._base, True
         if version.conversation:
@@ -134,7 +134,7 @@ class SessionFile:
         self._base, self._digest, self._signature = base, digest, seen
 
     def serialise(self, conversation: Conversation) -> bytes:
-        """Remembers each message's text, so a later call costs only what has changed."""
+        """Return the file's bytes. Each message's are cached, so only changes cost anything."""
         chunks: dict[int, tuple[Message, bool, bytes]] = {}
         for message in conversation.messages.values():
             known, first = self._chunks.get(message.id), not chunks

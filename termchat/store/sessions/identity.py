@@ -7,27 +7,27 @@ from termchat.core.message import ROOT, Message
 from termchat.core.text import common_prefix
 
 Messages = Mapping[int, Message]
-_MAX_RIVALS = 16
+_MAX_VERSIONS = 16
 
 
-def match_by_birth(old: Messages, new: Messages) -> dict[int, int]:
-    """The old id for each new one, by what no writer changes: a uid, or a role and a date."""
+def match_by_identity(old: Messages, new: Messages) -> dict[int, int]:
+    """Map each new id to an old one, by what no writer changes: a uid, or a role and a date."""
     pairs: dict[int, int] = {}
 
     def in_context(message: Message, version: Messages) -> Hashable:
         parent = version.get(message.parent)
-        return _birth(message), message.text, parent and parent.text
+        return _identity(message), message.text, parent and parent.text
 
     _pair(old, new, pairs, in_context)
-    _pair(old, new, pairs, lambda message, _: (_birth(message), message.text))
+    _pair(old, new, pairs, lambda message, _: (_identity(message), message.text))
     _pair_grown(old, new, pairs)
     return pairs
 
 
 def match_edited(old: Messages, new: Messages) -> dict[int, int]:
-    """The same, where `new` was made from `old`, perhaps in an editor."""
-    pairs = match_by_birth(old, new)
-    # Only its date was touched.
+    """Map each new id to an old one, where `new` was made from `old`, perhaps in an editor."""
+    pairs = match_by_identity(old, new)
+    # Pair the messages of which only the date was edited.
     _pair(old, new, pairs, lambda m, _: (m.id, m.parent, m.role, m.text) if m.text else None)
     # Typed messages have no date, so one whose text was edited is known by its place.
     places: dict[Hashable, deque[int]] = defaultdict(deque)
@@ -41,7 +41,7 @@ def match_edited(old: Messages, new: Messages) -> dict[int, int]:
     return pairs
 
 
-def _birth(message: Message) -> Hashable:
+def _identity(message: Message) -> Hashable:
     return message.uid or (message.role, message.created)
 
 
@@ -66,17 +66,17 @@ def _pair(
 
 
 def _pair_grown(old: Messages, new: Messages, pairs: dict[int, int]) -> None:
-    """Rival versions of a message share its birth. Each goes with the one it starts most like."""
+    """Pair the versions of a message that share its identity, by how alike their starts are."""
     groups: dict[Hashable, tuple[list[Message], list[Message]]] = defaultdict(lambda: ([], []))
     for side, left in enumerate((_unpaired(old, set(pairs.values())), _unpaired(new, set(pairs)))):
         for message in left:
             if message.uid or message.created:
-                groups[_birth(message)][side].append(message)
+                groups[_identity(message)][side].append(message)
     for olds, news in groups.values():
-        if len(olds) + len(news) > _MAX_RIVALS:  # a typed file that gives every message one date
+        if len(olds) + len(news) > _MAX_VERSIONS:  # a typed file that gives every message one date
             couples = list(zip(olds, news, strict=False))
         else:
-            couples = sorted(((a, b) for a in olds for b in news), key=_likeness, reverse=True)
+            couples = sorted(((a, b) for a in olds for b in news), key=_similarity, reverse=True)
         taken = set()
         for before, after in couples:
             if before.id not in taken and after.id not in pairs:
@@ -84,6 +84,6 @@ def _pair_grown(old: Messages, new: Messages, pairs: dict[int, int]) -> None:
                 taken.add(before.id)
 
 
-def _likeness(couple: tuple[Message, Message]) -> tuple[int, bool]:
+def _similarity(couple: tuple[Message, Message]) -> tuple[int, bool]:
     before, after = couple
     return common_prefix(before.text, after.text), after.text.startswith(before.text)

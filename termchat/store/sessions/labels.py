@@ -1,20 +1,17 @@
-"""A conversation's pin and tags, as people type them."""
+"""A conversation's title and tags."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import Any
 
+from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message
-from termchat.core.parameters import parse_truth
-from termchat.core.text import normal_key, one_line, valid_unicode
-from termchat.store.entry import listed
+from termchat.core.text import one_line, valid_unicode
 
-MAX_TAG_LENGTH = 40
-MAX_LENGTH = 60
-UNTITLED = "Untitled"
-_LOOKED_AT = 4000
+_LONGEST_TAG = 40
+_LONGEST_TITLE = 60
+_TITLE_SOURCE_LENGTH = 4000
 _CODE_BLOCK = re.compile(r"(?ms)^```[^\n]*\n(.*?)(?:^```|\Z)")
 _MARKS = re.compile(r"(?m)\[img-[0-9]+\]|^[ \t]*(?:#+|>+|[-*])[ \t]")
 _SENTENCE = re.compile(r".{20,}?(?:[?!](?= )|(?<=\w\w)(?<!\b[A-Z][a-z])\.(?= [^a-z])|[。？！])")
@@ -27,25 +24,33 @@ def typed_title(text: str) -> str:
     return title
 
 
+def title_of(conversation: Conversation) -> str:
+    """Return the title, or make one, since a typed file need not have any."""
+    first = next(iter(conversation.messages.values()), Message())
+    return conversation.title or automatic_title(first)
+
+
 def automatic_title(message: Message) -> str:
-    """Its first sentence, passing over code if there is prose; else its attachments' names."""
-    text = _MARKS.sub("", message.text.lstrip()[:_LOOKED_AT])
+    """Return the message's first sentence, passing over code, or else its attachments' names."""
+    text = _MARKS.sub("", message.text.lstrip()[:_TITLE_SOURCE_LENGTH])
     prose = _CODE_BLOCK.sub("", text).strip() or _CODE_BLOCK.sub(r"\1", text)
-    line = one_line(prose, 2 * MAX_LENGTH)
+    line = one_line(prose, 2 * _LONGEST_TITLE)
     line = line or one_line(", ".join(item.name for item in message.attachments))
     if sentence := _SENTENCE.match(line):
         line = sentence[0].removesuffix(".")
-    if len(line) <= MAX_LENGTH:
-        return line or UNTITLED
-    words = line[:MAX_LENGTH].rpartition(" ")[0]
-    return (words if len(words) > MAX_LENGTH // 2 else line[: MAX_LENGTH - 1]).rstrip(",;:") + "…"
+    if len(line) <= _LONGEST_TITLE:
+        return line or "Untitled"
+    words = line[:_LONGEST_TITLE].rpartition(" ")[0]
+    return (words if len(words) > _LONGEST_TITLE // 2 else line[: _LONGEST_TITLE - 1]).rstrip(
+        ",;:"
+    ) + "…"
 
 
 def typed_tags(text: str) -> tuple[str, ...]:
-    """The tags in `work, #Home travel`."""
-    tags = _normal(_BETWEEN_TAGS.split(text))
-    if long := next((tag for tag in tags if len(tag) > MAX_TAG_LENGTH), None):
-        problem = f"The tag {one_line(long, MAX_TAG_LENGTH)} is over {MAX_TAG_LENGTH} characters."
+    """Split text such as `work, #Home travel` into tags."""
+    tags = normal_tags(_BETWEEN_TAGS.split(text))
+    if long := next((tag for tag in tags if len(tag) > _LONGEST_TAG), None):
+        problem = f"The tag {one_line(long, _LONGEST_TAG)} is over {_LONGEST_TAG} characters."
         raise TermchatError("session", f"{problem} Shorten it.")
     return tags
 
@@ -54,25 +59,7 @@ def shown_tags(tags: Iterable[str]) -> str:
     return " ".join(f"#{one_line(tag)}" for tag in tags)
 
 
-def take_labels(extra: dict[str, Any]) -> dict[str, Any]:
-    """Move `pinned` and `tags` out of a file's other keys.
-
-    The first release let a file hold anything under these names, so other values stay unknown keys.
-    """
-    labels: dict[str, Any] = {}
-    for key, value in list(extra.items()):
-        name = normal_key(key)
-        if name == "pinned" and (truth := parse_truth(value)) is not None:
-            labels[name] = truth
-        elif name == "tags" and all(type(tag) in (str, int) for tag in listed(value)):
-            labels[name] = _normal(tag for item in listed(value) for tag in str(item).split(","))
-        else:
-            continue
-        del extra[key]
-    return labels
-
-
-def _normal(tags: Iterable[str]) -> tuple[str, ...]:
-    """Each once, as one word in lower case."""
+def normal_tags(tags: Iterable[str]) -> tuple[str, ...]:
+    """Return each tag once, as one word in lower case."""
     words = ("-".join(valid_unicode(tag).lower().split()).lstrip("#") for tag in tags)
     return tuple(dict.fromkeys(unicodedata.normalize("NFC", word) for word in words if word))

@@ -10,7 +10,7 @@ from typing import Any
 
 from termchat.core.conversation import Conversation
 from termchat.core.message import ROOT, THINK_WORDS, Message
-from termchat.store.sessions.identity import Messages, match_by_birth, match_edited
+from termchat.store.sessions.identity import Messages, match_by_identity, match_edited
 from termchat.store.sessions.writer import rounded
 
 _DETAILS = (row.name for row in fields(Message) if row.name not in ("id", "parent", "parts"))
@@ -26,9 +26,9 @@ class MergeBase:
     """The file as we last saw it: the ancestor of both versions."""
 
     messages: Messages = field(default_factory=dict)
-    """Under their ids in memory; negative for those that we have since removed."""
+    """The messages under their ids in memory, which are negative for those that we removed."""
     original: frozenset[int] = frozenset()
-    """Those that have been in every version since we opened the file."""
+    """The ids of the messages that have been in every version since we opened the file."""
     settings: tuple[_Settings, ...] = ()
     """Each version of the top of the file, oldest first."""
 
@@ -44,7 +44,7 @@ class MergeBase:
     def followed_by(
         self, messages: Messages, earlier: Mapping[int, int], top: Conversation
     ) -> "MergeBase":
-        """The next version, given the id here of each of its messages that is not new."""
+        """Return the next base. `earlier` maps the ids in `messages` to their ids in this one."""
         original = frozenset(new for new, old in earlier.items() if old in self.original)
         latest = _settings(top)
         earlier_settings = (old for old in self.settings if not _same(old, latest))
@@ -52,7 +52,7 @@ class MergeBase:
 
 
 def merge(ours: Conversation, theirs: Conversation, base: MergeBase) -> tuple[MergeBase, bool]:
-    """Change `ours` in place. Gives the next base, and whether there is news to show or save."""
+    """Merge into `ours`. Return the next base, and whether there is anything to show or save."""
     before = ours.copy()
     tree = _TreeMerge(before, theirs, base)
     _merge_settings(ours, theirs, base, stale=tree.stale)
@@ -60,8 +60,8 @@ def merge(ours: Conversation, theirs: Conversation, base: MergeBase) -> tuple[Me
     ours.messages.clear()
     ours.messages.update(tree.result)
     ours.note_deleted(theirs.deleted)
-    _pin_settings(ours, before, before.messages.keys() - tree.live_id.values())
-    _pin_settings(ours, theirs, tree.result.keys() - before.messages.keys())
+    _keep_reply_settings(ours, before, before.messages.keys() - tree.live_id.values())
+    _keep_reply_settings(ours, theirs, tree.result.keys() - before.messages.keys())
     _move_head(ours, before, tree.live_id.get(theirs.head))
     changed = ours.messages != before.messages or not _same(_settings(ours), _settings(before))
     return base.followed_by(*tree.next_base(), theirs), changed or tree.stale
@@ -75,13 +75,13 @@ class _TreeMerge:
         self.stale = False
         """Whether we kept something that their version had dropped."""
         self.live_id: dict[int, int] = {}
-        """For each message of theirs that is in the result."""
+        """The id in the result of each message of theirs that is in it."""
         self.result = dict(ours)
         self._ours, self._theirs, self._base = ours, dict(theirs), base
         self._base_id = match_edited(base.messages, theirs)
         self._kept = _same_ids(base.messages, ours)
-        self._kept |= match_by_birth(_rest(ours, self._kept), _rest(base.messages, self._kept))
-        self._take_theirs(self._merge_shared(), our.highest_id)
+        self._kept |= match_by_identity(_rest(ours, self._kept), _rest(base.messages, self._kept))
+        self._add_theirs(self._merge_shared(), our.highest_id)
         self._drop_deleted(set(their.deleted))
 
     def next_base(self) -> tuple[Messages, dict[int, int]]:
@@ -90,9 +90,9 @@ class _TreeMerge:
         return messages, {ids[n]: old for n, old in self._base_id.items()}
 
     def _merge_shared(self) -> set[int]:
-        """Merge the messages that both sides have. Gives those of theirs that we lack and need."""
+        """Merge the messages that both sides have. Return those of theirs that we must add."""
         unsaved = _rest(self._ours, self._kept.values())
-        both_new = match_by_birth(unsaved, _rest(self._theirs, self._base_id))
+        both_new = match_by_identity(unsaved, _rest(self._theirs, self._base_id))
         wanted = set()
         for n, their in self._theirs.items():
             old = self._base.messages.get(self._base_id.get(n, ROOT))
@@ -109,7 +109,7 @@ class _TreeMerge:
         return wanted
 
     def _merged(self, our: Message, their: Message, old: Message) -> Message | None:
-        """None where both changed the text, so that each version needs a branch."""
+        """Merge one message. Return None if both changed its text, so that each needs a branch."""
         if not (changes := _changes(old, their)):
             return our
         own = _changes(old, our)
@@ -121,7 +121,7 @@ class _TreeMerge:
             changes = {name: value for name, value in changes.items() if name not in own}
         return our.revised(**changes) if changes else our
 
-    def _take_theirs(self, wanted: set[int], highest: int) -> None:
+    def _add_theirs(self, wanted: set[int], highest: int) -> None:
         for n in sorted(_with_ancestors(self._theirs, wanted | self.live_id.keys())):
             if n not in self.live_id:
                 self.live_id[n] = highest = max(highest + 1, n)
@@ -164,12 +164,12 @@ def _changes(old: Message, new: Message) -> dict[str, Any]:
 
 
 def _reworded(old: Message, new: Message) -> bool:
-    """New figures or settings are not enough to bring back a message that was deleted."""
+    """Whether the content differs. New figures or settings do not bring back a deleted message."""
     return bool(_changes(old, new).keys() & _WORDS)
 
 
 def _same_ids(old: Messages, new: Messages) -> dict[int, int]:
-    """In memory a message keeps its id."""
+    """Match the messages of two versions in memory, where each keeps its id."""
     return {n: n for n in new if n in old}
 
 
@@ -198,7 +198,7 @@ def _extends(longer: Message, shorter: Message) -> bool:
 
 
 def _ancestor(our: Message, their: Message) -> Message:
-    """Stands in for the base of a message that reached both sides by different ways."""
+    """Make up a base for a message that reached both sides by different ways."""
     if _extends(our, their):
         return their
     return our if _extends(their, our) else their.revised(text="", thinking="")
@@ -255,8 +255,8 @@ def _both_titles(our: str, their: str) -> str:
     return f"{our} / {their}"
 
 
-def _pin_settings(merged: Conversation, source: Conversation, ids: Iterable[int]) -> None:
-    """Replies that only one side knew keep the settings behind them, though the top has changed."""
+def _keep_reply_settings(merged: Conversation, source: Conversation, ids: Iterable[int]) -> None:
+    """Record their settings on the replies that only `source` had, where the top now differs."""
     for message in (merged.messages.get(n) for n in ids):
         if message is None or message.role != "assistant":
             continue

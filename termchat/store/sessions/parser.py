@@ -1,8 +1,7 @@
 """Turns a session file, written by termchat or typed by a person, into a conversation."""
 
-import re
 from datetime import datetime
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -12,35 +11,29 @@ from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import (
     ROOT,
-    Attachment,
-    AttachmentKind,
-    DocumentPart,
     FinishReason,
-    ImagePart,
     Message,
-    Range,
     Role,
     Timings,
     Usage,
 )
 from termchat.core.parameters import Value
-from termchat.core.passages import ReadChoice
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import normal_key, one_line
 from termchat.store.dates import parse_date
 from termchat.store.entry import Entry, Shape, listed
-from termchat.store.sessions.labels import take_labels
-from termchat.store.sessions.pasted import take_pasted
-from termchat.store.sessions.persona_keys import take_persona
-from termchat.store.sessions.readings import parse_readings
-from termchat.store.sessions.tool_calls import with_tool_keys
+from termchat.store.sessions.parts import (
+    MAX_INTEGER,
+    Count,
+    parse_attachments,
+    parse_readings,
+    with_result,
+)
+from termchat.store.sessions.upgrade import upgrade
 from termchat.store.sessions.writer import FORMAT
 from termchat.store.toml_file import parse_toml
 
-_IMAGE_SUFFIX = re.compile(r"(?i)\.(jpe?g|png|webp|gif|bmp|tiff?|hei[cf]|avif)")
-_MAX_INTEGER = 2**63 - 1
-_Count = Annotated[int, Meta(ge=0, le=_MAX_INTEGER)]
-_Number = Annotated[int, Meta(ge=1, le=_MAX_INTEGER)]
+_Number = Annotated[int, Meta(ge=1, le=MAX_INTEGER)]
 _Amount = Annotated[float, Meta(ge=0)]
 
 
@@ -54,7 +47,7 @@ class _TopKeys(_VersionKeys):
     model: str = ""
     system: str | None = None
     think: bool | None = None
-    head: _Count | None = None
+    head: Count | None = None
     sampling: Any = None
     messages: Any = None
     deleted_uids: Any = None
@@ -64,7 +57,7 @@ class _MessageKeys(Shape):
     role: Role
     text: str
     id: _Number | None = None
-    parent: _Count | None = None
+    parent: Count | None = None
     uid: str = ""
     created: Any = None
     thinking: str = ""
@@ -72,34 +65,22 @@ class _MessageKeys(Shape):
     finish: FinishReason | None = None
     error: str = ""
     model: str = ""
-    seed: Annotated[int, Meta(ge=-1, le=_MAX_INTEGER)] | None = None
+    seed: Annotated[int, Meta(ge=-1, le=MAX_INTEGER)] | None = None
     usage: Any = None
     timings: Any = None
     system: str | None = None
     sampling: Any = None
     think_setting: Literal["auto", "on", "off"] | None = None
-    dropped_messages: _Count = 0
+    dropped_messages: Count = 0
     keep_in_view: bool = False
     summary_so_far: str = ""
     documents_read: Any = None
 
 
-class _AttachmentKeys(Shape):
-    path: str
-    name: str | None = None
-    kind: AttachmentKind | None = None
-    encoding: str = ""
-    readable: bool = False
-    read_as: ReadChoice = "whole"
-    only: str = ""
-    files_read: _Count = 0
-    files_left_out: _Count = 0
-
-
 class _UsageKeys(Shape):
-    prompt_tokens: _Count = 0
-    cached_tokens: _Count = 0
-    completion_tokens: _Count = 0
+    prompt_tokens: Count = 0
+    cached_tokens: Count = 0
+    completion_tokens: Count = 0
 
 
 class _TimingKeys(Shape):
@@ -110,22 +91,22 @@ class _TimingKeys(Shape):
 
 
 def parse_session(data: bytes, path: Path) -> Conversation:
-    top = Entry(parse_toml(data, path, "session"), "session", str(path))
+    top = parse_toml(data, path, "session")
     present = top.normalised()
     version = Entry({"format": present.get("format", FORMAT)}, top.kind, top.where)
-    if (number := version.read(_VersionKeys).format) > FORMAT:
+    if (number := version.parse(_VersionKeys).format) > FORMAT:
         problem = f"this is format {number}, and this termchat reads up to format {FORMAT}."
         raise top.error(f"{problem} Upgrade termchat to open it.")
     extra: dict[str, Any] = {}
-    keys = top.read(_TopKeys, extra)
+    keys = top.parse(_TopKeys, extra)
     if misplaced := next((key for key in extra if normal_key(key) in SAMPLING), None):
         raise top.error(f"{one_line(misplaced)} belongs under [sampling]. Move it there.")
     if "role" in present and "text" in present:
         raise top.error("a message needs the line [[messages]] above it. Add that.")
     if extra and not present.keys() & {"format", "messages", "title"}:
         raise top.error("this is not a conversation: it has no [[messages]]. Choose another file.")
-    messages, head = _tree(top, listed(keys.messages), keys.head)
-    return Conversation(
+    messages, head = _tree(top, keys.messages, keys.head)
+    conversation = Conversation(
         title=keys.title,
         created=_date(top, keys.created),
         model=keys.model,
@@ -136,33 +117,13 @@ def parse_session(data: bytes, path: Path) -> Conversation:
         messages=messages,
         extra=extra,
         deleted=tuple(map(str, listed(keys.deleted_uids))),
-        **take_labels(extra),
-        **take_persona(extra),
     )
+    return upgrade(conversation, top)
 
 
-def parse_attachments(entry: Entry, value: object) -> list[Attachment]:
-    """The attachments of a message or a draft. A path alone will do for one."""
-    attachments: list[Attachment] = []
-    for number, raw in enumerate(listed(value), 1):
-        item = entry.child({"path": raw} if isinstance(raw, str) else raw, f"attachment {number}")
-        extra: dict[str, Any] = {}
-        keys = item.read(_AttachmentKeys, extra)
-        path = PurePosixPath(keys.path.replace("\\", "/"))
-        name = path.name if keys.name is None else keys.name
-        if keys.kind == "image" or (not keys.kind and _IMAGE_SUFFIX.fullmatch(path.suffix)):
-            attachments.append(ImagePart(name, b"", keys.path, extra))
-        else:
-            if not (part := Range.parse(keys.only)) and keys.only:
-                raise item.wrong("only", keys.only, 'a range such as "pages 10-20"')
-            details = (keys.encoding, keys.readable, keys.read_as, part)
-            counts = (keys.files_read, keys.files_left_out)
-            attachments.append(DocumentPart(name, b"", keys.path, extra, *details, *counts))
-    return attachments
-
-
-def _tree(top: Entry, tables: list[Any], head: int | None) -> tuple[dict[int, Message], int]:
-    items = [_message_keys(top.child(raw, f"message {n}")) for n, raw in enumerate(tables, 1)]
+def _tree(top: Entry, tables: object, head: int | None) -> tuple[dict[int, Message], int]:
+    """Return the messages and the head. Those typed at the end without an id extend the head."""
+    items = [_message_keys(entry) for entry in top.children(tables, "message")]
     given = [keys.id for _, keys, _ in items]
     ids = _ids(given, top)
     numbered = max((number for number, message_id in enumerate(given, 1) if message_id), default=0)
@@ -173,10 +134,7 @@ def _tree(top: Entry, tables: list[Any], head: int | None) -> tuple[dict[int, Me
         if appended and index == numbered and head:
             above = head
         message = _message(*item, message_id, above)
-        if message.extra or message.role == "tool":
-            answered = any(keys.role == "tool" for _, keys, _ in items[index + 1 : index + 2])
-            message = with_tool_keys(item[0], message, answered=answered)
-        messages[message_id] = message
+        messages[message_id] = with_result(item[0], message) if message.role == "tool" else message
         above = message_id
     _check_parents(messages, top)
     if head is None or appended:
@@ -188,7 +146,7 @@ def _tree(top: Entry, tables: list[Any], head: int | None) -> tuple[dict[int, Me
 
 
 def _ids(given: list[int | None], top: Entry) -> list[int]:
-    """Each message's id. One that has none counts on from the message above, where it can."""
+    """Return each message's id. One that has none counts on from the message above, if it can."""
     taken: dict[int, int] = {}
     for number, message_id in enumerate(given, 1):
         if message_id and (first := taken.setdefault(message_id, number)) != number:
@@ -220,7 +178,7 @@ def _check_parents(messages: dict[int, Message], top: Entry) -> None:
 def _message_keys(entry: Entry) -> tuple[Entry, _MessageKeys, dict[str, Any]]:
     extra: dict[str, Any] = {}
     try:
-        return entry, entry.read(_MessageKeys, extra), extra
+        return entry, entry.parse(_MessageKeys, extra), extra
     except TermchatError:
         if str(entry.normalised().get("role")).lower() != "system":
             raise
@@ -232,7 +190,7 @@ def _message(
 ) -> Message:
     def figures(name: str, raw: object, shape: type[Shape]) -> tuple[Any, ...]:
         unknown: dict[str, Any] = {}
-        values = astuple(entry.child(raw, name).read(shape, unknown))
+        values = astuple(entry.child(raw, name).parse(shape, unknown))
         extra.update({name: unknown} if unknown else {})
         return values
 
@@ -256,7 +214,6 @@ def _message(
         system=keys.system,
         sampling=_sampling(entry, keys.sampling, extra),
         think=keys.think_setting,
-        pasted=take_pasted(extra, keys.text),
         dropped=keys.dropped_messages,
         pinned=keys.keep_in_view,
         summary=keys.summary_so_far,
@@ -276,7 +233,7 @@ def _sampling(entry: Entry, raw: object, extra: dict[str, Any]) -> dict[str, Val
     table = entry.child(raw, "sampling")
     if unknown := table.unknown(SAMPLING):
         extra["sampling"] = unknown
-    # A file of the first release may have `think` here, which that release passed over.
+    # Format 1 let `think` stand here as an unknown key, so that cannot be refused as cut short.
     names = [row.name for row in SAMPLING.values() if row.group != "Reasoning"]
     for key in unknown:
         # `temp` is a setting that would silently do nothing, not a later version's key.

@@ -29,7 +29,7 @@ class RescueFile:
         self._path: Path | None = None
 
     def write(self, file: SessionFile, conversation: Conversation) -> Path:
-        """In place of `file`."""
+        """Save the conversation here, since `file` cannot take it."""
         name = f"{owner_of(file.path)}.{process_token()}.{self._random}.toml"
         self._path = self._path or self._folder / name
         # Quoted, since a path need not be valid Unicode.
@@ -39,7 +39,7 @@ class RescueFile:
         return self._path
 
     def discard(self) -> None:
-        """One that cannot be removed is found later to hold nothing new."""
+        """Remove the file. If that fails, a later run finds that it holds nothing new."""
         with suppress(TermchatError):
             if self._path:
                 remove(self._path)
@@ -55,7 +55,7 @@ class Rescued:
     conversation: Conversation
 
     def put_back(self, spare: SessionFile) -> Path:
-        """Merge it into its own file, or failing that write it to `spare`. Gives that file."""
+        """Merge it into its own file, or failing that write it to `spare`. Return the path."""
         file, conversation = SessionFile(self.origin), self.conversation.copy()
         try:
             file.merge(conversation)
@@ -86,7 +86,7 @@ def rescue_paths(state: Path, origin: Path | None = None) -> list[Path]:
 
 
 def left_behind(state: Path) -> list[Rescued]:
-    """The rescue files of processes that have ended. Those that hold nothing new are removed."""
+    """Load the rescue files of processes that have ended. Remove those that hold nothing new."""
     found = []
     for path in rescue_paths(state):
         if is_running(path.name.split(".")[1]):

@@ -1,4 +1,4 @@
-"""Reads `config.toml`, which belongs to the user and is never written."""
+"""Loads `config.toml`, which belongs to the user and is never written."""
 # ruff: noqa: RUF012  # msgspec copies an empty default for each struct
 
 import os
@@ -18,7 +18,7 @@ from termchat.core.tools import ToolSettings
 from termchat.media.paths import typed_path
 from termchat.store.entry import Entry, Shape, listed
 from termchat.store.settings.tools import tool_settings
-from termchat.store.toml_file import read_entry
+from termchat.store.toml_file import load_entry
 from termchat.system.cache import DEFAULT_LIMIT
 
 
@@ -43,12 +43,12 @@ class Config:
     """Whether the end of a long reply is announced to a user who is in another window."""
     model_folders: tuple[Path, ...] = ()
     cache_limit: int = DEFAULT_LIMIT
-    """In bytes."""
+    """The cache's size limit, in bytes."""
     sampling: Overrides = field(default_factory=dict)
     loading: Overrides = field(default_factory=dict)
     models: Mapping[str, ModelConfig] = field(default_factory=dict)
     keys: Mapping[str, str] = field(default_factory=dict)
-    """A binding's id to its keys, separated by commas. The UI validates both."""
+    """The keys of each binding's id, separated by commas. The UI validates both."""
     remotes: Mapping[str, Remote] = field(default_factory=dict)
     tools: ToolSettings = field(default_factory=ToolSettings)
 
@@ -82,12 +82,12 @@ class _RemoteKeys(Shape):
 
 
 def load_config(path: Path) -> Config:
-    """The user's settings; the defaults if there is no file."""
+    """Return the user's settings, or the defaults if there is no file."""
     if not os.path.lexists(path):
         return Config()
-    top = read_entry(path, "config")
+    top = load_entry(path, "config")
     _refuse_misplaced(top, "")
-    keys = top.read(_ConfigKeys)
+    keys = top.parse(_ConfigKeys)
     return Config(
         model=keys.model.strip(),
         system=keys.system,
@@ -115,7 +115,7 @@ def _refuse_misplaced(entry: Entry, prefix: str) -> None:
 def _model(top: Entry, name: str, raw: object) -> ModelConfig:
     entry = top.child(raw, f"models.{one_line(name, 60)}")
     _refuse_misplaced(entry, 'models."NAME".')
-    keys = entry.read(_ModelKeys)
+    keys = entry.parse(_ModelKeys)
     return ModelConfig(
         entry.child(keys.sampling, "sampling").settings(SAMPLING),
         entry.child(keys.loading, "loading").settings(LOADING),
@@ -134,7 +134,7 @@ def _bindings(entry: Entry) -> dict[str, str]:
 
 def _remote(top: Entry, name: str, raw: object) -> Remote:
     entry = top.child(raw, f"remotes.{one_line(name, 60)}")
-    keys = entry.read(_RemoteKeys)
+    keys = entry.parse(_RemoteKeys)
     url, key_env = keys.url.strip(), keys.key_env.strip()
     if not re.fullmatch(r"(?i)https?://[^\s/]+\S*", url):
         raise entry.wrong("url", url, "an address that starts with http:// or https://")

@@ -10,13 +10,12 @@ from termchat.core.conversation import Persona
 from termchat.core.errors import TermchatError
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import did_you_mean, normal_key, one_line
-from termchat.store.entry import Entry, Shape
-from termchat.store.sessions.persona_keys import toolset_names
-from termchat.store.sessions.writer import to_toml
-from termchat.store.toml_file import read_entry
+from termchat.store.entry import Shape, listed
+from termchat.store.toml_file import load_entry, to_toml
 from termchat.system.files import write_atomically
 
 _SUFFIX = ".toml"
+_TOOLSET = re.compile(r"\w[\w-]{0,63}")
 _NAME = re.compile(r'(?!\.)[^\x00-\x1f\x7f/\\:*?"<>|\ud800-\udfff]{1,60}')
 
 
@@ -29,13 +28,13 @@ class _PersonaKeys(Shape):
 
 
 class PersonaLibrary:
-    """The folder `personas/`. A persona's name is its file's, in any letter case."""
+    """Loads and saves the personas of a folder. Each is named as its file, in any letter case."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def files(self) -> dict[str, Path]:
-        """By name, in alphabetical order."""
+        """Return the files by name, in alphabetical order."""
         paths: list[Path] = []
         with suppress(OSError):
             paths = [p for p in self.folder.iterdir() if p.suffix.lower() == _SUFFIX]
@@ -49,17 +48,17 @@ class PersonaLibrary:
 
     def load(self, name: str) -> Persona:
         if path := self.find(name):
-            return read_persona(path)
+            return load_persona(path)
         names = list(self.files())
-        way_out = (
+        hint = (
             did_you_mean(name, names) or f" Yours are: {one_line(', '.join(names))}."
             if names
             else f" Save one in the app with /persona, or write one in {self.folder}."
         )
-        raise TermchatError("config", f"There is no persona named {one_line(name, 60)}.{way_out}")
+        raise TermchatError("config", f"There is no persona named {one_line(name, 60)}.{hint}")
 
     def save(self, persona: Persona) -> Persona:
-        """Write it, over any of the same name. Gives it as it will be read back."""
+        """Write a persona over any of the same name, and return it as it will load."""
         name = _bare(persona.name)
         if not _NAME.fullmatch(name):
             raise TermchatError(
@@ -76,27 +75,30 @@ class PersonaLibrary:
         }
         path = self.find(name) or self.folder / f"{name}{_SUFFIX}"
         write_atomically(path, to_toml(table))
-        return read_persona(path)
+        return load_persona(path)
 
 
-def read_persona(path: Path) -> Persona:
-    top = read_entry(path, "config")
+def load_persona(path: Path) -> Persona:
+    top = load_entry(path, "config")
     if misplaced := next((key for key in top.normalised() if key in SAMPLING), None):
         raise top.error(f"{misplaced} belongs under [sampling]. Move it there.")
-    keys = top.read(_PersonaKeys)
+    keys = top.parse(_PersonaKeys)
     sampling = top.child({} if keys.sampling is None else keys.sampling, "sampling")
     for key in map(normal_key, sampling.raw):
         if key in _PersonaKeys.__struct_fields__:
             raise top.error(f"{key} belongs above the line [sampling]. Move it there.")
-    tools = _checked_toolsets(top, keys.tools)
+    if (tools := toolset_names(keys.tools)) is None:
+        raise top.wrong("tools", keys.tools, 'a list of toolset names, such as ["files", "git"]')
     model = keys.model.strip()
     return Persona(path.stem, keys.system, model, keys.think, tools, sampling.settings(SAMPLING))
 
 
-def _checked_toolsets(entry: Entry, raw: object) -> tuple[str, ...]:
-    if (names := toolset_names(raw)) is None:
-        raise entry.wrong("tools", raw, 'a list of toolset names, such as ["files", "git"]')
-    return names
+def toolset_names(raw: object) -> tuple[str, ...] | None:
+    """Parse a list, or one text with commas. Return None if it holds anything but names."""
+    if not all(isinstance(item, str) for item in listed(raw)):
+        return None
+    names = [name.strip() for item in listed(raw) for name in item.split(",") if name.strip()]
+    return tuple(dict.fromkeys(names)) if all(map(_TOOLSET.fullmatch, names)) else None
 
 
 def _bare(name: str) -> str:

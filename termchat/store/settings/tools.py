@@ -1,4 +1,4 @@
-"""Reads the settings of tools and MCP servers, from the config or from an `mcpServers` file."""
+"""Parses the settings of tools and MCP servers, in the config or in an `mcpServers` file."""
 # ruff: noqa: RUF012  # msgspec copies an empty default for each struct
 
 import json
@@ -20,10 +20,10 @@ from termchat.store.entry import Entry, Shape, listed
 from termchat.store.toml_file import MAX_SETTINGS_BYTES
 
 _Seconds = Annotated[float, Meta(ge=0.1, le=86_400)]
-# As other programs spell them, in lower case.
+# These keys are as other programs spell them, in lower case.
 _SERVER_TABLES = ("mcpservers", "mcp_servers", "servers")
 _ADDRESS_KEYS = ("serverurl", "httpurl")
-# Editors allow both in these files. Strings are matched too, so that they are left alone.
+# Editors allow comments and trailing commas. Strings are matched too, to leave them alone.
 _STRING = r'("(?:\\.|[^"\\])*+"?)'
 _COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*+[]}])", re.DOTALL)
@@ -56,8 +56,8 @@ class _ServerKeys(Shape):
 
 
 def tool_settings(top: Entry, tools: object, servers: object, folder: Path) -> ToolSettings:
-    """From the config's two tables. Its paths are relative to `folder`."""
-    keys = top.child(tools, "tools").read(_ToolKeys)
+    """Parse the config's `[tools]` and `[mcp_servers]`, whose paths start from `folder`."""
+    keys = top.child(tools, "tools").parse(_ToolKeys)
     files = tuple(typed_path(text, folder) for text in keys.mcp_files)
     table = top.child(servers, "mcp_servers")
     found = (_server(table.child(raw, one_line(name, 60)), name) for name, raw in table.raw.items())
@@ -65,8 +65,8 @@ def tool_settings(top: Entry, tools: object, servers: object, folder: Path) -> T
     return ToolSettings(*limits, files, tuple(filter(None, found)))
 
 
-def read_mcp_file(path: Path) -> list[McpServer]:
-    """The servers in another program's JSON. Its other keys, such as permissions, are ignored."""
+def load_mcp_file(path: Path) -> list[McpServer]:
+    """Load the servers in another program's JSON. Other keys, such as permissions, are ignored."""
     top = Entry(_json(path), "config", str(path))
     present = top.normalised()
     name = next((name for name in _SERVER_TABLES if name in present), None)
@@ -74,7 +74,11 @@ def read_mcp_file(path: Path) -> list[McpServer]:
     if not name and not (table and all(map(_is_server, table.values()))):
         raise top.error(f"there is no mcpServers in it. It should look like {_EXAMPLE}")
     entries = {name: top.child(raw, f"server {one_line(name, 60)}") for name, raw in table.items()}
-    return list(filter(None, (_server(_known(entry), name) for name, entry in entries.items())))
+    return list(
+        filter(
+            None, (_server(_without_foreign_keys(entry), name) for name, entry in entries.items())
+        )
+    )
 
 
 def _json(path: Path) -> dict[str, Any]:
@@ -105,8 +109,8 @@ def _is_server(value: object) -> bool:
     return isinstance(value, dict) and bool(value.keys() & {"command", "url"})
 
 
-def _known(entry: Entry) -> Entry:
-    """Without other programs' keys. Their `timeout` is in seconds for some, and in ms for some."""
+def _without_foreign_keys(entry: Entry) -> Entry:
+    """Drop other programs' keys, even `timeout`: some count it in seconds, and some in ms."""
     raw = {normal_key(key): value for key, value in entry.raw.items() if value is not None}
     raw = {"url" if key in _ADDRESS_KEYS else key: value for key, value in raw.items()}
     raw |= {"type": raw["transport"]} if isinstance(raw.get("transport"), str) else {}
@@ -117,8 +121,8 @@ def _known(entry: Entry) -> Entry:
 
 
 def _server(entry: Entry, name: str) -> McpServer | None:
-    """None for one that is disabled."""
-    keys, name = entry.read(_ServerKeys), name.strip()
+    """Parse one server. Return None if it is disabled."""
+    keys, name = entry.parse(_ServerKeys), name.strip()
     if keys.disabled:
         return None
     if name in (FILES, SHELL):
@@ -128,7 +132,7 @@ def _server(entry: Entry, name: str) -> McpServer | None:
     command, url = keys.command.strip(), keys.url.strip()
     if bool(command) == bool(url):
         raise entry.error("a server needs a command to start, or else a url. Give one of the two.")
-    if url and not re.match(r"(?i)https?://\S|\$\{", url):  # not repeated: it may hold a secret
+    if url and not re.match(r"(?i)https?://\S|\$\{", url):  # it may hold a secret: never show it
         raise entry.error("url must start with http:// or https://.")
     return McpServer(
         name,
@@ -149,7 +153,7 @@ def _texts(entry: Entry, name: str, raw: object) -> dict[str, str]:
 
 
 def _text(entry: Entry, name: str, value: object) -> str:
-    """A port or a switch is often written without quotes."""
+    """Convert a value to text, since a port or a switch is often written without quotes."""
     if not isinstance(value, str | int | float):
         raise entry.error(f"{one_line(name, 40)} must be text in quotes.")
     return value if isinstance(value, str) else json.dumps(value)

@@ -7,7 +7,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import one_line
 from termchat.runtime.events import Noticed
-from termchat.store.settings.personas import PersonaLibrary, read_persona
+from termchat.store.settings.personas import PersonaLibrary, load_persona
 from termchat.ui.state.app import AppState
 
 
@@ -24,7 +24,7 @@ def persona_rows(library: PersonaLibrary) -> list[PersonaRow]:
     rows = []
     for name, path in library.files().items():
         try:
-            rows.append(PersonaRow(name, read_persona(path)))
+            rows.append(PersonaRow(name, load_persona(path)))
         except TermchatError as error:
             rows.append(PersonaRow(name, error))
     return rows

@@ -13,8 +13,7 @@ from termchat.runtime.events import Failed, Noticed
 from termchat.runtime.pump import Call
 from termchat.runtime.saver import SessionSaver
 from termchat.store.library.query import parse_terms
-from termchat.store.library.search import Hit
-from termchat.store.library.word_search import WordSearch
+from termchat.store.library.search import ChatSearch, Hit
 from termchat.store.sessions.file import SessionFile
 from termchat.store.sessions.labels import typed_tags, typed_title
 from termchat.ui.state.app import AppState
@@ -37,7 +36,7 @@ class SavedChats:
         self._app, self._library = app, app.workspace.library
         self._trashed: list[Path] = []
         self._latest_query = object()
-        self._searcher = WordSearch()
+        self._searcher = ChatSearch()
 
     def hits(self, typed: str, tag: str = "") -> Iterator[Hit]:
         """The matches for `typed`, or else all, the pinned first. Any thread may take them.
@@ -50,10 +49,10 @@ class SavedChats:
         def wanted() -> bool:
             return self._latest_query is query
 
-        def found(searcher: WordSearch) -> Iterator[Hit]:
+        def found(searcher: ChatSearch) -> Iterator[Hit]:
             saved.wait(_SAVED_WITHIN_S)
             if parse_terms(typed):
-                hits = self._library.search_words(typed, tag, wanted, searcher)
+                hits = self._library.search(typed, tag, wanted, searcher)
                 yield from islice(hits, _MOST_HITS)
             else:
                 recent = takewhile(lambda _: wanted(), self._library.listed(tag))
@@ -63,7 +62,7 @@ class SavedChats:
 
     def end_search(self) -> None:
         """Stop searching, and free the text that was kept for it."""
-        self._latest_query, self._searcher = object(), WordSearch()
+        self._latest_query, self._searcher = object(), ChatSearch()
 
     def tags(self) -> list[tuple[str, int]]:
         """Those in use, with their counts. Any thread may ask."""

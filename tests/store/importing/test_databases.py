@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import Usage
-from termchat.store.importing.sources import read_source
+from termchat.store.importing.sources import load_source
 from termchat.store.importing.tree import join_steps
 from tests.store.importing.exports import BLUE
 
@@ -170,7 +170,7 @@ def test_messages_that_are_their_own_ancestors_are_all_brought(database):
     circle = "UPDATE messages SET parent_hash = hash"
     texts = [
         m.text
-        for c in read_source(database("llm", circle))
+        for c in load_source(database("llm", circle))
         for m in join_steps(c).messages.values()
     ]
     assert texts.count("Reply to 4 — café") == 2

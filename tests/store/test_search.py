@@ -4,11 +4,11 @@ from hypothesis import strategies as st
 
 from termchat.core.conversation import Conversation
 from termchat.core.message import ImagePart, Message
-from termchat.store.library import word_search
+from termchat.store.library import search
 from termchat.store.library.excerpts import excerpt, plain_line
 from termchat.store.library.library import SessionLibrary
 from termchat.store.library.query import fold, parse_terms
-from termchat.store.library.word_search import WordSearch
+from termchat.store.library.search import ChatSearch
 from termchat.store.sessions.file import SessionFile
 from termchat.system.cache import Cache
 
@@ -30,14 +30,14 @@ def save(library, name, *texts, **details):
 
 
 def found(library, typed, **options):
-    return [hit.summary.id for hit in library.search_words(typed, **options)]
+    return [hit.summary.id for hit in library.search(typed, **options)]
 
 
 def test_all_words_are_needed_in_any_order_and_a_chat_gets_one_row(library):
     save(library, "both", "Is the index bloated?", "Run VACUUM.", "Vacuum the index again?")
     save(library, "one", "A vacuum cleaner")
     assert found(library, "vacuum index") == found(library, "index, vacuum?") == ["both"]
-    assert next(library.search_words("index vacuum")).message_id == 3
+    assert next(library.search("index vacuum")).message_id == 3
 
 
 def test_a_title_comes_first_then_words_together_then_words_apart_then_parts_of_words(library):
@@ -81,7 +81,7 @@ def test_a_short_word_starts_a_word_and_in_quotes_is_the_whole_of_one(library):
 )
 def test_any_language_is_found_and_marked(library, text, typed, marked):
     save(library, "it", text)
-    [hit] = library.search_words(typed)
+    [hit] = library.search(typed)
     assert [hit.snippet[start:end] for start, end in hit.marks] == marked
 
 
@@ -118,7 +118,7 @@ def test_a_typed_file_is_searched_like_a_written_one(library, data):
 
 
 def test_a_searcher_notices_a_changed_file_and_stops_when_no_longer_wanted(library):
-    searcher = WordSearch()
+    searcher = ChatSearch()
     save(library, "it", "gulls")
     assert found(library, "gulls", searcher=searcher) == ["it"]
     library.edit(library.folder / "it.toml", lambda chat: chat.update(1, text="seals"))
@@ -130,9 +130,9 @@ def test_a_searcher_notices_a_changed_file_and_stops_when_no_longer_wanted(libra
 def test_the_best_hit_needs_no_other_file_parsed(library, monkeypatch):
     for number in range(1, 20):
         save(library, f"chat-{number}", "gulls " * number)
-    parsed, parse = [], word_search.parse_session
-    monkeypatch.setattr(word_search, "parse_session", lambda *a: parsed.append(a) or parse(*a))
-    assert (next(library.search_words("gulls")).summary.id, len(parsed)) == ("chat-19", 1)
+    parsed, parse = [], search.parse_session
+    monkeypatch.setattr(search, "parse_session", lambda *a: parsed.append(a) or parse(*a))
+    assert (next(library.search("gulls")).summary.id, len(parsed)) == ("chat-19", 1)
 
 
 PIECES = [
@@ -168,10 +168,10 @@ def test_parsing_lazily_ranks_as_parsing_everything_does(tmp_path_factory, chats
     paths = [folder / f"{number}.toml" for number in range(len(chats))]
     for path, chat in zip(paths, chats, strict=True):
         path.write_bytes(SessionFile(path).serialise(chat))
-    lazily = list(WordSearch().hits(paths, typed, lambda: True))
+    lazily = list(ChatSearch().hits(paths, typed, lambda: True))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(word_search, "_rough_text", lambda _: None)
-        assert lazily == list(WordSearch().hits(paths, typed, lambda: True))
+        patch.setattr(search, "_rough_text", lambda _: None)
+        assert lazily == list(ChatSearch().hits(paths, typed, lambda: True))
 
 
 def test_an_excerpt_is_the_densest_stretch_in_whole_words_without_markdown():
