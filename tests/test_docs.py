@@ -12,7 +12,7 @@ from termchat.store.settings.config import load_config
 from termchat.ui.keymap import Keymap
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
