@@ -68,7 +68,9 @@ def test_an_empty_library_is_no_error_and_creates_nothing(library, folders):
     ],
 )
 def test_an_id_is_readable_and_safe(library, title, slug):
-    assert re.fullmatch(rf"\d{{4}}-\d\d-\d\d-{slug}[0-9a-f]{{4}}", library.new_file(title).id)
+    assert re.fullmatch(
+        rf"\d{{4}}-\d\d-\d\d-{slug}[0-9a-f]{{4}}", library.new_file(title).path.stem
+    )
 
 
 def test_recency_comes_from_created_whatever_the_text_or_the_spelling(library, save):
@@ -85,7 +87,7 @@ def test_recency_comes_from_created_whatever_the_text_or_the_spelling(library, s
 def test_the_first_results_need_only_their_own_files(library, save, parsed):
     paths = [save(f"Day {day}", day, text=f"word{day}.") for day in range(1, 10)]
     assert next(library.search("WORD4.", phrase=True)).summary.path == paths[3]
-    assert titles(library.summaries(limit=1)) == ["Day 9"]
+    assert next(library.recent()).title == "Day 9"
     assert parsed == [paths[3], paths[8]]
 
 

@@ -123,7 +123,7 @@ class Index:
 
 
 def _upper_bounds(path: Path) -> tuple[float, bool]:
-    """Estimate `updated` and `pinned` from a file's text, where look-alikes can only add."""
+    """Bound `updated` and `pinned` by a file's text. A look-alike in a message only raises them."""
     with suppress(TermchatError, ValueError):
         raw = read_session_bytes(path).lower()
         dates = [date.replace(b" ", b"t") for date in _CREATED.findall(raw)]

@@ -1,4 +1,4 @@
-"""The folder of saved conversations, with its trash."""
+"""Lists, searches, edits, trashes and restores the saved conversations."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import date
-from itertools import chain, count, islice
+from itertools import chain, count
 from pathlib import Path
 
 from termchat.core.conversation import Conversation
@@ -33,9 +33,9 @@ _TRASH_NUMBER = re.compile(r"~\d+$")
 
 
 class SessionLibrary:
-    """The saved conversations: lists, searches, renames, trashes and restores them.
+    """The folder of saved conversations, with its trash.
 
-    A reference to one is a path, an id, or an unambiguous part of an id or a title.
+    A reference to a conversation is a path, an id, or an unambiguous part of an id or a title.
     """
 
     def __init__(self, folders: Folders, cache: Cache) -> None:
@@ -69,8 +69,8 @@ class SessionLibrary:
         counts = Counter(tag for summary in self.recent() for tag in summary.tags)
         return sorted(counts.items(), key=lambda item: (-item[1], item[0]))
 
-    def summaries(self, limit: int | None = None) -> list[Summary]:
-        return sorted(islice(self.recent(), limit), key=lambda s: s.updated, reverse=True)
+    def summaries(self) -> list[Summary]:
+        return sorted(self.recent(), key=lambda s: s.updated, reverse=True)
 
     def latest(self) -> Path | None:
         """Return the newest file even if it is broken, so that no older one is resumed unawares."""

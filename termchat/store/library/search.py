@@ -23,8 +23,9 @@ _IN_TITLE, _IN_ONE_MESSAGE = 2.0, 0.5
 _MESSAGE_HEADER = "\n[[messages]]"
 _TITLE_LINES = re.compile(r'(?m)^(?:title = ".*"|tags = \[[^\]]*\])$')
 _ESCAPE = re.compile(r'\\(["\\nrtbf]|u00[01][0-9a-f])')
+# The escapes that termchat itself writes. Those not listed here are white space.
 _UNESCAPED = {'"': '"', "\\": "\\", "b": "\b"} | {f"u{n:04x}": chr(n) for n in range(32)}
-# No other escapes can spell a letter or split a word.
+# These escapes can spell a letter or split a word, so a file that has one must be parsed.
 _HIDING_ESCAPE = re.compile(
     r"\\(?:u(?!00[01])[0-9a-f]{4}|u0000[0-9a-f]{4}|x[0-9a-f]{2}|[ \t]*[\r\n])"
 )
@@ -154,7 +155,10 @@ def _score(text: _SearchText, terms: Sequence[SearchTerm]) -> float:
 def _hits(
     path: Path, conversation: Conversation, terms: Sequence[SearchTerm], *, every_message: bool
 ) -> list[Hit]:
-    """The best message has the most terms, by preference in the text of the branch being shown."""
+    """Make a hit of the best text in every message, or else in the whole conversation.
+
+    The best has the most terms, and by preference is what was said in the branch being shown.
+    """
     summary = summarise(path, conversation, modified(path))
     shown = {message.id for message in conversation.branch()}
     best: dict[int, tuple[tuple[float, ...], int, str]] = {}

@@ -65,10 +65,6 @@ class SessionFile:
         self._chunks: dict[int, tuple[Message, bool, bytes]] = {}
 
     @property
-    def id(self) -> str:
-        return self.path.stem
-
-    @property
     def changed(self) -> bool:
         """Whether there may be something to `fetch`. It reads nothing."""
         return signature(self.path) not in (None, self._signature)
@@ -134,7 +130,7 @@ class SessionFile:
         self._base, self._digest, self._signature = base, digest, seen
 
     def serialise(self, conversation: Conversation) -> bytes:
-        """Return the file's bytes. Each message's are cached, so only changes cost anything."""
+        """Return the file's content. Messages are cached, so only changes cost anything."""
         chunks: dict[int, tuple[Message, bool, bytes]] = {}
         for message in conversation.messages.values():
             known, first = self._chunks.get(message.id), not chunks

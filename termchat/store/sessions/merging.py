@@ -256,7 +256,7 @@ def _both_titles(our: str, their: str) -> str:
 
 
 def _keep_reply_settings(merged: Conversation, source: Conversation, ids: Iterable[int]) -> None:
-    """Record their settings on the replies that only `source` had, where the top now differs."""
+    """Give the replies that only `source` had its settings, where the merged ones differ."""
     for message in (merged.messages.get(n) for n in ids):
         if message is None or message.role != "assistant":
             continue

@@ -188,7 +188,7 @@ def pasted_keys(message: Message) -> dict[str, Any]:
 
 
 def parse_pasted(value: object, text: str) -> tuple[tuple[int, int], ...] | None:
-    """Return None for what is no list of spans. Spans that an edit has spoilt are dropped."""
+    """Parse the spans of pastes, or return None. Spans that an edit has spoilt are dropped."""
     try:
         spans = msgspec.convert(value, list[_SpanKeys])
     except msgspec.ValidationError:

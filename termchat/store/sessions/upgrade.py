@@ -47,7 +47,10 @@ def _top_value(name: str, value: object) -> object:
 
 
 def _upgraded(message: Message, entry: Entry, *, answered: bool) -> Message:
-    """Calls that a result has `answered` are surely termchat's, so a fault in them is an error."""
+    """Move a message's pastes and calls out of `extra`.
+
+    Calls that a result has `answered` are surely termchat's, so a fault in them is an error.
+    """
     extra, changes = dict(message.extra), dict[str, object]()
     for key, value in message.extra.items():
         if key == "pasted" and (spans := parse_pasted(value, message.text)) is not None:
