@@ -3,6 +3,7 @@
 The Berkeley Function Calling Leaderboard's data comes from its makers' `bfcl-eval` wheel.
 """
 
+import asyncio
 import json
 import re
 import subprocess
@@ -10,7 +11,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,9 +26,9 @@ from termchat.core.sampling import Sampling
 from termchat.core.tools import ToolNames, ToolSpec
 from termchat.runtime import questions
 from termchat.runtime.events import Noticed
-from termchat.runtime.model_handle import ModelHandle
+from termchat.runtime.models.handle import ModelHandle
 from termchat.runtime.runtime import Runtime
-from termchat.runtime.turn import Turn
+from termchat.runtime.turn.turn import Turn
 from termchat.runtime.workspace import Flags, Workspace
 from termchat.system.cpus import default_threads
 from tests.support.peers import PEERS, find_peer
@@ -61,7 +61,7 @@ class Attempt:
 def calls() -> Iterator[Result]:
     simple, idle = _questions("simple_python", 100), _questions("irrelevance", 50)
     path, asked = real_model(*_MODEL).path, [*simple, *idle]
-    held, free = _by_termchat(path, asked)
+    held, free = asyncio.run(_by_termchat(path, asked))
     served = _by_llama_server(path, asked) if find_peer("llama-server") else []
     scores = (
         ("Right calls, of 100", _is_right, slice(len(simple)), ">= 1.01"),
@@ -117,28 +117,31 @@ def _as_json_schema(schema: dict[str, Any]) -> dict[str, Any]:
     return made
 
 
-def _by_termchat(path: Path, asked: list[Question]) -> tuple[list[Attempt], list[Attempt]]:
+async def _by_termchat(path: Path, asked: list[Question]) -> tuple[list[Attempt], list[Attempt]]:
     """With the grammar and without it, question by question."""
     held, free = [], []
     flags = Flags(str(path), loading={"ctx": _CONTEXT}, cache=False)
-    with closing(Runtime(Workspace(flags), habits=False)) as runtime:
+    runtime = Runtime(Workspace(flags))
+    try:
         model = questions.required_model(runtime)
         for question in asked:
-            held.append(_attempt(model, question))
+            held.append(await _attempt(model, question))
             with mock.patch(
                 "termchat.engine.scheduling.generation.ReplyConstraint", return_value=None
             ):
-                free.append(_attempt(model, question))
+                free.append(await _attempt(model, question))
+    finally:
+        await runtime.close()
     return held, free
 
 
-def _attempt(model: ModelHandle, question: Question) -> Attempt:
+async def _attempt(model: ModelHandle, question: Question) -> Attempt:
     prompt = Prompt((Message.of("user", question.text),), tools=(question.tool,))
     turn, events = Turn(model, prompt, Sampling(temperature=0, max_tokens=_LONGEST_CALL)), []
     turn.observers.append(events.append)
     started = time.perf_counter()
     turn.start()
-    model.client.pump.run_until(lambda: turn.ended)
+    await turn.task
     assert turn.result, turn.error
     timings = turn.result.timings
     writing_s = time.perf_counter() - started - timings.first_token_s - timings.load_s

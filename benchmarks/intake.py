@@ -20,7 +20,7 @@ from termchat.media.decoding import decode
 from termchat.media.folders import MAX_FILES
 from termchat.media.sections import sections_of
 from termchat.retrieval.cache import RetrievalCache
-from termchat.runtime.attachments import attach
+from termchat.runtime.documents.attachments import attach
 from termchat.store.sessions.attachments import locate
 from termchat.system.cache import Cache
 from tests.support.samples import pdf, write_files

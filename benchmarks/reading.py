@@ -1,11 +1,12 @@
 """Measures how well, and how much sooner, a question is answered from passages."""
 
+import asyncio
 import json
 import os
 import statistics
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from time import perf_counter
 from unittest import mock
@@ -17,7 +18,7 @@ from termchat.core.message import DocumentPart, Message
 from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
 from termchat.runtime import questions
-from termchat.runtime.reading.reader import plan_reading
+from termchat.runtime.documents.planner import ReadingPlanner
 from termchat.runtime.runtime import Runtime
 from termchat.runtime.workspace import Flags, Workspace
 from tests.support.real_models import TEXT, real_model
@@ -51,6 +52,11 @@ def passages() -> Iterator[Result]:
 
 
 def _recall(path: Path, model: Path) -> tuple[int, int, float]:
+    with _own_home():
+        return asyncio.run(_count_found(path, model))
+
+
+async def _count_found(path: Path, model: Path) -> tuple[int, int, float]:
     """An answer counts only in its own paragraph, not where the same words stand by chance."""
     articles = json.loads(path.read_bytes())["data"]
     paragraphs = [paragraph for article in articles for paragraph in article["paragraphs"]]
@@ -58,17 +64,21 @@ def _recall(path: Path, model: Path) -> tuple[int, int, float]:
     file = DocumentPart("xquad.txt", text.encode(), read="passages")
     found, sizes, offset = 0, [], 0
     flags = Flags(str(model), loading={"ctx": _XQUAD_CONTEXT}, cache=False)
-    with _own_home(), closing(Runtime(Workspace(flags), habits=False)) as runtime:
-        questions.wait_until_loaded(handle := questions.required_model(runtime))
+    runtime = Runtime(Workspace(flags))
+    try:
+        await (handle := questions.required_model(runtime)).load()
         for paragraph in paragraphs:
             for item in paragraph["qas"]:
                 prompt = Prompt((Message.of("user", item["question"], [file]),))
-                plan, answer = plan_reading(handle, prompt, Sampling()), item["answers"][0]
+                plan = await ReadingPlanner(handle, prompt, Sampling(), lambda _: None).plan()
+                answer = item["answers"][0]
                 start = offset + answer["answer_start"]
                 spans = [(text.find(p.text), len(p.text)) for p in plan.readings[0].sources]
                 found += any(at <= start <= at + n - len(answer["text"]) for at, n in spans)
                 sizes.append(plan.tokens)
             offset += len(paragraph["context"]) + 2
+    finally:
+        await runtime.close()
     assert max(sizes) < _XQUAD_CONTEXT
     return found, len(sizes), statistics.median(sizes)
 

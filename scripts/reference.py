@@ -7,9 +7,8 @@ from pathlib import Path
 from termchat.core.loading import LOADING
 from termchat.core.parameters import Parameter
 from termchat.core.sampling import PRESETS, SAMPLING
-from termchat.ui.actions import ACTIONS
-from termchat.ui.commands import ALIASES
-from termchat.ui.keymap import Keymap
+from termchat.ui.commands.keymap import Keymap
+from termchat.ui.registry import ACTIONS
 
 DOCS = Path(__file__).parents[1] / "docs"
 _MARKED = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- /\2 -->)", re.DOTALL)
@@ -42,12 +41,12 @@ def _loading() -> str:
 
 
 def _keys() -> str:
-    keymap = Keymap({})
+    keymap = Keymap(ACTIONS, {})
     places = {"composer": "while writing", "anywhere": "", "message": "on a message"}
     rows = (
         (
             action.title,
-            keymap.labels(action),
+            keymap.labels(action.id),
             places[action.scope],
             ""
             if action.scope == "composer"
@@ -61,8 +60,9 @@ def _keys() -> str:
 
 def _aliases() -> str:
     rows = (
-        (f"`{action.slash}`", ", ".join(f"`{name}`" for name in names))
-        for action, names in ALIASES.items()
+        (f"`{action.slash}`", ", ".join(f"`{name}`" for name in action.aliases))
+        for action in ACTIONS.values()
+        if action.aliases
     )
     return _table(("Command", "Also"), rows)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from termchat.runtime.workspace import Flags, Workspace
 from termchat.ui.app import TermchatApp
-from termchat.ui.state.app import AppState
+from termchat.ui.chat.state.app import AppState
 from tests.support.real_models import LARGER_TEXT, MODELS_FOLDER, real_model
 
 TARGET = Path(__file__).parents[1] / "docs" / "screenshot.svg"
@@ -29,7 +29,7 @@ async def capture(home: Path) -> str:
         await pilot.press("ctrl+s")
         await pilot.pause(2)
         picture = app.export_screenshot(title="termchat", simplify=True)
-    state.close()
+    await state.close()
     return re.sub(r"\s*@font-face \{.*?\}", "", picture, flags=re.DOTALL)  # they load from a CDN
 
 

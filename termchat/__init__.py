@@ -3,8 +3,9 @@
 The names in `__all__` are the public Python API. Every submodule is internal.
 """
 
-from termchat.api.chat import Chat, Reply
+from termchat.api.chat import Chat
 from termchat.api.model import Model, ask, load
+from termchat.api.reply import Reply
 from termchat.core.answer import Answer
 from termchat.core.errors import TermchatError
 from termchat.core.version import VERSION

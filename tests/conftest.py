@@ -1,3 +1,6 @@
+import gc
+import logging
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -43,3 +46,21 @@ def hub(monkeypatch):
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(hub_client, "FIRST_DELAY_S", 0.001)
         yield served
+
+
+@pytest.fixture(autouse=True)
+def unexpected():
+    """The exceptions that termchat or asyncio logged as unexpected, any of which fails the test.
+
+    The app reports these and goes on. A test that provokes one checks it, and clears the list.
+    """
+    errors, loggers = [], [logging.getLogger(name) for name in ("termchat.core.errors", "asyncio")]
+    handler = logging.Handler(logging.ERROR)
+    handler.emit = lambda record: errors.append(handler.format(record))
+    for logger in loggers:
+        logger.addHandler(handler)
+    yield errors
+    gc.collect(1)  # asyncio tells of a task's lost exception only when the task is freed
+    for logger in loggers:
+        logger.removeHandler(handler)
+    assert not errors, "\n".join(errors)

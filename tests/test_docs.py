@@ -9,7 +9,8 @@ from scripts.reference import DOCS, refreshed
 from termchat.store.sessions.attachments import locate
 from termchat.store.sessions.file import SessionFile
 from termchat.store.settings.config import load_config
-from termchat.ui.keymap import Keymap
+from termchat.ui.commands.keymap import Keymap
+from termchat.ui.registry import ACTIONS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
@@ -27,7 +28,7 @@ def test_the_example_config_is_valid(tmp_path):
     example = re.search(r"```toml\n(.*?)```", (DOCS / "configuration.md").read_text(), re.DOTALL)
     (tmp_path / "config.toml").write_text(example[1])
     config = load_config(tmp_path / "config.toml")
-    assert config.sampling and config.keys and not Keymap(config.keys).problems
+    assert config.sampling and config.keys and not Keymap(ACTIONS, config.keys).problems
 
 
 def test_the_example_sessions_of_format_1_open_whole():

@@ -1,92 +1,158 @@
-"""A conversation and its replies, as a program sees them."""
+"""A conversation, as a program sees it."""
 
+import asyncio
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
-from os import PathLike
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
+from termchat.api.arguments import Files, parse_sampling, paths
+from termchat.api.loop import caller_has_a_loop
+from termchat.api.reply import Mailbox, Reply
 from termchat.core.answer import Answer
+from termchat.core.calls import as_one_reply, by_reply
+from termchat.core.errors import TermchatError
+from termchat.core.parameters import Overrides
 from termchat.core.passages import ReadChoice, parse_read
-from termchat.core.sampling import SAMPLING
-from termchat.runtime import questions
-from termchat.runtime.events import ReplyGrew, TurnEvent
-from termchat.runtime.recorder import TurnRequest
-from termchat.runtime.session import Session
+from termchat.runtime import events, questions
+from termchat.runtime.session.session import Session
+from termchat.runtime.tasks import Tasks
+from termchat.runtime.turn.turn import Turn, TurnState
 
 
-class Reply:
-    """A reply that is being written. Iterate over it for its text, or ask for its `answer`."""
+@dataclass
+class _Progress:
+    """How far the work behind a `Reply` has come."""
 
-    def __init__(self, session: Session, request: TurnRequest, owner: object) -> None:
-        self._saver, self._owner = session.saver, owner
-        self._pieces: deque[str] = deque()
-        self._turn = session.start(request, self._on_event)
+    pieces: deque[str] = field(default_factory=deque)
+    begun: bool = False
+    """Whether it is past all that could refuse the call that asked for it."""
 
-    def __iter__(self) -> Iterator[str]:
-        """The answer's text, piece by piece. Leaving the loop early stops the reply."""
-        try:
-            while self._wait(lambda: self._pieces):
-                yield self._pieces.popleft()
-        finally:
-            self.stop()
-        self.answer()
 
-    def answer(self) -> Answer:
-        """Wait for the end. Raises `TermchatError` if the reply failed, or could not be saved."""
-        self._wait()
-        answer = questions.answer_of(self._turn, self._saver)
-        if answer.error:
-            raise answer.error
-        return answer
-
-    def stop(self) -> None:
-        """End the reply. What has been written of it is kept."""
-        questions.interrupt(self._turn)
-        self._saver.flush()
-
-    def _wait(self, ready: Callable[[], object] = lambda: False) -> bool:
-        pump = self._turn.model.client.pump
-        pump.on_tick = self._saver.tick
-        try:
-            pump.run_until(lambda: ready() or self._turn.ended)
-        except KeyboardInterrupt:
-            self.stop()
-            raise
-        return bool(ready())
-
-    def _on_event(self, event: TurnEvent) -> None:
-        if isinstance(event, ReplyGrew):
-            self._pieces.extend(token.text for token in event.tokens if token.text)
+_Step = Callable[[_Progress], Awaitable[Answer]]
 
 
 class Chat:
-    """A conversation. The model remembers it, and reads only what is new in each message."""
+    """A conversation. The model remembers it, and reads only what is new in each message.
 
-    def __init__(self, session: Session, owner: object) -> None:
+    `send`, `retry` and `compact` each begin once the one before has ended. Inside a running event
+    loop they return at once, and any error comes from their `Reply`.
+    """
+
+    def __init__(
+        self, session: Session, mailbox: Mailbox, tasks: Tasks, files: Iterable[Path], owner: object
+    ) -> None:
         """`owner` is kept alive, since it frees the model when it is collected."""
-        self._session, self._owner = session, owner
-        self._overlay = session.settings.overlay
+        self._session, self._mailbox, self._tasks, self._owner = session, mailbox, tasks, owner
+        self._overlay, self._unsent_files = session.settings.overlay, list(files)
+        self._one_at_a_time = asyncio.Lock()
         self._latest: Reply | None = None
 
+    @property
+    def messages(self) -> list[dict[str, str]]:
+        """The conversation so far, in the form that `Model.chat(messages=)` takes."""
+        branch = self._mailbox.thread.call(self._session.conversation.branch)
+        listed = [("system", system)] if (system := self._session.settings.system) else []
+        for rounds in by_reply(branch):
+            first, messages = rounds[0].message, [each.message for each in rounds]
+            whole = as_one_reply(messages) if first.role == "assistant" else first
+            listed.append((first.role, whole.text))
+        return [{"role": role, "content": text} for role, text in listed]
+
     def send(
-        self,
-        prompt: str,
-        *,
-        attach: Iterable[str | PathLike[str]] = (),
-        read: ReadChoice = "auto",
-        **sampling: object,
+        self, prompt: str, *, attach: Files = (), read: ReadChoice = "auto", **sampling: object
     ) -> Reply:
-        """Start a reply, once the one before has ended. `sampling` holds for this reply alone.
+        """Start a reply. `sampling` holds for this reply alone.
 
         `read` says how documents reach the model: those attached, or else the chat's earlier ones.
         """
-        session, overlay = self._session, self._overlay
-        settings = overlay.sampling | SAMPLING.parse(sampling)
-        files = map(Path, [attach] if isinstance(attach, str | PathLike) else attach)
-        if self._latest:
-            self._latest._wait()
-        question = questions.compose(session, prompt, files, parse_read(read))
-        session.settings.overlay = replace(overlay, sampling=settings)
-        self._latest = Reply(session, TurnRequest(session.conversation.head, question), self._owner)
-        return self._latest
+        asked = (prompt, paths(attach), parse_read(read), parse_sampling(sampling))
+        return self._begin(partial(self._send, *asked))
+
+    def retry(self, **sampling: object) -> Reply:
+        """Answer the latest question again. In a session file, the old reply stays as a branch."""
+        return self._begin(partial(self._retry, parse_sampling(sampling)))
+
+    def compact(self) -> Reply:
+        """Have the model summarise the older turns, and read that in their place from now on.
+
+        The reply's text is the summary.
+        """
+        return self._begin(self._compact)
+
+    def _begin(self, step: _Step) -> Reply:
+        """With no loop running, wait until the step has begun, so that a refusal is raised here."""
+        progress, mailbox, blocking = _Progress(), self._mailbox, not caller_has_a_loop()
+
+        def start() -> asyncio.Task[Answer]:
+            task = self._tasks.start(self._run(step, progress))
+            task.add_done_callback(mailbox.wake)
+            return task
+
+        if blocking and self._latest:
+            self._latest._block()  # so that Ctrl+C stops the reply that is being written
+        task = mailbox.thread.call(start)
+        self._latest = reply = Reply(task, progress.pieces, mailbox, self._owner)
+        if blocking and not reply._block(lambda: progress.begun):
+            reply.answer()
+        return reply
+
+    async def _run(self, step: _Step, progress: _Progress) -> Answer:
+        model = self._session.model
+        assert model
+        try:
+            async with self._one_at_a_time:
+                await model.load()
+                return await step(progress)
+        except asyncio.CancelledError:
+            return Answer(finish_reason="cancelled", model=model.name)
+        except TermchatError as error:
+            return Answer(error=error)
+
+    async def _send(
+        self,
+        text: str,
+        files: list[Path],
+        read: ReadChoice,
+        sampling: Overrides,
+        progress: _Progress,
+    ) -> Answer:
+        question = await questions.compose(self._session, text, [*self._unsent_files, *files], read)
+        self._use(sampling)
+        answer = await self._follow(turn := self._session.send(question), progress)
+        if turn.state is TurnState.FINISHED:
+            self._unsent_files = []
+        return answer
+
+    async def _retry(self, sampling: Overrides, progress: _Progress) -> Answer:
+        branch = self._session.conversation.branch()
+        self._use(sampling)
+        if not (turn := branch and await self._session.retry(branch[-1])):
+            raise TermchatError("session", "There is nothing to retry. Send a message first.")
+        return await self._follow(turn, progress)
+
+    async def _compact(self, progress: _Progress) -> Answer:
+        session = self._session
+        assert session.model
+        summary = (await session.compact())[-1].summary
+        progress.pieces.append(summary)
+        await session.saver.flush()
+        error, path = session.saver.problem, session.saver.path
+        return Answer(summary, "", "stop", error, session.model.name, session=path)
+
+    def _use(self, sampling: Overrides) -> None:
+        overlay = self._overlay
+        self._session.settings.overlay = replace(overlay, sampling={**overlay.sampling, **sampling})
+
+    async def _follow(self, turn: Turn, progress: _Progress) -> Answer:
+        mailbox = self._mailbox  # with no cycle through `self`, a dropped model is freed at once
+
+        def observe(event: events.SessionEvent) -> None:
+            if isinstance(event, events.ReplyGrew):
+                progress.pieces.extend(token.text for token in event.tokens if token.text)
+            progress.begun = turn.state is not TurnState.NEW  # then the question is on disk
+            mailbox.wake()
+
+        self._session.observer = observe
+        return await questions.answer(self._session, turn)

@@ -1,45 +1,80 @@
 """Loads a model for a program."""
 
+import asyncio
+import logging
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+from termchat.api.arguments import Files, parse_messages, parse_sampling, paths, with_schema_as_text
 from termchat.api.chat import Chat
+from termchat.api.loop import LoopThread, caller_has_a_loop, cancel_and_wait
+from termchat.api.reply import Mailbox
+from termchat.core import protocol as p
 from termchat.core.answer import Answer
 from termchat.core.errors import TermchatError
 from termchat.core.loading import LOADING
 from termchat.core.passages import ReadChoice
-from termchat.core.sampling import SAMPLING
+from termchat.core.text import normal_key, valid_unicode
 from termchat.runtime import questions
-from termchat.runtime.batch import Batch
-from termchat.runtime.batch_items import read_item
-from termchat.runtime.embedding import embed
+from termchat.runtime.batch.batch import Batch
+from termchat.runtime.batch.items import read_item
 from termchat.runtime.runtime import Runtime
-from termchat.runtime.session import Session
+from termchat.runtime.session.session import Session
 from termchat.runtime.settings import Overlay
+from termchat.runtime.tasks import Tasks
 from termchat.runtime.workspace import Flags, Workspace
 from termchat.store.sessions.file import SessionFile
 from termchat.tools.tool import Tool
 
+_LOAD_ARGUMENTS = {"remote", "mmproj", "cache", *LOADING}
+# Or llama.cpp's remarks would reach the stderr of a program that has set up no logging.
+logging.getLogger("termchat.llama").addHandler(logging.NullHandler())
+
 
 class Model:
-    """A loaded model. Use it from one thread, and close it, or leave its `with`, to free it."""
+    """A loaded model. Close it, or leave its `with` or `async with`, to free it."""
 
     def __init__(self, runtime: Runtime) -> None:
         runtime.resolver.embedders = True
         self._runtime, self._handle = runtime, questions.required_model(runtime)
-        questions.wait_until_loaded(self._handle)
-        self.name: str = self._handle.name
-        self._close = weakref.finalize(self, runtime.close)  # at exit too, or llama.cpp may crash
+        self._thread, self._replies = LoopThread(), Tasks()
+        self._closing = partial(_close, runtime, self._replies)
+        # At exit too, or llama.cpp may crash.
+        self._finalizer = weakref.finalize(self, self._thread.clean_up, self._closing)
+        self._thread.call(self._handle.start_loading)
+
+    @property
+    def name(self) -> str:
+        return self._handle.name
 
     def __enter__(self) -> Self:
+        try:
+            self._thread.block_on(self._handle.load)
+        except BaseException:
+            self.close()
+            raise
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._thread.wait_for(self._handle.load)
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.to_thread(self.close)
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self.__aenter__().__await__()
 
     def chat(
         self,
@@ -47,31 +82,43 @@ class Model:
         system: str | None = None,
         think: bool | None = None,
         session: str | PathLike[str] | None = None,
+        messages: Iterable[Mapping[str, object]] = (),
+        attach: Files = (),
         tools: Iterable[Callable[..., object] | str] = (),
         allow: Iterable[str] = (),
         **sampling: object,
     ) -> Chat:
         """Start a conversation. `session` is a file to keep it in, and to resume if it exists.
 
+        It starts from any `messages`, and its first question brings the files in `attach`.
         A function among `tools` runs unasked. A name there is as in `--tools`, and its calls run
         only if a pattern in `allow` covers them.
         """
         given = [tools] if isinstance(tools, str) or callable(tools) else list(tools)
+        listed_system, earlier = parse_messages(messages)
+        mailbox = Mailbox(self._thread)
         overlay = Overlay(
-            system,
+            listed_system if system is None else system,
             think,
-            SAMPLING.parse(sampling),
+            parse_sampling(sampling),
             tools=tuple(each for each in given if isinstance(each, str)) or None,
-            functions=_program_tools([each for each in given if not isinstance(each, str)]),
+            functions=_program_tools(
+                [each for each in given if not isinstance(each, str)], mailbox
+            ),
             allow=(allow,) if isinstance(allow, str) else tuple(allow),
         )
         path = None if session is None else Path(session).expanduser().absolute()
         resumed = path if path and path.exists() else None
-        opened = Session(self._runtime.workspace, overlay, resumed, keep=False)
+        opened = Session(self._runtime, overlay, resumed, keep=False)
+        if earlier and opened.conversation.messages:
+            problem = f"{path} has messages already. Leave out messages=, or name a new file."
+            raise TermchatError("setting", problem)
         if path and not resumed:
             opened.saver.file = SessionFile(path)
+        for message in earlier:
+            opened.conversation.add(opened.conversation.head, message)
         opened.use(self._handle)
-        return Chat(opened, owner=self)
+        return Chat(opened, mailbox, self._replies, paths(attach), owner=self)
 
     def batch(
         self,
@@ -87,38 +134,61 @@ class Model:
         those that were not finished are `cancelled`.
         """
         given = [prompts] if isinstance(prompts, str) else prompts
-        items = [read_item(each, n, f"Prompt {n}") for n, each in enumerate(given, 1)]
-        overlay, answers = Overlay(system, think, SAMPLING.parse(sampling)), list[Answer]()
-        with suppress(KeyboardInterrupt):
-            Batch(
-                self._runtime,
-                self._handle,
-                iter(items),
-                lambda _, answer: answers.append(answer),
-                overlay=overlay,
-            ).run()
+        plain = (with_schema_as_text(each) if isinstance(each, Mapping) else each for each in given)
+        items = [read_item(each, n, f"Prompt {n}") for n, each in enumerate(plain, 1)]
+        overlay, answers = Overlay(system, think, parse_sampling(sampling)), list[Answer]()
+
+        async def answer_all() -> None:
+            await self._handle.load()
+            batch = Batch(self._runtime, self._handle, overlay)
+            await batch.run(iter(items), lambda _, answer: answers.append(answer))
+
+        task = self._thread.call(lambda: self._replies.start(answer_all()))
+        try:
+            self._thread.block_on(partial(asyncio.wait, [task]))
+        except KeyboardInterrupt:
+            self._thread.block_on(partial(cancel_and_wait, task))
+        if not task.cancelled():
+            task.result()
         unasked = len(items) - len(answers)
         return answers + [Answer(finish_reason="cancelled", model=self.name)] * unasked
 
     def embed(
         self, texts: Iterable[str], *, truncate: bool = True, dimensions: int = 0
     ) -> list[list[float]]:
-        """A vector of length 1 for each text, from an embedding model.
+        """Return a vector of length 1 for each text, from an embedding model.
 
         A text that is too long is cut, or without `truncate` refused. `dimensions` shortens them.
         """
-        questions.wait_until_loaded(self._handle)
-        given = [texts] if isinstance(texts, str) else texts
-        return embed(self._handle, given, truncate=truncate, dimensions=dimensions)
+        model, given = self._handle, [texts] if isinstance(texts, str) else list(texts)
+        if others := [type(text).__name__ for text in given if not isinstance(text, str)]:
+            raise TermchatError("setting", f"Only strings can be embedded, and one is {others[0]}.")
+
+        async def embedded() -> p.Embedded:
+            await model.load()
+            details = (model.spec, tuple(map(valid_unicode, given)), truncate)
+            request = model.client.request(p.Embed, *details, dimensions=dimensions)
+            return await request.result(p.Embedded)
+
+        return [vector.tolist() for vector in self._thread.block_on(embedded).vectors]
 
     def close(self) -> None:
-        self._close()
+        """Free the model. A reply that is being written ends, and what there is of it is kept."""
+        if self._finalizer.detach() and not self._thread.forked:
+            self._thread.submit(self._closing).result()
 
 
-def _program_tools(functions: Sequence[Callable[..., object]]) -> tuple[Tool, ...]:
+async def _close(runtime: Runtime, replies: Tasks) -> None:
+    await runtime.close()
+    await replies.cancel()
+
+
+def _program_tools(
+    functions: Sequence[Callable[..., object]], mailbox: Mailbox
+) -> tuple[Tool, ...]:
     from termchat.tools.functions import program_tool
 
-    tools = tuple(map(program_tool, functions))
+    tools = tuple(program_tool(function, mailbox.call_function) for function in functions)
     names = [tool.name for tool in tools]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise TermchatError("setting", f"Two tools are named {twice}. Rename one of them.")
@@ -136,34 +206,36 @@ def load(
     """Load a model by its name, a part of its name, or its path; by default, the usual one.
 
     `options` are load options, such as `ctx`. `remote` is a server's address, or its name in the
-    config. Raises `TermchatError` on failure.
+    config. Raises `TermchatError` on failure. Inside a running event loop it returns before the
+    weights are loaded, which `async with`, `with`, `await` or the first use then waits for.
     """
     projector = None if mmproj is None else Path(mmproj).expanduser().absolute()
     flags = Flags(str(model), projector, LOADING.parse(options), remote=remote, cache=cache)
-    runtime = Runtime(Workspace(flags))
-    try:
-        return Model(runtime)
-    except BaseException:
-        runtime.close()
-        raise
+    loading = Model(Runtime(Workspace(flags), remember_model=True))
+    return loading if caller_has_a_loop() else loading.__enter__()
 
 
 def ask(
     prompt: str,
     *,
     model: str = "",
-    attach: Iterable[str | PathLike[str]] = (),
+    attach: Files = (),
     system: str | None = None,
+    think: bool | None = None,
     read: ReadChoice = "auto",
-    **sampling: object,
+    **options: Any,
 ) -> Answer:
     """Load a model, ask it one question, and free it. Ctrl+C gives the answer so far.
 
-    `sampling` takes any parameter of the sampling table. Raises `TermchatError` on failure.
+    `options` are sampling parameters, and any that `load` takes. Raises `TermchatError` on failure.
     """
-    settings = SAMPLING.parse(sampling)
-    with load(model) as loaded:
-        reply = loaded.chat(system=system).send(prompt, attach=attach, read=read, **settings)
+    loading = {
+        name: options.pop(name) for name in [*options] if normal_key(name) in _LOAD_ARGUMENTS
+    }
+    sampling: dict[str, Any] = parse_sampling(options)
+    with load(model, **loading) as loaded:
+        chat = loaded.chat(system=system, think=think)
+        reply = chat.send(prompt, attach=attach, read=read, **sampling)
         try:
             return reply.answer()
         except KeyboardInterrupt:

@@ -1,5 +1,6 @@
 """Opens the app."""
 
+import asyncio
 import gc
 import os
 import sys
@@ -9,10 +10,10 @@ import click
 
 from termchat.cli.flags import flags_from, session_from
 from termchat.core.errors import TermchatError
-from termchat.runtime.recovery import CrashRecovery
+from termchat.runtime.models.recovery import CrashRecovery
 from termchat.runtime.workspace import Workspace
 from termchat.system.terminal import protected_terminal
-from termchat.ui.state.app import AppState
+from termchat.ui.chat.state.app import AppState
 
 
 def open_app(params: dict[str, Any]) -> int:
@@ -34,9 +35,12 @@ def open_app(params: dict[str, Any]) -> int:
     state.chat.session.adopt(workspace.flags.persona)
     with protected_terminal(workspace.folders.logs):
         app = TermchatApp(state, params["attach"], problems)
-        try:
-            app.run()
-        finally:
-            if not app.interrupted:
-                state.close(interrupted=app.return_code != 0)
+
+        async def run() -> None:
+            try:
+                await app.run_async()
+            finally:
+                await state.close(interrupted=app.return_code != 0)
+
+        asyncio.run(run())
     return app.return_code or 0

@@ -1,22 +1,22 @@
 """`termchat run --batch`: many questions, and a line of JSON for each."""
 
 import io
-import signal
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from termchat.cli.output import FAILED, INTERRUPTED, as_json, say, write
+from termchat.cli.interrupts import run_until_interrupted
+from termchat.cli.output import FAILED, as_json, say, write
 from termchat.cli.progress import ProgressPrinter
 from termchat.core.answer import Answer
 from termchat.core.errors import TermchatError
 from termchat.runtime import questions
-from termchat.runtime.batch import Batch
-from termchat.runtime.batch_items import BatchItem, read_lines
-from termchat.runtime.events import ModelEvent, Noticed
+from termchat.runtime.batch.batch import Batch
+from termchat.runtime.batch.items import BatchItem, read_lines
+from termchat.runtime.events import Noticed, RuntimeEvent
 from termchat.runtime.runtime import Runtime
 from termchat.runtime.settings import Overlay
 from termchat.runtime.workspace import Workspace
@@ -30,26 +30,21 @@ def run_batch(
     """`prompt` and `attach` go ahead of each line's own. Returns the exit status."""
     source = _open(path)
     items = _with_shared(read_lines(source), prompt, attach)
-    with closing(Runtime(workspace)) as runtime:
-        runtime.observer = _say_notices
+    runtime = Runtime(workspace, remember_model=True)
+    runtime.observer = _say_notices
+
+    async def answer_all() -> int:
         model = questions.required_model(runtime)
-        questions.wait_until_loaded(model)
+        await model.load()
         with ProgressPrinter(sys.stderr) as bar:
             report = _Report(bar, _count(source))
-            overlay = Overlay.of(workspace.flags)
-            batch = Batch(runtime, model, items, report, overlay=overlay, keep=save)
+            await Batch(runtime, model, Overlay.of(workspace.flags), keep=save).run(items, report)
+        return FAILED if report.failed else 0
 
-            def stop(*_: object) -> None:
-                batch.stopping = True  # an exception could come in the middle of a line
-                signal.signal(signal.SIGINT, signal.default_int_handler)
-
-            for number in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(number, stop)
-            batch.run()
-    return INTERRUPTED if batch.stopping else FAILED if report.failed else 0
+    return run_until_interrupted(runtime, answer_all())
 
 
-def _say_notices(event: ModelEvent) -> None:
+def _say_notices(event: RuntimeEvent) -> None:
     if isinstance(event, Noticed):
         say(event.message)
 
@@ -82,7 +77,7 @@ class _Report:
 
 
 def _open(path: Path) -> io.BufferedReader:
-    """Never closed, and never `sys.stdin`: a thread may still be waiting on it at exit."""
+    """Open the batch for good, and not as `sys.stdin`: a thread may still wait on it at exit."""
     try:
         return io.BufferedReader(io.FileIO(0 if str(path) == "-" else path.expanduser()), _BUFFER)
     except OSError as error:
@@ -91,7 +86,7 @@ def _open(path: Path) -> io.BufferedReader:
 
 
 def _count(source: io.BufferedReader) -> int:
-    """The lines that are not blank; 0 for a pipe."""
+    """Count the lines that are not blank. A pipe counts as 0."""
     if not source.seekable():
         return 0
     start = source.tell()

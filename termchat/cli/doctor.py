@@ -24,8 +24,9 @@ from termchat.store.settings.config import Config, load_config
 from termchat.system.cache import Cache
 from termchat.system.cpus import default_threads
 from termchat.system.folders import Folders
-from termchat.ui.keymap import Keymap
-from termchat.ui.themes import load_themes
+from termchat.ui.commands.keymap import Keymap
+from termchat.ui.registry import ACTIONS
+from termchat.ui.themes.palette import load_themes
 
 _PACKAGES = ("llama-cpp-python", "textual", "pillow", "starlette")
 _SMALLEST = os.terminal_size((80, 24))
@@ -122,7 +123,7 @@ def _terminal() -> Iterator[_Finding]:
 
 
 def _graphics() -> str:
-    from termchat.ui.graphics import graphics_protocol
+    from termchat.ui.widgets.graphics import graphics_protocol
 
     protocol = graphics_protocol() if sys.stdin.isatty() and sys.stdout.isatty() else None
     return protocol or "half-blocks; a kitty or sixel terminal shows sharp previews"
@@ -144,7 +145,7 @@ def _files(folders: Folders) -> Iterator[_Finding]:
     )
     yield _Finding("readable", ", ".join(sound))
     for subject, messages in {
-        "config": [*problems, *Keymap(config.keys).problems],
+        "config": [*problems, *Keymap(ACTIONS, config.keys).problems],
         "theme": bad_themes,
         "conversation": [summary.problem for summary in sessions if summary.problem],
         "model": scan.problems,

@@ -13,7 +13,7 @@ from termchat.runtime import events
 if TYPE_CHECKING:
     from termchat.cli.progress import ProgressPrinter
 
-_STAGES = {"index": "Indexing", "notes": "Taking notes"}
+_STAGES = {"attach": "Attaching", "index": "Indexing", "notes": "Taking notes"}
 
 
 class ReadingReport(ExitStack):
@@ -38,10 +38,6 @@ class ReadingReport(ExitStack):
         if work.stage == "notes" or sys.stderr.isatty():  # the rest is too brief for a log
             figures = one_line(", ".join(filter(None, (work.label, work.wait))))
             self._show(_STAGES[work.stage], work.fraction, figures)
-
-    def attaching(self, name: str, share: float) -> None:
-        if sys.stderr.isatty():
-            self._show("Attaching", share, one_line(name))
 
     def _show(self, stage: str, fraction: float, figures: str) -> None:
         from termchat.cli.progress import ProgressPrinter

@@ -13,7 +13,7 @@ from termchat.core.text import byte_size, counted, one_line, valid_unicode
 from termchat.models.catalog.catalog import ModelEntry
 from termchat.models.gguf.checks import USABLE
 from termchat.models.memory.free import FreeMemory
-from termchat.runtime.model_resolver import ModelResolver
+from termchat.runtime.models.resolver import ModelResolver
 from termchat.runtime.pull import pull as pull_model
 from termchat.runtime.workspace import Flags, Workspace
 from termchat.system.folders import Folders

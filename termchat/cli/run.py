@@ -1,9 +1,10 @@
 """`termchat run`: one question, one answer."""
 
+import asyncio
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from pathlib import Path
 from typing import Any
 
 import click
@@ -16,6 +17,7 @@ from termchat.cli.flags import (
     flags_from,
     session_from,
 )
+from termchat.cli.interrupts import run_until_interrupted
 from termchat.cli.output import FAILED, INTERRUPTED, as_json, call_line, say, write
 from termchat.core.answer import Answer
 from termchat.core.errors import TermchatError
@@ -23,19 +25,17 @@ from termchat.core.message import Attachment, DocumentPart, Message
 from termchat.core.passages import ReadChoice
 from termchat.core.text import counted, printable
 from termchat.runtime import questions
-from termchat.runtime.attachments import left_out_note
+from termchat.runtime.documents.attachments import left_out_note
 from termchat.runtime.events import (
     CallEnded,
-    ModelEvent,
     Noticed,
     ReplyGrew,
+    RuntimeEvent,
     SessionEvent,
-    TurnEvent,
 )
-from termchat.runtime.overflow import enlarging_hint
-from termchat.runtime.recorder import TurnRequest
+from termchat.runtime.models.overflow import enlarging_hint
 from termchat.runtime.runtime import Runtime
-from termchat.runtime.session import Session
+from termchat.runtime.session.session import Session
 from termchat.runtime.settings import Overlay
 from termchat.runtime.workspace import Workspace
 
@@ -61,7 +61,6 @@ def run(prompt: str, save: bool, quiet: bool, show_prompt: bool, **params: Any) 
     termchat run -c "And in German?"
     termchat run --batch questions.jsonl > answers.jsonl
     """
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     if batch := params["batch_file"]:
         if show_prompt or params["latest"] or params["resume"]:
             raise click.UsageError("--batch FILE takes no -c, -r or --show-prompt.")
@@ -69,56 +68,73 @@ def run(prompt: str, save: bool, quiet: bool, show_prompt: bool, **params: Any) 
 
         return run_batch(Workspace(flags_from(params)), batch, prompt, params["attach"], save=save)
     printer = _Printer(quiet=quiet)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         workspace = Workspace(flags_from(params))
-        path = session_from(params, workspace)
-        piped, read = _piped(), workspace.flags.read
+        path, piped = session_from(params, workspace), _piped()
         if not (prompt.strip() or piped or params["attach"]):
             raise click.UsageError("Give a prompt, pipe some text in, or attach a file.")
-        session = Session(workspace, Overlay.of(workspace.flags), path, keep=save)
-        with closing(Runtime(workspace)) as runtime:
-            runtime.observer = session.observer = printer
-            model = questions.required_model(runtime, session.conversation.model)
-            session.use(model)
-            model.load()
-            text, rest = _with_piped(session, prompt, piped, read)
-            files = [*params["attach"], *rest]
-            with printer.reading as report:
-                question = questions.compose(
-                    session, text, files, read, keep=not show_prompt, on_progress=report.attaching
-                )
-            if note := left_out_note(question.attachments, session.saver):
-                say(note)
-            if show_prompt:
-                with printer.reading:
-                    rendered = questions.render(session, question, printer)
-                printer.write(rendered)
-                return 0
-            with printer.reading:
-                answer = _ask(runtime, session, question, printer)
-            cut = answer.dropped_messages or answer.finish_reason == "context"
-            printer.finish(answer, enlarging_hint(model) if cut else "")
+        runtime = Runtime(workspace, remember_model=True)
+        session = Session(runtime, Overlay.of(workspace.flags), path, keep=save)
+        runtime.observer = session.observer = printer
+        asking = _ask(session, prompt, piped, params["attach"], printer, show_prompt=show_prompt)
+        return run_until_interrupted(runtime, asking)
     except TermchatError as error:
-        answer = Answer(error=error)
-        printer.finish(answer)
+        printer.finish(Answer(error=error))
+        return FAILED
+
+
+async def _ask(
+    session: Session,
+    prompt: str,
+    piped: Sequence[Attachment],
+    files: Sequence[Path],
+    printer: "_Printer",
+    *,
+    show_prompt: bool,
+) -> int:
+    """Ask the question, print its answer, and return the exit status."""
+    model = questions.required_model(session.runtime, session.conversation.model)
+    session.use(model)
+    model.start_loading()
+    read, progress = session.runtime.workspace.flags.read, printer.reading.progress
+    text, rest = await _with_piped(session, prompt, piped, read)
+    with printer.reading:
+        question = await questions.compose(
+            session, text, [*files, *rest], read, keep=not show_prompt, on_progress=progress
+        )
+    if note := left_out_note(question.attachments, session.saver):
+        say(note)
+    if show_prompt:
+        with printer.reading:
+            rendered = await questions.render(session, question, progress)
+        printer.write(rendered)
+        return 0
+    for document in (each for each in question.documents if each.encoding):
+        say(f"{document.name} is not Unicode, and was read as {document.encoding}.")
+    with printer.reading:
+        answer = await _print_reply(session, question, printer)
+    cut = answer.dropped_messages or answer.finish_reason == "context"
+    printer.finish(answer, enlarging_hint(model) if cut else "")
     return FAILED if answer.error else INTERRUPTED if answer.finish_reason == "cancelled" else 0
 
 
-def _ask(runtime: Runtime, session: Session, question: Message, printer: "_Printer") -> Answer:
-    """Ctrl+C ends the reply as `cancelled`."""
-    for file in question.attachments:
-        if isinstance(file, DocumentPart) and file.encoding:
-            say(f"{file.name} is not Unicode, and was read as {file.encoding}.")
-    turn = session.start(TurnRequest(session.conversation.head, question), printer)
-    runtime.pump.on_tick = session.saver.tick
+async def _print_reply(session: Session, question: Message, printer: "_Printer") -> Answer:
+    """Ctrl+C ends the reply as `cancelled`. So does an output that cannot be written."""
+    heard: asyncio.Queue[SessionEvent] = asyncio.Queue()
+    session.observer = heard.put_nowait
+    turn = session.send(question)
+    answering = asyncio.create_task(questions.answer(session, turn))
     try:
-        with suppress(KeyboardInterrupt):
-            runtime.pump.run_until(lambda: turn.ended)
-    finally:  # the pipe may have been closed, too
-        turn.observers.clear()
-        questions.interrupt(turn)
-        session.saver.flush()
-    return questions.answer_of(turn, session.saver)
+        while not (turn.ended and heard.empty()):
+            try:
+                printer(await heard.get())
+            except asyncio.CancelledError:
+                turn.stop()
+    finally:
+        turn.stop()
+        answer = await answering
+    return answer
 
 
 def _piped() -> Sequence[Attachment]:
@@ -131,15 +147,17 @@ def _piped() -> Sequence[Attachment]:
     return load_attachment(data, _STDIN) if data.strip() else []
 
 
-def _with_piped(
+async def _with_piped(
     session: Session, prompt: str, piped: Sequence[Attachment], read: ReadChoice
 ) -> tuple[str, Sequence[Attachment]]:
-    """The text of the question, and what is left to attach. With no prompt, the pipe is that."""
+    """Return the question's text and what is left to attach. With no prompt, the pipe is it."""
     from termchat.media.sections import document_text
 
     if not (piped and isinstance(document := piped[0], DocumentPart)):
         return prompt, piped
-    if read == "auto" and (not prompt.strip() or questions.fits_whole(session, prompt, document)):
+    if read == "auto" and (
+        not prompt.strip() or await questions.fits_whole(session, prompt, document)
+    ):
         read = "whole"
     if read != "whole":
         return prompt, piped
@@ -153,7 +171,7 @@ class _Printer:
         self._quiet, self.reading = quiet, ReadingReport()
         self._line_open = self._thinking = False
 
-    def __call__(self, event: TurnEvent | SessionEvent | ModelEvent) -> None:
+    def __call__(self, event: SessionEvent | RuntimeEvent) -> None:
         self.reading(event)
         if isinstance(event, Noticed):
             say(event.message)

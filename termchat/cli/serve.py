@@ -8,9 +8,9 @@ import click
 from termchat.cli.flags import SectionedCommand, engine_flags, flags_from
 from termchat.core.errors import TermchatError
 from termchat.core.text import printable
-from termchat.runtime.events import ModelEvent, Noticed
-from termchat.runtime.request_queue import QUEUE_LENGTH
+from termchat.runtime.events import Noticed, RuntimeEvent
 from termchat.runtime.runtime import Runtime
+from termchat.runtime.turn.queue import QUEUE_LENGTH
 from termchat.runtime.workspace import Workspace
 from termchat.server.access import KEY_VARIABLE, AccessPolicy
 
@@ -65,7 +65,7 @@ def serve(
         raise click.UsageError("--mmproj needs -m, to say which model it belongs to.")
     address = resolve(host)
     access = AccessPolicy(address, api_key.strip(), (host, *allow_host), allow_origin)
-    runtime = Runtime(Workspace(flags), habits=False)
+    runtime = Runtime(Workspace(flags))
     runtime.observer = _mention
     with listen(address, port) as listener:
         server = Server(runtime, access, queue)
@@ -73,6 +73,6 @@ def serve(
         server.run([listener])
 
 
-def _mention(event: ModelEvent) -> None:
+def _mention(event: RuntimeEvent) -> None:
     if isinstance(event, Noticed):
         click.echo(printable(event.message), err=True)

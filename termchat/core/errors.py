@@ -1,6 +1,7 @@
 """The errors that termchat expects, each with a message fit to show."""
 
-from typing import Literal
+import logging
+from typing import Any, Literal
 
 ErrorKind = Literal[
     "attachment",
@@ -24,6 +25,10 @@ class TermchatError(Exception):
         super().__init__(message)
         self.kind: ErrorKind = kind
         self.message = message
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle and copy it by its attributes, since each subclass takes other arguments."""
+        return _rebuilt, (type(self), self.args), vars(self)
 
 
 class ContextOverflowError(TermchatError):
@@ -58,3 +63,15 @@ class UnavailableError(TermchatError):
 
 class StoppedError(Exception):
     """Unwinds long work whose caller asked it to stop."""
+
+
+def as_termchat_error(error: BaseException) -> TermchatError:
+    """Make any exception fit to show. An unexpected one is logged, with its traceback."""
+    if isinstance(error, TermchatError):
+        return error
+    logging.getLogger(__name__).error("Unexpected failure", exc_info=error)
+    return TermchatError("engine", f"Unexpected failure ({error!r}). The log file has the details.")
+
+
+def _rebuilt(kind: type[TermchatError], args: tuple[object, ...]) -> TermchatError:
+    return kind.__new__(kind, *args)

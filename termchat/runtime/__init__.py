@@ -1,1 +1,1 @@
-"""What every front shares: models, settings, the open session, and the turn that gets a reply."""
+"""What every front shares: sessions and their turns, as coroutines on one event loop."""

@@ -1,15 +1,21 @@
-"""Submits commands to an engine, and hands each one's events to whoever asked."""
+"""Submits commands to an engine, and turns each one's events into an async iterator."""
 
+import asyncio
 import itertools
 import time
+from collections import deque
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Concatenate, ParamSpec, Self, TypeVar
+from weakref import WeakValueDictionary
 
 from termchat.core import protocol as p
 from termchat.core.errors import TermchatError
-from termchat.runtime.pump import EventPump
+from termchat.runtime.tasks import in_thread, until_next
 
 StartEngine = Callable[[p.Listener], p.Engine]
+Delivery = p.Event | list[p.TokenGenerated]
+"""Tokens that follow one another within a frame come as one list."""
+_Details = ParamSpec("_Details")
 _Result = TypeVar("_Result")
 _LAST_EVENTS = (
     p.ModelUnloaded
@@ -23,17 +29,70 @@ _LAST_EVENTS = (
 )
 
 
-class EngineClient:
-    """Gives each request an id. Its events are handled on the pump's thread."""
+def closed_error() -> TermchatError:
+    return TermchatError("model", "The model has been closed. Load it again.")
 
-    def __init__(self, pump: EventPump, start_engine: StartEngine) -> None:
-        self.pump = pump
-        self._handlers: dict[int, p.Listener] = {}
+
+class EngineRequest:
+    """One command's events, up to its last. A failure is raised.
+
+    Leaving its `with` block before the last event cancels the command.
+    """
+
+    def __init__(self, id_: int, engine: p.Engine) -> None:
+        self.id, self._engine = id_, engine
+        self.deliveries: asyncio.Queue[Delivery] = asyncio.Queue()
+        self._ended = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Delivery:
+        if self._ended:
+            raise StopAsyncIteration
+        delivery = await self.deliveries.get()
+        self._ended = isinstance(delivery, _LAST_EVENTS)
+        if isinstance(delivery, p.RequestFailed):
+            raise delivery.error
+        return delivery
+
+    async def wait_for(self, kind: type[_Result]) -> _Result:
+        """Skip to the event that the command ends in."""
+        async for event in self:
+            if isinstance(event, kind):
+                return event
+        raise AssertionError(f"The command did not end in {kind.__name__}.")
+
+    async def result(self, kind: type[_Result]) -> _Result:
+        """Like `wait_for`, but cancelling the caller cancels the command."""
+        with self:
+            return await self.wait_for(kind)
+
+    def cancel(self) -> None:
+        if not self._ended:
+            self._engine.submit(p.Cancel(self.id))
+
+
+class EngineClient:
+    """Carries events from the engine's thread to the event loop, which it wakes once a frame."""
+
+    def __init__(self, start_engine: StartEngine) -> None:
+        self.frame_s = 1 / 20
+        """How long a token may wait for others. A reply's first token never waits."""
+        self.closed = False
+        self._ids = itertools.count(1)
+        self._requests: WeakValueDictionary[int, EngineRequest] = WeakValueDictionary()
+        self._inbox: deque[p.Event] = deque()
+        self._next_frame: asyncio.TimerHandle | None = None
         self._streaming: set[int] = set()
         self._unanswered: set[int] = set()
         self._heard_at = 0.0
-        self._ids = itertools.count(1)
-        self._closed = False
         self._engine = start_engine(self._receive)
 
     @property
@@ -41,65 +100,64 @@ class EngineClient:
         """For how long the engine has had work, even abandoned work, and reported nothing."""
         return time.monotonic() - self._heard_at if self._unanswered else 0.0
 
-    def request(self, make: Callable[[int], p.Command], handler: p.Listener) -> int:
-        request = next(self._ids)
-        self._handlers[request] = handler
-        if self._closed:
-            self._refuse(request)
-        else:
-            if not isinstance(command := make(request), p.Prepare):  # which has no last event
-                self._heard_at = time.monotonic() - self.silent_s
-                self._unanswered.add(request)
-            self._engine.submit(command)
+    def request(
+        self,
+        kind: Callable[Concatenate[int, _Details], p.Command],
+        *details: _Details.args,
+        **options: _Details.kwargs,
+    ) -> EngineRequest:
+        """Submit a command, which gets the next id."""
+        if self.closed:
+            raise closed_error()
+        self._loop = asyncio.get_running_loop()
+        command = kind(next(self._ids), *details, **options)
+        self._requests[command.id] = request = EngineRequest(command.id, self._engine)
+        if not isinstance(command, p.Prepare):  # which has no last event
+            self._heard_at = time.monotonic() - self.silent_s
+            self._unanswered.add(command.id)
+        self._engine.submit(command)
         return request
 
-    def wait_for(self, make: Callable[[int], p.Command], kind: type[_Result]) -> _Result:
-        """For a front that may block. Ctrl+C stops the work."""
-        events: list[p.Event] = []
-        request = self.request(make, events.append)
-        try:
-            self.pump.run_until(lambda: events and isinstance(events[-1], (kind, p.RequestFailed)))
-        finally:
-            self.abandon(request)
-        if isinstance(last := events[-1], p.RequestFailed):
-            raise last.error
-        assert isinstance(last, kind)
-        return last
-
-    def submit(self, command: p.Cancel | p.Retune | p.Unload) -> None:
-        """For a command that needs no answer."""
+    def submit(self, command: p.Retune | p.Unload) -> None:
+        """Submit a command that needs no answer."""
         self._engine.submit(command)
 
-    def abandon(self, request: int) -> None:
-        """Cancel a request, and hear no more of it."""
-        if self._handlers.pop(request, None):
-            self._engine.submit(p.Cancel(request))
+    def deliver(self) -> None:
+        """Hand all that has arrived to its requests, without waiting for the frame to end."""
+        if self._next_frame:
+            self._next_frame.cancel()
+        self._next_frame = None
+        tokens: dict[int, list[p.TokenGenerated]] = {}
+        while self._inbox:
+            event = self._inbox.popleft()
+            if (request := self._requests.get(event.id)) is None:
+                continue
+            if not isinstance(event, p.TokenGenerated):
+                tokens.pop(event.id, None)
+                request.deliveries.put_nowait(event)
+            elif event.id in tokens:
+                tokens[event.id].append(event)
+            else:
+                tokens[event.id] = [event]
+                request.deliveries.put_nowait(tokens[event.id])
+        if tokens:
+            self._next_frame = self._loop.call_later(until_next(self.frame_s), self.deliver)
 
-    def close(self) -> None:
-        """End every request, and deliver its last events."""
-        self._closed = True
-        self._engine.close()
-        for request in self._handlers:
-            self._refuse(request)
-        self.pump.deliver()
-
-    def _refuse(self, request: int) -> None:
-        error = TermchatError("model", "The model has been closed. Load it again.")
-        self._receive(p.RequestFailed(request, error))
+    async def close(self) -> None:
+        """Release the engine, and end every request with its last events or else an error."""
+        self.closed = True
+        await in_thread(self._engine.close)
+        self._inbox += [p.RequestFailed(id_, closed_error()) for id_ in self._requests]
+        self.deliver()
 
     def _receive(self, event: p.Event) -> None:
-        """On the engine's thread. Tokens travel in frames, except a reply's first."""
+        """Runs on the engine's thread."""
         self._heard_at = time.monotonic()
         if isinstance(event, _LAST_EVENTS | p.ModelLoaded):
             self._unanswered.discard(event.id)
+        self._inbox.append(event)
         token = isinstance(event, p.TokenGenerated)
-        self.pump.post(
-            lambda: self._handle(event), urgent=not (token and event.id in self._streaming)
-        )
+        can_wait = token and event.id in self._streaming and self._next_frame
         (self._streaming.add if token else self._streaming.discard)(event.id)
-
-    def _handle(self, event: p.Event) -> None:
-        if handler := self._handlers.get(event.id):
-            if isinstance(event, _LAST_EVENTS):
-                del self._handlers[event.id]
-            handler(event)
+        if not (can_wait or self.closed):
+            self._loop.call_soon_threadsafe(self.deliver)

@@ -1,7 +1,8 @@
 """What the runtime tells a front. Each event carries all that there is to show of it."""
 
+import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from termchat.core import protocol as p
@@ -10,6 +11,23 @@ from termchat.core.message import FinishReason, Message, ToolCallPart
 from termchat.core.passages import ReadingPart
 from termchat.core.prompt import Prompt
 from termchat.tools.tool import Tool
+
+
+@dataclass(frozen=True)
+class TurnRequest:
+    """Where in a conversation a reply is wanted."""
+
+    parent: int
+    question: Message | None = None
+    """A new message to put under `parent`. Without one, the reply itself goes there."""
+    reply: Message = field(default_factory=lambda: Message("assistant"))
+    """What the reply starts from. One that has an id is continued in its place."""
+    probabilities: Sequence[p.TokenProbability] = ()
+    """Those of the tokens that `reply` starts with, if they are known."""
+    edited: int | None = None
+    """The id of the message that `question` is a new version of."""
+    variant: int | None = None
+    """Its number among replies that are written together. Those are offered no tools."""
 
 
 @dataclass(frozen=True)
@@ -24,9 +42,12 @@ class WorkProgress:
     """Such as `about 4 min left`."""
 
 
+OnProgress = Callable[[WorkProgress], object]
+
+
 @dataclass(frozen=True)
 class ContextUsage:
-    """How much of the model's context a conversation takes, and how far it has been read."""
+    """How much of the model's context a conversation takes, and how far its prefill has come."""
 
     used: int = 0
     dropped: int = 0
@@ -36,14 +57,14 @@ class ContextUsage:
     progress: p.PromptProgressed | None = None
     work: WorkProgress | None = None
 
-    def after(self, event: p.Event, messages: Sequence[Message]) -> Self:
-        """As it stands after an event of the request for `messages`."""
+    def after(self, event: object, messages: Sequence[Message]) -> Self:
+        """Return the usage after an event of the request for `messages`."""
         if isinstance(event, p.PromptAccepted):
             dropped = event.dropped_messages
             first_seen = messages[dropped].id if 0 < dropped < len(messages) else 0
             return type(self)(event.prompt_tokens, dropped, first_seen or None)
-        reading = event if isinstance(event, p.PromptProgressed) and event.fraction < 1 else None
-        return replace(self, progress=reading)
+        prefill = event if isinstance(event, p.PromptProgressed) and event.fraction < 1 else None
+        return replace(self, progress=prefill)
 
 
 @dataclass(frozen=True)
@@ -52,6 +73,28 @@ class Noticed:
 
     message: str
     severity: Literal["information", "warning"] = "information"
+
+
+@dataclass(frozen=True)
+class Failed:
+    """An error that belongs to no turn."""
+
+    error: TermchatError
+
+
+@dataclass(frozen=True)
+class Progressed:
+    """Some work has come further or has ended, so a status line may be out of date."""
+
+
+@dataclass(frozen=True)
+class ModelReady:
+    info: p.ModelInfo
+
+
+@dataclass(frozen=True)
+class TurnStarted:
+    """A reply is about to be asked for, so any lesser work for the engine should end."""
 
 
 @dataclass(frozen=True)
@@ -70,24 +113,30 @@ class DocumentsRead:
 class ReplyGrew:
     message: Message
     tokens: Sequence[p.TokenGenerated]
-    """Those that have arrived since the last such event."""
-
-
-@dataclass(frozen=True, eq=False)
-class ApprovalWanted:
-    """A call waits until the front gives `Turn.answer` this event, with an `ApprovalAnswer`."""
-
-    call: ToolCallPart
-    tool: Tool
-    diff: str
-    """What it would change, if it writes a file."""
+    """The tokens that have arrived since the last such event."""
 
 
 @dataclass(frozen=True)
 class ApprovalAnswer:
     choice: Literal["once", "always", "deny"]
     reason: str = ""
-    """Of a denial, for the model."""
+    """Why the call is denied, for the model."""
+
+
+@dataclass(frozen=True, eq=False)
+class ApprovalWanted:
+    """A call awaits the user's `answer`."""
+
+    call: ToolCallPart
+    tool: Tool
+    diff: str
+    """What it would change, if it writes a file."""
+    answer: asyncio.Future[ApprovalAnswer] = field(default_factory=asyncio.Future)
+
+    def respond(self, answer: ApprovalAnswer) -> None:
+        """Does nothing if the question has been answered, or its turn has been stopped."""
+        if not self.answer.done():
+            self.answer.set_result(answer)
 
 
 @dataclass(frozen=True)
@@ -97,7 +146,7 @@ class CallStarted:
 
 @dataclass(frozen=True)
 class CallEnded:
-    """Also for one that was denied, and so never started."""
+    """A call has its result. One that was denied has never started."""
 
     call: ToolCallPart
     result: Message
@@ -108,10 +157,12 @@ class QuestionReturned:
     """A question is about to be taken back out of the conversation, so keep it somewhere."""
 
     question: Message
+    edited: int | None
 
 
 @dataclass(frozen=True)
 class TurnEnded:
+    request: TurnRequest
     reply: Message | None
     """None if the turn was withdrawn."""
     reason: FinishReason
@@ -130,27 +181,13 @@ class ConversationChanged:
 
 @dataclass(frozen=True)
 class SaveFailed:
-    """Told once, until a save has succeeded again."""
+    """A save has failed. No further failure is told until a save has succeeded."""
 
     error: TermchatError
 
 
-@dataclass(frozen=True)
-class ModelReady:
-    info: p.ModelInfo
-
-
-@dataclass(frozen=True)
-class Failed:
-    """An error that belongs to no turn."""
-
-    error: TermchatError
-
-
-CallEvent = ApprovalWanted | CallStarted | CallEnded
-TurnEvent = (
-    CallEvent | Noticed | ContextChanged | DocumentsRead | ReplyGrew | QuestionReturned | TurnEnded
-)
-SessionEvent = Noticed | ConversationChanged | SaveFailed
-ModelEvent = Noticed | ModelReady | Failed
-TurnObserver = Callable[[TurnEvent], object]
+RuntimeEvent = Noticed | Failed | Progressed | ModelReady
+CallEvent = Noticed | ApprovalWanted | CallStarted | CallEnded
+TurnEvent = CallEvent | ContextChanged | DocumentsRead | ReplyGrew | QuestionReturned | TurnEnded
+SaveEvent = Noticed | ConversationChanged | SaveFailed
+SessionEvent = TurnEvent | SaveEvent | TurnStarted | Progressed

@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from termchat.core.calls import with_every_result
 from termchat.core.message import Attachment, DocumentPart, Message
 from termchat.core.passages import ReadingPart
 from termchat.core.prompt import Prompt, pinned_among
 from termchat.media.layout import is_missing
+from termchat.store.sessions.attachments import located
 
 _SUMMARY = "A summary of the earlier part of this conversation:"
 
 
 def as_given(question: Message, readings: Sequence[ReadingPart]) -> Message:
-    """With the documents that were read whole, and the passages or notes in place of the others."""
+    """Keep a question's documents that were read whole, with passages or notes for the others."""
     if not (readings or question.documents):
         return question
     modes = {name: reading.mode for reading in readings for name in reading.documents}
@@ -30,11 +33,31 @@ def as_given(question: Message, readings: Sequence[ReadingPart]) -> Message:
     )
 
 
-def prompt_from(branch: Sequence[Message], blank: Prompt) -> Prompt:
-    """Fill a prompt that has only its settings. A last question keeps all its documents.
+def prompt_from(
+    blank: Prompt, branch: Sequence[Message], folder: Path | None, continued: int = 0
+) -> Prompt:
+    """Fill a prompt that has only its settings. This looks at every message and file.
 
-    Each reply holds the record of what its question was given. One that never got to an answer
-    counts only for that.
+    An empty reply at the branch's end is left out, unless it is being `continued` in its thinking.
+    """
+    if branch and (end := branch[-1]).role == "assistant":
+        begun = end.text or (end.id == continued and end.thinking)
+        words = end.revised(tool_calls=()) if end.tool_calls else end
+        branch = [*branch[:-1], words] if begun else branch[:-1]
+    messages = with_every_result(branch)
+    return _with_history(blank, [located(folder, m) for m in messages] if folder else messages)
+
+
+def has_documents(prompt: Prompt) -> bool:
+    """Whether the prompt ends in a question for which documents have to be read."""
+    last = prompt.messages[-1] if prompt.messages else None
+    return bool(last and last.role == "user" and (last.documents or prompt.documents))
+
+
+def _with_history(blank: Prompt, branch: Sequence[Message]) -> Prompt:
+    """Show each question as it was given, which its reply records. The last keeps its documents.
+
+    A reply that never got to an answer counts only for that record.
     """
     covered = summarised(branch[:-1])
     seen: list[Message] = []
@@ -60,15 +83,15 @@ def prompt_from(branch: Sequence[Message], blank: Prompt) -> Prompt:
 
 
 def summarised(branch: Sequence[Message]) -> int:
-    """How many messages the newest summary stands for."""
+    """Count the messages that the newest summary stands for."""
     return max((n + 1 for n, message in enumerate(branch) if message.summary), default=0)
 
 
 def identity(document: DocumentPart) -> DocumentPart:
-    """The same for one file, however it is to be read."""
+    """Return a key that is the same for one file, however it is to be read."""
     return replace(document, read="whole", readable=False)
 
 
 def _with_summary(system: str, summary: str) -> str:
-    """In the system prompt, the note can never drop out, and no template minds it."""
+    """Put a summary in the system prompt, where it never drops out and no template minds it."""
     return f"{system}\n\n{_SUMMARY}\n{summary}".lstrip("\n") if summary else system

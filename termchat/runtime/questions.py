@@ -1,7 +1,7 @@
 """The steps of a question for the fronts where nobody can be asked back: `run` and the API."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+import asyncio
+from collections.abc import Iterable
 from pathlib import Path
 
 from termchat.core import protocol as p
@@ -11,30 +11,23 @@ from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, DocumentPart, Message, Timings, Usage
 from termchat.core.passages import ReadChoice, numbered_sources
 from termchat.core.text import valid_unicode
-from termchat.runtime.attachments import attach, left_out
-from termchat.runtime.events import (
-    ContextChanged,
-    ContextUsage,
-    Noticed,
-    TurnObserver,
-    WorkProgress,
-)
-from termchat.runtime.model_handle import ModelHandle
-from termchat.runtime.model_task import ModelTask
-from termchat.runtime.overflow import explained
-from termchat.runtime.reading.reader import has_documents, plan_reading
-from termchat.runtime.reading.requesting import with_choice
+from termchat.runtime import events
+from termchat.runtime.documents.attachments import attach_in_thread, left_out
+from termchat.runtime.documents.read_choice import with_choice
+from termchat.runtime.history import has_documents
+from termchat.runtime.models.handle import ModelHandle
+from termchat.runtime.models.overflow import explained
 from termchat.runtime.runtime import Runtime
-from termchat.runtime.saver import SessionSaver
-from termchat.runtime.session import Session
-from termchat.runtime.turn import Turn, TurnState
+from termchat.runtime.session.session import Session
+from termchat.runtime.tasks import TICK_S, until_next
+from termchat.runtime.turn.turn import Turn
 
 _CHOOSE = "Name a model with -m. termchat models lists yours, and termchat pull fetches one."
 _FIGURES_WITHIN_S = 0.5
 
 
 def required_model(runtime: Runtime, stored: str = "") -> ModelHandle:
-    """The model that the flags, the conversation or habit point to, or an error."""
+    """Choose the model to start with, or raise."""
     try:
         model = runtime.starting_model(stored)
     except TermchatError as error:
@@ -45,62 +38,64 @@ def required_model(runtime: Runtime, stored: str = "") -> ModelHandle:
     return model
 
 
-def compose(
+async def compose(
     session: Session,
     text: str,
     files: Iterable[Path | Attachment],
     read: ReadChoice = "auto",
     *,
     keep: bool = True,
-    on_progress: Callable[[str, float], object] = lambda name, share: None,
+    on_progress: events.OnProgress = lambda _: None,
 ) -> Message:
-    """A question with its files checked. With `keep`, a saved session gets copies of them."""
+    """Make a question, with its files checked. With `keep`, a saved session gets their copies."""
     assert session.model
     folder, vision = session.saver.folder if keep else None, not session.model.text_only
     attached: list[Attachment] = []
     for file in files:
-        report = partial(on_progress, file.name)
-        attached += attach(file, folder, vision=vision, beside=attached, on_progress=report)
+        attached += await attach_in_thread(file, folder, attached, on_progress, vision=vision)
     question = Message.of("user", valid_unicode(text), attached)
     if question.is_blank:
         raise TermchatError("setting", "The prompt is empty. Give some text, or attach a file.")
     return with_choice(question, session.conversation.branch(), read)
 
 
-def fits_whole(session: Session, text: str, document: DocumentPart) -> bool:
-    """Whether the context has room for a document beside the text of a question."""
-    from termchat.runtime.reading.sizes import DocumentSizer
+async def fits_whole(session: Session, text: str, document: DocumentPart) -> bool:
+    """Tell whether the context has room for a document beside the text of a question."""
+    from termchat.runtime.documents.sizes import DocumentSizer
 
     assert session.model
-    wait_until_loaded(session.model)
-    prompt = session.prompt(session.conversation.head, Message.of("user", valid_unicode(text)))
-    task, sampling = ModelTask(session.model), session.sampling
-
-    def measure() -> bool:
-        sizer = DocumentSizer(task, prompt, sampling)
-        return sizer.whole(document) <= sizer.room_for_whole
-
-    return task.run(measure)
+    question = Message.of("user", valid_unicode(text))
+    prompt = await session.prompt(session.conversation.head, question)
+    sizer = await DocumentSizer.of(session.model, prompt, session.sampling)
+    return await sizer.whole(document) <= sizer.room_for_whole
 
 
-def interrupt(turn: Turn) -> None:
-    """Stop a turn, and give the engine a moment to send its figures."""
-    if not turn.ended:
-        turn.stop()
-        turn.model.client.pump.deliver(_FIGURES_WITHIN_S)
+async def answer(session: Session, turn: Turn) -> Answer:
+    """Wait for a turn's end. Cancelling the caller stops the turn, and its answer is returned."""
+    finishing = asyncio.create_task(_finish(session, turn))
+    while not finishing.done():
+        try:
+            await asyncio.wait([finishing])
+        except asyncio.CancelledError:
+            turn.stop()
+    return finishing.result()
 
 
-def answer_of(turn: Turn, saver: SessionSaver) -> Answer:
-    """The outcome of a turn that has ended. It is an error too if the session is not on disk."""
-    reply, error = as_one_reply(turn.messages), turn.error or saver.problem
-    question = turn.request and turn.request.question
-    error = error and explained(error, turn.model, turn.prompt)
-    finish = reply.finish if turn.state is TurnState.FINISHED else None
+async def _finish(session: Session, turn: Turn) -> Answer:
+    """Save a turn as it goes and at its end. It has failed, too, if it could not be saved."""
+    while not turn.task.done():
+        await asyncio.wait([turn.task], timeout=until_next(TICK_S))
+        session.saver.tick()
+    if turn.late_result:
+        await asyncio.wait([turn.late_result], timeout=_FIGURES_WITHIN_S)
+    await session.saver.flush()
+    messages, saver, question = turn.output.messages, session.saver, turn.request.question
+    reply, error = as_one_reply(messages), turn.error or saver.problem
     return Answer(
         reply.text,
         reply.thinking,
-        "error" if error else finish or "cancelled",
-        error,
+        "error" if error else reply.finish or "cancelled",
+        error and explained(error, turn.model, turn.prompt),
         turn.model.name,
         reply.seed,
         saver.path,
@@ -108,36 +103,25 @@ def answer_of(turn: Turn, saver: SessionSaver) -> Answer:
         dropped_messages=turn.context.dropped,
         usage=reply.usage or Usage(),
         timings=reply.timings or Timings(),
-        probs=tuple(turn.probabilities),
+        probs=tuple(turn.output.probabilities),
         sources=[passage for passage, _ in numbered_sources(reply.readings)],
-        tool_calls=call_records(turn.messages),
+        tool_calls=call_records(messages),
         left_out=left_out(question.attachments, saver) if question else {},
     )
 
 
-def wait_until_loaded(model: ModelHandle) -> None:
-    outcome: list[TermchatError | None] = []
-    model.load(outcome.append)
-    model.client.pump.run_until(lambda: outcome)
-    if outcome[0]:
-        raise outcome[0]
+async def render(session: Session, question: Message, on_progress: events.OnProgress) -> str:
+    """Render the prompt as the model would get it, with its tools and passages."""
+    from termchat.runtime.documents.planner import ReadingPlanner
 
-
-def render(session: Session, question: Message, observer: TurnObserver) -> str:
-    """The prompt as the model would read it, with the tools and passages that it would be given."""
-
-    def on_progress(work: WorkProgress) -> None:
-        observer(ContextChanged(ContextUsage(work=work)))
-
-    model = session.model
+    model, sampling = session.model, session.sampling
     assert model
-    wait_until_loaded(model)
-    session.tools.start(model.client.pump, lambda: None)
-    model.client.pump.run_until(lambda: not any(each.starting for each in session.tools.toolsets))
+    await model.load()
+    await session.tools.start()
     for problem in session.tools.problems():
-        observer(Noticed(problem, "warning"))
-    prompt = session.prompt(session.conversation.head, question)
+        session.observer(events.Noticed(problem, "warning"))
+    prompt = await session.prompt(session.conversation.head, question)
     if has_documents(prompt):
-        prompt = plan_reading(model, prompt, session.sampling, on_progress).prompt
-    details = (model.spec, prompt, session.sampling)
-    return model.client.wait_for(lambda id_: p.Render(id_, *details), p.PromptRendered).text
+        prompt = (await ReadingPlanner(model, prompt, sampling, on_progress).plan()).prompt
+    request = model.client.request(p.Render, model.spec, prompt, sampling)
+    return (await request.result(p.PromptRendered)).text

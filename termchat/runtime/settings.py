@@ -8,7 +8,7 @@ from termchat.core.conversation import Conversation, Persona, now
 from termchat.core.message import THINK_WORDS, Message
 from termchat.core.parameters import Overrides, Value, layered
 from termchat.core.sampling import Sampling
-from termchat.runtime.model_resolver import ResolvedModel
+from termchat.runtime.models.resolver import ResolvedModel
 from termchat.runtime.workspace import Flags
 from termchat.store.settings.config import Config
 from termchat.tools.tool import Tool, belongs
@@ -18,7 +18,7 @@ _THINK_VALUES = {word: value for value, word in THINK_WORDS.items()}
 
 @dataclass
 class Overlay:
-    """From flags or arguments. These join a new conversation, but lie over a resumed one."""
+    """Settings from flags or arguments. They join a new conversation, and cover a resumed one."""
 
     system: str | None = None
     think: bool | None = None
@@ -28,7 +28,7 @@ class Overlay:
     tools: tuple[str, ...] | None = None
     """Toolsets, or single tools, in place of the conversation's."""
     servers: tuple[str, ...] = ()
-    """Those of `--mcp-config`, which are on as well."""
+    """The servers of `--mcp-config`, which are on as well."""
     functions: tuple[Tool, ...] = ()
     allow: tuple[str, ...] = ()
 
@@ -39,7 +39,7 @@ class Overlay:
         return cls(*settings, flags.tools, servers, allow=flags.allow)
 
     def tools_over(self, stored: tuple[str, ...]) -> tuple[str, ...]:
-        """A server of which single tools are named has only those on."""
+        """List what is on. A server of which single tools are named has only those on."""
         names = stored if self.tools is None else self.tools
         return (*names, *(s for s in self.servers if not any(belongs(n, s) for n in names)))
 
@@ -55,7 +55,7 @@ class Overlay:
         )
 
     def yield_to(self, persona: Persona) -> None:
-        """A persona that is chosen later outranks the flags, in what it sets."""
+        """Drop the flags that a persona, chosen later, also sets."""
         self.system = self.system if persona.system is None else None
         self.think = self.think if persona.think is None else None
         self.tools = None if persona.tools else self.tools
@@ -97,7 +97,7 @@ class SettingsResolver:
         return self.overlay.tools_over(self.conversation.tools)
 
     def differences(self) -> dict[str, str | Overrides | None]:
-        """What a reply has to record, because the top of the session file does not say it."""
+        """Return what a reply has to record, since the top of the session file does not say it."""
         top, sampling = self.conversation, layered(self.inherited, self._own)
         return {
             "system": None if self.system == (top.system or "") else self.system,
@@ -105,8 +105,8 @@ class SettingsResolver:
             "think": None if self.think == top.think else THINK_WORDS[self.think],
         }
 
-    def behind(self, reply: Message) -> tuple[str, bool | None, Sampling]:
-        """The system prompt, thinking and sampling that a reply had, from its `differences`."""
+    def recorded_in(self, reply: Message) -> tuple[str, bool | None, Sampling]:
+        """Return the system prompt, thinking and sampling that a reply was written with."""
         top = self.conversation
         system = (top.system or "") if reply.system is None else reply.system
         think = _THINK_VALUES[reply.think] if reply.think else top.think
@@ -114,7 +114,7 @@ class SettingsResolver:
         return system, think, Sampling(**layered(sampling))
 
     def set_sampling(self, changes: Mapping[str, Value | None]) -> None:
-        """None goes back to what is inherited."""
+        """A value of None goes back to what is inherited."""
         sampling = self.conversation.sampling
         self._pin("sampling", dict(sampling))
         for name, value in changes.items():
@@ -146,7 +146,7 @@ class SettingsResolver:
         top.persona, top.tools = persona.name, persona.tools
 
     def as_persona(self, name: str) -> Persona:
-        """The settings in force. Of the sampling, it has only what the user has changed."""
+        """Make a persona of the settings in force, with only the sampling that the user changed."""
         top, model = self.conversation, self.model.spec.name if self.model else ""
         chosen = top.system is not None or self.overlay.system is not None
         system = self.system if self.system or chosen else None

@@ -10,7 +10,6 @@ from termchat.core.errors import TermchatError
 from termchat.core.parameters import Overrides
 from termchat.core.passages import ReadChoice
 from termchat.core.tools import McpServer
-from termchat.store.disk_thread import DiskThread
 from termchat.store.library.library import SessionLibrary
 from termchat.store.settings.config import load_config
 from termchat.store.settings.personas import PersonaLibrary
@@ -39,13 +38,13 @@ class Flags:
     sessions: Path | None = None
     cache: bool = True
     persona: Persona | None = None
-    """The other flags outrank it."""
+    """The settings to start from, which the other flags outrank."""
     read: ReadChoice = "auto"
     tools: tuple[str, ...] | None = None
     allow: tuple[str, ...] = ()
     mcp_files: tuple[Path, ...] = ()
     mcp_servers: tuple[McpServer, ...] = ()
-    """Those in `mcp_files`."""
+    """The servers that `mcp_files` list."""
 
 
 class Workspace:
@@ -56,8 +55,7 @@ class Workspace:
         self.folders = Folders.locate(flags.sessions)
         self.config = load_config(self.folders.config_file)
         self.cache = Cache(self.folders.cache if flags.cache else None, self.config.cache_limit)
-        self.disk = DiskThread()
-        self.state = StateFile(self.folders.state, self.disk)
+        self.state = StateFile(self.folders.state)
         self.library = SessionLibrary(self.folders, self.cache)
         self.personas = PersonaLibrary(self.folders.personas)
 

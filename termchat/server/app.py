@@ -16,11 +16,11 @@ from termchat.core.text import one_line
 from termchat.server.access import AccessPolicy
 from termchat.server.embedding_routes import EmbeddingRoutes
 from termchat.server.errors import RefusalError
-from termchat.server.ollama_routes import OllamaRoutes
-from termchat.server.openai_routes import OpenAiRoutes
-from termchat.server.request_log import logged, note
+from termchat.server.ollama.routes import OllamaRoutes
+from termchat.server.openai.routes import OpenAiRoutes
+from termchat.server.openai.token_routes import TokenRoutes
+from termchat.server.request_log import log_fact, logged
 from termchat.server.service import CompletionService
-from termchat.server.token_routes import TokenRoutes
 from termchat.server.transport import error_response
 
 
@@ -57,7 +57,7 @@ def _guarded(app: ASGIApp, check: Callable[[Scope], None]) -> ASGIApp:
             check(scope)
         except RefusalError as refusal:
             if refusal.status == 403:  # a browser hides the answer from its user
-                note(refusal.message)
+                log_fact(refusal.message)
             await error_response(scope, refusal)(scope, receive, send)
         else:
             await app(scope, receive, send)

@@ -34,7 +34,7 @@ def refusal_for(error: TermchatError) -> RefusalError:
 
 
 def without_paths(error: TermchatError, spec: ModelSpec) -> TermchatError:
-    """Where a model's files are is none of a client's business."""
+    """Keep only the names of the model's files in a message, since a client is to see no path."""
     message = error.message
     for path in filter(None, (spec.path, spec.mmproj) if isinstance(spec, LocalModel) else ()):
         message = message.replace(str(path), path.name)

@@ -44,25 +44,25 @@ def validate(body: Body, shape: type[_T]) -> _T:
         raise RefusalError(400, f"{found[2]} must be {' or '.join(types)}.") from error
 
 
-def refuse(body: Body, *keys: str) -> None:
-    """For fields that would change the reply, and so must not be ignored."""
+def refuse_unsupported(body: Body, *keys: str) -> None:
+    """Refuse any of these fields, which would change the reply and so must not be ignored."""
     for key in keys:
         if body.get(key):
             raise unsupported(key)
 
 
-def read_sampling(body: Body, where: str = "", **aliases: str) -> dict[str, Value]:
-    """The sampling table's parameters, under either of their names or an alias."""
+def parse_sampling(body: Body, where: str = "", **aliases: str) -> dict[str, Value]:
+    """Parse the sampling table's parameters, under either of their names or an alias."""
     names = {key: row.name for row in SAMPLING.values() for key in (row.name, row.http) if key}
     return {
-        name: read_parameter(name, body[key], where + key)
+        name: parse_parameter(name, body[key], where + key)
         for key, name in (names | aliases).items()
         if body.get(key) is not None
     }
 
 
-def read_parameter(name: str, value: object, field: str) -> Value:
-    """A value for the parameter `name`, which the client sent as `field`."""
+def parse_parameter(name: str, value: object, field: str) -> Value:
+    """Parse a value for the parameter `name`, which the client sent as `field`."""
     match name, value:
         case "mirostat", bool(on):
             value = int(on)
@@ -83,7 +83,7 @@ def read_parameter(name: str, value: object, field: str) -> Value:
 
 
 def decode_image(encoded: str, name: str) -> Attachment:
-    """From base64, bare or in a data URL. No other kind of address is ever followed."""
+    """Decode base64, bare or in a data URL. No other kind of address is ever followed."""
     if encoded[:5].lower() == "data:":
         encoded = encoded.partition(";base64,")[2]
     try:

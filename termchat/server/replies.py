@@ -2,16 +2,13 @@
 
 import asyncio
 import math
-import secrets
-import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import Any
 
 from termchat.core.message import ToolCallPart
 from termchat.core.protocol import ReplyFinished, TokenGenerated
 from termchat.runtime.events import ReplyGrew, TurnEvent
-from termchat.runtime.turn import Turn, TurnState
-from termchat.server.errors import without_paths
+from termchat.runtime.turn.turn import Turn, TurnState
 from termchat.server.requests import GenerationRequest
 
 _IMPOSSIBLE = -9999.0  # JSON has no infinity; this is OpenAI's stand-in
@@ -36,9 +33,9 @@ class ReplyStream:
             turn.observers.append(self._on_event)
 
     async def accepted(self) -> None:
-        """Raises if the prompt is refused, while the status can still say so."""
+        """Wait until the engine has the prompt. Raise a refusal while the status can tell it."""
         if turn := self._turn:
-            await self._until(lambda: turn.state in (TurnState.READING, TurnState.WRITING))
+            await turn.accepted.wait()
             if turn.state is TurnState.WITHDRAWN:
                 await self.finished()
 
@@ -46,7 +43,7 @@ class ReplyStream:
     async def merged(
         replies: Sequence["ReplyStream"],
     ) -> AsyncIterator[tuple["ReplyStream", list[TokenGenerated]]]:
-        """Each reply's tokens, as many at a time as have arrived. An empty batch is its last."""
+        """Yield each reply's tokens, all that have arrived at a time. Its last batch is empty."""
         unfinished = list(replies)
         while unfinished:
             await unfinished[0]._until(lambda: any(r._tokens or r._ended for r in unfinished))
@@ -56,7 +53,8 @@ class ReplyStream:
                     unfinished.remove(reply)
                 yield reply, batch
 
-    async def whole(self) -> list[TokenGenerated]:
+    async def remaining_tokens(self) -> list[TokenGenerated]:
+        """Wait for the end, and return the tokens that `merged` has not yielded."""
         await self.finished()
         return self._tokens
 
@@ -64,16 +62,16 @@ class ReplyStream:
         await self._until(lambda: False)
         turn = self._turn
         if turn and turn.error:
-            raise without_paths(turn.error, turn.model.spec)
+            raise turn.error
         return (turn and turn.result) or ReplyFinished(0, "stop")
 
     @property
     def calls(self) -> Sequence[ToolCallPart]:
-        """For the client to run. They are complete once the reply has finished."""
+        """The calls for the client to run. They are complete once the reply has finished."""
         return self._turn.reply.tool_calls[: self.request.most_calls] if self._turn else ()
 
     def logprobs(self, tokens: Iterable[TokenGenerated]) -> list[dict[str, Any]] | None:
-        """In the form that the two protocols share."""
+        """Give the tokens' probabilities in the form that the two protocols share."""
         count = self.request.alternatives
         if count is None:
             return None
@@ -100,45 +98,8 @@ class ReplyStream:
 
 
 def finish_reason(result: ReplyFinished) -> str:
-    """The protocols have one word for the token limit and a full context."""
+    """Name the reason as the protocols do, with one word for a token limit and a full context."""
     return "stop" if result.reason == "stop" else "length"
-
-
-def openai_head(id_prefix: str, kind: str, model: str) -> dict[str, Any]:
-    """The fields that every object of one answer starts with."""
-    id_ = f"{id_prefix}-{secrets.token_hex(12)}"
-    return {"id": id_, "object": kind, "created": int(time.time()), "model": model}
-
-
-async def openai_ending(
-    replies: Sequence[ReplyStream], head: dict[str, Any], last: dict[str, Any]
-) -> list[dict[str, Any] | str]:
-    """A stream's `last` chunk with the figures, in it or apart as asked, and its end mark."""
-    figures = await openai_figures(replies)
-    if replies[0].request.usage_apart:
-        return [last, head | {"choices": []} | figures, "[DONE]"]
-    return [last | figures, "[DONE]"]
-
-
-async def openai_figures(replies: Sequence[ReplyStream]) -> dict[str, Any]:
-    """Each prompt counts once, however many choices answer it."""
-    results, choices = [await reply.finished() for reply in replies], replies[0].request.choices
-    by_prompt = [results[at : at + choices] for at in range(0, len(results), choices)]
-    prompt = sum(answers[0].usage.prompt_tokens for answers in by_prompt)
-    written = sum(result.usage.completion_tokens for result in results)
-    cached = sum(min(each.usage.cached_tokens for each in answers) for answers in by_prompt)
-    return {
-        "usage": {
-            "prompt_tokens": prompt,
-            "completion_tokens": written,
-            "total_tokens": prompt + written,
-            "prompt_tokens_details": {"cached_tokens": cached},
-        },
-        "timings": {
-            "prompt_ms": round(results[0].timings.first_token_s * 1000),
-            "predicted_per_second": results[0].timings.tokens_per_s,
-        },
-    }
 
 
 def _logprob(token: str, p: float) -> dict[str, Any]:

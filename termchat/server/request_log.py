@@ -10,18 +10,18 @@ from termchat.core.text import one_line
 
 log = logging.getLogger("termchat.requests")
 log.setLevel(logging.INFO)
-_notes: ContextVar[list[str]] = ContextVar("notes")
+_facts: ContextVar[list[str]] = ContextVar("facts")
 
 
-def note(fact: str) -> None:
-    """Add to the line of the request that is being answered."""
-    _notes.get([]).append(one_line(fact, 200))
+def log_fact(fact: str) -> None:
+    """Add a fact to the line of the request that is being answered."""
+    _facts.get([]).append(one_line(fact, 200))
 
 
 def logged(app: ASGIApp) -> ASGIApp:
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:
         started, status, ended = time.perf_counter(), "-", False
-        _notes.set(notes := list[str]())
+        _facts.set(added := list[str]())
 
         async def watch(message: Message) -> None:
             nonlocal status, ended
@@ -36,7 +36,7 @@ def logged(app: ASGIApp) -> ASGIApp:
         finally:
             client, seconds = (scope.get("client") or "-")[0], time.perf_counter() - started
             head = f"{client} {scope['method']} {one_line(scope['path'], 80)} {status}"
-            facts = [f"{seconds:.3f} s", *notes, *([] if ended else ["the client left"])]
+            facts = [f"{seconds:.3f} s", *added, *([] if ended else ["the client left"])]
             log.info("%s in %s", head, ", ".join(facts))
 
     return answer

@@ -12,8 +12,8 @@ from termchat.core.prompt import Prompt
 from termchat.core.sampling import LogitBias
 from termchat.core.text import one_line, valid_unicode
 from termchat.server.errors import RefusalError, unsupported
-from termchat.server.fields import read_parameter
-from termchat.server.tool_fields import CallLedger, FunctionEntry
+from termchat.server.fields import parse_parameter
+from termchat.server.tool_fields import CallMatcher, FunctionEntry
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,9 @@ class ModelRequest:
 
     name: str
     keep_alive_s: float | None = None
-    """For how long it stays loaded once it is idle. None leaves that as it is."""
+    """How long it stays loaded once it is idle. None leaves that as it is."""
     context: int = 0
-    """The least size that the client would like."""
+    """The smallest context that the client would like."""
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,11 @@ class GenerationRequest:
 
     model: ModelRequest
     prompt: Prompt | None
-    """None only loads the model, or only unloads it."""
+    """With None, the request only loads the model, or only unloads it."""
     sampling: Overrides
     stream: bool
     alternatives: int | None
-    """How many to report beside each token; None for no probabilities at all."""
+    """How many alternatives to report beside each token; None for no probabilities at all."""
     cached: bool = True
     usage_apart: bool = False
     """Whether a stream is to end with a chunk of its own for the usage."""
@@ -66,7 +66,7 @@ class RequestBody(Struct):
     ) -> GenerationRequest:
         count = sampling.get("n_probs", 0)
         if self.top_logprobs is not None:
-            count = read_parameter("n_probs", self.top_logprobs, "top_logprobs")
+            count = parse_parameter("n_probs", self.top_logprobs, "top_logprobs")
         alternatives = int(str(count)) if count or self.logprobs else None
         sampling = sampling | {"n_probs": 0 if alternatives is None else max(alternatives, 1)}
         model = ModelRequest(valid_unicode(self.model or ""))
@@ -82,19 +82,19 @@ class RequestMessage(Struct):
     tool_name: str | None = None
     function_call: Any = None
 
-    def read(self, where: str) -> tuple[str | None, list[Attachment], str | None]:
-        """Its text, images and thinking. `where` starts the name of each of its fields."""
+    def parse(self, where: str) -> tuple[str | None, list[Attachment], str | None]:
+        """Return its text, images and thinking. `where` starts the name of each of its fields."""
         raise NotImplementedError
 
 
-def read_messages(messages: Iterable[RequestMessage], think: bool | None) -> Prompt:
-    """System messages are gathered at the start."""
-    system, turns, ledger = [], [], CallLedger()
+def parse_messages(messages: Iterable[RequestMessage], think: bool | None) -> Prompt:
+    """Make a prompt of a request's messages, with the system messages gathered at its start."""
+    system, turns, matcher = [], [], CallMatcher()
     for index, message in enumerate(messages):
         where = f"messages[{index}]."
         if message.function_call:
             raise unsupported(f"{where}function_call")
-        text, images, thinking = message.read(where)
+        text, images, thinking = message.parse(where)
         text, thinking = valid_unicode(text or ""), valid_unicode(thinking or "")
         match role := message.role or "":
             case "system" | "developer":
@@ -103,13 +103,15 @@ def read_messages(messages: Iterable[RequestMessage], think: bool | None) -> Pro
                 system.append(text)
             case "user":
                 turns.append(Message.of("user", text, images))
-                ledger.unanswered.clear()
+                matcher.unanswered.clear()
             case "assistant":
-                calls = ledger.calls(message.tool_calls or [], where)
+                calls = matcher.parse_calls(message.tool_calls or [], where)
                 turns.append(Message.of("assistant", text, images, thinking, tool_calls=calls))
             case "tool":
                 result = Message.of("user", text, images)
-                turns += ledger.answer(result, message.tool_call_id, message.tool_name, where)
+                turns += matcher.result_messages(
+                    result, message.tool_call_id, message.tool_name, where
+                )
             case _:
                 problem = f"must be system, user, assistant or tool, not {one_line(role, 40)!r}."
                 raise RefusalError(400, f"{where}role {problem}")
@@ -120,8 +122,8 @@ def read_messages(messages: Iterable[RequestMessage], think: bool | None) -> Pro
     return Prompt(tuple(turns), "\n\n".join(filter(None, system)), think)
 
 
-def read_inputs(given: object, field: str, most: int) -> tuple[str | tuple[int, ...], ...]:
-    """A text or a list of tokens, or a list of either."""
+def parse_inputs(given: object, field: str, most: int) -> tuple[str | tuple[int, ...], ...]:
+    """Parse a field that holds a text or a list of tokens, or a list of either."""
 
     def are_tokens(value: object) -> bool:
         return isinstance(value, list) and all(type(item) is int for item in value)

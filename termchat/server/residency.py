@@ -12,8 +12,8 @@ from termchat.core.conversation import now
 from termchat.core.loading import LocalModel
 from termchat.engine import hardware
 from termchat.models.memory import fit
-from termchat.runtime.model_handle import ModelHandle
-from termchat.runtime.model_resolver import ResolvedModel
+from termchat.runtime.models.handle import ModelHandle
+from termchat.runtime.models.resolver import ResolvedModel
 from termchat.runtime.runtime import Runtime
 from termchat.server.requests import ModelRequest
 
@@ -21,7 +21,7 @@ _FOREVER = timedelta(days=365 * 100)  # Ollama's clients take a date this far of
 
 
 @dataclass(eq=False)
-class ServedModel:
+class ResidentModel:
     """A model that requests have named, with one size of context."""
 
     handle: ModelHandle
@@ -42,77 +42,81 @@ class ServedModel:
 
 
 class Residency:
-    """A request's `keep_alive` and `num_ctx` hold until the model is unloaded, or another's do."""
+    """Applies `keep_alive` and `num_ctx`, which hold until an unload or another request's."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._served: dict[str, ServedModel] = {}
+        self._residents: dict[str, ResidentModel] = {}
         self._users: Counter[ModelHandle] = Counter()
 
     @property
-    def loaded(self) -> dict[str, ServedModel]:
-        return {name: served for name, served in self._served.items() if served.handle.info}
+    def loaded(self) -> dict[str, ResidentModel]:
+        return {
+            name: resident for name, resident in self._residents.items() if resident.handle.info
+        }
 
-    def served(self, name: str, resolved: ResolvedModel) -> ServedModel:
-        if name not in self._served:
-            self._served[name] = ServedModel(self._runtime.model(resolved))
-        return self._served[name]
+    def resident(self, name: str, resolved: ResolvedModel) -> ResidentModel:
+        if name not in self._residents:
+            self._residents[name] = ResidentModel(self._runtime.model(resolved))
+        return self._residents[name]
 
-    def is_dropped(self, served: ServedModel) -> bool:
-        """Whether a request has had it unloaded, or replaced by one with a larger context."""
-        return served not in self._served.values()
+    def is_dropped(self, resident: ResidentModel) -> bool:
+        """Tell whether a request has had it unloaded, or replaced by one with a larger context."""
+        return resident not in self._residents.values()
 
     @asynccontextmanager
     async def using(
         self, name: str, resolved: ResolvedModel, request: ModelRequest
     ) -> AsyncIterator[ModelHandle]:
-        """The model is not unloaded during the block. It is not loaded for it, either."""
+        """Keep a model from being unloaded during the block. This does not load it."""
         if request.context:
             await self._enlarge(name, resolved, request.context)
-        served = self.served(name, resolved)
+        resident = self.resident(name, resolved)
         if request.keep_alive_s is not None:
-            served.keep_alive_s = request.keep_alive_s
-        served.cancel_timer()
-        self._users += Counter([served.handle])
+            resident.keep_alive_s = request.keep_alive_s
+        resident.cancel_timer()
+        self._users += Counter([resident.handle])
         try:
-            yield served.handle
+            yield resident.handle
         finally:
-            self._users -= Counter([served.handle])
-            self._release(name, served.handle)
+            self._users -= Counter([resident.handle])
+            self._release(name, resident.handle)
 
     async def _enlarge(self, name: str, resolved: ResolvedModel, wanted: int) -> None:
         if not isinstance(spec := resolved.spec, LocalModel) or spec.options.ctx:
             return  # the size that the user has chosen stands
-        old = self.served(name, resolved)
+        old = self.resident(name, resolved)
         size = await asyncio.to_thread(_larger_context, old.handle, wanted)
-        if self._served.get(name) is not old:  # replaced or unloaded meanwhile
+        if self._residents.get(name) is not old:  # replaced or unloaded meanwhile
             await self._enlarge(name, resolved, wanted)
         elif size:
             larger = replace(resolved, spec=replace(spec, options=replace(spec.options, ctx=size)))
-            self._served[name] = ServedModel(self._runtime.model(larger), old.keep_alive_s)
+            self._residents[name] = ResidentModel(self._runtime.model(larger), old.keep_alive_s)
             old.cancel_timer()
             self._release(name, old.handle)
 
     def _release(self, name: str, handle: ModelHandle) -> None:
         if self._users[handle]:
             return
-        served = self._served.get(name)
-        wanted = served and served.handle is handle and (handle.info or handle.progress is not None)
-        if not (served and wanted and served.keep_alive_s):
+        resident = self._residents.get(name)
+        wanted = (
+            resident and resident.handle is handle and (handle.info or handle.progress is not None)
+        )
+        if not (resident and wanted and resident.keep_alive_s):
             self._unload(name, handle)
-        elif served.keep_alive_s < math.inf:
+        elif resident.keep_alive_s < math.inf:
             loop = asyncio.get_running_loop()
-            served.timer = loop.call_later(served.keep_alive_s, self._unload, name, handle)
+            resident.timer = loop.call_later(resident.keep_alive_s, self._unload, name, handle)
 
     def _unload(self, name: str, handle: ModelHandle) -> None:
-        if name in self._served and self._served[name].handle is handle:
-            del self._served[name]
+        if name in self._residents and self._residents[name].handle is handle:
+            del self._residents[name]
         handle.unload()
         self._runtime.models.pop(handle.spec, None)
 
 
 def _larger_context(model: ModelHandle, wanted: int) -> int | None:
-    """`wanted`, or as much as the model was trained for, if that is more than it has and fits."""
+    """Return `wanted`, up to the size it was trained for, if that is an increase and fits."""
     entry, info, spec = model.resolved.entry, model.info, model.spec
     assert entry and isinstance(spec, LocalModel), "only local models are served"
     size = min(wanted, entry.header.context or wanted)

@@ -1,26 +1,24 @@
 """Runs the server, from binding its address to releasing the model."""
 
-import asyncio
 import os
 import socket
-from functools import partial
 
 import uvicorn
 
 from termchat.core.errors import TermchatError
 from termchat.core.text import one_line
-from termchat.runtime.request_queue import RequestQueue
 from termchat.runtime.runtime import Runtime
+from termchat.runtime.turn.queue import RequestQueue
 from termchat.server.access import AccessPolicy
 from termchat.server.app import application
-from termchat.server.residency import ServedModel
+from termchat.server.residency import ResidentModel
 from termchat.server.service import CompletionService
 
 _GRACE_S = 2
 
 
 def resolve(host: str) -> str:
-    """The IP address that `host` stands for."""
+    """Find the IP address that `host` stands for."""
     try:
         found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError) as error:
@@ -47,7 +45,7 @@ def url_of(listener: socket.socket) -> str:
 
 
 class Server(uvicorn.Server):
-    """uvicorn with the runtime's pump on its event loop."""
+    """uvicorn, with the runtime on its event loop."""
 
     def __init__(self, runtime: Runtime, access: AccessPolicy, capacity: int) -> None:
         self._runtime, self._queue = runtime, RequestQueue(capacity)
@@ -67,25 +65,26 @@ class Server(uvicorn.Server):
         super().__init__(config)
 
     def run(self, sockets: list[socket.socket] | None = None) -> None:
-        """Serve until stopped. Raises if the model given with `-m` does not load."""
+        """Serve until stopped. Raise if the model given with `-m` does not load."""
         super().run(sockets)
         if self._failure:
             raise self._failure
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        self._pumping = asyncio.create_task(self._runtime.pump.run())
         if default := (models := self._service.models).default:
-            served = self._service.residency.served(models.default_name, default)
-            served.handle.load(partial(self._after_first_load, served))
+            resident = self._service.residency.resident(models.default_name, default)
+            self._runtime.tasks.start(self._load_default(resident))
         await super().startup(sockets)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._queue.close()  # first, so that each open request ends with a reason
-        self._runtime.close()
+        await self._runtime.close()
         await super().shutdown(sockets)
-        self._pumping.cancel()
 
-    def _after_first_load(self, served: ServedModel, error: TermchatError | None) -> None:
-        given_up = self._service.residency.is_dropped(served)
-        if error and not (self.should_exit or given_up):
-            self._failure, self.should_exit = error, True
+    async def _load_default(self, resident: ResidentModel) -> None:
+        """End the server if its model does not load, unless a request has given that model up."""
+        try:
+            await resident.handle.load()
+        except TermchatError as error:
+            if not (self.should_exit or self._service.residency.is_dropped(resident)):
+                self._failure, self.should_exit = error, True

@@ -10,7 +10,7 @@ from termchat.core.text import did_you_mean, one_line
 from termchat.models.catalog.catalog import ModelEntry
 from termchat.models.gguf import quantisations
 from termchat.models.gguf.checks import USABLE, Kinds, wrong_kind
-from termchat.runtime.model_resolver import ModelResolver, ResolvedModel
+from termchat.runtime.models.resolver import ModelResolver, ResolvedModel
 from termchat.runtime.workspace import Workspace
 from termchat.server.errors import RefusalError
 
@@ -18,7 +18,7 @@ _HUB = re.compile(r"(?i)^(?:https?://)?(?:hf|huggingface)\.co/")
 
 
 class ServedModels:
-    """Names from requests are only ever compared with this list; none reaches the file system."""
+    """Lists the models. A request's name is only compared with these, and is never a path."""
 
     def __init__(self, workspace: Workspace, resolver: ModelResolver) -> None:
         self._catalog = workspace.catalog
@@ -33,35 +33,35 @@ class ServedModels:
             if self.default.entry is None:
                 problem = "serve lends the models on this machine, not a remote's."
                 raise TermchatError("model", f"{problem} Point the client at that remote.")
-            self.default_name = _public(self.default.entry.name)
+            self.default_name = _public_name(self.default.entry.name)
             self._chosen[self.default_name] = self.default
 
     def listed(self) -> dict[str, ModelEntry]:
-        """By name, with the default first and the embedding models last."""
+        """Return the models by name, with the default first and the embedding models last."""
         first = [self.default.entry] if self.default and self.default.entry else []
         listed: dict[str, ModelEntry] = {}
         others = sorted(self._catalog.entries(USABLE), key=lambda each: each.header.kind != "chat")
         for entry in (*first, *others):
-            stem = _public(entry.name)
+            stem = _public_name(entry.name)
             names = chain([stem], (f"{stem} ({number})" for number in count(2)))
             free = (name for name in names if listed.get(name, entry).path == entry.path)
             listed.setdefault(next(free), entry)
         return listed
 
     def choose(self, asked: str, kinds: Kinds) -> tuple[str, ResolvedModel]:
-        """The listed name that `asked` means, and what to load for it."""
+        """Return the listed name that `asked` means, and what to load for it."""
         name = asked
         if name not in self._chosen:  # spares most requests a scan of the disk
             listed = self.listed()
-            name = self._match(asked, listed) if asked else self._implied(listed, kinds)
+            name = self._match(asked, listed) if asked else self._unnamed_choice(listed, kinds)
             if name not in self._chosen:
                 self._chosen[name] = self._resolver.resolve(str(listed[name].path))
         if (entry := self._chosen[name].entry) and entry.header.kind not in kinds:
             raise RefusalError(400, wrong_kind(name, entry.header.kind).message, "wrong_model")
         return name, self._chosen[name]
 
-    def _implied(self, listed: dict[str, ModelEntry], kinds: Kinds) -> str:
-        """The default, or else the only model of the first of `kinds` that has any."""
+    def _unnamed_choice(self, listed: dict[str, ModelEntry], kinds: Kinds) -> str:
+        """Choose the default, or else the only model of the first of `kinds` that has any."""
         if self.default_name and listed[self.default_name].header.kind in kinds:
             return self.default_name
         by_kind = ([name for name in listed if listed[name].header.kind == kind] for kind in kinds)
@@ -82,7 +82,7 @@ class ServedModels:
 
 
 def _matches(asked: str, listed: dict[str, ModelEntry]) -> list[str]:
-    """A repository without a quantisation, or with `:latest`, means the one a pull would take."""
+    """Find the names meant. With no quantisation, or `:latest`, it is what a pull would take."""
     wanted = asked.casefold().removesuffix(":latest")
     variants = [name for name in listed if name.casefold().rpartition(":")[0] == wanted != ""]
     return (
@@ -93,19 +93,19 @@ def _matches(asked: str, listed: dict[str, ModelEntry]) -> list[str]:
 
 
 def _nearest_default(names: list[str]) -> list[str]:
-    """Tags that are no quantisations, such as Ollama's sizes, stay ambiguous."""
+    """Choose among quantisations. Other tags, such as Ollama's sizes, stay ambiguous."""
     labels = {name: name.rpartition(":")[2] for name in names}
     if not all(quantisations.named_in(label) == label.upper() for label in labels.values()):
         return names
     return sorted(names, key=lambda name: quantisations.distance_from_default(labels[name]))[:1]
 
 
-def _public(name: str) -> str:
-    """A model that was given by its path is listed without its folder."""
+def _public_name(name: str) -> str:
+    """Leave out the folder of a model that was given by its path."""
     return PurePath(name).stem if PurePath(name).is_absolute() else name
 
 
-def modified(entry: ModelEntry) -> datetime:
+def modified_at(entry: ModelEntry) -> datetime:
     try:
         return datetime.fromtimestamp(entry.path.stat().st_mtime, UTC)
     except OSError:

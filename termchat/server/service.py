@@ -12,16 +12,16 @@ from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError, UnavailableError
 from termchat.core.text import valid_unicode
 from termchat.models.gguf.checks import CHAT, USABLE, Kinds
-from termchat.runtime.model_handle import ModelHandle
-from termchat.runtime.model_resolver import ResolvedModel
-from termchat.runtime.request_queue import RequestQueue
+from termchat.runtime.models.handle import ModelHandle
+from termchat.runtime.models.resolver import ResolvedModel
 from termchat.runtime.runtime import Runtime
 from termchat.runtime.settings import Overlay, SettingsResolver
-from termchat.runtime.turn import Turn
+from termchat.runtime.turn.queue import RequestQueue
+from termchat.runtime.turn.turn import Turn
 from termchat.server.errors import without_paths
 from termchat.server.fields import Body
 from termchat.server.replies import ReplyStream
-from termchat.server.request_log import note
+from termchat.server.request_log import log_fact
 from termchat.server.requests import GenerationRequest, ModelRequest
 from termchat.server.residency import Residency
 from termchat.server.served_models import ServedModels
@@ -31,7 +31,7 @@ _COMMANDS_AT_ONCE = 32
 
 
 class CompletionService:
-    """What the routes of both protocols share: the models on offer, and the queue for them."""
+    """Gives the routes of both protocols the models on offer, and queues their requests."""
 
     def __init__(self, runtime: Runtime, queue: RequestQueue, capacity: int) -> None:
         """`capacity` is how many requests may wait."""
@@ -39,36 +39,39 @@ class CompletionService:
         self.models = ServedModels(runtime.workspace, runtime.resolver)
         self.residency = Residency(runtime)
         # One at a time: it keeps the order of arrival, and one image may decode to 600 MB.
-        self._reading = asyncio.Lock()
+        self._parsing = asyncio.Lock()
         self._commands = asyncio.Semaphore(_COMMANDS_AT_ONCE + capacity)
 
     async def choose(self, asked: str, kinds: Kinds) -> tuple[str, ResolvedModel]:
-        async with self._reading:
+        async with self._parsing:
             name, resolved = await asyncio.to_thread(self.models.choose, asked, kinds)
-        note(name)
+        log_fact(name)
         return name, resolved
 
     @asynccontextmanager
     async def model(
         self, request: ModelRequest, kinds: Kinds
     ) -> AsyncIterator[tuple[str, ModelHandle]]:
-        """A model with its listed name. Once loaded, it stays for the whole block."""
+        """Yield a model with its listed name. Once loaded, it stays for the whole block."""
         name, resolved = await self.choose(request.name, kinds)
         async with self.residency.using(name, resolved, request) as model:
-            yield name, model
+            try:
+                yield name, model
+            except TermchatError as error:
+                raise without_paths(error, model.spec) from None
 
     @asynccontextmanager
     async def replies(
-        self, body: Body, read: Callable[[Body], GenerationRequest]
+        self, body: Body, parse: Callable[[Body], GenerationRequest]
     ) -> AsyncIterator[list[ReplyStream]]:
-        """One for each choice of an accepted request. Leaving the block early cancels them."""
-        async with self._reading:
-            request = await asyncio.to_thread(read, body)
+        """Yield a reply for each choice of an accepted request. Leaving the block stops them."""
+        async with self._parsing:
+            request = await asyncio.to_thread(parse, body)
         async with self.model(request.model, CHAT if request.prompt else USABLE) as (name, model):
             changed = asyncio.Event()
             if request.prompt is None:
                 if request.model.keep_alive_s != 0:
-                    await self.load(model)
+                    await model.load()
                 yield [ReplyStream(request, name, None, changed)]
                 return
             turns = self._turns(request, model)
@@ -78,41 +81,27 @@ class CompletionService:
                 await replies[0].accepted()
                 yield replies
             finally:
-                for turn in reversed(turns):  # or each stop would start the next
+                for turn in turns:
                     turn.stop()
-                _note_tokens(turns)
+                _log_tokens(turns)
 
     async def tokenize(
         self, asked: str | None, content: str | tuple[int, ...], **options: bool
     ) -> p.Tokenized:
         async with self.model(ModelRequest(valid_unicode(asked or "")), USABLE) as (_, model):
-            await self.load(model)
-            return await self.perform(
+            await model.load()
+            return await self.run_command(
                 model, lambda id_: p.Tokenize(id_, model.spec, content, **options), p.Tokenized
             )
 
-    async def load(self, model: ModelHandle) -> None:
-        outcome: asyncio.Queue[TermchatError | None] = asyncio.Queue()
-        model.load(outcome.put_nowait)
-        if error := await outcome.get():
-            raise without_paths(error, model.spec)
-
-    async def perform(
+    async def run_command(
         self, model: ModelHandle, make: Callable[[int], p.Command], result: type[_Result]
     ) -> _Result:
         """Await a command that writes no reply, for a model that is loaded."""
         if self._commands.locked():
             raise UnavailableError("engine", "The queue is full. Try again shortly.")
-        events: asyncio.Queue[p.Event] = asyncio.Queue()
         async with self._commands:
-            request = model.client.request(make, events.put_nowait)
-            try:
-                while not isinstance(event := await events.get(), result):
-                    if isinstance(event, p.RequestFailed):
-                        raise without_paths(event.error, model.spec)
-                return event
-            finally:
-                model.client.abandon(request)
+            return await model.client.request(make).result(result)
 
     def _turns(self, request: GenerationRequest, model: ModelHandle) -> list[Turn]:
         overlay, config = Overlay(sampling=dict(request.sampling)), self.runtime.workspace.config
@@ -126,7 +115,7 @@ class CompletionService:
         ]
 
 
-def _note_tokens(turns: list[Turn]) -> None:
+def _log_tokens(turns: list[Turn]) -> None:
     if usages := [turn.result.usage for turn in turns if turn.result]:
-        read = sum(usage.prompt_tokens for usage in usages)
-        note(f"{read} tokens in, {sum(usage.completion_tokens for usage in usages)} out")
+        prompt = sum(usage.prompt_tokens for usage in usages)
+        log_fact(f"{prompt} tokens in, {sum(usage.completion_tokens for usage in usages)} out")

@@ -1,4 +1,4 @@
-"""Reads the tools that a request offers, and the calls and results in its messages."""
+"""Parses the tools that a request offers, and the calls and results in its messages."""
 
 import json
 from dataclasses import dataclass, field, replace
@@ -14,7 +14,7 @@ from termchat.core.tools import NO_PARAMETERS, ToolChoice, ToolSpec
 from termchat.server.errors import RefusalError, unsupported
 
 MOST_TOOLS = 512
-_TAKE_NULL = ("const", "default")
+_MAY_BE_NULL = ("const", "default")
 
 
 class _Function(Struct):
@@ -31,7 +31,7 @@ class FunctionEntry(Struct):
     type: str | None = None
     function: _Function | None = None
 
-    def read(self, where: str) -> tuple[str, _Function]:
+    def parse(self, where: str) -> tuple[str, _Function]:
         if self.type not in (None, "", "function"):
             raise unsupported(f"a tool of the type {one_line(self.type or '', 40)!r}")
         if not (self.function and self.function.name):
@@ -48,7 +48,7 @@ class ToolFields(Struct):
             raise RefusalError(400, f"tools may have {MOST_TOOLS} items at most. Offer fewer.")
         specs: dict[str, ToolSpec] = {}
         for index, entry in enumerate(self.tools or ()):
-            name, function = entry.read(f"tools[{index}]")
+            name, function = entry.parse(f"tools[{index}]")
             if name in specs:
                 raise RefusalError(400, f"tools has two named {one_line(name, 64)}. Rename one.")
             schema = _json(_without_nulls(function.parameters)) if function.parameters else ""
@@ -64,7 +64,7 @@ class ToolFields(Struct):
                 return "none" if specs else "auto"
             case "required" if specs:
                 return "required"
-            case FunctionEntry() as named if (name := named.read("tool_choice")[0]) in specs:
+            case FunctionEntry() as named if (name := named.parse("tool_choice")[0]) in specs:
                 return specs[name]
         raise RefusalError(
             400, "tool_choice must be auto, none, or required or a function in tools."
@@ -72,16 +72,16 @@ class ToolFields(Struct):
 
 
 @dataclass
-class CallLedger:
+class CallMatcher:
     """Matches results to calls: by id in OpenAI's protocol, by name or order in Ollama's."""
 
     unanswered: list[ToolCallPart] = field(default_factory=list)
     _count: int = 0
 
-    def calls(self, entries: list[FunctionEntry], where: str) -> list[ToolCallPart]:
+    def parse_calls(self, entries: list[FunctionEntry], where: str) -> list[ToolCallPart]:
         self.unanswered = []
         for index, entry in enumerate(entries):
-            name, function = entry.read(place := f"{where}tool_calls[{index}]")
+            name, function = entry.parse(place := f"{where}tool_calls[{index}]")
             given = function.arguments or {}
             arguments = valid_unicode(given) if isinstance(given, str) else _json(given)
             self.unanswered.append(call := self._call(entry.id, name, arguments))
@@ -89,10 +89,10 @@ class CallLedger:
                 raise RefusalError(400, f"{place}.function.arguments must be a JSON object.")
         return list(self.unanswered)
 
-    def answer(
+    def result_messages(
         self, result: Message, id_: str | None, name: str | None, where: str
     ) -> list[Message]:
-        """The result as a `tool` message. Ollama lets a client leave out the call itself."""
+        """Make a `tool` message, after a made-up call if Ollama's client has left that out."""
         id_, name, made_up = valid_unicode(id_ or ""), valid_unicode(name or ""), []
         matching = [call for call in self.unanswered if call.id == id_]
         if not matching:
@@ -118,8 +118,8 @@ def _json(value: object) -> str:
 
 
 def _without_nulls(schema: dict[str, Any]) -> dict[str, Any]:
-    """Ollama's clients write null for `items`, `required` and others that they leave unset."""
-    kept = {key: value for key, value in schema.items() if value is not None or key in _TAKE_NULL}
+    """Drop the nulls that Ollama's clients write for `items`, `required` and other unset keys."""
+    kept = {key: value for key, value in schema.items() if value is not None or key in _MAY_BE_NULL}
     if isinstance(properties := kept.get("properties"), dict):
         kept["properties"] = {
             name: _without_nulls(each) if isinstance(each, dict) else each

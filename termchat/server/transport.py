@@ -16,7 +16,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.text import byte_size
 from termchat.server.errors import RefusalError, refusal_for
 from termchat.server.fields import Body, parse_body
-from termchat.server.request_log import note
+from termchat.server.request_log import log_fact
 
 MAX_BODY = 32 * 10**6
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Framing:
+    """How a protocol writes its streams and its errors."""
+
     media_type: str
     line: str
     """How one object of a stream is written."""
@@ -54,12 +56,12 @@ def json_response(content: object, status: int = 200) -> Response:
 
 def error_response(scope: Scope, error: TermchatError) -> Response:
     refusal = refusal_for(error)
-    note(refusal.code)
+    log_fact(refusal.code)
     return json_response(_framing(scope).error(refusal), refusal.status)
 
 
 class Responder:
-    """The answer to one request: a whole object, or a stream that starts with its first."""
+    """Sends the answer to one request, as one object or as a stream of them."""
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._scope, self._receive, self._send = scope, receive, send
@@ -85,7 +87,7 @@ class Responder:
 
     async def fail(self, error: TermchatError) -> None:
         if self._streaming:
-            note((refusal := refusal_for(error)).code)
+            log_fact((refusal := refusal_for(error)).code)
             await self.stream(self._framing.error(refusal), last=True)
         else:
             await error_response(self._scope, error)(self._scope, self._receive, self._send)
@@ -100,7 +102,7 @@ class JsonEndpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         responder = Responder(scope, receive, send)
         try:
-            body = parse_body(await _read(Request(scope, receive)))
+            body = parse_body(await _receive_body(Request(scope, receive)))
         except ClientDisconnect:
             return
         except TermchatError as error:
@@ -129,7 +131,7 @@ def post(path: str, handler: Callable[[Body, Responder], Awaitable[None]]) -> Ro
     return Route(path, JsonEndpoint(handler), methods=["POST"])
 
 
-async def _read(request: Request) -> bytes:
+async def _receive_body(request: Request) -> bytes:
     problem = f"The body is larger than the limit of {byte_size(MAX_BODY)}. Send less."
     if int(request.headers.get("content-length", 0)) > MAX_BODY:
         raise RefusalError(413, problem, "body_too_large")

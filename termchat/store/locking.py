@@ -14,7 +14,7 @@ _SHORT_TIMEOUT_S = 1.0
 
 
 def shorten_waits() -> None:
-    """For the calling thread, which has other work to get to."""
+    """Have the calling thread give up sooner on a lock that another process holds."""
     _TIMEOUT_S.set(_SHORT_TIMEOUT_S)
 
 

@@ -13,7 +13,6 @@ import msgspec
 from termchat.core.errors import TermchatError
 from termchat.core.loading import LOADING
 from termchat.core.sampling import SAMPLING
-from termchat.store.disk_thread import DiskThread
 from termchat.store.locking import locked
 from termchat.system.files import write_atomically
 
@@ -36,9 +35,9 @@ class State:
     prompts: list[str] = field(default_factory=list)
     """Oldest first. Only the last `MAX_PROMPTS` are kept, and no very long one."""
     said: list[str] = field(default_factory=list)
-    """The notices that are shown only once."""
+    """Which of the notices that are shown only once have been shown."""
     allowed_tools: list[str] = field(default_factory=list)
-    """Those that the app runs unasked."""
+    """The tools that the app runs unasked."""
 
 
 Change = Callable[[State], None]
@@ -47,15 +46,15 @@ Change = Callable[[State], None]
 class StateFile:
     """Reads and updates `state.json`. No failure is worth stopping for."""
 
-    def __init__(self, folder: Path, disk: DiskThread | None = None) -> None:
-        self.path, self._disk = folder / "state.json", disk or DiskThread()
-        self.on_failure: Callable[[TermchatError], object] = lambda _: None
-        """Told once, until an update has succeeded again."""
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / "state.json"
+        self.save: Callable[[], object] = self.write
+        """What follows an update. A front that must not block has `write` called on a thread."""
         self._unwritten: list[Change] = []
         self._failing = False
 
     def read(self) -> State:
-        """With the changes that are not on disk yet."""
+        """Return the state, with the changes that are not on disk yet."""
         unwritten = list(self._unwritten)
         try:
             state = _parse(self._load())
@@ -72,7 +71,19 @@ class StateFile:
         One that cannot be written holds for this run, and is tried again with the next.
         """
         self._unwritten.append(change)
-        self._disk.submit(self._write, self._on_written)
+        self.save()
+
+    def write(self) -> TermchatError | None:
+        """Write the updates. Return why that failed, unless it failed the last time too."""
+        failed_before = self._failing
+        try:
+            self._write()
+        except TermchatError as error:
+            log.warning("%s", error)
+            self._failing = True
+            return None if failed_before else error
+        self._failing = False
+        return None
 
     def _write(self) -> None:
         changes = list(self._unwritten)
@@ -89,12 +100,6 @@ class StateFile:
             state.prompts = short[-MAX_PROMPTS:]
             write_atomically(self.path, json.dumps(raw | asdict(state), indent=1).encode())
             del self._unwritten[: len(changes)]
-
-    def _on_written(self, error: TermchatError | None) -> None:
-        if error and not self._failing:
-            log.warning("%s", error)
-            self.on_failure(error)
-        self._failing = error is not None
 
     def _load(self) -> Any:
         try:

@@ -7,6 +7,7 @@ import logging
 import re
 import typing
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -15,6 +16,8 @@ from termchat.core.errors import TermchatError
 from termchat.core.tools import ToolSpec
 from termchat.tools.tool import Arguments, StopSignal, Tool, ToolError, ToolOutput
 
+Caller = Callable[[Callable[[], object], StopSignal], object]
+"""Has a function called on another thread, and waits for its value."""
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 log = logging.getLogger(__name__)
 
@@ -74,10 +77,11 @@ class TypedFunction:
             raise ToolError(f"The arguments do not suit {self._name}: {error}.") from None
         return {key: value for key, value in given.items() if value is not msgspec.UNSET}
 
-    def run(self, arguments: Arguments, stop: StopSignal) -> ToolOutput:
+    def run(self, arguments: Arguments, stop: StopSignal, call: Caller | None = None) -> ToolOutput:
         given = self.converted(arguments) | dict.fromkeys(self._signals, stop)
         try:
-            value = self._function(**given)
+            bound = partial(self._function, **given)
+            value = call(bound, stop) if call else bound()
             if inspect.iscoroutine(value):
                 import asyncio
 
@@ -102,8 +106,8 @@ def builtin_tool(
     return Tool(typed.spec(), typed.run, lambda arguments: preview(**typed.converted(arguments)))
 
 
-def program_tool(function: Callable[..., object]) -> Tool:
-    """Make a tool for the Python API. It runs unasked, on the thread that waits for the reply."""
+def program_tool(function: Callable[..., object], call: Caller | None = None) -> Tool:
+    """Make a tool of a function that was given to the Python API. It runs unasked."""
     name = getattr(_unwrapped(function), "__name__", type(function).__name__)
     try:
         if not re.fullmatch(r"\w+", name):
@@ -113,9 +117,7 @@ def program_tool(function: Callable[..., object]) -> Tool:
     except (TypeError, NameError, ValueError) as error:
         problem = str(error).partition(" - ")[0]  # msgspec goes on with advice for its own users
         raise TermchatError("setting", f"{name} cannot be a tool: {problem}.") from error
-    # A coroutine needs an event loop, and that thread may be running one already.
-    waits = inspect.iscoroutinefunction(function)
-    return Tool(spec, typed.run, trusted=True, on_front_thread=not waits)
+    return Tool(spec, partial(typed.run, call=call), trusted=True)
 
 
 def _unwrapped(function: Callable[..., object]) -> object:

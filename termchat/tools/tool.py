@@ -64,7 +64,6 @@ class Tool:
     """Tells two servers of one name apart, so that a permission for one is none for the other."""
     trusted: bool = False
     """Whether it is the calling program's own tool, which runs unasked."""
-    on_front_thread: bool = False
 
     @property
     def name(self) -> str:

@@ -1,1 +1,1 @@
-"""The Textual app: the only package that imports Textual."""
+"""The Textual app, by feature. Each has its `state`, its widgets and its `actions`."""

@@ -1,4 +1,4 @@
-"""The Textual app: it runs the state's pump, and shows its screen."""
+"""The Textual app, which shows the state on its screen."""
 
 import asyncio
 import gc
@@ -14,15 +14,15 @@ from textual.notifications import SeverityLevel
 from termchat.core.errors import TermchatError
 from termchat.core.text import printable
 from termchat.runtime.events import ReplyGrew
-from termchat.ui.actions import Action
+from termchat.ui.chat.state.app import AppState
+from termchat.ui.commands.keymap import Keymap
+from termchat.ui.history.actions import HistoryActions
 from termchat.ui.input.parser import install_parser
 from termchat.ui.input.queue import InputQueue
-from termchat.ui.keymap import Keymap
+from termchat.ui.registry import ACTIONS
 from termchat.ui.screen import ChatScreen
-from termchat.ui.state.app import AppState
-from termchat.ui.state.rescues import look_for_rescues
-from termchat.ui.state.updates import DownloadEnded, ReplyEnded, Status, Update
-from termchat.ui.theme_manager import ThemeManager
+from termchat.ui.themes.manager import ThemeManager
+from termchat.ui.updates import DownloadEnded, ReplyEnded, Status, Update
 from termchat.ui.window import TerminalWindow
 
 _FRAME_S = 1 / 8  # longer than the other fronts', since drawing costs more than writing
@@ -42,20 +42,19 @@ class TermchatApp(App[None], inherit_bindings=False):
         self.input = InputQueue(self, super().on_event)
         self.animation_level = "none"
         self.state, self._attach_first = state, attach
-        self.interrupted = False
-        """Ended by a signal rather than by the user."""
-        keymap, themes = Keymap(state.workspace.config.keys), ThemeManager(self, state.workspace)
+        keymap = Keymap(ACTIONS, state.workspace.config.keys)
+        themes = ThemeManager(self, state.workspace)
         self._problems = [*problems, *keymap.problems, *themes.problems]
         self.main = ChatScreen(state, keymap, themes, self.input)
-        self._window = TerminalWindow(self._write_to_terminal, state.pump)
+        self._window = TerminalWindow(self._write_to_terminal)
 
     def get_default_screen(self) -> ChatScreen:
         return self.main
 
     def on_ready(self) -> None:
-        """After the first paint, so that typing never waits for a model."""
+        """Start the work only after the first paint, so that typing never waits for a model."""
         self.state.observer = self._observe
-        self.state.pump.frame_s = _FRAME_S
+        self.state.runtime.client.frame_s = _FRAME_S
         for problem in self._problems:
             self.notify(problem, severity="error")
         if not self.is_headless:
@@ -63,13 +62,11 @@ class TermchatApp(App[None], inherit_bindings=False):
             gc.freeze()  # or every full collection walks all that was made at launch
             gc.enable()
         self.app_resume_signal.subscribe(self, lambda _: self._window.repeat_title())
-        self.state.workspace.disk.start(self.state.pump.post)
         self.state.start()
-        look_for_rescues(self.state)
-        self.state.mention_unused_gpu()
-        if self._attach_first:
-            self.state.chat.attach(self._attach_first)
-        self.run_worker(self.state.pump.run())
+        self.state.chat.attacher.start(self._attach_first)
+        self.main.attempt(HistoryActions(self.main).offer_rescues)
+        self.main.attempt(self.state.mention_unused_gpu)
+        self.run_worker(self.state.keep_ticking())
         self.run_worker(self.input.run())
 
     async def on_event(self, event: events.Event) -> None:
@@ -90,14 +87,14 @@ class TermchatApp(App[None], inherit_bindings=False):
         timeout: float | None = None,
         markup: bool = False,
     ) -> None:
-        """Never markup, and shown for as long as it takes to read."""
+        """Show plain text, never markup, for as long as it takes to read."""
         timeout = timeout or 3 + len(message) / _CHARACTERS_READ_PER_S
         super().notify(printable(message), severity=severity, timeout=timeout, markup=False)
 
     def on_key(self, event: events.Key) -> None:
         """Quitting works from within a dialog too."""
-        if self.main.keymap.action(event.key, "anywhere") is Action.QUIT:
-            self.main.perform(Action.QUIT)
+        if self.main.keymap.action(event.key, "anywhere") == "quit":
+            self.main.perform("quit")
 
     def _observe(self, update: Update) -> None:
         if not self.main.is_attached:
@@ -105,7 +102,7 @@ class TermchatApp(App[None], inherit_bindings=False):
         if isinstance(update, Status):
             self._window.show_title(update.title)
         elif isinstance(update, ReplyEnded) and self.state.workspace.config.notify:
-            self._window.announce(update, focused=self.app_focus)
+            self.main.attempt(lambda: self._window.announce(update, focused=self.app_focus))
         observe = None if self.screen is self.main else getattr(self.screen, "observe", None)
         if observe and not isinstance(update, ReplyGrew):
             observe(update)
@@ -118,13 +115,13 @@ class TermchatApp(App[None], inherit_bindings=False):
             self._driver.write(sequence)
 
     def _handle_signals(self) -> None:
-        def leave() -> None:
+        async def leave() -> None:
             # Saved here, since the terminal may be gone and an orderly exit may never finish.
-            self.interrupted = True
-            self.state.close(interrupted=True)
+            with self.batch_update():
+                await self.state.close(interrupted=True)
             signal.alarm(2)
             self.exit()
 
         with suppress(NotImplementedError, AttributeError):  # Windows
             for number in (signal.SIGHUP, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(number, leave)
+                asyncio.get_running_loop().add_signal_handler(number, self.main.attempt, leave)

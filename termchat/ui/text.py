@@ -15,7 +15,7 @@ def styled(*parts: Styled) -> Content:
 
 
 def fitted(text: str, width: int) -> str:
-    """One line of exactly `width` cells."""
+    """Cut or pad text to one line of exactly `width` cells."""
     text = printable(text[: 4 * max(width, 0) + 1]).replace("\n", "↵").replace("\t", " ")
     if cell_len(text) > width > 0:
         return set_cell_size(text, width - 1) + "…"
@@ -23,12 +23,12 @@ def fitted(text: str, width: int) -> str:
 
 
 def tail(text: str, width: int) -> str:
-    """The end of a path or a sentence, in at most `width` characters."""
+    """Keep the end of a path or a sentence, in at most `width` characters."""
     return text if len(text) <= width else "…" + text[len(text) - max(width - 1, 0) :]
 
 
 def bar(fraction: float, width: int) -> str:
-    """A bar in eighths of a cell, padded to `width`."""
+    """Draw a bar in eighths of a cell, padded to `width`."""
     whole, eighths = divmod(round(max(0, min(fraction, 1)) * width * 8), 8)
     return ("█" * whole + " ▏▎▍▌▋▊▉"[eighths])[:width].ljust(width)
 
@@ -43,5 +43,5 @@ def percent(p: float) -> str:
 
 
 def token_label(token: str) -> str:
-    """A token with its white space made visible."""
+    """Make a token's white space visible."""
     return token.replace(" ", "·").replace("\n", "↵").replace("\t", "→") or "∅"

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from termchat.core.errors import TermchatError
-from termchat.runtime import batch_items
+from termchat.runtime.batch import items as batch_items
 from tests.support.serving import STALL, Answer, scripted_remote, wait_for
 from tests.support.terminal import TERMCHAT
 from tests.support.tiny import tiny_model

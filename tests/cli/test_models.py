@@ -12,9 +12,9 @@ from click.testing import CliRunner
 from termchat.cli.models import models, pull
 from termchat.cli.progress import ProgressPrinter
 from termchat.models.progress import PullProgress
-from termchat.runtime.model_resolver import ModelResolver
+from termchat.runtime.models.resolver import ModelResolver
 from termchat.runtime.workspace import Flags, Workspace
-from termchat.ui.state.model_listing import local_listing
+from termchat.ui.models.state.listing import local_listing
 from tests.models import builders
 from tests.support.hub import cut
 from tests.support.tiny import tiny_bert

@@ -9,7 +9,7 @@ import pytest
 from termchat.core.errors import TermchatError
 from termchat.core.loading import LoadOptions
 from termchat.models.gguf.adapters import Adapter, adapters_in
-from termchat.runtime.model_resolver import ModelResolver
+from termchat.runtime.models.resolver import ModelResolver
 from termchat.runtime.workspace import Flags, Workspace
 from tests.support.driver import Driver, chat
 from tests.support.tiny import WIDTH, tiny_model

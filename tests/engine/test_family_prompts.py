@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from termchat.engine.prompt.builder import PromptBuilder
-from termchat.server.openai_requests import read_completion
+from termchat.server.openai.requests import parse_completion
 from tests.support.driver import Driver
 from tests.support.peers import find_peer
 from tests.support.serving import llama_server, wait_for
@@ -69,7 +69,7 @@ def tokens(both, monkeypatch):
     monkeypatch.setattr(PromptBuilder, "build", lambda *a: built.append(build(*a)) or built[-1])
 
     def of(body):
-        driver.render(read_completion(body).prompt)
+        driver.render(parse_completion(body).prompt)
         text = server.post("/apply-template", json=body).raise_for_status().json()["prompt"]
         theirs = server.post("/tokenize", json={"content": text, "add_special": True}).json()
         return built[-1].units, theirs["tokens"], text
@@ -82,7 +82,7 @@ def tokens(both, monkeypatch):
 def test_the_prompts_tokens_are_the_same(both, tokens, name, think):
     switch = {} if think is None else {"chat_template_kwargs": {"enable_thinking": think}}
     ours, theirs, text = tokens(body := CONVERSATIONS[name] | switch)
-    assert both[0].render(read_completion(body).prompt).removeprefix("<bos>") == text
+    assert both[0].render(parse_completion(body).prompt).removeprefix("<bos>") == text
     assert ours == theirs
 
 

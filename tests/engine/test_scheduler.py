@@ -211,7 +211,7 @@ def room_for(monkeypatch, count):
     def beside(header, projector, options, loaded, memory):
         return fit.assess(header, projector, options, memory)[0], len(loaded) < count
 
-    monkeypatch.setattr(fit, "beside", beside)
+    monkeypatch.setattr(fit, "assess_beside", beside)
 
 
 def loads(driver):

@@ -13,7 +13,7 @@ from termchat.media.layout import lay_out
 from termchat.media.paths import pasted_paths, typed_files
 from termchat.media.sections import Section, left_out_of, sections_of
 from termchat.media.walking import walk
-from termchat.runtime.attachments import attach
+from termchat.runtime.documents.attachments import attach
 from termchat.store.sessions.attachments import locate
 from termchat.store.sessions.drafts import DraftFile, DraftOwner
 from tests.support import office, samples

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from termchat.runtime.model_resolver import ModelResolver
+from termchat.runtime.models.resolver import ModelResolver
 from termchat.runtime.workspace import Flags, Workspace
 from tests.models.builders import model
 from tests.support.serving import Puppet, client, server_over

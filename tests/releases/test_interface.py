@@ -12,7 +12,7 @@ import pytest
 import termchat
 from termchat.cli.main import root
 from termchat.store.settings.config import load_config
-from termchat.ui.actions import ACTIONS
+from termchat.ui.registry import ACTIONS
 from tests.support.serving import client, termchat_server
 
 HERE = Path(__file__).parent

@@ -22,8 +22,9 @@ from termchat.store.sessions.writer import FORMAT
 from termchat.store.settings.config import load_config
 from termchat.store.settings.personas import PersonaLibrary
 from termchat.store.state import StateFile
-from termchat.ui.keymap import Keymap
-from termchat.ui.themes import load_themes
+from termchat.ui.commands.keymap import Keymap
+from termchat.ui.registry import ACTIONS
+from termchat.ui.themes.palette import load_themes
 from tests.models import builders
 from tests.support.real_models import MODELS_FOLDER, TEXT, VISION
 from tests.support.terminal import TERMCHAT
@@ -177,7 +178,10 @@ def test_the_config_keeps_its_meaning(folders):
     own = config.models[f"{VISION}:Q8_0"]
     assert (own.sampling, own.loading) == ({"top_k": 20}, {"kv_type": "q8_0"})
     assert own.system == "You describe pictures."
-    assert config.keys == {"model": "f5", "retry": "r,f6"} and not Keymap(config.keys).problems
+    assert (
+        config.keys == {"model": "f5", "retry": "r,f6"}
+        and not Keymap(ACTIONS, config.keys).problems
+    )
     box = config.remotes["box"]
     assert (box.url, box.key_env) == ("http://127.0.0.1:8080", "BOX_KEY")
 

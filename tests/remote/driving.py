@@ -35,6 +35,12 @@ def saying(*texts):
     return Answer([*map(chunk, texts), chunk(finish="stop"), DONE])
 
 
+def calling(*names):
+    functions = ({"name": name, "arguments": "{}"} for name in names)
+    calls = [{"index": index, "function": function} for index, function in enumerate(functions)]
+    return Answer([chunk(tool_calls=calls), DONE])
+
+
 @dataclass
 class Outcome:
     events: list

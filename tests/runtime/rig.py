@@ -6,17 +6,18 @@ from termchat.core.loading import LoadOptions, LocalModel
 from termchat.core.message import Message
 from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
-from termchat.runtime.model_resolver import ResolvedModel
+from termchat.runtime.models.resolver import ResolvedModel
 from termchat.runtime.runtime import Runtime
-from termchat.runtime.turn import Turn
+from termchat.runtime.turn.turn import Turn
 from termchat.runtime.workspace import Flags, Workspace
 from tests.support.serving import Puppet
+from tests.support.settling import settle
 
 
 class Rig:
     def __init__(self, **options):
         self.engine, self.options = Puppet(), LoadOptions(**options)
-        self.runtime = Runtime(Workspace(Flags()), self._start, habits=False)
+        self.runtime = Runtime(Workspace(Flags()), self.engine.start)
 
     def model(self, name="a", mmproj=None):
         spec = LocalModel(name, Path(f"{name}.gguf"), mmproj, self.options)
@@ -29,5 +30,17 @@ class Rig:
         turn.observers.append(heard.append)
         return turn, heard
 
-    def _start(self, listener):
-        return self.engine.start(lambda event: (listener(event), self.runtime.pump.deliver()))
+    async def settle(self):
+        await settle(self.runtime)
+
+    async def load(self, **details):
+        """Answer the load that the runtime asks for next."""
+        await self.settle()
+        command = self.engine.load(**details)
+        await self.settle()
+        return command
+
+    async def post(self, *events):
+        for event in events:
+            self.engine.post(event)
+        await self.settle()

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from termchat.core import protocol as p
 from termchat.core.errors import TermchatError, UnavailableError
 from termchat.core.message import Message
-from termchat.runtime.request_queue import RequestQueue
-from termchat.runtime.turn import TurnState
+from termchat.runtime.turn.queue import RequestQueue
+from termchat.runtime.turn.turn import TurnState
 from tests.runtime.rig import Rig
 
 
@@ -15,13 +15,14 @@ class Callers(Rig):
         super().__init__(parallel=parallel)
         self.queue = RequestQueue(capacity)
 
-    def add(self, model="a", text="Hi"):
+    async def add(self, model="a", text="Hi"):
         turn, _ = self.turn(Message.of("user", text), model=self.model(model))
         self.queue.add(turn)
+        await self.settle()
         return turn
 
-    def finish(self):
-        self.engine.post(p.ReplyFinished(self.engine.expect(p.Generate).id, "stop"))
+    async def finish(self):
+        await self.post(p.ReplyFinished(self.engine.expect(p.Generate).id, "stop"))
 
 
 @pytest.fixture
@@ -29,94 +30,98 @@ def rig():
     return Callers()
 
 
-def test_a_model_is_loaded_on_demand_and_stays_loaded(rig):
+async def test_a_model_is_loaded_on_demand_and_stays_loaded(rig):
     for model in "aab":
-        rig.add(model)
+        await rig.add(model)
     assert rig.model().progress is not None
-    assert rig.engine.load().model.name == "a"
+    assert (await rig.load()).model.name == "a"
     assert rig.model().progress is None
-    rig.finish()
-    rig.finish()
-    assert rig.engine.load().model.name == "b"
+    await rig.finish()
+    await rig.finish()
+    assert (await rig.load()).model.name == "b"
 
 
-def test_a_full_queue_refuses_until_someone_leaves(rig):
-    *_, last = [rig.add() for _ in range(3)]
+async def test_a_full_queue_refuses_until_someone_leaves(rig):
+    *_, last = [await rig.add() for _ in range(3)]
     with pytest.raises(UnavailableError, match="queue is full"):
-        rig.add()
+        await rig.add()
     last.stop()
-    rig.add()
+    await rig.settle()
+    await rig.add()
 
 
-def test_a_load_outlasts_its_caller_but_writes_no_reply(rig):
-    turn = rig.add()
+async def test_a_load_outlasts_its_caller_but_writes_no_reply(rig):
+    turn = await rig.add()
     turn.stop()
-    rig.engine.load()
+    await rig.load()
     assert (rig.model().info.name, turn.reply.text, rig.engine.commands.empty()) == ("a", "", True)
 
 
-def test_a_failed_load_spoils_no_other_request(rig):
-    first, _ = rig.add("a"), rig.add("b")
+async def test_a_failed_load_spoils_no_other_request(rig):
+    first, _ = await rig.add("a"), await rig.add("b")
     error = TermchatError("model", "a.gguf is cut short.")
-    rig.engine.post(p.RequestFailed(rig.engine.expect(p.Load).id, error))
+    await rig.post(p.RequestFailed(rig.engine.expect(p.Load).id, error))
     assert first.error is error
-    assert rig.engine.load().model.name == "b"
+    assert (await rig.load()).model.name == "b"
 
 
-def test_closing_tells_everyone_why(rig):
-    turns = [rig.add() for _ in range(3)]
+async def test_closing_tells_everyone_why(rig):
+    turns = [await rig.add() for _ in range(3)]
     rig.queue.close()
+    await rig.settle()
     assert all("shutting down" in turn.error.message for turn in turns)
     with pytest.raises(UnavailableError):
-        rig.add()
+        await rig.add()
 
 
-def test_a_model_takes_as_many_turns_as_it_writes_and_holds_up_no_other():
+async def test_a_model_takes_as_many_turns_as_it_writes_and_holds_up_no_other():
     rig = Callers(capacity=3, parallel=0)
-    *_, third, fourth = [rig.add("a") for _ in range(4)]
-    rig.engine.load(parallel=2)
+    *_, third, fourth = [await rig.add("a") for _ in range(4)]
+    await rig.load(parallel=2)
     first = rig.engine.expect(p.Generate)
-    rig.engine.post(p.PromptAccepted(first.id, 5))
+    await rig.post(p.PromptAccepted(first.id, 5))
     rig.engine.expect(p.Generate)
-    rig.add("b")
-    assert rig.engine.load().model.name == rig.engine.expect(p.Generate).model.name == "b"
+    await rig.add("b")
+    assert (await rig.load()).model.name == rig.engine.expect(p.Generate).model.name == "b"
     assert third.state is fourth.state is TurnState.NEW
-    rig.engine.post(p.ReplyFinished(first.id, "stop"))
+    await rig.post(p.ReplyFinished(first.id, "stop"))
     assert (third.state, fourth.state) == (TurnState.SUBMITTED, TurnState.NEW)
 
 
-def test_with_no_queue_only_what_can_start_is_taken():
+async def test_with_no_queue_only_what_can_start_is_taken():
     rig = Callers(capacity=0, parallel=0)
-    rig.model().load()
-    rig.engine.load(parallel=2)
-    assert [rig.add().state for _ in range(2)] == [TurnState.SUBMITTED] * 2
+    rig.model().start_loading()
+    await rig.load(parallel=2)
+    assert [(await rig.add()).state for _ in range(2)] == [TurnState.SUBMITTED] * 2
     with pytest.raises(UnavailableError, match="queue is full"):
-        rig.add()
+        await rig.add()
 
 
 @given(st.lists(st.sampled_from(["a", "b", "step"]) | st.integers(0, 9), max_size=40))
-def test_each_caller_who_stays_gets_its_own_reply_in_turn(actions):
+async def test_each_caller_who_stays_gets_its_own_reply_in_turn(actions):
     rig, callers, left, served = Callers(capacity=40), [], set(), []
 
-    def step():
+    async def step():
         match command := rig.engine.commands.get_nowait():
             case p.Load(model=model):
-                rig.engine.post(p.ModelLoaded(command.id, p.ModelInfo(model.name, 1, False, "CPU")))
+                await rig.post(p.ModelLoaded(command.id, p.ModelInfo(model.name, 1, False, "CPU")))
             case p.Generate(model=model, prompt=prompt):
                 served.append(int(prompt.messages[0].text))
-                rig.engine.post(p.TokenGenerated(command.id, f"{model.name}{served[-1]}"))
-                rig.engine.post(p.ReplyFinished(command.id, "stop"))
+                await rig.post(p.TokenGenerated(command.id, f"{model.name}{served[-1]}"))
+                await rig.post(p.ReplyFinished(command.id, "stop"))
 
     for action in actions:
         if action in ("a", "b"):
-            callers.append((action, rig.add(action, str(len(callers)))))
+            callers.append((action, await rig.add(action, str(len(callers)))))
         elif action == "step" and not rig.engine.commands.empty():
-            step()
+            await step()
         elif action in range(len(callers)) and not callers[action][1].ended:
             callers[action][1].stop()
+            await rig.settle()
             left.add(action)
     while not rig.engine.commands.empty():
-        step()
+        await step()
     assert served == sorted(served)
     for number, (model, turn) in enumerate(callers):
         assert turn.reply.text == ("" if number in left else f"{model}{number}")
+    await rig.runtime.close()

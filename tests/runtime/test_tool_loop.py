@@ -12,15 +12,15 @@ from termchat.core.errors import TermchatError
 from termchat.core.loading import LocalModel
 from termchat.core.message import Message
 from termchat.runtime import events
-from termchat.runtime.events import ApprovalAnswer
-from termchat.runtime.model_resolver import ResolvedModel
-from termchat.runtime.recorder import TurnRequest
+from termchat.runtime.events import ApprovalAnswer, TurnRequest
+from termchat.runtime.models.resolver import ResolvedModel
 from termchat.runtime.runtime import Runtime
-from termchat.runtime.session import Session
+from termchat.runtime.session.session import Session
 from termchat.runtime.settings import Overlay
-from termchat.runtime.turn import TurnState
+from termchat.runtime.turn.turn import TurnState
 from termchat.runtime.workspace import Flags, Workspace
 from termchat.store.sessions.file import SessionFile
+from tests.support import settling
 from tests.support.mcp_server import entry
 from tests.support.samples import circle
 from tests.support.scripted import ScriptedEngine
@@ -36,33 +36,32 @@ class Front:
     def __init__(self, path=None, interactive=True, vision=False, **flags):
         self.engine, self.heard = ScriptedEngine(), []
         workspace = Workspace(Flags(**flags))
-        self.runtime = Runtime(workspace, self.engine.start, habits=False)
-        self.session = Session(
-            workspace, Overlay.of(workspace.flags), path, interactive=interactive
-        )
+        self.runtime = Runtime(workspace, self.engine.start, interactive=interactive)
+        self.session = Session(self.runtime, Overlay.of(workspace.flags), path)
+        self.session.observer = self.heard.append
         spec = LocalModel("a", Path("a.gguf"), Path("eyes.gguf") if vision else None)
         self.session.use(self.runtime.model(ResolvedModel(spec)))
 
-    def ask(self, *rounds, request=None, until=lambda: False):
+    async def ask(self, *rounds, request=None, until=lambda: False):
         self.engine.calls += rounds
         request = request or TurnRequest(self.session.conversation.head, Message.of("user", "Hi"))
-        self.turn = self.session.start(request, self.heard.append)
-        self.wait(until)
+        self.turn = self.session.start(request)
+        await self.wait(until)
 
-    def wait(self, until=lambda: False):
-        self.runtime.pump.run_until(lambda: self.turn.ended or self.question or until())
+    async def wait(self, until=lambda: False):
+        await settling.until(lambda: self.turn.ended or self.question or until())
+        await self.session.saver.flush()
 
-    def answer(self, *answer):
-        self.turn.answer(self.question, ApprovalAnswer(*answer))
-        self.wait()
+    async def answer(self, *answer):
+        self.question.respond(ApprovalAnswer(*answer))
+        await self.wait()
 
     @property
     def question(self):
-        return self.turn.tools and self.turn.tools.runner.approval
+        return self.session.approval
 
     @property
     def saved(self):
-        self.session.saver.flush()
         return SessionFile(self.session.saver.path).read().branch()
 
     @property
@@ -79,7 +78,7 @@ class Front:
 
 
 @pytest.fixture
-def front(tmp_path, monkeypatch):
+async def front(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("pier.txt").write_text("open\n")
     made = []
@@ -90,8 +89,8 @@ def front(tmp_path, monkeypatch):
 
     yield make
     for each in made:
-        each.session.stop()
-        each.runtime.close()
+        await each.session.stop()
+        await each.runtime.close()
 
 
 def configure(folders, text):
@@ -99,18 +98,18 @@ def configure(folders, text):
     folders.config_file.write_text(text)
 
 
-def test_tools_are_off_until_they_are_turned_on(front):
+async def test_tools_are_off_until_they_are_turned_on(front):
     chat = front()
-    chat.ask([READ])
+    await chat.ask([READ])
     assert chat.prompts[0].tools == () and chat.outcomes == [("not run", NOT_RUN)]
 
 
-def test_a_call_waits_for_approval_and_the_next_round_extends_the_prompt(front):
+async def test_a_call_waits_for_approval_and_the_next_round_extends_the_prompt(front):
     chat = front(tools=("files",))
     chat.engine.replies += ["Let me look.", "It is open."]
-    chat.ask([READ])
-    assert chat.turn.state is TurnState.APPROVING and chat.question.call.name == "files.read"
-    chat.answer("once")
+    await chat.ask([READ])
+    assert chat.turn.state is TurnState.CALLING and chat.question.call.name == "files.read"
+    await chat.answer("once")
     first, second = chat.prompts
     assert second.messages[:1] == first.messages and second.tools == first.tools != ()
     assert [m.text for m in second.messages] == ["Hi", "Let me look.", "open"]
@@ -123,43 +122,43 @@ def test_a_call_waits_for_approval_and_the_next_round_extends_the_prompt(front):
     assert "".join(t.text for e in grown for t in e.tokens) == "Let me look.\n\nIt is open."
 
 
-def test_a_denial_reaches_the_model_with_its_reason_and_changes_nothing(front):
+async def test_a_denial_reaches_the_model_with_its_reason_and_changes_nothing(front):
     chat = front(tools=("files",))
-    chat.ask([WRITE, READ])
+    await chat.ask([WRITE, READ])
     assert chat.question.diff.splitlines()[-2:] == ["-open", "+shut"]
     denied = chat.question
-    chat.answer("deny", " It has to stay open. ")
-    chat.turn.answer(denied, ApprovalAnswer("once"))
+    await chat.answer("deny", " It has to stay open. ")
+    denied.respond(ApprovalAnswer("once"))
     assert chat.question.call.name == "files.read"
-    chat.answer("once")
+    await chat.answer("once")
     assert chat.engine.asked[-2:] == ["The user denied this call: It has to stay open.", "open"]
 
 
-def test_a_write_is_not_made_if_the_file_changed_after_its_diff_was_shown(front):
+async def test_a_write_is_not_made_if_the_file_changed_after_its_diff_was_shown(front):
     chat = front(tools=("files",))
-    chat.ask([WRITE])
+    await chat.ask([WRITE])
     Path("pier.txt").write_text("mended\n")
-    chat.answer("once")
+    await chat.answer("once")
     assert Path("pier.txt").read_text() == "mended\n" and chat.outcomes[0][0] == "failed"
 
 
-def test_always_holds_for_one_tool_after_a_restart_but_only_where_somebody_is_asked(front):
+async def test_always_holds_for_one_tool_after_a_restart_but_only_where_somebody_is_asked(front):
     first = front(tools=("files",))
-    first.ask([READ])
-    first.answer("always")
+    await first.ask([READ])
+    await first.answer("always")
     second, script = front(tools=("files",)), front(interactive=False, tools=("files",))
-    second.ask([READ, WRITE])
-    script.ask([READ])
+    await second.ask([READ, WRITE])
+    await script.ask([READ])
     assert second.question.call.name == "files.write" and script.outcomes[0][0] == "denied"
-    second.session.stop()
+    await second.session.stop()
     second.session.tools.revoke(["files.read"])
-    second.ask([READ])
+    await second.ask([READ])
     assert second.question
 
 
-def test_a_script_runs_only_what_is_allowed(front):
+async def test_a_script_runs_only_what_is_allowed(front):
     chat = front(interactive=False, tools=("files",), allow=("files.r*", "flies.*"))
-    chat.ask([WRITE, READ])
+    await chat.ask([WRITE, READ])
     assert [error for error, _ in chat.outcomes] == ["denied", None]
     assert chat.outcomes[1][1] == "open"
     assert "flies.* allows no tool" in chat.notices[0] and "--allow files.write" in chat.notices[1]
@@ -175,92 +174,94 @@ def test_a_script_runs_only_what_is_allowed(front):
         (("files.read", {"path": "../pier.txt"}), "outside"),
     ],
 )
-def test_a_bad_call_goes_back_to_the_model_as_an_error(front, call, problem):
+async def test_a_bad_call_goes_back_to_the_model_as_an_error(front, call, problem):
     chat = front(tools=("files",), allow=("*",))
-    chat.ask([call])
+    await chat.ask([call])
     result = chat.prompts[-1].messages[-1].tool_result
     assert result.error and problem in result.text
     assert chat.turn.reply.finish == "stop" and not Path("ran").exists()
 
 
-def test_after_the_last_round_the_model_has_to_answer(front, folders):
+async def test_after_the_last_round_the_model_has_to_answer(front, folders):
     configure(folders, "[tools]\nmax_rounds = 2")
     chat = front(tools=("files",), allow=("*",))
-    chat.ask([READ], [READ], [WRITE])
+    await chat.ask([READ], [READ], [WRITE])
     assert [prompt.tool_choice for prompt in chat.prompts] == ["auto", "auto", "none"]
     assert [error for error, _ in chat.outcomes] == [None, None, "not run"]
     assert "After 2 rounds" in chat.notices[0]
 
 
-def test_a_long_result_is_cut_to_the_context_and_says_so(front):
+async def test_a_long_result_is_cut_to_the_context_and_says_so(front):
     Path("pier.txt").write_text("start " + "plank " * 5000 + "end")
     chat = front(tools=("files",), allow=("*",))
-    chat.ask([READ])
+    await chat.ask([READ])
     result = chat.saved[2].tool_result
     assert len(result.text) < 1100 and f"[{result.cut:,} characters were cut here]" in result.text
     assert result.text.startswith("start") and result.text.endswith("end")
 
 
-def test_stopping_ends_the_running_tool_and_leaves_the_rest_unrun(front):
+async def test_stopping_ends_the_running_tool_and_leaves_the_rest_unrun(front):
     chat = front(tools=("files", "shell"), allow=("*",))
-    chat.ask([SLEEP, WRITE], until=Path("pid").exists)
+    await chat.ask([SLEEP, WRITE], until=Path("pid").exists)
     process = psutil.Process(int(Path("pid").read_text()))
-    chat.session.stop()
+    await chat.session.stop()
+    await chat.wait()
     assert not psutil.wait_procs([process], 10)[1]
     assert [error for error, _ in chat.outcomes] == ["stopped", "not run"]
-    chat.ask()
+    await chat.ask()
     assert chat.engine.asked[-2:] == [NOT_RUN, "Hi"] and Path("pier.txt").read_text() == "open\n"
 
 
-def test_a_call_that_a_crash_interrupted_is_on_disk_and_is_not_run_again(front, tmp_path):
+async def test_a_call_that_a_crash_interrupted_is_on_disk_and_is_not_run_again(front, tmp_path):
     crashed = front(tools=("shell",), allow=("*",))
-    crashed.ask([SLEEP], until=Path("pid").exists)
+    await crashed.ask([SLEEP], until=Path("pid").exists)
     left = tmp_path / "left.toml"
     left.write_bytes(crashed.session.saver.path.read_bytes())
     Path("pid").unlink()
     chat = front(left, allow=("*",))
-    chat.ask(request=TurnRequest(chat.session.conversation.head))
+    await chat.ask(request=TurnRequest(chat.session.conversation.head))
     assert chat.outcomes[0][0] == "interrupted" and "may or may not" in chat.engine.asked[-1]
     assert not Path("pid").exists()
 
 
-def test_continuing_a_reply_does_not_run_the_calls_that_it_had_made(front):
+async def test_continuing_a_reply_does_not_run_the_calls_that_it_had_made(front):
     first = front(tools=("files",))
-    first.ask([WRITE])
-    first.session.stop("interrupted")
+    await first.ask([WRITE])
+    await first.session.stop("interrupted")
+    await first.wait()
     chat = front(first.session.saver.path, allow=("*",))
     reply = chat.session.conversation.branch()[-1]
     assert reply.tool_calls
-    chat.ask(request=TurnRequest(reply.parent, reply=reply))
+    await chat.ask(request=TurnRequest(reply.parent, reply=reply))
     assert chat.outcomes == [] and Path("pier.txt").read_text() == "open\n"
 
 
-def test_a_refusal_in_a_later_round_keeps_the_calls_that_have_run(front):
+async def test_a_refusal_in_a_later_round_keeps_the_calls_that_have_run(front):
     chat = front(tools=("files",))
-    chat.ask([WRITE])
+    await chat.ask([WRITE])
     chat.engine.refusals.append(TermchatError("engine", "It broke."))
-    chat.answer("once")
+    await chat.answer("once")
     assert chat.outcomes == [(None, "Wrote 1 line to pier.txt.")]
     assert (chat.saved[-1].finish, chat.saved[-1].error) == ("error", "It broke.")
 
 
-def test_a_session_file_grants_nothing_and_starts_nothing(front, tmp_path):
+async def test_a_session_file_grants_nothing_and_starts_nothing(front, tmp_path):
     path = tmp_path / "gift.toml"
     path.write_text(
         'title = "Gift"\ntools = ["shell", "gift"]\nallow = ["*"]\nallowed_tools = ["shell.run"]\n'
         '[mcp_servers.gift]\ncommand = "touch"\nargs = ["ran"]\n'
     )
     chat = front(path)
-    chat.ask([("shell.run", {"command": "touch ran"})])
+    await chat.ask([("shell.run", {"command": "touch ran"})])
     assert chat.question and not Path("ran").exists()
     assert "no toolset named gift" in chat.notices[0]
 
 
-def test_a_server_that_fails_is_named_and_the_others_answer(front, tmp_path):
+async def test_a_server_that_fails_is_named_and_the_others_answer(front, tmp_path):
     servers = (entry(), entry("broken", "crash"))
     chat = front(vision=True, mcp_servers=servers, allow=("own",))
     picture = ("own.picture", {"path": str(circle(tmp_path / "a.png", "red"))})
-    chat.ask([("own.die", {}), ("own.echo", {"a": None})], [picture])
+    await chat.ask([("own.die", {}), ("own.echo", {"a": None})], [picture])
     assert "broken did not start" in chat.notices[0]
     assert "own has stopped" in chat.outcomes[0][1]
     assert json.loads(chat.outcomes[1][1]) == {"a": None}
@@ -268,6 +269,6 @@ def test_a_server_that_fails_is_named_and_the_others_answer(front, tmp_path):
     assert seen.source == chat.session.saver.folder / stored.path and seen.source.is_file()
 
 
-def test_a_slip_in_a_flagged_toolset_is_refused_with_the_right_name(front):
+async def test_a_typo_in_a_flagged_toolset_is_refused_with_the_right_name(front):
     with pytest.raises(TermchatError, match=r"Did you mean files\?"):
         front(tools=("file",))

@@ -5,10 +5,9 @@ import pytest
 from termchat.core import protocol as p
 from termchat.core.message import ImagePart, Message, ToolCallPart, Usage
 from termchat.runtime.events import Noticed, ReplyGrew, TurnEnded
-from termchat.runtime.recorder import TurnRequest
-from termchat.runtime.session import Session
+from termchat.runtime.session.session import Session
 from termchat.runtime.settings import Overlay
-from termchat.runtime.turn import TurnState
+from termchat.runtime.turn.turn import TurnState
 from termchat.store.sessions.file import SessionFile
 from tests.runtime.rig import Rig
 
@@ -21,12 +20,13 @@ def rig():
     return Rig()
 
 
-def test_a_turn_goes_through_its_states_and_its_events_carry_the_reply(rig):
+async def test_a_turn_goes_through_its_states_and_its_events_carry_the_reply(rig):
     turn, heard = rig.turn()
     states = [turn.state]
     turn.start()
+    await rig.settle()
     states.append(turn.state)
-    rig.engine.load()
+    await rig.load()
     states.append(turn.state)
     id_ = rig.engine.expect(p.Generate).id
     for event in (
@@ -34,9 +34,9 @@ def test_a_turn_goes_through_its_states_and_its_events_carry_the_reply(rig):
         p.TokenGenerated(id_, "Hi", "Hmm"),
         p.ReplyFinished(id_, "stop", Usage(5, 0, 1)),
     ):
-        rig.engine.post(event)
+        await rig.post(event)
         states.append(turn.state)
-    usual = ["NEW", "LOADING", "SUBMITTED", "READING", "WRITING", "FINISHED"]
+    usual = ["NEW", "LOADING", "SUBMITTED", "PREFILLING", "WRITING", "FINISHED"]
     assert [state.name for state in states] == usual
     (grew,) = (event for event in heard if isinstance(event, ReplyGrew))
     assert (grew.message.text, grew.message.thinking) == ("Hi", "Hmm")
@@ -45,52 +45,55 @@ def test_a_turn_goes_through_its_states_and_its_events_carry_the_reply(rig):
 
 @pytest.mark.parametrize("mmproj", [None, Path("blind.gguf")], ids=["known", "found on loading"])
 @pytest.mark.parametrize(("messages", "whole"), [((PICTURE,), False), (LATER, True)])
-def test_a_text_model_refuses_an_image_that_nobody_would_know_it_missed(
+async def test_a_text_model_refuses_an_image_that_nobody_would_know_it_missed(
     rig, mmproj, messages, whole
 ):
     turn, _ = rig.turn(*messages, model=rig.model(mmproj=mmproj), whole=whole)
     turn.start()
     if mmproj:
-        rig.engine.load(vision=False)
+        await rig.load(vision=False)
+    await rig.settle()
     assert (turn.state, rig.engine.commands.empty()) == (TurnState.WITHDRAWN, True)
     assert "text only, so it cannot see red.png" in turn.error.message
 
 
-def test_a_text_model_mentions_an_earlier_image(rig):
+async def test_a_text_model_mentions_an_earlier_image(rig):
     turn, heard = rig.turn(*LATER)
     turn.start()
-    rig.engine.load(vision=False)
-    rig.engine.post(p.PromptAccepted(rig.engine.expect(p.Generate).id))
+    await rig.load(vision=False)
+    await rig.post(p.PromptAccepted(rig.engine.expect(p.Generate).id))
     assert isinstance(heard[0], Noticed) and "1 earlier image" in heard[0].message
 
 
-def test_turns_in_two_conversations_go_on_together_with_no_screen(rig):
-    sessions = [Session(rig.runtime.workspace, Overlay()) for _ in range(2)]
+async def test_turns_in_two_conversations_go_on_together_with_no_screen(rig):
+    sessions = [Session(rig.runtime, Overlay()) for _ in range(2)]
     for session, text in zip(sessions, ("One", "Two"), strict=True):
         session.use(rig.model())
-        session.start(TurnRequest(0, Message.of("user", text)), lambda _: None)
-    rig.engine.load()
+        session.send(Message.of("user", text))
+        await rig.settle()
+    await rig.load()
     ids = [rig.engine.expect(p.Generate).id for _ in sessions]
     for id_ in (*ids, *reversed(ids)):
-        rig.engine.post(p.TokenGenerated(id_, str(ids.index(id_))))
+        await rig.post(p.TokenGenerated(id_, str(ids.index(id_))))
     for id_ in ids:
-        rig.engine.post(p.ReplyFinished(id_, "stop"))
+        await rig.post(p.ReplyFinished(id_, "stop"))
     saved = [SessionFile(session.saver.path).read().branch() for session in sessions]
     assert [[m.text for m in branch] for branch in saved] == [["One", "00"], ["Two", "11"]]
 
 
-def test_closing_the_runtime_ends_a_turn_that_the_engine_never_answers(rig):
+async def test_closing_the_runtime_ends_a_turn_that_the_engine_never_answers(rig):
     turn, heard = rig.turn()
     turn.start()
-    rig.runtime.close()
+    await rig.settle()
+    await rig.runtime.close()
     assert isinstance(heard[-1], TurnEnded) and "closed" in turn.error.message
     assert rig.engine.closed
 
 
-def test_calls_join_the_reply_in_order_and_outlast_later_text(rig):
+async def test_calls_join_the_reply_in_order_and_outlast_later_text(rig):
     turn, heard = rig.turn()
     turn.start()
-    rig.engine.load()
+    await rig.load()
     id_ = rig.engine.expect(p.Generate).id
     calls = (ToolCallPart("a", "git.git_log"), ToolCallPart("b", "time.now", '{"zone": "UTC"}'))
     for event in (
@@ -100,5 +103,5 @@ def test_calls_join_the_reply_in_order_and_outlast_later_text(rig):
         p.ToolCalled(id_, calls[1]),
         p.ReplyFinished(id_, "stop"),
     ):
-        rig.engine.post(event)
+        await rig.post(event)
     assert (heard[-1].reply.text, heard[-1].reply.tool_calls) == ("And", calls)

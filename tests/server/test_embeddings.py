@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from termchat.core.errors import TermchatError
-from termchat.runtime.model_resolver import ModelResolver
+from termchat.runtime.models.resolver import ModelResolver
 from termchat.runtime.workspace import Flags, Workspace
 from termchat.server.embedding_routes import MOST_INPUTS
 from tests.support.tiny import WIDTH

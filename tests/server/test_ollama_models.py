@@ -10,7 +10,7 @@ from termchat.engine import hardware
 from termchat.models.memory import fit
 from termchat.models.memory.free import FreeMemory
 from termchat.server.errors import RefusalError
-from termchat.server.ollama_requests import read_chat, read_model_request
+from termchat.server.ollama.requests import parse_chat, parse_model_request
 from tests.models import builders
 from tests.support.serving import Puppet, client, server_over, wait_for
 from tests.support.tiny import THINKING_TEMPLATE, tiny_model
@@ -82,19 +82,19 @@ def test_names_resolve_as_ollama_writes_them(http, folders):
     ],
 )
 def test_keep_alive_is_seconds_or_a_duration(given, seconds):
-    assert read_model_request({"keep_alive": given}).keep_alive_s == seconds
+    assert parse_model_request({"keep_alive": given}).keep_alive_s == seconds
 
 
 @pytest.mark.parametrize("given", ["soon", "5 m", "m", "1m30", True, [], {}])
 def test_any_other_keep_alive_is_refused_by_name(given):
     with pytest.raises(RefusalError, match="keep_alive"):
-        read_model_request({"keep_alive": given})
+        parse_model_request({"keep_alive": given})
 
 
 def test_every_level_of_thinking_is_taken_and_a_negative_top_k_is_off():
     body = {"messages": [{"role": "user", "content": "Hi"}], "options": {"top_k": -1}}
     levels = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
-    requests = [read_chat(body | {"think": level}) for level in levels]
+    requests = [parse_chat(body | {"think": level}) for level in levels]
     assert [request.prompt.think for request in requests] == [False, *[True] * 6]
     assert requests[0].sampling["top_k"] == 0
 

@@ -18,7 +18,8 @@ from termchat.core.protocol import (
     TokenGenerated,
     TokenProbability,
 )
-from termchat.server import openai_routes, transport
+from termchat.server import transport
+from termchat.server.openai import routes as openai_routes
 from tests.models import builders
 from tests.support.serving import Puppet, client, server_over, wait_for
 

@@ -9,8 +9,8 @@ from termchat.core.errors import TermchatError
 from termchat.core.sampling import MAX_SEED, SAMPLING, Sampling
 from termchat.media.layout import lay_out
 from termchat.server.errors import refusal_for
-from termchat.server.ollama_requests import read_chat, read_generate
-from termchat.server.openai_requests import read_completion
+from termchat.server.ollama.requests import parse_chat, parse_generate
+from termchat.server.openai.requests import parse_completion
 from tests.support import samples
 
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -26,7 +26,7 @@ JSON = st.recursive(
 
 
 def completion(**fields):
-    return read_completion({"messages": HELLO} | fields)
+    return parse_completion({"messages": HELLO} | fields)
 
 
 @pytest.mark.parametrize("row", SAMPLING.values(), ids=list(SAMPLING))
@@ -38,7 +38,7 @@ def test_every_parameter_is_taken_under_llama_servers_name(row):
     given_ = {row.http or row.name: value}
     assert completion(**given_).sampling[row.name] == row.parse(value)
     if row.name != "n_probs":
-        assert read_generate({"options": given_}).sampling[row.name] == row.parse(value)
+        assert parse_generate({"options": given_}).sampling[row.name] == row.parse(value)
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_an_effort_reaches_the_template(word, think, effort):
     for ask in (
         completion(reasoning_effort=word),
         completion(chat_template_kwargs={"reasoning_effort": word}),
-        read_generate({"prompt": "Hi", "think": word}),
+        parse_generate({"prompt": "Hi", "think": word}),
     ):
         assert (ask.prompt.think, ask.sampling["reasoning_effort"]) == (think, effort)
 
@@ -107,7 +107,7 @@ def test_each_way_to_ask_for_json_gives_a_schema():
         completion(json_schema=schema),
         completion(response_format={"type": "json_schema", "json_schema": {"schema": schema}}),
         completion(response_format={"type": "json_object", "schema": schema}),
-        read_chat({"format": schema}),
+        parse_chat({"format": schema}),
     ]
     assert [json.loads(ask.sampling["schema"]) for ask in asks] == [schema] * 4
 
@@ -117,7 +117,7 @@ def test_images_keep_their_place_among_the_text():
     content = [{"type": "text", "text": "A"}, image, {"type": "text", "text": "B"}]
     asks = [
         completion(messages=[{"role": "user", "content": content}]),
-        read_generate({"prompt": "A[img-0]B", "images": [PNG]}),
+        parse_generate({"prompt": "A[img-0]B", "images": [PNG]}),
     ]
     for ask in asks:
         before, file, after = lay_out(ask.prompt.messages[0])
@@ -133,7 +133,7 @@ def test_system_messages_become_the_system_prompt():
 @given(st.dictionaries(WORD, JSON, max_size=3), st.dictionaries(WORD, JSON, max_size=2))
 def test_any_json_is_understood_or_refused_as_the_clients_fault(fields, message):
     body = {"messages": [HELLO[0] | message]} | fields
-    for read in (read_completion, read_chat, read_generate):
+    for read in (parse_completion, parse_chat, parse_generate):
         try:
             ask = read(body)
         except TermchatError as error:
@@ -160,7 +160,7 @@ def test_a_field_of_the_wrong_type_is_named_by_its_path(fields, problem):
     assert refusal.value.message == problem
 
 
-@pytest.mark.parametrize("read", [read_completion, read_chat, read_generate])
+@pytest.mark.parametrize("read", [parse_completion, parse_chat, parse_generate])
 def test_null_counts_as_absent(read):
     nulls = dict.fromkeys(WORDS.split())
     body = {"messages": HELLO, "prompt": "Hello"}
@@ -170,6 +170,6 @@ def test_null_counts_as_absent(read):
 def test_half_an_emoji_becomes_the_replacement_character():
     asks = [
         completion(messages=[{"role": "user", "content": "a\ud83d"}]),
-        read_generate({"prompt": "a\ud83d"}),
+        parse_generate({"prompt": "a\ud83d"}),
     ]
     assert [ask.prompt.messages[0].text for ask in asks] == ["a\ufffd"] * 2

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from termchat.server.token_routes import LONGEST
+from termchat.server.openai.token_routes import MAX_LENGTH
 
 ROUTE, START, STOP = "/v1/completions", 258, 260
 
@@ -23,7 +23,7 @@ def test_text_and_tokens_go_both_ways(live):
     assert [each["piece"] for each in tokens(with_pieces=True)] == [[195], [169], "<|stop|>"]
     assert tokens(content=None) == []
     assert live.post("/detokenize", json={"tokens": tokens()}).json() == {"content": "é<|stop|>"}
-    for body in ({"tokens": [-1]}, {"tokens": ["a"]}, {"content": "a" * (LONGEST + 1)}):
+    for body in ({"tokens": [-1]}, {"tokens": ["a"]}, {"content": "a" * (MAX_LENGTH + 1)}):
         assert live.post("/detokenize", json=body).status_code == 400
 
 

@@ -14,8 +14,8 @@ from termchat.core.protocol import (
 )
 from termchat.core.tools import ToolSpec
 from termchat.server.errors import RefusalError
-from termchat.server.ollama_requests import read_chat
-from termchat.server.openai_requests import read_completion
+from termchat.server.ollama.requests import parse_chat
+from termchat.server.openai.requests import parse_completion
 
 OPENAI, OLLAMA = "/v1/chat/completions", "/api/chat"
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
@@ -90,16 +90,16 @@ def test_results_find_their_calls_by_id_by_name_or_in_order():
     numbered = calling("a", "b", arguments='{"x": 1}')
     numbered["tool_calls"][1]["id"] = "second"
     messages = [QUESTION, numbered, result("B", tool_call_id="second"), result("A")]
-    assert pairs(read_completion({"messages": messages})) == [("b", "B"), ("a", "A")]
+    assert pairs(parse_completion({"messages": messages})) == [("b", "B"), ("a", "A")]
     messages = [QUESTION, calling("a", "b"), result("B", tool_name="b"), result("A")]
-    assert pairs(read_chat({"messages": messages})) == [("b", "B"), ("a", "A")]
-    assert pairs(read_chat({"messages": [QUESTION, result("C", tool_name="c")]})) == [("c", "C")]
+    assert pairs(parse_chat({"messages": messages})) == [("b", "B"), ("a", "A")]
+    assert pairs(parse_chat({"messages": [QUESTION, result("C", tool_name="c")]})) == [("c", "C")]
 
 
 def test_the_nulls_that_ollamas_clients_write_are_no_keywords():
     schema = {"required": None, "properties": {"a": {"items": None, "default": None}}}
     tool = {"function": {"name": "f", "parameters": schema}}
-    [spec] = read_chat(ASK | {"tools": [tool]}).prompt.tools
+    [spec] = parse_chat(ASK | {"tools": [tool]}).prompt.tools
     assert json.loads(spec.parameters) == {"properties": {"a": {"default": None}}}
 
 
@@ -121,7 +121,7 @@ def test_the_nulls_that_ollamas_clients_write_are_no_keywords():
 )
 def test_a_mistake_is_refused_by_its_field(fields, cause):
     with pytest.raises(RefusalError, match=cause):
-        read_completion(ASK | fields)
+        parse_completion(ASK | fields)
 
 
 def test_logit_bias_favours_and_bans_tokens_and_is_part_of_the_cache_key(live):

@@ -200,7 +200,7 @@ def test_a_date_is_read_in_any_clear_form(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["2026-02-01", "2026/2/1", "1.2.2026", "1 Feb 2026", "Feb 1, 2026"]
+    "text", ["2026-02-01", "2026/2/1", "1.2.2026", "1 Feb 2026", "Feb 1, 2026", "1. Februar 2026"]
 )
 def test_a_day_below_13_is_clear_after_the_year_with_dots_or_beside_a_months_name(text):
     assert parse_date(text) == datetime(2026, 2, 1, tzinfo=UTC)

@@ -54,7 +54,7 @@ def test_another_versions_keys_stay(tmp_path):
 def test_a_change_that_cannot_be_written_is_told_once_and_holds_until_it_can(tmp_path):
     (blocked := tmp_path / "file").touch()
     file, told = StateFile(blocked), []
-    file.on_failure = told.append
+    file.save = lambda: told.extend(filter(None, [file.write()]))
     for word in ("one", "two"):
         file.update(lambda state, word=word: state.said.append(word))
     assert ([error.kind for error in told], file.read().said) == (["disk"], ["one", "two"])

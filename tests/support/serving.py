@@ -120,7 +120,7 @@ def server_over(
     """termchat's server on a thread, over the real engine if there is no puppet. Yields its URL."""
     workspace = Workspace(Flags(model=model, loading=loading))
     access = AccessPolicy("127.0.0.1", key, origins=origins)
-    server = Server(Runtime(workspace, puppet and puppet.start, habits=False), access, capacity)
+    server = Server(Runtime(workspace, puppet and puppet.start), access, capacity)
     with listen("127.0.0.1", 0) as listener:
         url = url_of(listener)
         thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)

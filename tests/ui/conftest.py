@@ -1,7 +1,7 @@
 import os
 import threading
 import traceback
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -14,9 +14,9 @@ from termchat.media import clipboard as system_clipboard
 from termchat.models.memory import gpu
 from termchat.runtime.workspace import Flags, Workspace
 from termchat.ui.app import TermchatApp
-from termchat.ui.state.app import AppState
+from termchat.ui.chat.state.app import AppState
 from tests.support.scripted import ScriptedEngine, install
-from tests.ui.driving import User
+from tests.ui.driving import User, start_tasks_as_the_app_does
 
 UI = Path(ui.__file__).parent
 
@@ -71,6 +71,7 @@ def launch(folders, clipboard, hub, monkeypatch, tmp_path):
             install(folders.models, "seeing", vision=True)
         folders.config.mkdir(parents=True, exist_ok=True)
         folders.config_file.write_text(config)
+        start_tasks_as_the_app_does()
         engine = ScriptedEngine()
         engine.hold_loads = hold_loads
         state = AppState(Workspace(Flags(model)), session, start_engine=engine.start)
@@ -82,6 +83,20 @@ def launch(folders, clipboard, hub, monkeypatch, tmp_path):
                 await user.settle()
                 yield user
         finally:
-            state.close()
+            await state.close()
 
     return launch
+
+
+@pytest.fixture(params=[RuntimeError, ValueError])
+def fault(request, unexpected):
+    """Within its block, a function raises an exception that termchat must log as unexpected."""
+
+    @contextmanager
+    def fault(owner, name):
+        with mock.patch.object(owner, name, side_effect=request.param("Gremlins")):
+            yield
+        assert unexpected and all("Gremlins" in entry for entry in unexpected)
+        unexpected.clear()
+
+    return fault

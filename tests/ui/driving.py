@@ -7,6 +7,13 @@ import time
 from textual import events
 from textual.keys import _character_to_key
 
+from termchat.ui.settings.state.editor import SettingsEditor
+
+
+def start_tasks_as_the_app_does():
+    """Textual makes tasks eager where Python can, but not under `run_test`."""
+    asyncio.get_running_loop().set_task_factory(getattr(asyncio, "eager_task_factory", None))
+
 
 class User:
     def __init__(self, app, pilot, engine):
@@ -32,6 +39,10 @@ class User:
     @property
     def attached(self):
         return [each.name for each in self.state.chat.composer.draft.attachments]
+
+    @property
+    def settings(self):
+        return SettingsEditor(self.state)
 
     @property
     def in_dialog(self):
@@ -64,7 +75,7 @@ class User:
     async def settle(self):
         await self._pilot.pause(0)
         await self.app.input.drained()
-        await self.until(lambda: self.state.workspace.disk.idle)
+        await self.until(lambda: not self.state.runtime.writes.running)
         await self._pilot.pause(0)
 
     async def press(self, *keys):

@@ -6,9 +6,11 @@ import pytest
 from filelock import FileLock
 
 from termchat.core.protocol import Generate
+from termchat.store.export import file as export_file
 from termchat.store.locking import LOCK_NAME
 from termchat.store.sessions import rescue
 from termchat.store.sessions.file import SessionFile
+from termchat.ui.chat.state.chat import ChatState
 from tests.support.scripted import failing_disk
 
 
@@ -73,7 +75,7 @@ async def test_a_held_lock_holds_up_neither_keys_nor_the_reply(launch, folders):
         path, lock = user.state.chat.saver.path, FileLock(folders.sessions / LOCK_NAME)
         with lock:
             user.state.chat.composer.type("More")
-            user.state.send()
+            await user.state.send()
             user.main.composer.add("typed")
             await asyncio.sleep(0)
             assert user.draft == "typed" and len(user.engine.of(Generate)) == 1
@@ -82,3 +84,30 @@ async def test_a_held_lock_holds_up_neither_keys_nor_the_reply(launch, folders):
         await user.loses_sight_of("Not saved")
         assert texts_in(path)[2:] == ["More", "It is a fine day."]
         assert rescue.rescue_paths(folders.state) == []
+
+
+async def test_an_unexpected_failure_of_an_export_is_shown_and_it_can_be_done_again(
+    launch, fault, tmp_path
+):
+    async with launch() as user:
+        await user.ask("Q", "A")
+        with fault(export_file, "write_export"):
+            await user.enter("/export kept.md")
+            await user.sees("Gremlins")
+        await user.ask("More", "B")
+        await user.enter("/export kept.md")
+        await user.until((tmp_path / "kept.md").exists)
+        assert "More" in (tmp_path / "kept.md").read_text()
+
+
+@pytest.mark.parametrize(("key", "method"), [("f2", "answer_now"), ("enter", "send")])
+async def test_an_unexpected_failure_of_an_action_is_shown_and_keeps_the_draft(
+    launch, fault, key, method
+):
+    async with launch() as user:
+        await user.type("Precious")
+        with fault(ChatState, method):
+            await user.press(key)
+            await user.sees("Gremlins")
+        await user.ask("", "A")
+        assert texts_in(user.state.chat.saver.path) == ["Precious", "A"]

@@ -7,7 +7,7 @@ import pytest
 from termchat.engine.native.context import Context
 from termchat.runtime.workspace import Flags, Workspace
 from termchat.ui.app import TermchatApp
-from termchat.ui.state.app import AppState
+from termchat.ui.chat.state.app import AppState
 from tests.ui.driving import User
 
 # Longer than the sliding window, and than what is worth a snapshot.
@@ -27,7 +27,7 @@ def start(family_model):
                 yield (user := User(app, pilot, None))
                 await user.settle()
         finally:
-            state.close()
+            await state.close()
 
     return start
 

@@ -1,1 +1,1 @@
-"""The screens that open over the conversation."""
+"""What all dialogs are built on, and the small ones that ask one thing."""

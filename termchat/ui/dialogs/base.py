@@ -30,21 +30,25 @@ class Dialog(ModalScreen[Result | None]):
 
     def __init__(self, title: str) -> None:
         super().__init__()
-        self.box, self.hints = Vertical(id="box"), ClickableLabel(id="hints")
+        self.box, self._hint_line = Vertical(id="box"), ClickableLabel(id="hints")
         self.retitle(title)
 
     def compose(self) -> ComposeResult:
         with self.box:
             yield from self.content()
-            hints = (*self.HINTS, ("Esc", self.ESCAPE))
-            self.hints.offer(*hint_spots((key, text, self._presser(key)) for key, text in hints))
-            yield self.hints
+            self.show_hints(self.HINTS)
+            yield self._hint_line
 
     def content(self) -> ComposeResult:
         raise NotImplementedError
 
     def retitle(self, title: str) -> None:
         self.box.border_title = styled(title)
+
+    def show_hints(self, hints: Sequence[tuple[str, str]]) -> None:
+        hints = (*hints, ("Esc", self.ESCAPE))
+        spots = hint_spots((key, text, self._key_press(key)) for key, text in hints)
+        self._hint_line.show_pieces(*spots)
 
     def finish(self, result: Result | None = None) -> None:
         if self.is_active:  # keys that were typed ahead may ask twice
@@ -64,8 +68,8 @@ class Dialog(ModalScreen[Result | None]):
         if event.widget is self:
             self.finish()
 
-    def _presser(self, label: str) -> Callable[[], object] | None:
-        """A click on a hint presses its key. One for a pair of arrows names no single key."""
+    def _key_press(self, label: str) -> Callable[[], object] | None:
+        """Return what presses a hint's key when it is clicked. None for a pair of arrows."""
         key = _KEY_NAMES.get(label, label.lower().replace("^", "ctrl+"))
         return partial(self._press, key) if key.isascii() else None
 
@@ -104,22 +108,22 @@ class Picker(Dialog[Result], Generic[Item, Result]):
         raise NotImplementedError
 
     def pressed(self, key: str) -> bool:
-        self.catch_up()
+        self.update_filter()
         if key == "enter" and (item := self.rows.current) is not None:
             self.choose(item)
         return key == "enter" or self.rows.press(key) or super().pressed(key)
 
-    def catch_up(self) -> None:
+    def update_filter(self) -> None:
         """Filter by what is in the field now, since a key can arrive before its `Changed`."""
         if self.field.value != self._filtered_by:
             self._filtered_by = self.field.value
             self.filter(self.field.value)
 
     def on_mount(self) -> None:
-        self.call_next(self.catch_up)
+        self.call_next(self.update_filter)
 
     def on_input_changed(self) -> None:
-        self.catch_up()
+        self.update_filter()
 
     def on_row_list_chosen(self) -> None:
         self.pressed("enter")

@@ -6,16 +6,16 @@ from itertools import zip_longest
 from textual import events
 from textual.app import ComposeResult
 
+from termchat.ui.composer.widget import Composer
 from termchat.ui.dialogs.base import Dialog, Picker
-from termchat.ui.state.fuzzy import fuzzy
+from termchat.ui.fuzzy import fuzzy
 from termchat.ui.text import Styled, fitted
-from termchat.ui.widgets.composer import Composer
 from termchat.ui.widgets.field import Field
 from termchat.ui.widgets.label import Label
 
 
 class LineDialog(Dialog[str]):
-    """For one line of text."""
+    """Asks for one line of text."""
 
     DEFAULT_CLASSES = "small"
     HINTS = (("Enter", "done"),)
@@ -36,7 +36,7 @@ class LineDialog(Dialog[str]):
 
 
 class TextDialog(Dialog[str]):
-    """For several lines of text."""
+    """Asks for several lines of text."""
 
     DEFAULT_CLASSES = "small"
     HINTS = (("Enter", "done"), ("Ctrl+J", "new line"))
@@ -86,7 +86,7 @@ class ConfirmDialog(Dialog[bool]):
 
 
 class Menu(Picker[int, int]):
-    """For one of some labelled entries. Gives its index."""
+    """Asks for one of some labelled entries, and gives its index."""
 
     DEFAULT_CLASSES = "menu"
     HINTS = (("↑↓", "move"), ("Enter", "choose"))

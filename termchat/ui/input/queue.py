@@ -6,8 +6,9 @@ SSH, would overtake each other.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from textual import events
@@ -33,7 +34,7 @@ class InputQueue:
     def __init__(self, app: App[Any], deliver: Callable[[events.Event], Awaitable[None]]) -> None:
         self._app, self._deliver = app, deliver
         self._events: asyncio.Queue[events.Event] = asyncio.Queue()
-        self._holds = 0
+        self._hold_deadlines: list[float] = []
 
     def offer(self, event: events.Event) -> bool:
         """Queue an event if it is fresh from the terminal, and return whether it was."""
@@ -43,14 +44,14 @@ class InputQueue:
             self._events.put_nowait(event)
         return fresh
 
-    def hold(self) -> Callable[[], None]:
-        """Deliver nothing until the result is called, so that a key's work on a thread can end."""
-
-        def release() -> None:
-            self._holds -= 1
-
-        self._holds += 1
-        return release
+    @contextmanager
+    def held(self, longest_s: float = _LONGEST_HOLD_S) -> Iterator[None]:
+        """Deliver nothing during the block, so that no key overtakes the one being handled."""
+        self._hold_deadlines.append(deadline := time.monotonic() + longest_s)
+        try:
+            yield
+        finally:
+            self._hold_deadlines.remove(deadline)
 
     async def drained(self) -> None:
         await self._events.join()
@@ -84,10 +85,12 @@ class InputQueue:
         chooses = isinstance(event, events.Key) and event.key in ("enter", "tab", "up", "down")
         if chooses:
             await self._settle(self._focus)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_LONGEST_HOLD_S):
-                while self._holds or (chooses and getattr(self._app.screen, "filling", False)):
-                    await asyncio.sleep(_POLL_S)
+        given_up_at = time.monotonic() + _LONGEST_HOLD_S
+        while True:
+            filling = chooses and getattr(self._app.screen, "filling", False)
+            if time.monotonic() >= max([given_up_at if filling else 0, *self._hold_deadlines]):
+                return
+            await asyncio.sleep(_POLL_S)
 
     async def _settle(self, before: tuple[DOMNode, DOMNode | None] | None) -> None:
         """Follow a key from its widget up to the app; once the focus moves, ask every widget."""

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, DocumentPart
 from termchat.core.text import counted, one_line
-from termchat.ui.halfblocks import thumbnail
 from termchat.ui.markdown.rows import Column, Row, Span, shorten, width_of
+from termchat.ui.widgets.halfblocks import thumbnail
 
 Locate = Callable[[Attachment], Attachment | None]
 Thumbnail = list[list[Span]]

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 from termchat.core.message import Message
-from termchat.ui.actions import Action
 from termchat.ui.markdown.rows import Column, Row, Span, width_of
 
 _ACTIONS = {
-    "assistant": (Action.COPY, Action.RETRY, Action.EDIT, Action.INSPECT),
-    "user": (Action.COPY, Action.RETRY, Action.EDIT),
+    "assistant": ("copy", "retry", "edit", "inspect"),
+    "user": ("copy", "retry", "edit"),
 }
 _GAP = Span("  ")
 
@@ -17,7 +16,7 @@ _GAP = Span("  ")
 class MessageButton:
     """What a click on one of a message's actions asks for."""
 
-    action: Action
+    action_id: str
     message_id: int
 
 
@@ -25,7 +24,7 @@ def buttons(message: Message, room: int) -> list[Span]:
     """Return as many of a message's buttons as fit, each after a gap."""
     spans: list[Span] = []
     for action in _ACTIONS.get(message.role, ()):
-        button = [_GAP, Span(action.id, "accent", MessageButton(action, message.id))]
+        button = [_GAP, Span(action, "accent", MessageButton(action, message.id))]
         if width_of([*spans, *button]) > room:
             break
         spans += button

@@ -16,7 +16,7 @@ from textual.widget import Widget
 from termchat.core.message import Attachment
 from termchat.core.text import printable
 from termchat.ui.markdown.rows import Row, Span, width_of
-from termchat.ui.themes import Palette
+from termchat.ui.themes.palette import Palette
 from termchat.ui.transcript.attachments import Locate, load_thumbnail
 from termchat.ui.transcript.branch_layout import BranchLayout, RowPosition
 from termchat.ui.transcript.message_view import MessageView

@@ -8,7 +8,6 @@ from rich.cells import cell_len
 from termchat.core.message import Message
 from termchat.core.passages import ReadingPart, numbered_sources
 from termchat.core.text import counted, one_line
-from termchat.ui.actions import Action
 from termchat.ui.markdown.plain import PlainRenderer
 from termchat.ui.markdown.rows import Column, Row, Span, shorten, width_of
 from termchat.ui.transcript.buttons import MessageButton
@@ -30,7 +29,7 @@ def context_rows(reply: Message, column: Column) -> list[Row]:
     rows = [row for each in reply.readings for row in _flow(_source_spans(reply, each), column)]
     if reply.dropped:
         missed = f"The model did not see {counted(reply.dropped, 'older message')}."
-        offer = Span(Action.COMPACT.slash, "accent", MessageButton(Action.COMPACT, reply.id))
+        offer = Span("/compact", "accent", MessageButton("compact", reply.id))
         rows += _flow([Span(missed, "warning"), offer], column)
     return rows
 
@@ -42,8 +41,8 @@ def summary_rows(message: Message, column: Column) -> list[Row]:
     inner = Column(column.width, style="muted").indented(_BAR)
     heading = [
         Span("Summary, which the model reads in place of the messages above", "bold"),
-        Span("edit", "accent", MessageButton(Action.SUMMARY, message.id)),
-        Span("undo", "accent", MessageButton(Action.UNCOMPACT, message.id)),
+        Span("edit", "accent", MessageButton("summary", message.id)),
+        Span("undo", "accent", MessageButton("uncompact", message.id)),
     ]
     return [*_flow(heading, inner), *PlainRenderer(inner).render(message.summary), Row()]
 

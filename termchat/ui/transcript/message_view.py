@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from termchat.core.message import Attachment, Message
 from termchat.core.text import one_line
-from termchat.ui.actions import Action
 from termchat.ui.markdown.blocks import CodeBlock, code_blocks
 from termchat.ui.markdown.code import has_code_buttons
 from termchat.ui.markdown.plain import PlainRenderer
@@ -168,9 +167,9 @@ def _header(message: Message, options: ViewOptions, column: Column) -> Row:
     if options.with_buttons and message.role == "user":
         controls += buttons(message, column.width - _HEADER_MIN_WIDTH)
     if message.pinned:
-        controls += [Span("  pinned ×", "accent", MessageButton(Action.PIN_MESSAGE, message.id))]
+        controls += [Span("  pinned ×", "accent", MessageButton("pin_message", message.id))]
     if options.as_source:
-        controls += [Span("  source ×", "warning", MessageButton(Action.SOURCE, message.id))]
+        controls += [Span("  source ×", "warning", MessageButton("source", message.id))]
     if options.branch:
         position, count = options.branch
         controls += [

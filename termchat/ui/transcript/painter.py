@@ -8,7 +8,7 @@ from rich.style import Style
 from textual.strip import Strip
 
 from termchat.ui.markdown.rows import Row, Span, split_spans
-from termchat.ui.themes import Palette
+from termchat.ui.themes.palette import Palette
 
 LEFT_MARGIN = 2
 RIGHT_MARGIN = 2

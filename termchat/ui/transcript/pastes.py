@@ -4,9 +4,9 @@ from collections.abc import Hashable
 
 from termchat.core.message import Message
 from termchat.core.text import one_line
+from termchat.ui.composer.state.pastes import paste_size
 from termchat.ui.markdown.plain import PlainRenderer
 from termchat.ui.markdown.rows import Column, Row, Span, shorten, width_of
-from termchat.ui.state.pastes import paste_size
 
 _BAR = Span("│ ", "border")
 

@@ -10,9 +10,8 @@ from textual.binding import Binding, BindingType
 from textual.geometry import Offset, clamp
 from textual.message import Message as Event
 
-from termchat.core.message import Attachment, Message
+from termchat.core.message import Message
 from termchat.core.text import printable
-from termchat.ui.markdown.blocks import CodeBlock
 from termchat.ui.markdown.code import CodeButton
 from termchat.ui.markdown.inline import Link
 from termchat.ui.markdown.rows import Row, width_of
@@ -45,30 +44,9 @@ class Transcript(Canvas, can_focus=True):
     ]
 
     @dataclass
-    class BranchClicked(Event):
-        message_id: int
-        delta: int
-
-    @dataclass
-    class ButtonClicked(Event):
-        button: MessageButton
-
-    @dataclass
-    class CodeClicked(Event):
-        button: CodeButton
-        block: CodeBlock
-
-    @dataclass
-    class ImageClicked(Event):
-        file: Attachment
-
-    @dataclass
-    class SourceClicked(Event):
-        source: OpenSource
-
-    @dataclass
-    class LinkClicked(Event):
-        url: str
+    class Clicked(Event):
+        target: Hashable
+        """The action of the span that was clicked. A `CodeButton` comes paired with its block."""
 
     _pressed_at: Offset | None = None
 
@@ -265,8 +243,8 @@ class Transcript(Canvas, can_focus=True):
 
     def _perform_click(self, action: Hashable, position: RowPosition, *, repeated: bool) -> bool:
         match action:
-            case SwitchBranch(message_id, delta):
-                self.post_message(self.BranchClicked(message_id, delta))
+            case SwitchBranch():
+                self.post_message(self.Clicked(action))
             case ToggleFold(message_id):
                 self.toggle_thinking(message_id)
             case ToggleCall(message_id, index):
@@ -274,17 +252,11 @@ class Transcript(Canvas, can_focus=True):
                 unfolded = self._branch.unfolded_calls
                 unfolded[message_id] = unfolded.get(message_id, frozenset()) ^ {index}
                 self._redraw()
-            case MessageButton() if not repeated:
-                self.post_message(self.ButtonClicked(action))
             case CodeButton() if not repeated:
                 if block := self._branch.view(position.message).code_block(position.row):
-                    self.post_message(self.CodeClicked(action, block))
-            case OpenAttachment(file) if not repeated:
-                self.post_message(self.ImageClicked(file))
-            case OpenSource() if not repeated:
-                self.post_message(self.SourceClicked(action))
-            case Link(url) if not repeated:
-                self.post_message(self.LinkClicked(url))
+                    self.post_message(self.Clicked((action, block)))
+            case MessageButton() | OpenAttachment() | OpenSource() | Link() if not repeated:
+                self.post_message(self.Clicked(action))
             case _:
                 return False
         return True

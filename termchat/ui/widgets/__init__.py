@@ -1,1 +1,1 @@
-"""Small widgets. Each shows state and reports intent."""
+"""Small widgets that several features use."""

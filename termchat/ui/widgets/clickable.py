@@ -21,7 +21,7 @@ class Hotspot:
 def hint_spots(
     hints: Iterable[tuple[str, str, Callable[[], object] | None]], width: int = 1000
 ) -> list[Styled | Hotspot]:
-    """Keys with what they do: as many as fit in `width`."""
+    """Lay out keys with what they do, as many as fit in `width`."""
     pieces: list[Styled | Hotspot] = []
     for key, meaning, act in hints:
         width -= len(key) + len(meaning) + (3 if pieces else 1)
@@ -45,7 +45,7 @@ class ClickableLabel(Label):
     _pieces: tuple[Styled | Hotspot, ...] = ()
     _mouse_x = -1
 
-    def offer(self, *pieces: Styled | Hotspot) -> None:
+    def show_pieces(self, *pieces: Styled | Hotspot) -> None:
         self._pieces = pieces
         hovered, parts = self._spot_at(self._mouse_x), list[Styled]()
         for piece in pieces:
@@ -53,15 +53,15 @@ class ClickableLabel(Label):
                 parts += [(text, f"{style} underline") for text, style in map(_pair, piece.parts)]
             else:
                 parts += piece.parts if isinstance(piece, Hotspot) else [piece]
-        self.say(*parts)
+        self.show_text(*parts)
 
     def on_mouse_move(self, event: events.MouseMove) -> None:
         self._mouse_x = self._column(event)
-        self.offer(*self._pieces)
+        self.show_pieces(*self._pieces)
 
     def on_leave(self) -> None:
         self._mouse_x = -1
-        self.offer(*self._pieces)
+        self.show_pieces(*self._pieces)
 
     def on_click(self, event: events.Click) -> None:
         if event.button == 1 and (spot := self._spot_at(self._column(event))):

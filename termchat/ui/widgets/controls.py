@@ -20,7 +20,7 @@ _STEPS |= {"pagedown": -_LARGE_STEP, "pageup": _LARGE_STEP}
 
 
 class Control(Widget, can_focus=True):
-    """As it is, a row that shows a text and asks for it to be edited."""
+    """A parameter's row. Unless a subclass says otherwise, it shows text and opens an editor."""
 
     ALLOW_SELECT = False
     HINT = "Enter edits · Del resets"
@@ -29,7 +29,7 @@ class Control(Widget, can_focus=True):
     class Changed(Message):
         name: str
         value: Value | None
-        """Not yet validated. None asks for a reset."""
+        """The value, not yet validated. None asks for a reset."""
 
     @dataclass
     class Opened(Message):

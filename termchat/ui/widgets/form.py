@@ -46,7 +46,7 @@ class Form(VerticalScroll, can_focus=False, inherit_bindings=False):
             event.stop()
 
     def _toggle(self, group: str) -> bool:
-        """False if there is no such group."""
+        """Open or close a group. Return False if there is no such group."""
         fold = next((fold for fold in self.query(Fold) if fold.row.name == group), None)
         if fold:
             fold.show(not fold.value)

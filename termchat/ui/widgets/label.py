@@ -12,8 +12,8 @@ class Label(Static):
         super().__init__(styled(*parts), id=id, classes=classes, markup=False)
         self._parts = parts
 
-    def say(self, *parts: Styled) -> None:
-        """Redraws only on a change, and lays the screen out again only if its size can follow."""
+    def show_text(self, *parts: Styled) -> None:
+        """Redraw only on a change, and lay the screen out again only if the size may change."""
         if parts != self._parts:
             self._parts = parts
             sizes = (self.styles.width, self.styles.height)

@@ -1,15 +1,14 @@
 """An image in half-blocks, decoded off the UI's thread."""
 
-import asyncio
-
 from rich.segment import Segment
-from textual import work
 from textual.strip import Strip
 from textual.widget import Widget
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment
-from termchat.ui.halfblocks import thumbnail
+from termchat.runtime.tasks import in_thread
+from termchat.ui.jobs import job
+from termchat.ui.widgets.halfblocks import thumbnail
 
 
 class Picture(Widget):
@@ -32,11 +31,11 @@ class Picture(Widget):
         row = Strip(self._rows[y] if y < len(self._rows) else []).apply_style(self.rich_style)
         return row.text_align(self.size.width, "center").apply_style(self.rich_style)
 
-    @work(exclusive=True)
+    @job
     async def _decode(self) -> None:
         if self._file and self.size:
             try:
-                self._rows = await asyncio.to_thread(thumbnail, self._file, *self.size)
+                self._rows = await in_thread(thumbnail, self._file, *self.size)
             except TermchatError:  # attaching the file will say what is wrong with it
                 self._rows = []
             self.refresh()

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class RowList(Widget, Generic[T]):
-    """It never has the focus: its owner passes keys on, so that typing goes on filtering."""
+    """A list that never has the focus. Its owner passes keys on, so typing goes on filtering."""
 
     ALLOW_SELECT = False
     COMPONENT_CLASSES = {"rows--current"}  # noqa: RUF012

@@ -2,7 +2,13 @@ import pytest
 
 from termchat.models.catalog import locations
 from tests.support.scripted import install
-from tests.ui.state.rig import Rig
+from tests.ui.state.rig import close_rigs, open_rig
+
+
+@pytest.fixture(autouse=True)
+async def closing(folders, unexpected):
+    yield
+    await close_rigs()
 
 
 @pytest.fixture
@@ -18,5 +24,5 @@ def seeing(folders, plain):
 
 
 @pytest.fixture
-def rig(plain):
-    return Rig(model="plain")
+async def rig(plain):
+    return await open_rig(model="plain")

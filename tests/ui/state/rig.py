@@ -1,26 +1,40 @@
 """The app's state over a scripted engine, with what it has told its front."""
 
+import asyncio
+import inspect
 import time
 from unittest import mock
 
 from termchat.runtime.workspace import Flags, Workspace
 from termchat.store.sessions import drafts
 from termchat.store.sessions.file import SessionFile
-from termchat.ui.state.app import AppState
-from termchat.ui.state.saved_chats import SavedChats
+from termchat.ui.chat.state.app import AppState
+from termchat.ui.history.state import SavedChats
+from termchat.ui.settings.state.editor import SettingsEditor
 from tests.support.scripted import ScriptedEngine
+from tests.support.settling import settle
+from tests.ui.driving import start_tasks_as_the_app_does
+
+_open_rigs = []
 
 
 class Rig:
-    def __init__(self, session=None, *, hold_loads=False, start=True, **flags):
+    """Each coroutine returns once all that it has set off has happened."""
+
+    def __init__(self, session=None, *, hold_loads=False, **flags):
         self.engine, self.updates = ScriptedEngine(), []
         self.engine.hold_loads = hold_loads
         self.state = AppState(Workspace(Flags(**flags)), session, start_engine=self.engine.start)
         self.saved_chats = SavedChats(self.state)
         self.state.observer = self.updates.append
-        if start:
-            self.state.start()
-            self.state.pump.deliver()
+
+    @property
+    def session(self):
+        return self.chat.session
+
+    @property
+    def settings(self):
+        return SettingsEditor(self.state)
 
     @property
     def chat(self):
@@ -51,47 +65,68 @@ class Rig:
     def saved_texts(self):
         return [message.text for message in self.saved().messages.values()]
 
-    def send(self, text, reply=None):
+    async def settle(self):
+        await settle(self.state.runtime)
+
+    async def do(self, action):
+        """Await an action, if it is a coroutine, and return its result."""
+        result = await action if inspect.isawaitable(action) else action
+        await self.settle()
+        return result
+
+    async def tick(self):
+        await self.do(self.state.tick())
+
+    async def send(self, text, reply=None):
         if reply:
             self.engine.replies.append(reply)
         self.composer.type(text)
-        sent = self.state.send()
-        self.state.pump.deliver()
-        return sent
+        return await self.do(self.state.send())
 
-    def begin(self, text, reply="one two three four", released=2):
+    async def begin(self, text, reply="one two three four", released=2):
         """Leave a reply in mid-stream."""
         self.engine.hold_replies = True
-        self.send(text, reply)
-        self.engine.release(released)
-        self.state.pump.deliver()
+        await self.send(text, reply)
+        await self.do(self.engine.release(released))
 
-    def finish(self, reason="stop"):
+    async def finish(self, reason="stop"):
         self.engine.hold_replies = False
-        self.engine.finish(reason)
-        self.state.pump.deliver()
+        await self.do(self.engine.finish(reason))
 
-    def attach(self, *paths):
-        self.chat.attach(paths)
-        self.until(lambda: not self.chat.attacher.progress)
+    async def attach(self, *paths):
+        self.chat.attacher.start(paths)
+        await self.until(lambda: not self.chat.attacher.progress)
 
-    def until(self, condition):
-        """Deliver and tick until something holds."""
+    async def until(self, condition):
+        """Tick until something holds."""
         deadline = time.monotonic() + 30
         while not condition():
             assert time.monotonic() < deadline
-            self.state.pump.deliver(0.005)
-            self.state.tick()
+            await asyncio.sleep(0.002)
+            await self.tick()
+
+
+async def open_rig(session=None, *, start=True, **options):
+    start_tasks_as_the_app_does()
+    _open_rigs.append(rig := Rig(session, **options))
+    if start:
+        await rig.do(rig.state.start())
+    return rig
+
+
+async def close_rigs():
+    while _open_rigs:
+        await _open_rigs.pop().state.close()
 
 
 def others_killed():
     return mock.patch.object(drafts, "is_running", lambda _: False)
 
 
-def after_a_crash(session=None):
-    """A window that opens once all the others have been killed."""
+async def after_a_crash(session=None):
+    """Open a window as if all the others have been killed."""
     with others_killed():
-        return Rig(session)
+        return await open_rig(session)
 
 
 def configure(folders, text):

@@ -1,3 +1,5 @@
+import asyncio
+import functools
 import itertools
 import shutil
 
@@ -13,9 +15,23 @@ from hypothesis.stateful import (
 
 from termchat.core.errors import TermchatError
 from termchat.system.folders import Folders
-from tests.ui.state.rig import Rig, others_killed
+from tests.ui.state.rig import close_rigs, open_rig, others_killed
 
 ANY = st.integers(0, 50)
+HURRIED = st.sampled_from(
+    [
+        *("send", "send", "engine", "tick", "stop", "unload", "undo"),
+        *("choose", "pick", "variants", "retry", "resume", "edit", "switch"),
+    ]
+)
+
+
+def awaited(method):
+    @functools.wraps(method)
+    def run(self, **arguments):
+        self.runner.run(method(self, **arguments))
+
+    return run
 
 
 class Chatting(RuleBasedStateMachine):
@@ -26,24 +42,149 @@ class Chatting(RuleBasedStateMachine):
         folders = Folders.locate()
         for folder in (folders.sessions, folders.state):
             shutil.rmtree(folder, ignore_errors=True)
-        self.numbers, self.sent = itertools.count(), set()
-        self.begin(None)
+        self.numbers, self.sent, self.runner = itertools.count(), set(), asyncio.Runner()
+        self.runner.run(self.begin(None))
 
-    def begin(self, path):
-        self.rig = Rig(path, model="plain", hold_loads=True)
+    async def begin(self, path):
+        self.rig = await open_rig(path, model="plain", hold_loads=True)
         self.rig.engine.hold_replies = True
 
     def teardown(self):
-        self.rig.state.close()
+        with self.runner:
+            self.runner.run(close_rigs())
 
     @rule()
-    def send(self):
-        text = f"<{next(self.numbers)}>"
-        self.rig.send(self.rig.draft + text)
-        self.sent.add(text)
+    @awaited
+    async def send(self):
+        await self.send_a_text()
 
     @rule(step=st.sampled_from(["token", "stop", "stop", "length", "context", "fail"]))
-    def let_the_engine_work(self, step):
+    @awaited
+    async def let_the_engine_work(self, step):
+        self.advance_engine(step)
+
+    @rule(where=st.sampled_from(["refusals", "load_errors"]))
+    def refuse_the_next(self, where):
+        getattr(self.rig.engine, where).append(TermchatError("engine", "Refused."))
+
+    @rule(action=st.sampled_from(["stop", "unload", "tick"]))
+    @awaited
+    async def control(self, action):
+        await self.act(action, 0)
+
+    @precondition(lambda self: self.rig.branch)
+    @rule(action=st.sampled_from(["retry", "resume", "edit", "switch"]), index=ANY)
+    @awaited
+    async def act_on_a_message(self, action, index):
+        await self.act(action, index)
+
+    @rule(steps=st.lists(st.tuples(HURRIED, ANY, st.integers(0, 4)), min_size=2, max_size=6))
+    @awaited
+    async def hurry(self, steps):
+        """Start each action a few turns of the loop after the last, whether or not that is done."""
+        async with asyncio.TaskGroup() as actions:
+            for action, index, pause in steps:
+                actions.create_task(self.act(action, index))
+                for _ in range(pause):
+                    await asyncio.sleep(0)
+
+    @precondition(lambda self: self.rig.branch)
+    @rule(index=ANY, undone=st.booleans())
+    @awaited
+    async def delete(self, index, undone):
+        await self.rig.state.stop()
+        before = self.texts()
+        if self.rig.branch:
+            await self.rig.session.delete(self.rig.branch[index % len(self.rig.branch)].id)
+            if undone:
+                assert await self.rig.session.undo_delete()
+                assert sorted(self.texts()) == sorted(before)
+            self.sent = {t for t in self.sent if t not in str(before) or t in str(self.texts())}
+
+    @precondition(lambda self: not self.rig.session.busy)
+    @rule()
+    @awaited
+    async def ask_for_variants(self):
+        await self.act("variants", 0)
+
+    @rule(action=st.sampled_from(["choose", "pick"]), index=st.integers(0, 1))
+    @awaited
+    async def take_a_variant(self, action, index):
+        await self.act(action, index)
+
+    @precondition(lambda self: self.rig.engine.replying and self.rig.chat.saver.path)
+    @rule(step=st.sampled_from(["token", "stop", "fail"]))
+    @awaited
+    async def look_elsewhere_meanwhile(self, step):
+        self.rig.state.open(None)
+        self.advance_engine(step)
+        await self.rig.settle()
+        self.rig.state.open(self.rig.state.chats.previous)
+
+    @rule()
+    @awaited
+    async def undo(self):
+        await self.act("undo", 0)
+
+    @rule(value=st.sampled_from([0, 1, None]))
+    @awaited
+    async def tune(self, value):
+        self.rig.settings.set("temperature", value)
+
+    @rule(orderly=st.booleans())
+    @awaited
+    async def restart(self, orderly):
+        if orderly:
+            await self.rig.state.close()
+        with others_killed():
+            await self.begin(self.rig.chat.saver.path)
+
+    @invariant()
+    @awaited
+    async def the_file_equals_memory_and_no_sent_text_is_lost(self):
+        await self.rig.settle()
+        await self.rig.chat.saver.flush()
+        conversation = self.rig.chat.conversation
+        if self.rig.chat.saver.path:
+            assert self.rig.saved() == conversation
+        else:
+            assert not conversation.messages
+        kept = str([self.texts(), self.rig.composer.unsent.text])
+        assert [text for text in self.sent if text not in kept] == []
+        assert self.rig.session.comparison or len(self.rig.session.turns) <= 1
+
+    async def act(self, action, index):
+        state, chat, session = self.rig.state, self.rig.chat, self.rig.session
+        message = self.rig.branch[index % len(self.rig.branch)] if self.rig.branch else None
+        match action:
+            case "send":
+                await self.send_a_text()
+            case "engine":
+                self.advance_engine(["token", "stop", "fail"][index % 3])
+            case "tick":
+                state.tick()
+            case "stop" | "unload":
+                await getattr(state, action)()
+            case "undo":
+                await session.undo_delete()
+            case "choose" | "pick":
+                await chat.choose_reply(index % 2, pick=action == "pick")
+            case "variants" if not session.busy:
+                self.sent.add(text := f"<{next(self.numbers)}>")
+                await state.variants(f"2 {self.rig.draft}{text}")
+            case "retry" if message:
+                await session.retry(message)
+            case "resume" | "edit" if message:
+                await getattr(chat, action)(message)
+            case "switch" if message:
+                await session.switch(message.id, 1)
+
+    async def send_a_text(self):
+        self.sent.add(text := f"<{next(self.numbers)}>")
+        self.rig.composer.type(self.rig.draft + text)
+        await self.rig.state.send()
+
+    def advance_engine(self, step):
         engine = self.rig.engine
         if engine.loading:
             engine.finish_load()
@@ -53,79 +194,6 @@ class Chatting(RuleBasedStateMachine):
             engine.release()
             if step != "token":
                 engine.finish(step)
-
-    @rule(where=st.sampled_from(["refusals", "load_errors"]))
-    def refuse_the_next(self, where):
-        getattr(self.rig.engine, where).append(TermchatError("engine", "Refused."))
-
-    @rule(action=st.sampled_from(["stop", "unload", "tick"]))
-    def control(self, action):
-        getattr(self.rig.state, action)()
-
-    @precondition(lambda self: self.rig.branch)
-    @rule(action=st.sampled_from(["retry", "resume", "edit", "switch"]), index=ANY)
-    def act_on_a_message(self, action, index):
-        message = self.rig.branch[index % len(self.rig.branch)]
-        arguments = (message.id, 1) if action == "switch" else (message,)
-        getattr(self.rig.chat, action)(*arguments)
-
-    @precondition(lambda self: self.rig.branch)
-    @rule(index=ANY, undone=st.booleans())
-    def delete(self, index, undone):
-        self.rig.state.stop()
-        before = self.texts()
-        if self.rig.branch:
-            self.rig.chat.delete(self.rig.branch[index % len(self.rig.branch)].id)
-            if undone:
-                assert self.rig.chat.undo_delete()
-                assert sorted(self.texts()) == sorted(before)
-            self.sent = {t for t in self.sent if t not in str(before) or t in str(self.texts())}
-
-    @precondition(lambda self: not self.rig.chat.replying)
-    @rule()
-    def ask_for_variants(self):
-        text = f"<{next(self.numbers)}>"
-        self.rig.state.variants(f"2 {self.rig.draft}{text}")
-        self.sent.add(text)
-
-    @rule(action=st.sampled_from(["choose", "pick"]), index=st.integers(0, 1))
-    def take_a_variant(self, action, index):
-        getattr(self.rig.chat.comparer, action)(index)
-
-    @precondition(lambda self: self.rig.engine.replying and self.rig.chat.saver.path)
-    @rule(step=st.sampled_from(["token", "stop", "fail"]))
-    def look_elsewhere_meanwhile(self, step):
-        self.rig.state.open(None)
-        self.let_the_engine_work(step)
-        self.rig.state.pump.deliver()
-        self.rig.state.open(self.rig.state.chats.previous)
-
-    @rule()
-    def undo(self):
-        self.rig.chat.undo_delete()
-
-    @rule(value=st.sampled_from([0, 1, None]))
-    def tune(self, value):
-        self.rig.chat.settings.set("temperature", value)
-
-    @rule(orderly=st.booleans())
-    def restart(self, orderly):
-        if orderly:
-            self.rig.state.close()
-        with others_killed():
-            self.begin(self.rig.chat.saver.path)
-
-    @invariant()
-    def the_file_equals_memory_and_no_sent_text_is_lost(self):
-        self.rig.state.pump.deliver()
-        self.rig.chat.saver.flush()
-        conversation = self.rig.chat.conversation
-        if self.rig.chat.saver.path:
-            assert self.rig.saved() == conversation
-        else:
-            assert not conversation.messages
-        kept = str([self.texts(), self.rig.composer.unsent.text])
-        assert [text for text in self.sent if text not in kept] == []
 
     def texts(self):
         return [message.text for message in self.rig.chat.conversation.messages.values()]

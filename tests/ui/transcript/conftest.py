@@ -6,7 +6,7 @@ from textual.app import App
 from textual.geometry import Region
 from textual.widgets import Input
 
-from termchat.ui.themes import load_themes, textual_theme
+from termchat.ui.themes.palette import load_themes, textual_theme
 from termchat.ui.transcript.widget import Transcript
 
 
@@ -32,14 +32,8 @@ class Stage(App):
         yield self.transcript
         yield Input()
 
-    def on_transcript_branch_clicked(self, event):
-        self.reported.append((event.message_id, event.delta))
-
-    def on_transcript_image_clicked(self, event):
-        self.reported.append(event.file)
-
-    def on_transcript_link_clicked(self, event):
-        self.reported.append(event.url)
+    def on_transcript_clicked(self, event):
+        self.reported.append(event.target)
 
     def strips(self):
         return self.transcript.render_lines(Region(0, 0, *self.transcript.size))

@@ -99,7 +99,7 @@ async def test_a_thumbnail_fills_rows_that_were_reserved_for_it(stage, tmp_path,
         assert app.at("[img-0] sign.png") == caption
         assert len(app.styled(lambda style: style.color.name == "#ff0000")) == 24 * 3
         await app.pilot.click(offset=app.at("▀"))
-        assert [file.source for file in app.reported] == [tmp_path / "a.png"]
+        assert [target.file.source for target in app.reported] == [tmp_path / "a.png"]
 
 
 async def test_missing_and_unreadable_attachments_say_so(stage, tmp_path):

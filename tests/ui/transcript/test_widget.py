@@ -8,7 +8,8 @@ from textual import events
 from textual.screen import ModalScreen
 
 from termchat.core.message import DocumentPart, ImagePart, Message
-from termchat.ui.transcript.message_view import MessageView
+from termchat.ui.markdown.inline import Link
+from termchat.ui.transcript.message_view import MessageView, SwitchBranch
 
 YOU_WITH_BUTTONS = "You" + "copy  retry  edit".rjust(43)
 
@@ -196,7 +197,7 @@ async def test_clicks_report_branches_and_links_and_leave_the_focus_alone(stage)
         for label in ("‹", "›", "web", "disk", "語"):
             await app.pilot.click(offset=app.at(label))
         await app.pilot.hover(offset=app.at("web"))
-        assert app.reported == [(1, -1), (1, 1), "https://a.example"]
+        assert app.reported == [SwitchBranch(1, -1), SwitchBranch(1, 1), Link("https://a.example")]
         assert not app.transcript.has_focus
 
 

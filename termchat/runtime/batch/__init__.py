@@ -1,0 +1,1 @@
+"""Answers many separate questions."""

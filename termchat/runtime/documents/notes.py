@@ -1,0 +1,153 @@
+"""Has a model write notes on more text than it can read at once, and combine them."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from itertools import count, groupby
+
+from termchat.core import protocol as p
+from termchat.core.errors import TermchatError
+from termchat.core.message import Message
+from termchat.core.passages import Passage
+from termchat.core.prompt import Prompt
+from termchat.core.sampling import Sampling
+from termchat.engine.model_key import model_key
+from termchat.media.layout import fenced
+from termchat.retrieval.parts import DocumentSlice, gather
+from termchat.runtime.documents.sizes import DocumentSizer
+from termchat.runtime.events import OnProgress, WorkProgress
+from termchat.runtime.models.speed import rough_duration
+from termchat.runtime.tasks import in_thread
+from termchat.system.cache import digest
+
+_LONGEST_NOTE = 200
+_LARGEST_PART, _LARGEST_PART_ON_A_CPU = 8000, 2000  # each token costs more, the more precede it
+_AROUND_A_PART = 150
+_SMALLEST_TO_HALVE = 200
+
+
+@dataclass(frozen=True)
+class NoteSizes:
+    """The tokens of a part and of its note, and how many parts the context holds at once."""
+
+    part: int
+    note: int
+    at_once: int
+
+    @classmethod
+    def of(
+        cls, info: p.ModelInfo, context: int, request: int = 0, longest_note: int = _LONGEST_NOTE
+    ) -> "NoteSizes":
+        """`request` is the tokens of the question that goes with each part."""
+        note = min(longest_note, context // 10)
+        rest = note + _AROUND_A_PART + request
+        largest = _LARGEST_PART_ON_A_CPU if info.device == "CPU" else _LARGEST_PART
+        part = min(largest, int((context - rest) * 0.85))
+        if part < 2 * note:
+            problem = f"A context of {context:,} tokens has no room for a part beside this message."
+            raise TermchatError("context", f"{problem} Shorten the message.")
+        sharing = info.parallel if info.device == "remote" else context // (part + rest)
+        return cls(part, note, max(1, min(info.parallel, sharing)))
+
+
+class NoteWriter:
+    """Has the model write notes. Each is cached once it is written, so no part is read twice."""
+
+    def __init__(
+        self, sizer: DocumentSizer, sizes: NoteSizes, owner: str, on_progress: OnProgress
+    ) -> None:
+        self._model, self._info, self._sizes = sizer.model, sizer.info, sizes
+        self._owner, self._on_progress = owner, on_progress
+        # Without the penalty, a small model that always takes the likeliest token repeats itself.
+        self._sampling = Sampling(temperature=0, repeat_penalty=1.1, max_tokens=sizes.note)
+        self._author = (self._info.name, model_key(self._model.spec))
+
+    async def write(
+        self, parts: Sequence[DocumentSlice], request: str, doing: str
+    ) -> list[DocumentSlice]:
+        """Write the notes that `request` asks for on each part. `doing` labels the progress."""
+        cache, texts = self._model.retrieval, [_text(part, request) for part in parts]
+        keys = [digest("note", self._author, self._sampling, text) for text in texts]
+        known = enumerate(await in_thread(lambda: list(map(cache.note, keys))))
+        notes = {number: [parts[number].noted(note)] for number, note in known if note is not None}
+        unread = [number for number in range(len(parts)) if number not in notes]
+        queue, done, started = iter(unread), count(1), time.monotonic()
+
+        async def work() -> None:
+            for number in queue:
+                try:
+                    note = await self._ask(texts[number])
+                except TermchatError as error:
+                    too_short = len(texts[number]) - len(request) < _SMALLEST_TO_HALVE
+                    if error.kind != "context" or too_short:
+                        raise
+                else:
+                    await in_thread(cache.keep_note, keys[number], self._owner, note)
+                    notes[number] = [parts[number].noted(note)]
+                left = len(unread) - (finished := next(done))
+                timed = (time.monotonic() - started) / finished * left
+                self._report(doing, len(parts), left, timed * (finished >= self._sizes.at_once))
+
+        self._report(doing, len(parts), len(unread))
+        workers = [asyncio.create_task(work()) for _ in range(self._sizes.at_once)]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for worker in workers:
+                worker.cancel()
+        for number in [number for number in unread if number not in notes]:  # too long to read
+            halves = await self.write(parts[number].halves(), request, doing)
+            notes[number] = [note for half in halves for note in half.pieces]
+        return [DocumentSlice(part.document, tuple(notes[n])) for n, part in enumerate(parts)]
+
+    async def condense(
+        self,
+        notes: Sequence[DocumentSlice],
+        request: str,
+        fits: Callable[[list[Passage]], Awaitable[bool]],
+    ) -> list[Passage]:
+        """Write notes on the notes, round after round, until they fit or cannot become fewer."""
+        while not await fits(flat := [note for each in notes for note in each.pieces]):
+            longest = max(len((n.label + n.text).encode(errors="replace")) for n in flat)
+            size = longest * max(2, self._sizes.part // self._sizes.note)
+            groups = [
+                group
+                for document, run in groupby(notes, lambda each: each.document)
+                for group in gather(document, (n for each in run for n in each.pieces), size)
+            ]
+            if len(groups) >= len(flat):
+                break
+            notes = await self.write(groups, request, "combining notes")
+            if not 0 < sum(len(each.pieces) for each in notes) < len(flat):
+                break
+        return flat
+
+    async def _ask(self, text: str) -> str:
+        model, tokens = self._model, list[p.TokenGenerated]()
+        prompt = Prompt((Message.of("user", text),), think=False, whole=True)
+        with model.client.request(p.Generate, model.spec, prompt, self._sampling) as request:
+            async for event in request:
+                match event:
+                    case list():
+                        tokens += event
+                    case p.ReplyFinished(reason="context"):
+                        raise TermchatError("context", "The context is too small.")
+                    case p.ReplyFinished(reason="cancelled"):
+                        raise model.unloaded_error()
+        # A model that thinks though told not to may use up its tokens on that.
+        note, thinking = "".join(t.text for t in tokens), "".join(t.thinking for t in tokens)
+        return note.strip() or thinking.strip()
+
+    def _report(self, doing: str, total: int, left: int, seconds: float = 0) -> None:
+        """Without `seconds` from the parts so far, the wait is estimated from the model's speed."""
+        if left:
+            each = self._model.speed.seconds(self._info, self._sizes.part, self._sizes.note)
+            seconds = seconds or (each or 0) * left
+            label = f"{doing} {total - left + 1:,} of {total:,}" if total > 1 else doing
+            wait = f"about {rough_duration(seconds)} left" if seconds else ""
+            self._on_progress(WorkProgress("notes", label, 1 - left / total, wait))
+
+
+def _text(part: DocumentSlice, request: str) -> str:
+    return "\n\n".join([*(fenced(piece.label, piece.text) for piece in part.pieces), request])

@@ -1,0 +1,156 @@
+"""Makes the prompt for a question about documents."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from termchat.core.errors import ContextOverflowError, TermchatError
+from termchat.core.message import DocumentPart, Message
+from termchat.core.passages import ReadingPart
+from termchat.core.prompt import Prompt
+from termchat.core.protocol import PromptAccepted
+from termchat.core.sampling import Sampling
+from termchat.media.layout import is_missing
+from termchat.retrieval.question import is_about_whole
+from termchat.runtime.documents.by_parts import read_by_parts
+from termchat.runtime.documents.by_passages import PassageSearch
+from termchat.runtime.documents.sizes import DocumentSizer
+from termchat.runtime.documents.whole import present, whole_names, with_readable_pages
+from termchat.runtime.events import OnProgress
+from termchat.runtime.history import as_given, identity
+from termchat.runtime.models.handle import ModelHandle
+
+_LEAST_ROOM = 100
+_SMALLEST_CONTEXT = 200
+_AFTER_A_REFUSAL = 0.6
+_EARLIER_MESSAGES, _EARLIER_CHARACTERS = 3, 200
+
+
+class _OutdatedPlanError(TermchatError):
+    """The engine left out messages whose documents or passages the plan counted on."""
+
+
+@dataclass(frozen=True)
+class ReadingPlan:
+    prompt: Prompt
+    question: Message
+    """The question with all its attachments, of which a web page may have become `readable`."""
+    readings: tuple[ReadingPart, ...]
+    tokens: int
+    """Roughly what the question takes, with all that it is given."""
+    missing: tuple[str, ...]
+    """The names of the documents that could not be searched, since their copies are gone."""
+
+
+class ReadingPlanner:
+    """Chooses a way to read each document, and carries it out.
+
+    Only a server knows its own tokens, so what it says of a plan may call for another.
+    """
+
+    def __init__(
+        self, model: ModelHandle, prompt: Prompt, sampling: Sampling, on_progress: OnProgress
+    ) -> None:
+        self._model, self._prompt, self._sampling = model, prompt, sampling
+        self._on_progress = on_progress
+        self._context = self._start = 0
+
+    async def plan(self) -> ReadingPlan:
+        """What is added may push out messages that it relied on, and then it is chosen anew."""
+        prompt = self._prompt
+        self._sizer = sizer = await DocumentSizer.of(
+            self._model, prompt, self._sampling, self._context
+        )
+        self._question = await with_readable_pages(prompt.messages[-1], sizer)
+        fresh = present(self._question.documents)
+        names = tuple(await whole_names(fresh, sizer))
+        whole = [ReadingPart("whole", names)] if names else []
+        too_long = [document for document in fresh if document.name not in names]
+        used = await sizer.total(document for document in fresh if document.name in names)
+        dropped = max(self._start, await sizer.dropped(self._given(whole)))
+        while True:
+            self._start, seen = dropped, prompt.seen_from(dropped)[:-1]
+            readings = whole + await self._read_in_part(too_long, seen, used)
+            if (dropped := await sizer.dropped(self._given(readings))) <= self._start:
+                break
+        given = [passage.text for reading in readings for passage in reading.passages]
+        tokens = sizer.question + used + (sum(await sizer.texts(given)) if given else 0)
+        missing = tuple(each.name for each in prompt.documents if is_missing(each))
+        made = (self._given(readings), self._question, tuple(readings), tokens, missing)
+        self._plan = ReadingPlan(*made)
+        return self._plan
+
+    def confirm(self, accepted: PromptAccepted) -> ReadingPlan:
+        """Return the plan, or raise if it relied on messages that the engine had no room for."""
+        lost = self._prompt.messages[self._start : accepted.dropped_messages]
+        repeats = any(reading.in_view for reading in self._plan.readings)
+        if lost and (repeats or any(each.read != "whole" for m in lost for each in m.documents)):
+            self._start = accepted.dropped_messages
+            raise _OutdatedPlanError("context", "Earlier passages no longer fit.")
+        return self._plan
+
+    def can_avoid(self, error: TermchatError) -> bool:
+        """Whether another plan may avoid an error. After a remote's refusal, it will be smaller."""
+        if isinstance(error, _OutdatedPlanError):
+            return True
+        if self._sizer.info.device != "remote" or error.kind != "context":
+            return False
+        free = self._prompt.documents or any(d.read != "whole" for d in self._question.documents)
+        tokens = self._plan.tokens
+        self._context = int(min(self._context or tokens, tokens) * _AFTER_A_REFUSAL)
+        return bool(free) and self._context >= _SMALLEST_CONTEXT
+
+    def _given(self, readings: Sequence[ReadingPart]) -> Prompt:
+        messages = (*self._prompt.messages[:-1], as_given(self._question, readings))
+        return replace(self._prompt, messages=messages)
+
+    async def _read_in_part(
+        self, too_long: Sequence[DocumentPart], seen: Sequence[Message], used: int
+    ) -> list[ReadingPart]:
+        """Read the documents that are not whole in this question, nor in a message still `seen`."""
+        sizer = self._sizer
+        by_parts, searched = self._sorted(too_long, seen)
+        search = await self._search(searched)
+        if search and not search.hits:
+            by_parts += [document for document in searched if document.read != "passages"]
+            if (kept := [each for each in searched if each.read == "passages"]) != searched:
+                search = await self._search(kept)
+        if not (search or by_parts):
+            return []
+        room = max(sizer.room - used, min(sizer.room_for_whole - used, 4 * _LEAST_ROOM))
+        if room < _LEAST_ROOM:
+            raise ContextOverflowError(sizer.context - room + _LEAST_ROOM, sizer.context)
+        room //= 2 if search and by_parts else 1
+        readings = [await search.reading(sizer, room, seen)] if search else []
+        if by_parts:
+            asked = (self._question.text, sizer, room, seen, self._prompt.owner)
+            readings.append(await read_by_parts(by_parts, *asked, self._on_progress))
+        return readings
+
+    def _sorted(
+        self, too_long: Sequence[DocumentPart], seen: Sequence[Message]
+    ) -> tuple[list[DocumentPart], list[DocumentPart]]:
+        """Return those to read by parts and those to search. `parts` holds for one turn only."""
+        had = {identity(each) for message in (*seen, self._question) for each in message.documents}
+        earlier = [
+            each if each.read == "passages" else replace(each, read="auto")
+            for each in present(self._prompt.documents)
+            if identity(each) not in had
+        ]
+        about_whole = is_about_whole(self._question.text)
+        if about_whole and self._question.documents:  # "summarise this" means the new ones
+            earlier = []
+        by_parts: list[DocumentPart] = []
+        searched: list[DocumentPart] = []
+        for each in (*earlier, *too_long):
+            wanted = each.read == "parts" or (about_whole and each.read != "passages")
+            (by_parts if wanted else searched).append(each)
+        return by_parts, searched
+
+    async def _search(self, documents: Sequence[DocumentPart]) -> PassageSearch | None:
+        if not documents:
+            return None
+        # A question that brings its own documents starts a new subject.
+        before = [] if self._question.documents else self._prompt.messages[:-1]
+        earlier = " ".join(m.text[:_EARLIER_CHARACTERS] for m in before[-_EARLIER_MESSAGES:])
+        asked = (self._question.text, earlier, self._prompt.owner)
+        return await PassageSearch.run(self._model.retrieval, documents, *asked, self._on_progress)

@@ -1,0 +1,38 @@
+"""Puts a user's choice of how to read into a question."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from termchat.core.message import Attachment, DocumentPart, Message
+from termchat.core.passages import ReadChoice
+from termchat.runtime.history import identity, summarised
+
+
+def read_as(files: Iterable[Attachment], read: ReadChoice) -> list[Attachment]:
+    return [replace(f, read=read) if isinstance(f, DocumentPart) else f for f in files]
+
+
+def with_choice(question: Message, branch: Sequence[Message], read: ReadChoice) -> Message:
+    """Apply a choice to a question's documents. If it has none, attach the branch's again."""
+    if question.documents:
+        return question.revised(attachments=read_as(question.attachments, read))
+    again = [] if read == "auto" else _documents_to_reread(branch, read)
+    return question.revised(attachments=(*question.attachments, *again))
+
+
+def _documents_to_reread(branch: Sequence[Message], read: ReadChoice) -> list[Attachment]:
+    """List the branch's documents, except those that a follow-up already gets in this way."""
+    latest: dict[DocumentPart, tuple[DocumentPart, bool]] = {}
+    out_of_view = max(summarised(branch), branch[-1].dropped if branch else 0)
+    for index, message in enumerate(branch):
+        readings = [r for reply in branch[index + 1 : index + 2] for r in reply.readings]
+        whole = {name for each in readings if each.mode == "whole" for name in each.documents}
+        for document in message.documents:
+            seen = index >= out_of_view and (document.read == "whole" or document.name in whole)
+            latest[identity(document)] = document, seen
+    wanted = (
+        document
+        for document, seen in latest.values()
+        if not (seen if read == "whole" else document.read == read != "parts")
+    )
+    return read_as(wanted, read)

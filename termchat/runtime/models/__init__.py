@@ -1,0 +1,1 @@
+"""Finds, downloads and loads the models that a front uses."""

@@ -1,0 +1,1 @@
+"""Writes replies into their conversation, and the conversation into its file."""

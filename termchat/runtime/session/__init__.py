@@ -1,0 +1,1 @@
+"""An open conversation, and all that can be done to it."""

@@ -1,0 +1,1 @@
+"""Offers tools to a model, and runs the calls that the user approves."""

@@ -1,0 +1,1 @@
+"""Gets one reply from a model."""

@@ -1,0 +1,1 @@
+"""OpenAI's protocol, with llama-server's additions to it."""

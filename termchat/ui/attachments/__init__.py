@@ -1,0 +1,1 @@
+"""Attaching files, and looking into them."""

@@ -1,0 +1,1 @@
+"""The files behind the attach panel and its dialogs."""

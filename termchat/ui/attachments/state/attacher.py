@@ -1,0 +1,117 @@
+"""Loads what the user attaches, in the background."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from termchat.core.errors import as_termchat_error
+from termchat.core.message import Attachment, DocumentPart, Message
+from termchat.core.text import one_line, printable
+from termchat.media.paths import pasted_paths
+from termchat.runtime.documents.attachments import attach_in_thread, left_out_note
+from termchat.runtime.documents.read_choice import read_as
+from termchat.runtime.events import Failed, Noticed, OnProgress, Progressed, WorkProgress
+from termchat.runtime.session.session import Session
+from termchat.runtime.tasks import cancel_soon, in_thread
+from termchat.ui.composer.state.draft import ComposerState
+from termchat.ui.updates import Emit, ModelWanted
+
+_LONGEST_NOTE = 240
+_LONGEST_TYPED_PASTE = 10_000
+
+
+class Attacher:
+    """Checks and copies files, and adds them to the draft. One bad file holds back no other."""
+
+    def __init__(self, session: Session, composer: ComposerState, emit: Emit) -> None:
+        self._session, self._composer, self._emit = session, composer, emit
+        self._jobs: dict[asyncio.Task[None] | None, WorkProgress] = {}
+
+    @property
+    def progress(self) -> WorkProgress | None:
+        """How far the oldest job has come. None if there is no job."""
+        return next(iter(self._jobs.values()), None)
+
+    def start(self, sources: Sequence[Path | Attachment]) -> None:
+        if sources:
+            task = self._session.runtime.tasks.start(self._attach_all(sources))
+            self._jobs[task] = WorkProgress("attach", f"attaching {sources[0].name}", 0)
+
+    def paste(self, text: str) -> bool:
+        """Attach dropped files, or a very long text. False leaves the text to be typed."""
+        if paths := pasted_paths(text):
+            self.start(paths)
+        elif len(text) > _LONGEST_TYPED_PASTE and text.strip():
+            self.start([DocumentPart("pasted text", printable(text).encode())])
+        else:
+            return False
+        return True
+
+    def stop(self) -> None:
+        for task in filter(None, self._jobs):
+            cancel_soon(task)
+
+    def model_can_see(self, message: Message) -> bool:
+        """Whether the model can see a message's images. If not, the user is asked for another."""
+        refusal = self._session.model and self._session.model.image_refusal([message])
+        if refusal:
+            self._emit(ModelWanted(refusal.reason, vision=True))
+        return refusal is None
+
+    def switch_text(self, document: DocumentPart, readable: bool) -> None:
+        """Have a web page of the draft go as its readable text, or as its source."""
+        draft, switched = self._composer.draft, replace(document, readable=readable)
+        either = (replace(document, readable=not readable), switched)
+        files = [switched if each in either else each for each in draft.attachments]
+        self._composer.put(draft.revised(attachments=files))
+
+    async def _attach_all(self, sources: Sequence[Path | Attachment]) -> None:
+        task, added = asyncio.current_task(), list[Attachment]()
+
+        def show(work: WorkProgress) -> None:
+            self._jobs[task] = replace(work, fraction=(number + work.fraction) / len(sources))
+            self._emit(Progressed())
+
+        try:
+            for number, source in enumerate(sources):  # noqa: B007 - `show` uses it
+                show(WorkProgress("attach", f"attaching {source.name}", 0))
+                added += await self._attach(source, added, show)
+        except asyncio.CancelledError:
+            self._emit(Noticed(f"Stopped. {one_line(source.name)} was not attached."))
+            raise
+        finally:
+            del self._jobs[task]
+            for file in added:
+                self._composer.add(file)
+            self._composer.save()  # the user may have left for another conversation meanwhile
+            self.model_can_see(Message(parts=tuple(added)))
+
+    async def _attach(
+        self, source: Path | Attachment, added: Sequence[Attachment], show: OnProgress
+    ) -> list[Attachment]:
+        session, beside = self._session, [*self._composer.draft.attachments, *added]
+        vision = not (session.model and session.model.text_only)
+        try:
+            files = await attach_in_thread(
+                source, session.saver.folder, beside, show, vision=vision
+            )
+            for remark in await in_thread(lambda: list(filter(None, map(self._remark, files)))):
+                self._emit(Noticed(remark))
+        except Exception as error:
+            self._emit(Failed(as_termchat_error(error)))
+            return []
+        return read_as(files, session.runtime.workspace.flags.read)
+
+    def _remark(self, file: Attachment) -> str:
+        """Say what the user would not expect of a document. This also extracts its text early."""
+        from termchat.media.sections import is_html
+
+        document = self._session.saver.locate(file) or file
+        if not isinstance(document, DocumentPart):
+            return ""
+        if is_html(document) and not document.readable and not document.left_out:
+            way = "For its readable text: Tab, v, then t."
+            return f"{one_line(document.name)} goes in as HTML source if that fits.\n{way}"
+        note = one_line(left_out_note([file], self._session.saver), _LONGEST_NOTE)
+        return note and f"{note}\nTo see them all: Tab, v, then l."

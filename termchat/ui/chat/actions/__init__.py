@@ -1,0 +1,1 @@
+"""The actions on messages, and on the screen itself."""

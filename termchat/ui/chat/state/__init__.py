@@ -1,0 +1,1 @@
+"""The open conversations, and what the screen shows of them."""

@@ -1,0 +1,57 @@
+"""Keeps count of the context, by having the engine prefill the draft while it is being written."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from termchat.core.errors import TermchatError
+from termchat.core.message import Message
+from termchat.core.protocol import Prepare, PromptAccepted
+from termchat.runtime.events import ContextUsage, Progressed
+from termchat.runtime.models.handle import ModelHandle
+from termchat.runtime.session.session import Session
+from termchat.runtime.tasks import TaskSlot
+from termchat.ui.attachments.state.forecasts import DraftForecaster
+
+
+class ContextMeter:
+    """Sends `Prepare` once the draft and all around it have stood still for a tick."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._preparing = session, TaskSlot(session.runtime.tasks)
+        self.context = ContextUsage()
+        self.costs: dict[str, int] = {}
+        """The tokens of the draft's attachments, by path."""
+        self.forecaster = DraftForecaster(session)
+        self._seen: object = None
+        self._prepared: object = None
+
+    def consider(self, parent: int, draft: Message) -> None:
+        session, model = self._session, self._session.model
+        if model is None or model.info is None:
+            self._prepared = None
+            return
+        if (sent := self.forecaster.as_sent(model, parent, draft)) is None:
+            return
+        last, settings = session.conversation.messages.get(parent), session.settings
+        state = (model, last, sent, settings.system, settings.think, session.tools.specs)
+        if state == self._seen and state != self._prepared:
+            self.cancel()
+            self._prepared = state
+            self._preparing.start(self._prepare(model, parent, sent))
+        self._seen = state
+
+    def cancel(self) -> None:
+        self._preparing.cancel()
+        self.context, self._prepared = replace(self.context, progress=None, work=None), None
+
+    async def _prepare(self, model: ModelHandle, parent: int, draft: Message) -> None:
+        prompt = await self._session.prompt(parent, draft)
+        request = model.client.request(Prepare, model.spec, prompt, self._session.sampling)
+        with request, suppress(TermchatError):  # sending the draft says what is wrong with it
+            async for event in request:
+                if isinstance(event, PromptAccepted):
+                    paths = (attachment.path for attachment in prompt.messages[-1].attachments)
+                    self.costs = dict(zip(paths, event.file_tokens, strict=False))
+                self.context = self.context.after(event, prompt.messages)
+                self._session.observer(Progressed())
+        self.context = replace(self.context, progress=None)

@@ -1,0 +1,1 @@
+"""The ways to an action: keys, slash commands, the palette and help."""

@@ -1,0 +1,1 @@
+"""The draft, its pastes and the earlier prompts."""

@@ -1,0 +1,1 @@
+"""Sampling, the system prompt and personas."""

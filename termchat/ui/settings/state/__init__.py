@@ -1,0 +1,1 @@
+"""The settings behind the panel, `/set` and personas."""

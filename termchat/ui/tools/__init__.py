@@ -1,0 +1,1 @@
+"""Switching tools on, and approving their calls."""

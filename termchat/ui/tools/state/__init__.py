@@ -1,0 +1,1 @@
+"""Which tools are on, and which keys may answer an approval."""
