@@ -60,7 +60,7 @@ def content(build, *arguments, **options):
 
 
 def checkpoint(width=64, layers=2, **changes):
-    """The configuration and weights of a small Llama."""
+    """The configuration and weights of a small Llama, or of a relative that `changes` name."""
     config = {
         "architectures": ["LlamaForCausalLM"],
         "hidden_size": width,
@@ -80,10 +80,13 @@ def checkpoint(width=64, layers=2, **changes):
         parts = {
             "input_layernorm.weight": (width,),
             "post_attention_layernorm.weight": (width,),
-            "mlp.gate_proj.weight": (80, width),
-            "mlp.up_proj.weight": (80, width),
-            "mlp.down_proj.weight": (width, 80),
         }
+        if "shared_intermediate_size" in config:
+            parts["shared_mlp.input_linear.weight"] = (160, width)
+            parts["shared_mlp.output_linear.weight"] = (width, 80)
+        else:
+            parts["mlp.gate_proj.weight"] = parts["mlp.up_proj.weight"] = (80, width)
+            parts["mlp.down_proj.weight"] = (width, 80)
         for name, rows in {"q": width, "k": width // 2, "v": width // 2, "o": width}.items():
             parts[f"self_attn.{name}_proj.weight"] = (rows, width)
             if config.get("attention_bias"):

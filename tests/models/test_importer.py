@@ -25,10 +25,22 @@ from termchat.models.convert.tensors import read_index
 from termchat.models.pull import variants
 from termchat.runtime.pull import pull
 from termchat.system.cache import Cache
-from tests.models.builders import checkpoint, checkpoint_files, tokenizer, write_files
+from tests.models.builders import BYTE_TOKENS, checkpoint, checkpoint_files, tokenizer, write_files
 
 F32 = GGMLQuantizationType.F32
 SMOLLM3 = {"architectures": ["SmolLM3ForCausalLM"], "layers": 4}
+GRANITE = {
+    "architectures": ["GraniteMoeHybridForCausalLM"],
+    "layer_types": ["attention", "attention"],
+    "num_local_experts": 0,
+    "position_embedding_type": "rope",
+    "intermediate_size": 32,
+    "shared_intermediate_size": 80,
+    "attention_multiplier": 0.1,
+    "embedding_multiplier": 3,
+    "residual_multiplier": 0.5,
+    "logits_scaling": 2,
+}
 LLAMA3_ROPE = {
     "rope_type": "llama3",
     "factor": 8.0,
@@ -65,19 +77,26 @@ def reference_logits(config, weights, tokens, divisors):
             return x
         return x * cos + np.concatenate([-x[..., 8:], x[..., :8]], -1) * sin
 
-    x = weights["model.embed_tokens.weight"][tokens]
+    def feed_forward(h, layer):
+        if (fused := weights.get(f"{layer}shared_mlp.input_linear.weight")) is None:
+            gate, up = linear(h, f"{layer}mlp.gate"), linear(h, f"{layer}mlp.up")
+            return linear(gate / (1 + np.exp(-gate)) * up, f"{layer}mlp.down")
+        gate, up = np.split(h @ fused.T, 2, axis=-1)
+        down = weights[f"{layer}shared_mlp.output_linear.weight"]
+        return (gate / (1 + np.exp(-gate)) * up) @ down.T
+
+    scale, residual = config.get("attention_multiplier", 0.25), config.get("residual_multiplier", 1)
+    x = weights["model.embed_tokens.weight"][tokens] * config.get("embedding_multiplier", 1)
     for number in range(config["num_hidden_layers"]):
         layer = f"model.layers.{number}."
         h = norm(x, f"{layer}input_layernorm")
         q, k, v = (heads(linear(h, f"{layer}self_attn.{part}")) for part in "qkv")
-        scores = np.tril(np.exp(rotated(q) @ rotated(k).swapaxes(1, 2) / 4))
+        scores = np.tril(np.exp(rotated(q) @ rotated(k).swapaxes(1, 2) * scale))
         mixed = (scores / scores.sum(-1, keepdims=True)) @ v
-        x = x + linear(mixed.swapaxes(0, 1).reshape(count, -1), f"{layer}self_attn.o")
-        h = norm(x, f"{layer}post_attention_layernorm")
-        gate, up = linear(h, f"{layer}mlp.gate"), linear(h, f"{layer}mlp.up")
-        x = x + linear(gate / (1 + np.exp(-gate)) * up, f"{layer}mlp.down")
+        x = x + residual * linear(mixed.swapaxes(0, 1).reshape(count, -1), f"{layer}self_attn.o")
+        x = x + residual * feed_forward(norm(x, f"{layer}post_attention_layernorm"), layer)
     output = weights.get("lm_head.weight", weights["model.embed_tokens.weight"])
-    return norm(x, "model.norm") @ output.T
+    return norm(x, "model.norm") @ output.T / config.get("logits_scaling", 1)
 
 
 @pytest.mark.parametrize(
@@ -88,6 +107,8 @@ def reference_logits(config, weights, tokens, divisors):
         ({"rope_scaling": {"type": "linear", "factor": 4}}, 4),
         ({"rope_scaling": LLAMA3_ROPE}, LLAMA3_DIVISORS),
         (SMOLLM3, 1),
+        (GRANITE, 1),
+        (GRANITE | {"tie_word_embeddings": True, "attention_bias": True}, 1),
     ],
 )
 def test_an_import_computes_what_its_checkpoint_does(folders, tmp_path, changes, divisors):
@@ -129,6 +150,29 @@ def test_the_tokenizer_template_and_sampling_carry_over(folders, tmp_path):
     assert header.metadata["tokenizer.ggml.add_bos_token"] is True
     kinds = (TokenType.NORMAL, TokenType.CONTROL, TokenType.USER_DEFINED, TokenType.UNUSED)
     assert header.metadata["tokenizer.ggml.token_type"][256:260] == kinds
+
+
+@pytest.mark.parametrize(
+    ("ignore_merges", "tokens"), [(True, [258]), (False, [256, BYTE_TOKENS.index("c")])]
+)
+def test_a_word_in_the_vocabulary_is_taken_whole_only_if_the_tokenizer_says_so(
+    folders, tmp_path, ignore_merges, tokens
+):
+    words = (
+        r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|"
+        r" ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    )
+    split = {"type": "Split", "pattern": {"Regex": words}}
+    model = tokenizer()["model"] | {"ignore_merges": ignore_merges}
+    model["vocab"]["abc"] = 258  # which no merge leads to
+    files = changed_tokenizer(
+        model=model,
+        pre_tokenizer={"pretokenizers": [split, {"type": "ByteLevel", "use_regex": False}]},
+        added_tokens=tokenizer()["added_tokens"][:1],
+    )
+    entry = imported(write_files(tmp_path, files), folders.models)
+    with closing(Llama(str(entry.path), vocab_only=True, verbose=False)) as llm:
+        assert llm.tokenize(b"abc", add_bos=False) == tokens
 
 
 def test_bfloat16_is_read_exactly(tmp_path):
@@ -209,6 +253,10 @@ def test_an_import_holds_the_bytes_that_llama_cpps_quantiser_writes(
     assert contents(ours.path) == contents(theirs)
 
 
+def changed_granite(**changes):
+    return checkpoint_files(*checkpoint(**GRANITE | changes))
+
+
 def changed_tokenizer(**parts):
     return checkpoint_files(tokenizer=tokenizer() | parts)
 
@@ -225,6 +273,10 @@ def changed_tokenizer(**parts):
         (checkpoint_files(checkpoint(hidden_act="relu")[0]), "activation relu"),
         (checkpoint_files(checkpoint(**SMOLLM3, no_rope_layer_interval=2)[0]), "every fourth"),
         (checkpoint_files(checkpoint(**SMOLLM3, use_sliding_window=True)[0]), "sliding window"),
+        (changed_granite(num_local_experts=8), "mixture of experts"),
+        (changed_granite(layer_types=["mamba", "attention"]), "Mamba layers"),
+        (changed_granite(position_embedding_type="nope"), "does not use RoPE"),
+        (changed_granite(logits_scaling=0), "no usable logits_scaling"),
         (checkpoint_files(checkpoint(vocab_size=100)[0]), "more tokens than the model"),
         (checkpoint_files(tokenizer_config={}), "no token that ends a reply"),
         (changed_tokenizer(pre_tokenizer={"type": "Metaspace"}), "not byte-level BPE"),

@@ -14,6 +14,7 @@ from termchat.runtime.pull import pull
 TEXT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LARGER_TEXT = "HuggingFaceTB/SmolLM2-360M-Instruct"
 THINKING = "HuggingFaceTB/SmolLM3-3B"
+TOOLS = "ibm-granite/granite-4.0-350m"
 EMBEDDING = "sentence-transformers/all-MiniLM-L6-v2"
 VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
@@ -37,6 +38,11 @@ def text_model() -> ModelEntry:
 @pytest.fixture(scope="session")
 def vision_model() -> ModelEntry:
     return real_model(VISION)
+
+
+@pytest.fixture(scope="session")
+def tool_model() -> ModelEntry:
+    return real_model(TOOLS)
 
 
 @pytest.fixture(scope="session")

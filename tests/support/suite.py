@@ -19,7 +19,14 @@ from hypothesis import stateful
 from tests.support import real_models
 from tests.support.terminal import Terminal
 
-_SLOW_FIXTURES = {"text_model", "vision_model", "embedding_model", "installation", "llama_source"}
+_SLOW_FIXTURES = {
+    "text_model",
+    "vision_model",
+    "tool_model",
+    "embedding_model",
+    "installation",
+    "llama_source",
+}
 _LENGTHY = set(map(id, (subprocess, hypothesis.given, stateful.run_state_machine_as_test)))
 _ON_REQUEST = {"large_model": "large", "real_gpu": "gpu"}
 _HIDING_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from termchat.core.text import one_line
-from termchat.models.convert import bert, idefics3, llama, sources
+from termchat.models.convert import bert, granite, idefics3, llama, sources
 from termchat.models.convert.plan import ImportPlan, Json, quantised, read_json
 from termchat.models.convert.sources import CONFIG, UnsupportedError
 from termchat.models.convert.tensors import Quantiser, StoredTensor, read_index
@@ -13,6 +13,7 @@ from termchat.models.convert.writer import write_gguf
 from termchat.models.progress import ProgressReporter
 
 _VISION = ("Idefics3ForConditionalGeneration", "SmolVLMForConditionalGeneration")
+_CHECKS = {bert.ARCHITECTURE: bert.check_config, granite.ARCHITECTURE: granite.check_config}
 _REDUNDANT = ("rotary_emb.inv_freq", "lm_head.weight", "pooler.dense.weight", "pooler.dense.bias")
 
 
@@ -25,9 +26,9 @@ class SafetensorsModel:
         self._source = source
         with self._explaining_errors():
             self._config = read_json(folder, CONFIG)
-            architecture = _architecture(self._config)
-            self._vision, self._encoder = architecture in _VISION, architecture == bert.ARCHITECTURE
-            check = bert.check_config if self._encoder else llama.check_config
+            self._architecture = _architecture(self._config)
+            self._vision = self._architecture in _VISION
+            check = _CHECKS.get(self._architecture, llama.check_config)
             check(self._config["text_config"] if self._vision else self._config)
 
     def plan(self, name: str, quantisation: str) -> dict[str, ImportPlan]:
@@ -64,8 +65,10 @@ class SafetensorsModel:
 
     def _text_model(self) -> ImportPlan:
         config = self._config
-        if self._encoder:
+        if self._architecture == bert.ARCHITECTURE:
             return bert.plan_encoder(self._folder, config)
+        if self._architecture == granite.ARCHITECTURE:
+            return granite.plan_text_model(self._folder, config)
         text = config["text_config"] if self._vision else config
         prefix = "model.text_model." if self._vision else "model."
         # A configuration may leave out the default of its class, and SmolLM3's is to tie.
@@ -88,10 +91,16 @@ def _architecture(config: Json) -> str:
     if not config:
         raise UnsupportedError(f"it has no {CONFIG}")
     architecture = (config.get("architectures") or [config.get("model_type", "unnamed")])[0]
-    if architecture not in (*llama.ARCHITECTURES, *_VISION, bert.ARCHITECTURE):
+    if architecture not in (
+        *llama.ARCHITECTURES,
+        *_VISION,
+        bert.ARCHITECTURE,
+        granite.ARCHITECTURE,
+    ):
         raise UnsupportedError(
             f"its architecture is {one_line(str(architecture), 60)}, "
-            "and only Llama, SmolLM3, SmolVLM, Idefics3 and BertModel checkpoints are converted"
+            "and only Llama, SmolLM3, dense Granite 4, SmolVLM, Idefics3 and BertModel "
+            "checkpoints are converted"
         )
     if config.get("quantization_config"):
         raise UnsupportedError("its weights are already quantised in another format")
@@ -102,7 +111,7 @@ def _architecture(config: Json) -> str:
 
 
 def _check_tensors(plans: Mapping[str, ImportPlan], stored: Mapping[str, StoredTensor]) -> None:
-    shapes = {tensor.source: tensor.shape for plan in plans.values() for tensor in plan.tensors}
+    shapes = {each.source: each.source_shape for plan in plans.values() for each in plan.tensors}
     for name, shape in shapes.items():
         if name not in stored:
             raise UnsupportedError(f"its weights lack {name}")

@@ -86,8 +86,12 @@ def _architecture(config: Json) -> str:
     return "smollm3" if "SmolLM3ForCausalLM" in (config.get("architectures") or ()) else "llama"
 
 
-def plan_text_model(folder: Path, config: Json, prefix: str, tied: bool) -> ImportPlan:
-    shape, rope, architecture = _Dimensions.of(config), _rope(config), _architecture(config)
+def plan_text_model(
+    folder: Path, config: Json, prefix: str, tied: bool, architecture: str = ""
+) -> ImportPlan:
+    """Plan a Llama or a SmolLM3, or the part that another `architecture` shares with them."""
+    shape, rope = _Dimensions.of(config), _rope(config)
+    architecture = architecture or _architecture(config)
     settings: dict[str, Setting] = {
         "context_length": count(config, "max_position_embeddings", 2048),
         "embedding_length": shape.width,

@@ -31,6 +31,12 @@ class PlannedTensor:
     type: Format
     rotary_heads: int = 0
     """If set, the rows of each of this many heads are put in llama.cpp's order."""
+    share: tuple[int, int] = (0, 1)
+    """Which of how many equal runs of the source's rows it is, where the source fuses several."""
+
+    @property
+    def source_shape(self) -> tuple[int, ...]:
+        return (self.shape[0] * self.share[1], *self.shape[1:])
 
     @property
     def size(self) -> int:

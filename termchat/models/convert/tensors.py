@@ -42,6 +42,11 @@ class StoredTensor:
     def size(self) -> int:
         return math.prod(self.shape) * _TYPES[self.type].itemsize
 
+    def share(self, index: int, count: int) -> "StoredTensor":
+        """Return one of `count` equal runs of its rows."""
+        start, rows = self.start + index * self.size // count, self.shape[0] // count
+        return StoredTensor(self.path, start, self.type, (rows, *self.shape[1:]))
+
     def blocks(self, rows: int) -> Iterator[Floats]:
         """Yield the values as float32, `rows` of the innermost dimension at a time."""
         stored = _TYPES[self.type]

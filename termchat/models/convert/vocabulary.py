@@ -99,7 +99,8 @@ def _splitter(tokenizer: Json) -> str:
     known = _SPLITTERS.get(tuple(map(_step, steps)))
     if known is None:
         raise UnsupportedError("its tokenizer splits text in a way that the import does not know")
-    return known
+    # Both names split alike, but "llama-bpe" takes a word in the vocabulary whole, without merging.
+    return "dbrx" if known == "llama-bpe" and model.get("ignore_merges") is False else known
 
 
 def _step(step: Json) -> str:

@@ -47,7 +47,8 @@ def write_gguf(
         for vector in computed.values():
             writer.write_tensor_data(vector)
         for tensor in plan.tensors:
-            writer.write_tensor_data(_convert(tensor, stored[tensor.source], quantise, advance))
+            source = stored[tensor.source].share(*tensor.share)
+            writer.write_tensor_data(_convert(tensor, source, quantise, advance))
     with path.open("r+b") as file:
         os.fsync(file.fileno())
 
