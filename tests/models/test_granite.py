@@ -1,6 +1,9 @@
 """The real Granite 350M, as termchat imports it."""
 
 import termchat
+from termchat.engine.calls.dialects import DIALECTS
+from termchat.engine.prompt.template import JinjaTemplate
+from termchat.engine.prompt.tool_offer import probe_support
 
 
 def test_granite_answers_and_ends_its_reply(tool_model):
@@ -26,3 +29,9 @@ def test_granite_calls_a_tool_through_its_own_template_and_uses_the_result(tool_
         answer = chat.send("What is the weather in Oslo?").answer()
     assert asked == ["Oslo"]
     assert "17" in answer.text
+
+
+def test_granites_template_shows_tools_and_calls_so_that_no_instruction_is_added(tool_model):
+    support = probe_support(JinjaTemplate(tool_model.header.template, "", ""), lambda _: False)
+    assert support.dialect == DIALECTS["hermes"]
+    assert support.shows_tools and support.shows_calls

@@ -32,6 +32,7 @@ STARTERS = (
     Starter(
         "HuggingFaceTB/SmolVLM-256M-Instruct", "A quick try, with images", 517 * 10**6, ("sees",)
     ),
+    Starter("ibm-granite/granite-4.0-350m", "A quick try, with tools", 712 * 10**6, ("tools",)),
     Starter("HuggingFaceTB/SmolLM2-360M-Instruct", "A quick try, text only", 726 * 10**6),
 )
 """The ablest comes first, so that the next one is the fallback for each."""

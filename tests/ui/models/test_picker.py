@@ -22,6 +22,7 @@ async def test_on_the_first_run_a_refused_starter_leaves_the_next_one_key_away(l
     async with launch(model="", size=(100, 30)) as user:
         await user.sees("There is no model here yet", "❯ ↓ unsloth/Qwen3.5-4B-GGUF")
         assert "sees thinks tools" in user.line("↓ unsloth/Qwen3.5-4B")
+        assert "tools" in user.line("granite-4.0-350m")
         assert "text only" in user.line("SmolLM2-360M")
         assert not hub.requests
         await user.press("enter")
