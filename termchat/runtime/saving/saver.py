@@ -11,7 +11,7 @@ from termchat.core.errors import TermchatError, as_termchat_error
 from termchat.core.message import Attachment
 from termchat.runtime.events import ConversationChanged, Noticed, SaveEvent, SaveFailed
 from termchat.runtime.runtime import Runtime
-from termchat.runtime.tasks import in_thread
+from termchat.runtime.tasks import TICK_S, in_thread
 from termchat.store.sessions.attachments import copy_attachments, locate, store_attachment
 from termchat.store.sessions.file import ChangedOnDiskError, SessionFile
 from termchat.store.sessions.rescue import RescueFile
@@ -119,6 +119,7 @@ class SessionSaver:
 
     async def warm_up(self) -> None:
         """Serialise a long conversation ahead of its first save, which a send has to wait for."""
+        await asyncio.sleep(TICK_S)  # its thread would slow the first keys
         if self.file:
             await in_thread(self.file.serialise, self.conversation.copy())
 
