@@ -13,6 +13,7 @@ from termchat.core.text import byte_size, one_line, valid_unicode
 from termchat.media.decoding import decode_document
 from termchat.media.extraction import Extractor, OnProgress
 from termchat.media.files import MAX_ATTACHMENT_BYTES, read_file
+from termchat.media.privacy import KEY, holds_key
 from termchat.media.sections import FolderCopy, Section, sections_from
 from termchat.media.signatures import is_image, is_notebook, packed_kind
 from termchat.media.walking import walk
@@ -21,7 +22,6 @@ MAX_FILES = 50_000
 MAX_TEXT_FILE_BYTES = 10**7
 """A larger file is a log or a data set, which would drown the rest. It can be attached alone."""
 _HEAD_BYTES = 2**16
-_PRIVATE_KEY = re.compile(rb"\s*-----BEGIN [A-Z ]*PRIVATE KEY")
 _END_OF_CAUSE = re.compile(r"\.(?: |$)| \(")
 _NARROW = "Attach a subfolder, or a glob such as 'src/**/*.py'."
 _EXAMPLES = 3
@@ -104,8 +104,8 @@ def _load_file(
         head = file.read(_HEAD_BYTES)
     if is_image(head):
         return "an image"
-    if _PRIVATE_KEY.match(head):
-        return "a private key"
+    if holds_key(path):
+        return KEY
     if kind := packed_kind(head):
         return sections_from(
             extractor.extract(kind, read_file(path), name, on_progress=report), name
