@@ -86,13 +86,14 @@ class Model:
         attach: Files = (),
         tools: Iterable[Callable[..., object] | str] = (),
         allow: Iterable[str] = (),
+        folder: str | PathLike[str] | None = None,
         **sampling: object,
     ) -> Chat:
         """Start a conversation. `session` is a file to keep it in, and to resume if it exists.
 
         It starts from any `messages`, and its first question brings the files in `attach`.
         A function among `tools` runs unasked. A name there is as in `--tools`, and its calls run
-        only if a pattern in `allow` covers them.
+        only if a pattern in `allow` covers them. They work in `folder`, by default the current one.
         """
         given = [tools] if isinstance(tools, str) or callable(tools) else list(tools)
         listed_system, earlier = parse_messages(messages)
@@ -106,6 +107,7 @@ class Model:
                 [each for each in given if not isinstance(each, str)], mailbox
             ),
             allow=(allow,) if isinstance(allow, str) else tuple(allow),
+            folder=None if folder is None else Path(folder).expanduser(),
         )
         path = None if session is None else Path(session).expanduser().absolute()
         resumed = path if path and path.exists() else None

@@ -147,6 +147,7 @@ def flags_from(params: dict[str, Any]) -> Flags:
         persona=persona,
         tools=_names(params["tools"]) if params.get("tools") else None,
         allow=_names(params.get("allow", ())),
+        folder=params.get("folder"),
         mcp_files=mcp_files,
         mcp_servers=tuple(server for path in mcp_files for server in load_mcp_file(path)),
     )
@@ -177,6 +178,10 @@ def _tool_flags() -> Iterable[_Decorator]:
         "--mcp-config", type=_PATH, metavar="FILE", help="An mcpServers file; its servers are on."
     )
     yield option("--allow", metavar="PATTERN", help="Tools that run unasked, such as 'files.*'.")
+    folder = click.Path(exists=True, file_okay=False, path_type=Path)
+    yield option(
+        "--folder", type=folder, metavar="DIR", multiple=False, help="Where the tools work. [.]"
+    )
 
 
 def _names(values: Iterable[str]) -> tuple[str, ...]:

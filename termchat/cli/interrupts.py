@@ -1,4 +1,4 @@
-"""Runs a command's coroutine so that Ctrl+C and SIGTERM cancel it."""
+"""Runs a command's coroutine so that Ctrl+C, SIGTERM and the loss of its terminal cancel it."""
 
 import asyncio
 import signal
@@ -8,7 +8,9 @@ from typing import Any
 from termchat.cli.output import INTERRUPTED
 from termchat.runtime.runtime import Runtime
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_SIGNALS = [signal.SIGINT, signal.SIGTERM]
+if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # by nohup
+    _SIGNALS.append(signal.SIGHUP)
 
 
 def run_until_interrupted(runtime: Runtime, command: Coroutine[Any, Any, int]) -> int:

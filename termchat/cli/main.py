@@ -26,6 +26,8 @@ _COMMANDS = {
     "pull": "models",
     "models": "models",
     "sessions": "sessions",
+    "changes": "changes",
+    "revert": "changes",
     "serve": "serve",
     "doctor": "doctor",
 }

@@ -28,6 +28,7 @@ from termchat.runtime import questions
 from termchat.runtime.documents.attachments import left_out_note
 from termchat.runtime.events import (
     CallEnded,
+    CallPrinted,
     Noticed,
     ReplyGrew,
     RuntimeEvent,
@@ -116,7 +117,9 @@ async def _ask(
         answer = await _print_reply(session, question, printer)
     cut = answer.dropped_messages or answer.finish_reason == "context"
     printer.finish(answer, enlarging_hint(model) if cut else "")
-    return FAILED if answer.error else INTERRUPTED if answer.finish_reason == "cancelled" else 0
+    if answer.error or answer.finish_reason == "rounds":
+        return FAILED
+    return INTERRUPTED if answer.finish_reason == "cancelled" else 0
 
 
 async def _print_reply(session: Session, question: Message, printer: "_Printer") -> Answer:
@@ -134,6 +137,9 @@ async def _print_reply(session: Session, question: Message, printer: "_Printer")
     finally:
         turn.stop()
         answer = await answering
+    if count := turn.reply.files_changed:
+        printer.end_line()
+        say(f"{counted(count, 'file')} changed. See termchat changes, and termchat revert.")
     return answer
 
 
@@ -175,6 +181,8 @@ class _Printer:
         self.reading(event)
         if isinstance(event, Noticed):
             say(event.message)
+        elif isinstance(event, CallPrinted):
+            click.secho(printable(event.text.removesuffix("\n")), err=True, dim=True)
         elif isinstance(event, CallEnded):
             self._end_thinking()
             say(call_line(event.call, event.result))
@@ -190,13 +198,16 @@ class _Printer:
         write(text)
         self._line_open = not text.endswith("\n")
 
+    def end_line(self) -> None:
+        if self._line_open:
+            self.write("\n")
+
     def finish(self, answer: Answer, way_out: str = "") -> None:
         """`way_out` follows what is said of a full context."""
         self._end_thinking()
         if self._quiet:
             self.write(as_json(answer))
-        if self._line_open:
-            self.write("\n")
+        self.end_line()
         if answer.dropped_messages:
             oldest = counted(answer.dropped_messages, "oldest message")
             say(f"The context is full, so the model did not see the {oldest}.{way_out}")

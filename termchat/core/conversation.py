@@ -39,6 +39,8 @@ class Conversation:
     """The name of the persona that its settings were copied from."""
     tools: tuple[str, ...] = ()
     """The toolsets that it asks for. That grants nothing by itself."""
+    working_folder: str = ""
+    """Where its tools last worked. That grants nothing either."""
     highest_removed: int = field(default=0, compare=False)
     """The highest id of a removed message, so that no id is used twice while it is open."""
     deleted: tuple[str, ...] = field(default=(), compare=False)
@@ -98,12 +100,16 @@ class Conversation:
             message_id = children[message_id][-1]
         self.head = message_id
 
+    def below(self, message_id: int) -> list[Message]:
+        """Return a message with all that follows from it, parents first."""
+        children, found = self.children(), [self.messages[message_id]]
+        for message in found:
+            found.extend(self.messages[child] for child in children.get(message.id, ()))
+        return found
+
     def remove(self, message_id: int) -> list[Message]:
         """Take out a message with all that follows from it, parents first."""
-        children = self.children()
-        removed = [self.messages.pop(message_id)]
-        for message in removed:
-            removed.extend(self.messages.pop(child) for child in children.get(message.id, ()))
+        removed = [self.messages.pop(message.id) for message in self.below(message_id)]
         self.highest_removed = max(self.highest_removed, *(message.id for message in removed))
         self.note_deleted(message.uid for message in removed if message.uid)
         if self.head not in self.messages:

@@ -11,7 +11,7 @@ from termchat.core.parameters import Overrides
 from termchat.core.passages import ReadChoice, ReadingPart
 
 Role = Literal["user", "assistant", "tool"]
-FinishReason = Literal["stop", "length", "context", "cancelled", "interrupted", "error"]
+FinishReason = Literal["stop", "length", "context", "rounds", "cancelled", "interrupted", "error"]
 AttachmentKind = Literal["image", "document"]
 ROOT = 0
 """The parent of a message that starts a conversation."""
@@ -166,6 +166,8 @@ class Message:
     """Whether the model was to think; None where that is as the conversation says."""
     dropped: int = 0
     """How many of the messages before this reply had no room in the model's context."""
+    files_changed: int = 0
+    """How many files the tools have changed in this reply, up to and with this round."""
     pinned: bool = False
     """Whether the model still sees it when the messages around it drop out or are summarised."""
     summary: str = ""

@@ -49,12 +49,16 @@ class ToolSettings:
     """The config's `[tools]` and `[mcp_servers]` tables."""
 
     max_rounds: int = 10
-    """How often one reply may stop to call tools."""
+    """How often one reply may stop to call tools before the user is asked whether to go on."""
     timeout_s: float = 60.0
     max_result_bytes: int = 20_000
     mcp_files: tuple[Path, ...] = ()
     """`mcpServers` files, which are read when tools are first needed."""
     servers: tuple[McpServer, ...] = ()
+    unconfined_shell: bool = False
+    """Whether a script may run commands where no sandbox works."""
+    shell_env: tuple[str, ...] = ()
+    """The variables that a command gets, besides those that are known to be harmless."""
 
 
 class ToolNames:

@@ -18,6 +18,8 @@ SECRET, KEY, IGNORED = "may hold secrets", "a private key", "ignored by git"
 PRIVATE = (SECRET, KEY, IGNORED)
 INSTALLED, BUILT = "installed or generated", "built"
 """These two are reasons to pass over a file, which is no secret: commands need it."""
+MAX_SURVEYED = 100_000
+"""How many files and folders a survey is worth waiting for."""
 
 
 def _any_of(globs: str) -> re.Pattern[str]:
@@ -100,7 +102,9 @@ def reason_by_name(path: str, rules: Rules) -> str:
 def holds_key(path: Path) -> bool:
     """Whether a file has a private key in its text, or is git's config with a login in it."""
     try:
-        return is_file(path) and _holds_key(path, (status := path.stat()).st_ctime_ns, status.st_size)
+        return is_file(path) and _holds_key(
+            path, (status := path.stat()).st_ctime_ns, status.st_size
+        )
     except OSError:
         return False
 

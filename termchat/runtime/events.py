@@ -1,8 +1,9 @@
 """What the runtime tells a front. Each event carries all that there is to show of it."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal, Self
 
 from termchat.core import protocol as p
@@ -10,7 +11,6 @@ from termchat.core.errors import TermchatError
 from termchat.core.message import FinishReason, Message, ToolCallPart
 from termchat.core.passages import ReadingPart
 from termchat.core.prompt import Prompt
-from termchat.tools.tool import Tool
 
 
 @dataclass(frozen=True)
@@ -118,19 +118,24 @@ class ReplyGrew:
 
 @dataclass(frozen=True)
 class ApprovalAnswer:
-    choice: Literal["once", "always", "deny"]
+    choice: str
+    """One of the keys of the `choices`."""
     reason: str = ""
     """Why the call is denied, for the model."""
 
 
 @dataclass(frozen=True, eq=False)
 class ApprovalWanted:
-    """A call awaits the user's `answer`."""
+    """A call, or a turn that needs a decision about its tools, awaits the user's `answer`."""
 
-    call: ToolCallPart
-    tool: Tool
-    diff: str
-    """What it would change, if it writes a file."""
+    title: str
+    choices: Mapping[str, str]
+    """The words for each, by its key. The key `deny`, which comes last, may get a reason."""
+    folder: Path | None = None
+    note: str = ""
+    call: ToolCallPart | None = None
+    diff: str = ""
+    """What the call would change, if it writes a file."""
     answer: asyncio.Future[ApprovalAnswer] = field(default_factory=asyncio.Future)
 
     def respond(self, answer: ApprovalAnswer) -> None:
@@ -142,6 +147,13 @@ class ApprovalWanted:
 @dataclass(frozen=True)
 class CallStarted:
     call: ToolCallPart
+
+
+@dataclass(frozen=True)
+class CallPrinted:
+    """The running call has new output."""
+
+    text: str
 
 
 @dataclass(frozen=True)
@@ -187,7 +199,7 @@ class SaveFailed:
 
 
 RuntimeEvent = Noticed | Failed | Progressed | ModelReady
-CallEvent = Noticed | ApprovalWanted | CallStarted | CallEnded
+CallEvent = Noticed | ApprovalWanted | CallStarted | CallPrinted | CallEnded
 TurnEvent = CallEvent | ContextChanged | DocumentsRead | ReplyGrew | QuestionReturned | TurnEnded
 SaveEvent = Noticed | ConversationChanged | SaveFailed
 SessionEvent = TurnEvent | SaveEvent | TurnStarted | Progressed

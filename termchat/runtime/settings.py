@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Self
 
 from termchat.core.conversation import Conversation, Persona, now
@@ -31,12 +32,14 @@ class Overlay:
     """The servers of `--mcp-config`, which are on as well."""
     functions: tuple[Tool, ...] = ()
     allow: tuple[str, ...] = ()
+    folder: Path | None = None
+    """The working folder, in place of the current one and of the conversation's."""
 
     @classmethod
     def of(cls, flags: Flags) -> Self:
         settings = (flags.system, flags.think, dict(flags.sampling), flags.persona)
         servers = tuple(server.name for server in flags.mcp_servers)
-        return cls(*settings, flags.tools, servers, allow=flags.allow)
+        return cls(*settings, flags.tools, servers, allow=flags.allow, folder=flags.folder)
 
     def tools_over(self, stored: tuple[str, ...]) -> tuple[str, ...]:
         """List what is on. A server of which single tools are named has only those on."""

@@ -1,5 +1,6 @@
 """What every front starts from: the folders, the config and the command line's choices."""
 
+import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,7 @@ from termchat.system.folders import Folders
 
 if TYPE_CHECKING:
     from termchat.models.catalog.catalog import Catalog
+    from termchat.store.changes.history import ChangeHistory
     from termchat.tools.toolbox import Toolbox
 
 
@@ -42,6 +44,7 @@ class Flags:
     read: ReadChoice = "auto"
     tools: tuple[str, ...] | None = None
     allow: tuple[str, ...] = ()
+    folder: Path | None = None
     mcp_files: tuple[Path, ...] = ()
     mcp_servers: tuple[McpServer, ...] = ()
     """The servers that `mcp_files` list."""
@@ -58,6 +61,7 @@ class Workspace:
         self.state = StateFile(self.folders.state)
         self.library = SessionLibrary(self.folders, self.cache)
         self.personas = PersonaLibrary(self.folders.personas)
+        self._toolboxes: dict[Path, Toolbox] = {}
 
     @cached_property
     def catalog(self) -> "Catalog":
@@ -65,12 +69,28 @@ class Workspace:
 
         return Catalog(self.folders.models, self.config.model_folders, self.cache)
 
-    @cached_property
-    def toolbox(self) -> "Toolbox":
+    @property
+    def own_paths(self) -> list[Path]:
+        """What decides which commands run, or holds other conversations. No tool may touch it."""
+        folders, servers = self.folders, (*self.config.tools.mcp_files, *self.flags.mcp_files)
+        own = (folders.config_file, folders.state, folders.personas, folders.cache, folders.logs)
+        return [Path(os.path.realpath(path)) for path in (*own, folders.sessions, *servers)]
+
+    def toolbox(self, folder: Path) -> "Toolbox":
+        if folder not in self._toolboxes:
+            self._toolboxes[folder] = self._new_toolbox(folder)
+        return self._toolboxes[folder]
+
+    def changes(self, folder: Path) -> "ChangeHistory":
+        from termchat.store.changes.history import ChangeHistory
+
+        return ChangeHistory(self.folders, folder, self.own_paths)
+
+    def _new_toolbox(self, folder: Path) -> "Toolbox":
         """A broken `mcpServers` file in the config costs only its own servers."""
         from termchat.tools.toolbox import Toolbox
 
-        settings, flags, folders = self.config.tools, self.flags, self.folders
+        settings = self.config.tools
         servers: list[McpServer] = []
         problems = []
         for path in settings.mcp_files:
@@ -78,12 +98,10 @@ class Workspace:
                 servers += load_mcp_file(path)
             except TermchatError as error:
                 problems.append(error.message)
-        servers += (*settings.servers, *flags.mcp_servers)
-        own = (folders.config_file, folders.state, folders.personas)
-        protected = (*own, *settings.mcp_files, *flags.mcp_files)
-        return Toolbox(Path.cwd(), servers, settings.timeout_s, protected, problems)
+        servers += (*settings.servers, *self.flags.mcp_servers)
+        return Toolbox(folder, servers, settings, self.own_paths, problems)
 
     def close(self) -> None:
         """End the MCP servers that were started."""
-        if "toolbox" in vars(self):
-            self.toolbox.close()
+        for toolbox in self._toolboxes.values():
+            toolbox.close()

@@ -37,7 +37,7 @@ class State:
     said: list[str] = field(default_factory=list)
     """Which of the notices that are shown only once have been shown."""
     allowed_tools: list[str] = field(default_factory=list)
-    """The tools that the app runs unasked."""
+    """The tools that the app runs unasked, each as `TOOL in FOLDER`."""
 
 
 Change = Callable[[State], None]

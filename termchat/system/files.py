@@ -42,6 +42,28 @@ def write_atomically(path: Path, data: bytes) -> None:
         raise disk_error(path, error) from error
 
 
+def write_in_place(path: Path, data: bytes) -> None:
+    """Write a user's file, keeping its owner, attributes and hard links, or raise `OSError`.
+
+    The file grows before any of it is overwritten, so a full disk leaves it as it was.
+    """
+    existed = path.exists()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    size = path.stat().st_size if existed else 0
+    try:
+        with path.open("r+b" if existed else "xb") as file:
+            for start, end in (size, len(data)), (0, size):
+                file.seek(start)
+                file.write(data[start:end])
+                file.flush()
+                os.fsync(file.fileno())
+            file.truncate(len(data))
+    except OSError:
+        with suppress(OSError):
+            os.truncate(path, size) if existed else path.unlink()
+        raise
+
+
 def remove(path: Path) -> None:
     """Remove a file if it is there, or raise an error of kind `disk`."""
     try:

@@ -32,6 +32,10 @@ class Folders:
     def personas(self) -> Path:
         return self.config / "personas"
 
+    @property
+    def changes(self) -> Path:
+        return self.state / "changes"
+
     @classmethod
     def locate(cls, sessions: Path | None = None) -> "Folders":
         """Under `TERMCHAT_HOME` if that is set, else in the platform's usual places."""
@@ -44,3 +48,8 @@ class Folders:
             cache, logs = usual.user_cache_path, usual.user_log_path
         sessions = sessions.expanduser().absolute() if sessions else data / "sessions"
         return cls(config, data / "state", sessions, data / "models", cache, logs)
+
+
+def with_tilde(path: Path) -> str:
+    """Shorten a path in the user's home, for showing."""
+    return str("~" / path.relative_to(Path.home()) if path.is_relative_to(Path.home()) else path)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from termchat.tools.tool import Tool
+from termchat.tools.tool import Review, Tool
 
 Verdict = Literal["run", "ask", "deny"]
 
@@ -17,14 +17,14 @@ class ApprovalRules:
     patterns: Sequence[str] = ()
     """The patterns given with `--allow`."""
     grants: Callable[[], Collection[str]] | None = None
-    """What the user has allowed for good. None where there is nobody to ask: `run` and the API."""
+    """What the user has allowed here. None where there is nobody to ask: `run` and the API."""
 
-    def verdict(self, tool: Tool) -> Verdict:
-        if tool.trusted or self.allows(tool):
-            return "run"
+    def verdict(self, tool: Tool, review: Review) -> Verdict:
+        allowed = tool.trusted or self.allows(tool)
         if self.grants is None:
-            return "deny"
-        return "run" if tool.grant in self.grants() else "ask"
+            return "run" if allowed and (review.waived or not review.caution) else "deny"
+        allowed = allowed or tool.only_reads or tool.grant in self.grants()
+        return "run" if allowed and not review.caution else "ask"
 
     def allows(self, tool: Tool) -> bool:
         return any(matches(pattern, tool.name) for pattern in self.patterns)

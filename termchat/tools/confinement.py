@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from termchat.core.text import one_line
+from termchat.media.privacy import SECRET, private_reason
 from termchat.tools.tool import ToolError
 
 
@@ -12,19 +13,30 @@ class ConfinedFolder:
     """Resolves a path with all its links, and refuses it unless it then lies in the folder."""
 
     def __init__(self, root: Path, protected: Sequence[Path] = ()) -> None:
-        """Confine paths to `root`. `protected` paths decide which commands run: none is written."""
-        self._root = Path(os.path.realpath(root))
-        self._protected = [Path(os.path.realpath(path)) for path in protected]
+        """Confine paths to `root`. `protected` paths are private, and never written."""
+        self.root = Path(os.path.realpath(root))
+        resolved = (Path(os.path.realpath(path)) for path in protected)
+        self.protected = [path for path in resolved if not self.root.is_relative_to(path)]
 
     def holds(self, path: Path) -> bool:
         """Whether a path exists, and is inside the folder once its links are resolved."""
         try:
-            return Path(os.path.realpath(path, strict=True)).is_relative_to(self._root)
+            return Path(os.path.realpath(path, strict=True)).is_relative_to(self.root)
         except (OSError, ValueError):
             return False
 
     def relative(self, path: Path) -> str:
-        return path.relative_to(self._root).as_posix()
+        return path.relative_to(self.root).as_posix()
+
+    def private_reason(self, path: Path) -> str:
+        """Say why a resolved path is private, or return "". One that does not exist is not."""
+        if not path.exists():
+            return ""
+        return SECRET if self.protects(path) else private_reason(self.root, path)
+
+    def protects(self, path: Path) -> bool:
+        folded = Path(os.path.realpath(path).casefold())  # some file systems ignore letter case
+        return any(folded.is_relative_to(str(other).casefold()) for other in self.protected)
 
     def existing(self, typed: str) -> Path:
         path = self._resolved(typed)
@@ -34,10 +46,7 @@ class ConfinedFolder:
 
     def writable(self, typed: str) -> Path:
         path = self._resolved(typed)
-        folded = Path(str(path).casefold())  # some file systems ignore letter case
-        if ".git" in Path(self.relative(path).casefold()).parts or any(
-            folded.is_relative_to(str(other).casefold()) for other in self._protected
-        ):
+        if ".git" in Path(self.relative(path).casefold()).parts or self.protects(path):
             raise ToolError(
                 f"{one_line(typed)} belongs to git or to termchat, and is never written."
             )
@@ -46,9 +55,9 @@ class ConfinedFolder:
         return path
 
     def _resolved(self, typed: str) -> Path:
-        given = self._root / os.path.expanduser(typed)  # noqa: PTH111 (pathlib raises for ~nobody)
+        given = self.root / os.path.expanduser(typed)  # noqa: PTH111 (pathlib raises for ~nobody)
         # On Windows, merely resolving //host/share would contact that host.
-        if "\0" not in typed and given.drive == self._root.drive:
+        if "\0" not in typed and given.drive == self.root.drive:
             path = Path(os.path.realpath(given))
             # `realpath` gives up at a loop of links, and leaves the later ones unresolved.
             nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))

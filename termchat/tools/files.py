@@ -1,46 +1,51 @@
 """The built-in `files` toolset."""
 
-import difflib
-from collections.abc import Iterator, Sequence
+import hashlib
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import islice
+from functools import partial
+from itertools import accumulate, islice, takewhile
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
 
+from termchat.core.diffs import diff
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, ImagePart
-from termchat.core.text import byte_size, common_prefix, counted, unix_newlines
+from termchat.core.text import byte_size, counted, unix_newlines
 from termchat.core.tools import FILES
 from termchat.media.attachments import load_attachment
 from termchat.media.decoding import decode_text
 from termchat.media.files import read_file
 from termchat.media.sections import document_text
 from termchat.media.walking import walk
-from termchat.system.files import write_atomically
+from termchat.system.files import write_in_place
+from termchat.tools import editing
 from termchat.tools.confinement import ConfinedFolder
 from termchat.tools.functions import builtin_tool
-from termchat.tools.tool import StopSignal, ToolError, ToolOutput, Toolset
+from termchat.tools.tool import CallContext, Review, Seen, ToolError, ToolOutput, Toolset
 
 MAX_TEXT_BYTES = 2 * 10**6
 """The size of the largest file that is searched or changed."""
 MAX_ENTRIES, MAX_MATCHES, USUAL_LINES = 500, 100, 200
 _AROUND_MATCH = 100
-_MOST_LINES_COMPARED = 5000
+_ROOM_FOR_NOTE = 50
 _Positive = Annotated[int, Meta(ge=1)]
 
 
-def files_toolset(root: Path, protected: Sequence[Path]) -> Toolset:
-    files = FileTools(ConfinedFolder(root, protected))
+def files_toolset(folder: ConfinedFolder) -> Toolset:
+    files = FileTools(folder)
+    reading = partial(builtin_tool, review=files.review_reading, only_reads=True)
     tools = (
-        builtin_tool(f"{FILES}.list", files.entries),
-        builtin_tool(f"{FILES}.read", files.read),
-        builtin_tool(f"{FILES}.search", files.search),
-        builtin_tool(f"{FILES}.write", files.write, files.write_diff),
-        builtin_tool(f"{FILES}.edit", files.edit, files.edit_diff),
+        reading(f"{FILES}.list", files.entries),
+        reading(f"{FILES}.read", files.read),
+        reading(f"{FILES}.search", files.search),
+        builtin_tool(f"{FILES}.write", files.write, partial(files.review, editing.replaced)),
+        builtin_tool(f"{FILES}.edit", files.edit, partial(files.review, editing.edited)),
+        builtin_tool(f"{FILES}.append", files.append, partial(files.review, editing.appended)),
     )
-    return Toolset(FILES, f"in {root}", tools)
+    return Toolset(FILES, f"in {folder.root}", tools)
 
 
 class FileTools:
@@ -58,7 +63,13 @@ class FileTools:
             lines.append(f"[and {more:,} more]")
         return "\n".join(lines) or "The folder is empty."
 
-    def read(self, path: str, start_line: _Positive = 1, lines: _Positive = USUAL_LINES) -> object:
+    def read(
+        self,
+        context: CallContext,
+        path: str,
+        start_line: _Positive = 1,
+        lines: _Positive = USUAL_LINES,
+    ) -> object:
         """Read a text file, a document or an image."""
         file = self._folder.existing(path)
         if file.is_file() and not file.stat().st_size:
@@ -67,45 +78,96 @@ class FileTools:
         if images := [part for part in parts if isinstance(part, ImagePart)]:
             return ToolOutput(f"{path} is shown as {counted(len(images), 'image')}.", images)
         text = "\n".join(document_text(part) for part in parts if isinstance(part, DocumentPart))
-        every = text.removesuffix("\n").split("\n")
-        shown = every[start_line - 1 : start_line - 1 + lines]
-        if not shown:
+        every, first = text.removesuffix("\n").split("\n"), start_line - 1
+        if not (wanted := every[first : first + lines]):
             raise ToolError(f"{path} has only {counted(len(every), 'line')}.")
+        sizes = accumulate(len(line.encode(errors="replace")) + 1 for line in wanted)
+        last = first + sum(size <= context.room - _ROOM_FOR_NOTE for size in sizes)
+        earlier, digest = context.seen.get(file), _digest(text)
+        known = earlier.lines if earlier and earlier.digest == digest else 0
+        if first <= known < last:
+            context.seen[file] = Seen(digest, last, whole=last == len(every))
+        shown = every[first:last] or wanted[:1]  # a line that is too long will be cut
         if len(shown) < len(every):
-            shown.append(f"[lines {start_line} to {start_line + len(shown) - 1} of {len(every)}]")
+            shown.append(f"[lines {start_line} to {first + len(shown)} of {len(every)}]")
         return "\n".join(shown)
 
-    def search(self, text: str, stop: StopSignal, path: str = ".") -> str:
+    def search(self, context: CallContext, text: str, path: str = ".") -> str:
         """Find the file names and the lines that contain some text, in any letter case."""
         if not text.strip():
             raise ToolError("Give some text to search for.")
-        matches = self._matches(text.lower(), self._folder.existing(path), stop)
+        matches = self._matches(text.lower(), self._folder.existing(path), context)
         found = list(islice(matches, MAX_MATCHES + 1))
         if len(found) > MAX_MATCHES:
             found[-1] = "[There are more. Search for a longer text, or in one folder.]"
         return "\n".join(found) or "Nothing matches."
 
-    def write(self, path: str, content: str) -> str:
-        """Create a text file, or replace all of its content."""
-        file = self._folder.writable(path)
-        _save(file, _with_line_ends_of(self._text(file), content))
+    def write(self, context: CallContext, path: str, content: str) -> str:
+        """Create a text file, or replace all of one that you have read."""
+        self._save(context, *self._plan(editing.replaced, context, path, content=content))
         return f"Wrote {counted(len(content.splitlines()), 'line')} to {path}."
 
-    def edit(self, path: str, old: str, new: str) -> str:
+    def edit(self, context: CallContext, path: str, old: str, new: str) -> str:
         """Replace one passage of a text file. `old` must occur in it exactly once."""
-        file = self._folder.writable(path)
-        _save(file, _edited(self._text(self._folder.existing(path)), old, new))
+        self._save(context, *self._plan(editing.edited, context, path, old=old, new=new))
         return f"Edited {path}."
 
-    def write_diff(self, path: str, content: str) -> str:
-        file = self._folder.writable(path)
-        before = self._text(file)
-        return self._diff(file, before, _with_line_ends_of(before, content))
+    def append(self, context: CallContext, path: str, text: str) -> str:
+        """Add lines to the end of a text file, and keep what is there."""
+        self._save(context, *self._plan(editing.appended, context, path, text=text))
+        return f"Added {counted(len(text.splitlines()), 'line')} to {path}."
 
-    def edit_diff(self, path: str, old: str, new: str) -> str:
+    def review_reading(self, context: CallContext, path: str = ".", **_: object) -> Review:
+        file = self._folder.existing(path)
+        if not (reason := self._private_reason(file, context)):
+            return Review()
+        name = self._folder.relative(file)
+        caution = f"{name} is private ({reason}). The model would see it."
+        return Review(caution=caution, way_out=f"To show it a file, attach it: -a {name}")
+
+    def review(
+        self, change: Callable[..., str], context: CallContext, path: str, **arguments: str
+    ) -> Review:
+        """Show a change under the name of the file that is really written, through any link."""
+        name = self._folder.relative(file := self._folder.writable(path))
+        if reason := self._private_reason(file, context):
+            # Nothing is tried yet: even a failure would tell the model of what the file holds.
+            return Review(caution=f"{name} is private ({reason}), so this cannot be reverted.")
+        _, before, after = self._plan(change, context, path, **arguments)
+        changes, caution = diff(before, after), ""
+        if file.name.lower() == ".gitignore" and ("\n-" in changes or "\n+!" in changes):
+            caution = f"This change to {name} may uncover private files."
+        return Review(f"{name}{'' if file.exists() else ' (new file)'}\n{changes}", file, caution)
+
+    def _private_reason(self, file: Path, context: CallContext) -> str:
+        """A file that the model has made in this turn is no secret from it."""
+        seen = context.seen.get(file)
+        own = seen and seen.created and _knows(seen, self._text(file))
+        return "" if own else self._folder.private_reason(file)
+
+    def _plan(
+        self, change: Callable[..., str], context: CallContext, path: str, **arguments: str
+    ) -> tuple[Path, str, str]:
+        """Return the file to write, with its text before and after."""
         file = self._folder.writable(path)
-        before = self._text(self._folder.existing(path))
-        return self._diff(file, before, _edited(before, old, new))
+        before = self._text(self._folder.existing(path) if change is editing.edited else file)
+        if change is editing.replaced and not _knows(context.known.get(file), before):
+            raise ToolError(
+                f"{path} exists, and you have not read all of it, so it was not replaced. "
+                "To add to it, use append. To change a part of it, use edit."
+            )
+        return file, before, change(before, **arguments)
+
+    def _save(self, context: CallContext, file: Path, before: str, after: str) -> None:
+        seen = context.seen.get(file)
+        created = not file.exists() or bool(seen and seen.created)
+        try:
+            write_in_place(file, after.encode(errors="replace"))
+        except OSError as error:
+            problem = f"{self._folder.relative(file)} was not written: {error.strerror}."
+            raise ToolError(problem) from error
+        if _knows(seen, before):
+            context.seen[file] = Seen(_digest(after), after.count("\n") + 1, True, created)
 
     def _described(self, entry: Path) -> str:
         """Describe an entry, but tell nothing of what a link leads to outside the folder."""
@@ -117,19 +179,29 @@ class FileTools:
                 )
         return f"{name} (a link that cannot be followed)"
 
-    def _matches(self, wanted: str, start: Path, stop: StopSignal) -> Iterator[str]:
-        for file in _files_under(start, stop):
-            if not self._folder.holds(file):
-                continue
-            name = self._folder.relative(file)
-            if wanted in file.name.lower():
-                yield name
-            with suppress(TermchatError):  # binary, too large or unreadable
-                text = decode_text(read_file(file, limit=MAX_TEXT_BYTES), name)
-                for number, line in enumerate(text.split("\n"), 1):
-                    if (at := line.lower().find(wanted)) >= 0:
-                        near = line[max(at - _AROUND_MATCH, 0) : at + len(wanted) + _AROUND_MATCH]
-                        yield f"{name}:{number}: {near.strip()}"
+    def _matches(self, wanted: str, start: Path, context: CallContext) -> Iterator[str]:
+        """Search one file, or else the files that attaching the folder `start` would look at."""
+        if not start.is_dir():
+            yield from self._matches_in(start, wanted)
+            return
+        if self._folder.private_reason(start):
+            raise ToolError("This folder is private, and is not searched. Name one of its files.")
+        for found in takewhile(lambda _: not context.stopped, walk(start)):
+            file = start / found.path
+            matches = list(self._matches_in(file, wanted)) if found.is_usable_file else []
+            if matches and not self._folder.private_reason(file.resolve()):
+                yield from matches
+
+    def _matches_in(self, file: Path, wanted: str) -> Iterator[str]:
+        name = self._folder.relative(file)
+        if wanted in file.name.lower():
+            yield name
+        with suppress(TermchatError):  # binary, too large or unreadable
+            text = decode_text(read_file(file, limit=MAX_TEXT_BYTES), name)
+            for number, line in enumerate(text.split("\n"), 1):
+                if (at := line.lower().find(wanted)) >= 0:
+                    near = line[max(at - _AROUND_MATCH, 0) : at + len(wanted) + _AROUND_MATCH]
+                    yield f"{name}:{number}: {near.strip()}"
 
     def _text(self, file: Path) -> str:
         """Read a file exactly as stored, since it will be written back. A new file gives ""."""
@@ -139,63 +211,15 @@ class FileTools:
             name = self._folder.relative(file)
             raise ToolError(f"{name} is not UTF-8 text, so it cannot be changed.") from None
 
-    def _diff(self, file: Path, before: str, after: str) -> str:
-        """Show a change under the name of the file that is really written, through any link."""
-        old, new = (unix_newlines(text).splitlines() for text in (before, after))
-        changes = "\n".join(_hunks(old, new)) or "(no line changes)"
-        return f"{self._folder.relative(file)}{'' if file.exists() else ' (new file)'}\n{changes}"
+
+def _knows(seen: Seen | None, text: str) -> bool:
+    """Whether the model knows all of a file's text, which it does of one that is blank."""
+    if not text.removeprefix("\ufeff").strip():
+        return True
+    return bool(seen and seen.whole and seen.digest == _digest(text))
 
 
-def _files_under(start: Path, stop: StopSignal) -> Iterator[Path]:
-    """Yield the files that attaching `start` would look at, until told to stop."""
-    if not start.is_dir():
-        yield start
-    for found in walk(start):
-        if stop.stopped:
-            return
-        if found.is_usable_file:
-            yield start / found.path
-
-
-def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
-    """Yield a diff. difflib is quadratic, so it gets only the lines near and between changes."""
-    start = max(common_prefix(old, new) - 3, 0)
-    end = max(common_prefix(old[start:][::-1], new[start:][::-1]) - 3, 0)
-    old, new = old[start : len(old) - end], new[start : len(new) - end]
-    groups: list[list[tuple[str, int, int, int, int]]] = [[("replace", 0, len(old), 0, len(new))]]
-    if len(old) + len(new) <= _MOST_LINES_COMPARED:
-        groups = [
-            list(group) for group in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes()
-        ]
-    for group in groups:
-        yield f"@ line {start + group[0][1] + 1}"
-        for kind, old_start, old_end, new_start, new_end in group:
-            yield from (
-                f"{' ' if kind == 'equal' else '-'}{line}" for line in old[old_start:old_end]
-            )
-            yield from (f"+{line}" for line in new[new_start:new_end] if kind != "equal")
-
-
-def _edited(text: str, old: str, new: str) -> str:
-    """Replace `old` with `new`. The model saw Unix line ends, whichever the file has."""
-    old = _with_line_ends_of(text, old)
-    first = text.find(old)
-    if first < 0 or not old:
-        raise ToolError("The old text is not in the file. Read the file, and copy it exactly.")
-    if text.find(old, first + 1) >= 0:
-        raise ToolError("The old text occurs more than once. Include more of what is around it.")
-    return text.replace(old, _with_line_ends_of(text, new))
-
-
-def _with_line_ends_of(original: str, text: str) -> str:
-    mostly_crlf = original.count("\r\n") * 2 > original.count("\n")
-    return text.replace("\r\n", "\n").replace("\n", "\r\n") if mostly_crlf else text
-
-
-def _save(file: Path, text: str) -> None:
-    data = text.encode(errors="replace")
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.touch()  # so that a new file gets the usual permissions
-    mode = file.stat().st_mode
-    write_atomically(file, data)
-    file.chmod(mode)
+def _digest(text: str) -> bytes:
+    """Hash a file's text as the model is shown it."""
+    shown = unix_newlines(text.removeprefix("\ufeff")).strip()
+    return hashlib.sha256(shown.encode(errors="replace")).digest()

@@ -14,7 +14,15 @@ import msgspec
 
 from termchat.core.errors import TermchatError
 from termchat.core.tools import ToolSpec
-from termchat.tools.tool import Arguments, StopSignal, Tool, ToolError, ToolOutput
+from termchat.tools.tool import (
+    Arguments,
+    CallContext,
+    Review,
+    StopSignal,
+    Tool,
+    ToolError,
+    ToolOutput,
+)
 
 Caller = Callable[[Callable[[], object], StopSignal], object]
 """Has a function called on another thread, and waits for its value."""
@@ -25,7 +33,7 @@ log = logging.getLogger(__name__)
 class TypedFunction:
     """A function whose annotations give a JSON schema, and check and convert a call's arguments.
 
-    A parameter of the type `StopSignal` is hidden from the model, and gets the call's signal.
+    A parameter of the type `CallContext` is hidden from the model, and gets the call's context.
     """
 
     def __init__(self, function: Callable[..., object], name: str) -> None:
@@ -33,15 +41,15 @@ class TypedFunction:
         signature = inspect.signature(function, eval_str=True)
         # A partial's bound keywords are the program's choice, and may be secrets.
         bound = getattr(function, "keywords", {})
-        self._signals: list[str] = []
+        self._hidden: list[str] = []
         self._defaults: dict[str, object] = {}
         fields: list[Any] = []
         for key, parameter in signature.parameters.items():
             kind = Any if parameter.annotation is parameter.empty else parameter.annotation
             if parameter.kind is parameter.POSITIONAL_ONLY:
                 raise TypeError(f"its parameter {key} cannot be passed by name")
-            if kind is StopSignal:
-                self._signals.append(key)
+            if kind is CallContext:
+                self._hidden.append(key)
             elif parameter.kind in _BY_NAME and key not in bound:
                 optional = parameter.default is not parameter.empty
                 self._defaults |= {key: parameter.default} if optional else {}
@@ -78,7 +86,7 @@ class TypedFunction:
         return {key: value for key, value in given.items() if value is not msgspec.UNSET}
 
     def run(self, arguments: Arguments, stop: StopSignal, call: Caller | None = None) -> ToolOutput:
-        given = self.converted(arguments) | dict.fromkeys(self._signals, stop)
+        given = self.converted(arguments) | dict.fromkeys(self._hidden, stop)
         try:
             bound = partial(self._function, **given)
             value = call(bound, stop) if call else bound()
@@ -97,13 +105,19 @@ class TypedFunction:
 
 
 def builtin_tool(
-    name: str, function: Callable[..., object], preview: Callable[..., str] | None = None
+    name: str,
+    function: Callable[..., object],
+    review: Callable[..., Review],
+    *,
+    only_reads: bool = False,
 ) -> Tool:
-    """Make a built-in tool. `preview` takes the same arguments as `function`."""
+    """Make a built-in tool. `review` takes the call's context, and its arguments by name."""
     typed = TypedFunction(function, name)
-    if preview is None:
-        return Tool(typed.spec(), typed.run)
-    return Tool(typed.spec(), typed.run, lambda arguments: preview(**typed.converted(arguments)))
+
+    def reviewed(arguments: Arguments, context: CallContext) -> Review:
+        return review(context=context, **typed.converted(arguments))
+
+    return Tool(typed.spec(), typed.run, reviewed, only_reads)
 
 
 def program_tool(function: Callable[..., object], call: Caller | None = None) -> Tool:

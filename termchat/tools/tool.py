@@ -3,11 +3,12 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from termchat.core.message import ImagePart
-from termchat.core.tools import ToolSpec
+from termchat.core.tools import ToolSettings, ToolSpec
 
 Arguments = Mapping[str, Any]
 
@@ -21,6 +22,8 @@ class ToolOutput:
     text: str
     images: Sequence[ImagePart] = ()
     failed: bool = False
+    blocked: bool = False
+    """Whether it seems to have failed because of the sandbox."""
 
 
 class StopSignal:
@@ -51,15 +54,61 @@ class StopSignal:
                 self._action = None
 
 
+class Seen(NamedTuple):
+    """How much of one version of a file the model knows, by reading or by writing it."""
+
+    digest: bytes
+    lines: int
+    """How many lines from the start."""
+    whole: bool
+    created: bool = False
+    """Whether the model made the file, and all that is in it."""
+
+
+@dataclass
+class CallContext(StopSignal):
+    """What a running call can know of its turn, and tell it."""
+
+    room: int = ToolSettings.max_result_bytes
+    """How many bytes of its result will reach the model."""
+    seen: dict[Path, Seen] = field(default_factory=dict)
+    known: Mapping[Path, Seen] = field(default_factory=dict)
+    """What `seen` was when the model wrote the call."""
+    show: Callable[[str], object] = lambda _: None
+    """Passes output on to the user as it comes."""
+    unconfined: bool = False
+
+    def __post_init__(self) -> None:
+        super().__init__()
+
+
+@dataclass(frozen=True)
+class Review:
+    """What a call would do, worked out without doing it."""
+
+    diff: str = ""
+    changes: Path | None = None
+    """The file that it writes, or the folder in which it may write any."""
+    caution: str = ""
+    """Why no standing permission covers it, so that the user has to approve this very call."""
+    way_out: str = ""
+    """What a script's user can do about the `caution`."""
+    waived: bool = False
+    """Whether the config lets a script ignore the `caution`."""
+    confined: bool = False
+
+
 @dataclass(frozen=True)
 class Tool:
     """A tool's description for the model, with the code behind it."""
 
     spec: ToolSpec
-    run: Callable[[Arguments, StopSignal], ToolOutput]
+    run: Callable[[Arguments, CallContext], ToolOutput]
     """Runs a call, blocking until it is done. It may raise `ToolError`."""
-    preview: Callable[[Arguments], str] | None = None
-    """For a tool that writes a file: the diff that a call would make."""
+    review: Callable[[Arguments, CallContext], Review] = lambda *_: Review()
+    """Raises `ToolError` for a call that must fail, so that nobody is asked about it."""
+    only_reads: bool = False
+    """Whether it is a built-in tool that only looks in the working folder."""
     origin: str = ""
     """Tells two servers of one name apart, so that a permission for one is none for the other."""
     trusted: bool = False
@@ -71,7 +120,7 @@ class Tool:
 
     @property
     def grant(self) -> str:
-        """The key that is stored when the user allows the tool for good."""
+        """The key that is kept when the user allows the tool for a chat or a folder."""
         return f"{self.name} @{self.origin}" if self.origin else self.name
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from termchat.core.text import did_you_mean, one_line
-from termchat.core.tools import McpServer
+from termchat.core.tools import McpServer, ToolSettings
+from termchat.tools.confinement import ConfinedFolder
 from termchat.tools.files import files_toolset
 from termchat.tools.mcp_toolset import McpToolset
 from termchat.tools.shell import shell_toolset
@@ -12,13 +13,13 @@ from termchat.tools.tool import Tool, Toolset, belongs, chosen
 
 
 class Toolbox:
-    """Holds the toolsets for every chat, so that a server runs once. Creating it starts none."""
+    """Holds the toolsets for all of a folder's chats. Creating it starts no server."""
 
     def __init__(
         self,
         folder: Path,
         servers: Iterable[McpServer],
-        timeout_s: float,
+        settings: ToolSettings,
         protected: Sequence[Path] = (),
         problems: Sequence[str] = (),
     ) -> None:
@@ -26,8 +27,9 @@ class Toolbox:
 
         `problems` say why any servers are missing.
         """
-        toolsets = [files_toolset(folder, protected), shell_toolset(folder, timeout_s)]
-        toolsets += (McpToolset(server, folder, timeout_s) for server in servers)
+        self.folder = ConfinedFolder(folder, protected)
+        toolsets = [files_toolset(self.folder), shell_toolset(self.folder, settings)]
+        toolsets += (McpToolset(server, folder, settings.timeout_s) for server in servers)
         self.toolsets = {toolset.name: toolset for toolset in toolsets}
         self.problems = problems
 

@@ -15,6 +15,7 @@ from termchat.ui.chat.state.chat import ChatState
 from termchat.ui.chat.view import ChatView
 
 if TYPE_CHECKING:
+    from termchat.runtime.session.changes import ReplyChanges
     from termchat.ui.dialogs.base import Dialog
 
 _T = TypeVar("_T")
@@ -39,12 +40,15 @@ class ActionGroup:
     def session(self) -> Session:
         return self.state.chat.session
 
+    @property
+    def pointed_at(self) -> Message | None:
+        transcript = self.screen.transcript
+        return self.clicked or (transcript.cursor if self.screen.focused is transcript else None)
+
     def target(self, verb: str, suits: Callable[[Message], object] = lambda _: True) -> Message:
         """Find the message that was clicked or is under the cursor, or else the last that suits."""
-        transcript, conversation = self.screen.transcript, self.chat.conversation
-        under_cursor = transcript.cursor if self.screen.focused is transcript else None
-        message = self.clicked or under_cursor
-        message = message or next(filter(suits, reversed(conversation.branch())), None)
+        conversation = self.chat.conversation
+        message = self.pointed_at or next(filter(suits, reversed(conversation.branch())), None)
         if message is None:
             raise TermchatError("session", f"There is nothing to {verb} here.")
         return conversation.messages.get(message.id, message)
@@ -74,6 +78,10 @@ class ActionGroup:
             note = f"{problem.message} termchat keeps trying for as long as it is open."
             self.app.clear_notifications()  # they say the same, and would cover it
             await self.confirm("Not saved", note, "leave it for now")
+
+    async def revert_changes(self, changes: "ReplyChanges") -> None:
+        outcome = await changes.revert()
+        self.screen.notify(str(outcome), severity="warning" if outcome.left else "information")
 
     async def copy_text(self, text: str, what: str) -> None:
         """Copy by OSC 52, which also works over SSH, and locally in case that is ignored."""

@@ -56,6 +56,8 @@ class ToolStatus:
     activity: str
     """Such as `running git.git_log`."""
     approval: ApprovalWanted | None
+    folder: str
+    """The working folder, if any toolset is on."""
 
 
 @dataclass(frozen=True)

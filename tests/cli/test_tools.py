@@ -1,7 +1,12 @@
 import json
+import signal
 import subprocess
 
+import psutil
+import pytest
+
 from tests.remote.driving import DONE, chunk, saying
+from tests.support.sandbox import needs_sandbox, processes_with
 from tests.support.serving import Answer, scripted_remote
 from tests.support.terminal import TERMCHAT
 from tests.support.tiny import tiny_model
@@ -43,3 +48,46 @@ def test_a_schema_may_be_given_inline(tmp_path):
     flags = ("-m", tiny_model(tmp_path / "tiny.gguf", says=None), "--threads", "1")
     done = run(tmp_path, "Rate it", *flags, "--schema", '{"enum": [3, 4]}')
     assert json.loads(done.stdout) in (3, 4)
+
+
+def calling(name, **arguments):
+    return Answer([chunk(tool_calls=[{"function": {"name": name, "arguments": arguments}}]), DONE])
+
+
+def termchat(folder, *arguments):
+    return subprocess.run(
+        [TERMCHAT, *arguments], cwd=folder, input="", capture_output=True, text=True, check=False
+    )
+
+
+def test_a_runs_changes_are_shown_and_reverted(tmp_path):
+    (tmp_path / "list.txt").write_text("milk\n")
+    with scripted_remote() as remote:
+        remote.replies(calling("files_append", path="list.txt", text="soap"), saying("Added."))
+        done = run(tmp_path, "Go", "--remote", remote.url, "--tools", "files", "--allow", "files")
+    assert done.stdout == "Added.\n" and "1 file changed" in done.stderr
+    assert termchat(tmp_path, "changes").stdout == "list.txt\n@ line 1\n milk\n+soap\n"
+    assert termchat(tmp_path, "revert").returncode != 0
+    assert "Reverted 1 file" in termchat(tmp_path, "revert", "--yes").stderr
+    assert (tmp_path / "list.txt").read_text() == "milk\n"
+
+
+@pytest.mark.parametrize(
+    "ending", [signal.SIGHUP, pytest.param(signal.SIGKILL, marks=needs_sandbox)], ids=str
+)
+def test_a_command_ends_with_run_and_what_it_did_can_be_reverted(tmp_path, folders, ending):
+    folders.config.mkdir()
+    folders.config_file.write_text("[tools]\nunconfined_shell = true")
+    (tmp_path / "list.txt").write_text("milk\n")
+    with scripted_remote() as remote:
+        remote.replies(calling("shell_run", command=": > list.txt; echo begun; sleep 60.04"))
+        flags = ("--remote", remote.url, "--tools", "shell", "--allow", "shell")
+        pipes = {"stdin": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+        with subprocess.Popen([TERMCHAT, "run", "Go", *flags], cwd=tmp_path, **pipes) as process:
+            assert b"begun\n" in iter(process.stderr.readline, b"")
+            commands = processes_with("60.04")
+            process.send_signal(ending)
+            process.communicate()
+    assert commands and not psutil.wait_procs(commands, 10)[1]
+    assert termchat(tmp_path, "revert", "--yes").returncode == 0
+    assert (tmp_path / "list.txt").read_text() == "milk\n"

@@ -15,19 +15,22 @@ from termchat.runtime import events
 from termchat.runtime.events import ApprovalAnswer, TurnRequest
 from termchat.runtime.models.resolver import ResolvedModel
 from termchat.runtime.runtime import Runtime
+from termchat.runtime.session.changes import ReplyChanges
 from termchat.runtime.session.session import Session
 from termchat.runtime.settings import Overlay
 from termchat.runtime.turn.turn import TurnState
 from termchat.runtime.workspace import Flags, Workspace
 from termchat.store.sessions.file import SessionFile
+from termchat.tools.sandbox import ShellSandbox
 from tests.support import settling
 from tests.support.mcp_server import entry
 from tests.support.samples import circle
+from tests.support.sandbox import needs_sandbox, processes_with
 from tests.support.scripted import ScriptedEngine
 
 READ = ("files.read", {"path": "pier.txt"})
-WRITE = ("files.write", {"path": "pier.txt", "content": "shut\n"})
-SLEEP = ("shell.run", {"command": "echo $$ > pid.tmp; mv pid.tmp pid; exec sleep 60"})
+WRITE = ("files.edit", {"path": "pier.txt", "old": "open", "new": "shut"})
+SLEEP = ("shell.run", {"command": "touch pid; exec sleep 60.03"})
 
 
 class Front:
@@ -107,12 +110,12 @@ async def test_tools_are_off_until_they_are_turned_on(front):
 async def test_a_call_waits_for_approval_and_the_next_round_extends_the_prompt(front):
     chat = front(tools=("files",))
     chat.engine.replies += ["Let me look.", "It is open."]
-    await chat.ask([READ])
-    assert chat.turn.state is TurnState.CALLING and chat.question.call.name == "files.read"
+    await chat.ask([WRITE])
+    assert chat.turn.state is TurnState.CALLING and chat.question.call.name == "files.edit"
     await chat.answer("once")
     first, second = chat.prompts
     assert second.messages[:1] == first.messages and second.tools == first.tools != ()
-    assert [m.text for m in second.messages] == ["Hi", "Let me look.", "open"]
+    assert [m.text for m in second.messages] == ["Hi", "Let me look.", "Edited pier.txt."]
     assert [(m.role, m.finish) for m in chat.saved[1:]] == [
         ("assistant", "stop"),
         ("tool", None),
@@ -124,36 +127,138 @@ async def test_a_call_waits_for_approval_and_the_next_round_extends_the_prompt(f
 
 async def test_a_denial_reaches_the_model_with_its_reason_and_changes_nothing(front):
     chat = front(tools=("files",))
-    await chat.ask([WRITE, READ])
+    await chat.ask([WRITE, ("files.append", {"path": "new.txt", "text": "a"}), READ])
     assert chat.question.diff.splitlines()[-2:] == ["-open", "+shut"]
     denied = chat.question
     await chat.answer("deny", " It has to stay open. ")
     denied.respond(ApprovalAnswer("once"))
-    assert chat.question.call.name == "files.read"
+    assert chat.question.call.name == "files.append"
     await chat.answer("once")
-    assert chat.engine.asked[-2:] == ["The user denied this call: It has to stay open.", "open"]
+    assert chat.engine.asked[-3::2] == ["The user denied this call: It has to stay open.", "open"]
 
 
 async def test_a_write_is_not_made_if_the_file_changed_after_its_diff_was_shown(front):
     chat = front(tools=("files",))
     await chat.ask([WRITE])
-    Path("pier.txt").write_text("mended\n")
+    Path("pier.txt").write_text("open, and mended\n")
     await chat.answer("once")
-    assert Path("pier.txt").read_text() == "mended\n" and chat.outcomes[0][0] == "failed"
+    assert Path("pier.txt").read_text() == "open, and mended\n" and chat.outcomes[0][0] == "failed"
 
 
-async def test_always_holds_for_one_tool_after_a_restart_but_only_where_somebody_is_asked(front):
+async def test_a_grant_holds_for_one_tool_in_its_chat_or_its_folder(front, tmp_path, monkeypatch):
+    add = ("files.append", {"path": "pier.txt", "text": "more"})
+
+    async def is_asked(call=add, chat=None):
+        await (chat := chat or front(tools=("files",))).ask([call])
+        asked = bool(chat.question)
+        await chat.session.stop()
+        return asked
+
     first = front(tools=("files",))
-    await first.ask([READ])
-    await first.answer("always")
+    await first.ask([add])
+    await first.answer("chat")
+    assert not await is_asked(chat=first) and await is_asked()
     second, script = front(tools=("files",)), front(interactive=False, tools=("files",))
-    await second.ask([READ, WRITE])
-    await script.ask([READ])
-    assert second.question.call.name == "files.write" and script.outcomes[0][0] == "denied"
-    await second.session.stop()
-    second.session.tools.revoke(["files.read"])
-    await second.ask([READ])
-    assert second.question
+    await second.ask([add])
+    await second.answer("folder")
+    await script.ask([add])
+    assert not await is_asked() and await is_asked(WRITE) and script.outcomes[0][0] == "denied"
+    (tmp_path / "other").mkdir()
+    monkeypatch.chdir(tmp_path / "other")
+    assert await is_asked()
+    second.session.tools.revoke(["files.append"])
+    assert await is_asked(chat=second)
+
+
+async def test_a_grant_of_the_last_release_has_no_folder_and_asks_once_more(front):
+    chat = front(tools=("files",))
+    chat.runtime.workspace.state.update(lambda state: state.allowed_tools.append("files.edit"))
+    await chat.ask([READ], [WRITE])
+    assert chat.question.call.name == "files.edit" and chat.outcomes[0] == (None, "open")
+
+
+async def test_resumed_elsewhere_the_app_asks_for_the_folder_and_a_script_stops(
+    front, tmp_path, monkeypatch
+):
+    first = front(tools=("files",))
+    await first.ask()
+    path, other = first.session.saver.path, tmp_path / "other"
+    other.mkdir()
+    (other / "pier.txt").write_text("another\n")
+    monkeypatch.chdir(other)
+    script = front(path, interactive=False, allow=("*",))
+    await script.ask()
+    assert "--folder" in script.turn.error.message and not script.prompts
+    told = front(path, interactive=False, allow=("*",), folder=tmp_path)
+    await told.ask([READ])
+    assert told.engine.asked[-1] == "open"
+    for choice, text, folder in (("there", "open", tmp_path), ("here", "another", other)):
+        await (chat := front(path)).ask([READ])
+        assert chat.question.title == "Which folder?" and not chat.prompts
+        await chat.answer(choice)
+        assert chat.engine.asked[-1] == text
+        assert SessionFile(path).read().working_folder == str(folder)
+
+
+async def test_a_private_file_is_read_only_if_that_very_call_is_approved(front):
+    Path(".env").write_text("hunter2")
+    peek = ("files.read", {"path": ".env"})
+    chat, script = (front(interactive=asks, tools=("files",), allow=("*",)) for asks in (1, 0))
+    await script.ask([peek])
+    assert script.outcomes[0][0] == "denied" and "-a .env" in script.notices[0]
+    await chat.ask([peek])
+    assert list(chat.question.choices) == ["once", "deny"] and "private" in chat.question.note
+    await chat.answer("once")
+    assert chat.outcomes == [(None, "hunter2")]
+
+
+async def test_a_read_in_the_same_round_does_not_let_a_file_be_replaced(front):
+    write = ("files.write", {"path": "pier.txt", "content": "soap"})
+    chat = front(tools=("files",), allow=("*",))
+    await chat.ask([READ, write], [write])
+    assert [error for error, _ in chat.outcomes] == [None, "failed", None]
+
+
+async def test_without_a_sandbox_the_app_always_asks_and_a_script_needs_the_setting(
+    front, folders, monkeypatch
+):
+    monkeypatch.setattr(ShellSandbox, "problem", "it is broken")
+    echo, flags = ("shell.run", {"command": "echo ran"}), {"tools": ("shell",), "allow": ("*",)}
+    await (script := front(interactive=False, **flags)).ask([echo])
+    assert script.outcomes[0][0] == "denied" and "unconfined_shell" in script.notices[0]
+    configure(folders, "[tools]\nunconfined_shell = true")
+    await (script := front(interactive=False, **flags)).ask([echo])
+    await (chat := front(**flags)).ask([echo])
+    assert script.outcomes == [(None, "ran")] and list(chat.question.choices) == ["once", "deny"]
+
+
+@needs_sandbox
+async def test_one_command_can_be_approved_unconfined_before_or_after_it_fails(front):
+    touch = ("shell.run", {"command": "touch ~/made"})
+    chat, made = front(tools=("shell",)), Path.home() / "made"
+    await chat.ask([touch], [touch], [touch])
+    await chat.answer("unconfined")
+    made.unlink()
+    await chat.answer("chat")
+    assert chat.question.title == "Run it again?"
+    await chat.answer("leave")
+    assert not made.exists()
+    await chat.answer("unconfined")
+    assert made.exists() and [error for error, _ in chat.outcomes] == [None, "failed", None]
+
+
+@needs_sandbox
+async def test_a_turns_changes_are_counted_reverted_and_purged_with_it(front, folders):
+    chat = front(tools=("files", "shell"), allow=("*",))
+    await chat.ask([WRITE], [("shell.run", {"command": "echo a > a.txt"})])
+    assert chat.saved[-1].files_changed == 2
+    changes = await ReplyChanges.of(chat.session, chat.saved)
+    assert "+shut" in await changes.diff() and len((await changes.revert()).restored) == 2
+    assert Path("pier.txt").read_text() == "open\n" and not Path("a.txt").exists()
+    await chat.ask([WRITE])
+    assert [message.files_changed for message in chat.saved if message.files_changed] == [1, 1]
+    chat.runtime.workspace.library.purge(chat.session.saver.path)
+    assert not list(folders.changes.iterdir())
 
 
 async def test_a_script_runs_only_what_is_allowed(front):
@@ -161,7 +266,7 @@ async def test_a_script_runs_only_what_is_allowed(front):
     await chat.ask([WRITE, READ])
     assert [error for error, _ in chat.outcomes] == ["denied", None]
     assert chat.outcomes[1][1] == "open"
-    assert "flies.* allows no tool" in chat.notices[0] and "--allow files.write" in chat.notices[1]
+    assert "flies.* allows no tool" in chat.notices[0] and "--allow files.edit" in chat.notices[1]
 
 
 @pytest.mark.parametrize(
@@ -182,13 +287,48 @@ async def test_a_bad_call_goes_back_to_the_model_as_an_error(front, call, proble
     assert chat.turn.reply.finish == "stop" and not Path("ran").exists()
 
 
-async def test_after_the_last_round_the_model_has_to_answer(front, folders):
+async def test_at_the_limit_of_rounds_the_user_is_asked_whether_to_go_on(front, folders):
     configure(folders, "[tools]\nmax_rounds = 2")
-    chat = front(tools=("files",), allow=("*",))
-    await chat.ask([READ], [READ], [WRITE])
-    assert [prompt.tool_choice for prompt in chat.prompts] == ["auto", "auto", "none"]
-    assert [error for error, _ in chat.outcomes] == [None, None, "not run"]
-    assert "After 2 rounds" in chat.notices[0]
+    chat = front(tools=("files",))
+    await chat.ask([READ], [READ])
+    assert chat.turn.reply.finish == "stop"
+    await chat.ask(*[[READ]] * 5)
+    assert "After 2 rounds" in chat.question.note
+    await chat.answer("more")
+    assert "After 4 rounds" in chat.question.note
+    await chat.answer("answer")
+    assert chat.saved[-1].finish == "rounds" and chat.outcomes[-1][0] == "not run"
+
+
+async def test_at_the_limit_of_rounds_a_script_is_told_and_the_model_has_to_answer(front, folders):
+    configure(folders, "[tools]\nmax_rounds = 2")
+    chat = front(interactive=False, tools=("files",), allow=("*",))
+    await chat.ask([READ], [READ], [WRITE], [WRITE])
+    assert [prompt.tool_choice for prompt in chat.prompts] == ["auto", "auto", "auto", "none"]
+    assert [error for error, _ in chat.outcomes] == [None, None, "not run", "not run"]
+    assert "After 2 rounds" in chat.notices[0] and chat.turn.reply.finish == "rounds"
+
+
+async def test_old_results_give_way_and_each_new_one_comes_whole(front):
+    Path("pier.txt").write_text(text := "a b c d e\n" * 40 + "end")
+    chat = front(tools=("files",))
+    await chat.ask(*[[READ]] * 9)
+    assert [result for _, result in chat.outcomes] == [text] * 9
+    for prompt in chat.prompts[1:]:
+        assert prompt.messages[0].text == "Hi" and prompt.messages[-1].text == text
+        assert sum(len(m.text.split()) for m in prompt.messages) + 300 <= 768
+    assert "removed to make room" in chat.engine.asked[2] and "context is full" in chat.notices[0]
+    await chat.ask()
+    assert chat.engine.asked[0] == "Hi" and chat.engine.asked.count(text) <= 2
+
+
+async def test_old_results_also_give_way_when_a_prompt_is_refused_as_too_long(front):
+    Path("pier.txt").write_text("open" + " wide" * 30)
+    chat = front(tools=("files",))
+    await chat.ask([READ], [WRITE])
+    chat.engine.refusals.append(TermchatError("context", "Too long."))
+    await chat.answer("once")
+    assert chat.turn.reply.finish == "stop" and "removed to make room" in chat.engine.asked[2]
 
 
 async def test_a_long_result_is_cut_to_the_context_and_says_so(front):
@@ -200,18 +340,21 @@ async def test_a_long_result_is_cut_to_the_context_and_says_so(front):
     assert result.text.startswith("start") and result.text.endswith("end")
 
 
+@needs_sandbox
 async def test_stopping_ends_the_running_tool_and_leaves_the_rest_unrun(front):
     chat = front(tools=("files", "shell"), allow=("*",))
     await chat.ask([SLEEP, WRITE], until=Path("pid").exists)
-    process = psutil.Process(int(Path("pid").read_text()))
+    await settling.until(lambda: processes_with("60.03"))
+    processes = processes_with("60.03")
     await chat.session.stop()
     await chat.wait()
-    assert not psutil.wait_procs([process], 10)[1]
+    assert not psutil.wait_procs(processes, 10)[1]
     assert [error for error, _ in chat.outcomes] == ["stopped", "not run"]
     await chat.ask()
     assert chat.engine.asked[-2:] == [NOT_RUN, "Hi"] and Path("pier.txt").read_text() == "open\n"
 
 
+@needs_sandbox
 async def test_a_call_that_a_crash_interrupted_is_on_disk_and_is_not_run_again(front, tmp_path):
     crashed = front(tools=("shell",), allow=("*",))
     await crashed.ask([SLEEP], until=Path("pid").exists)
@@ -241,7 +384,7 @@ async def test_a_refusal_in_a_later_round_keeps_the_calls_that_have_run(front):
     await chat.ask([WRITE])
     chat.engine.refusals.append(TermchatError("engine", "It broke."))
     await chat.answer("once")
-    assert chat.outcomes == [(None, "Wrote 1 line to pier.txt.")]
+    assert chat.outcomes == [(None, "Edited pier.txt.")]
     assert (chat.saved[-1].finish, chat.saved[-1].error) == ("error", "It broke.")
 
 

@@ -62,6 +62,8 @@ def _furnish(home: Path) -> None:
     (home / "long.txt").write_text("".join(f"Line {n} of a long text.\n\n" for n in range(90)))
     chats = [exports.chatgpt()[1] | {"conversation_id": f"id-{n}"} for n in range(_IMPORTED)]
     exports.zipped(home / "export.zip", {"conversations.json": chats, **exports.GPT_FILES})
+    (home / "termchat").mkdir(exist_ok=True)
+    (home / "termchat/config.toml").write_text("[tools]\nunconfined_shell = true\n")
     for log in (FAULT_LOG, CALL_LOG):
         (home / log).touch()
 

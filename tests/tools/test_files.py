@@ -1,5 +1,6 @@
 """The built-in file tools, in a scratch folder."""
 
+import errno
 import os
 
 import pytest
@@ -7,18 +8,31 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from termchat.core.text import unix_newlines
 from termchat.tools.confinement import ConfinedFolder
+from termchat.tools.editing import edited
 from termchat.tools.files import files_toolset
-from termchat.tools.tool import StopSignal, ToolError
+from termchat.tools.tool import CallContext, ToolError
+from tests.support.secrets import CERTIFICATE_AND_KEY
 
 
 class Files:
     def __init__(self, root):
         self.root = root
-        self.tools = {t.name[6:]: t for t in files_toolset(root, [root / "settings"]).tools}
+        self.tools = {
+            t.name[6:]: t for t in files_toolset(ConfinedFolder(root, [root / "settings"])).tools
+        }
+        self.seen, self.room = {}, 20_000
+
+    @property
+    def context(self):
+        return CallContext(self.room, self.seen, dict(self.seen))
+
+    def review(self, tool, **arguments):
+        return self.tools[tool].review(arguments, self.context)
 
     def __call__(self, tool, **arguments):
-        return self.tools[tool].run(arguments, StopSignal()).text
+        return self.tools[tool].run(arguments, self.context).text
 
 
 @pytest.fixture
@@ -54,7 +68,7 @@ def test_a_long_file_is_read_in_parts_that_say_where_they_are(files):
 
 def test_an_image_is_read_as_an_image(files):
     Image.new("RGB", (8, 8)).save(files.root / "a.png")
-    assert files.tools["read"].run({"path": "a.png"}, StopSignal()).images[0].name == "a.png"
+    assert files.tools["read"].run({"path": "a.png"}, CallContext()).images[0].name == "a.png"
 
 
 def test_what_is_no_regular_file_is_refused_without_blocking(files):
@@ -92,6 +106,7 @@ def test_search_leaves_out_what_an_attached_folder_does_unless_it_starts_there(f
 )  # fmt: skip
 def test_no_tool_reaches_outside_the_folder(files, path):
     calls = {"list": {}, "read": {}, "search": {"text": "pier"}, "write": {"content": "x"}}
+    calls["append"] = {"text": "x"}
     for tool, arguments in (calls | {"edit": {"old": "pier", "new": "x"}}).items():
         with pytest.raises(ToolError, match="outside the working folder"):
             files(tool, path=path, **arguments)
@@ -158,16 +173,125 @@ def test_an_unclear_edit_changes_nothing(files, content, old, problem):
 
 
 def test_a_diff_names_the_real_file_and_writes_nothing(files):
-    diff = files.tools["edit"].preview({"path": "inner/pier.txt", "old": "Pier", "new": "Quay"})
+    diff = files.review("edit", path="inner/pier.txt", old="Pier", new="Quay").diff
     assert diff == "notes/pier.txt\n@ line 1\n one\n-The Pier\n+The Quay\n three"
-    assert (
-        files.tools["write"].preview({"path": "n", "content": "x"}) == "n (new file)\n@ line 1\n+x"
-    )
+    assert files.review("write", path="n", content="x").diff == "n (new file)\n@ line 1\n+x"
     assert not (files.root / "n").exists()
 
 
 def test_the_diff_of_a_small_change_in_a_long_file_is_small(files):
     (files.root / "long").write_text("".join(f"{n}\n" for n in range(1, 100_000)))
-    diff = files.tools["edit"].preview({"path": "long", "old": "\n50000\n", "new": "\nx\n"})
+    diff = files.review("edit", path="long", old="\n50000\n", new="\nx\n").diff
     assert diff.splitlines()[1:7] == ["@ line 49997", " 49997", " 49998", " 49999", "-50000", "+x"]
     assert len(diff.splitlines()) == 10
+
+
+def test_a_private_file_is_not_searched_and_needs_its_own_approval(files):
+    (files.root / ".gitignore").write_text("local/\n*.mine\n")
+    private = (
+        ".env",
+        "notes/a.mine",
+        "local/db.ini",
+        "server.pem",
+        "secrets.yaml",
+        "settings/state.json",
+    )
+    for name in private:
+        (files.root / name).parent.mkdir(exist_ok=True)
+        (files.root / name).write_text("password\n" + CERTIFICATE_AND_KEY * name.endswith("pem"))
+    (files.root / "innocent.txt").symlink_to("server.pem")
+    assert files("search", text="password") == "Nothing matches."
+    assert files("search", text="password", path="notes") == "Nothing matches."
+    with pytest.raises(ToolError, match="private"):
+        files("search", text="password", path="local")
+    for name in (*private, "innocent.txt"):
+        assert "is private" in files.review("read", path=name).caution
+        assert "is private" in files.review("search", text="p", path=name).caution
+    files("read", path=".env")
+    guess = files.review("edit", path=".env", old="a wrong guess", new="")
+    assert "is private" in guess.caution and not (guess.changes or guess.diff)
+    assert not files.review("read", path="notes/pier.txt").caution
+
+
+def test_only_a_change_that_could_uncover_an_ignored_file_needs_its_own_approval(files):
+    (files.root / ".gitignore").write_text("*.log\n")
+    assert files.review("edit", path=".gitignore", old="*.log", new="").caution
+    assert files.review("append", path=".gitignore", text="!a.log").caution
+    assert not files.review("append", path=".gitignore", text="out/").caution
+    files("write", path="own.log", content="Mine\n")
+    assert not files.review("read", path="own.log").caution
+
+
+def test_a_file_is_replaced_only_once_it_has_been_read_whole(files):
+    path, text = files.root / "list", "".join(f"item {n}\n" for n in range(1000))
+    path.write_text(text)
+
+    def assert_refused():
+        with pytest.raises(ToolError, match="use append"):
+            files("write", path="list", content="soap")
+
+    assert_refused()
+    files("read", path="list", lines=3)
+    files("read", path="list", start_line=998)
+    assert_refused()
+    files.room = 5000
+    assert files("read", path="list", lines=1000).endswith("item 561\n[lines 1 to 562 of 1000]")
+    assert_refused()
+    files("read", path="list", start_line=500, lines=1000)
+    path.write_text(text + "the user's\n")
+    assert_refused()
+    path.write_text(text)
+    files("edit", path="list", old="item 999", new="last")
+    files("write", path="list", content="soap")
+    assert path.read_text() == "soap"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (b"", b"soap\n"),
+        (b"milk", b"milk\nsoap\n"),
+        (b"milk\n", b"milk\nsoap\n"),
+        (b"\xef\xbb\xbfmilk\r\neggs", b"\xef\xbb\xbfmilk\r\neggs\r\nsoap\r\n"),
+    ],
+)
+def test_appending_adds_whole_lines(files, before, after):
+    (files.root / "list").write_bytes(before)
+    files("append", path="list", text="soap")
+    assert (files.root / "list").read_bytes() == after
+
+
+def test_a_write_keeps_the_mark_the_owner_and_the_hard_links(files):
+    path = files.root / "a.csv"
+    path.write_bytes(b"\xef\xbb\xbfone\r\ntwo\r\n")
+    os.link(path, files.root / "twin.csv")
+    if os.geteuid() == 0:
+        os.chown(path, 1234, 1234)
+    before = path.stat()
+    files("read", path="a.csv")
+    files("write", path="a.csv", content="1\n")
+    files("edit", path="a.csv", old="1", new="uno")
+    assert (files.root / "twin.csv").read_bytes() == b"\xef\xbb\xbfuno\r\n"
+    assert (path.stat().st_uid, path.stat().st_ino) == (before.st_uid, before.st_ino)
+
+
+def test_a_write_that_fails_leaves_all_as_it_was(files, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(ToolError, match="No space"):
+        files("write", path="new.txt", content="x")
+    with pytest.raises(ToolError, match="No space"):
+        files("edit", path="notes/pier.txt", old="one", new="a longer line")
+    assert not (files.root / "new.txt").exists()
+    assert (files.root / "notes/pier.txt").read_text() == "one\nThe Pier\nthree\n"
+
+
+@given(st.lists(st.sampled_from(["\n", "\r\n", "\r"]), min_size=4, max_size=9), st.booleans())
+def test_an_edit_finds_its_passage_among_any_line_ends_and_leaves_the_others(ends, from_line_end):
+    lines = [f"line {n}{end}" for n, end in enumerate(ends)]
+    lead = "\n" * from_line_end
+    result = edited("".join(lines), f"{lead}line 1\nline 2", f"{lead}a\nb")
+    assert result.startswith(lines[0]) and result.endswith(ends[2] + "".join(lines[3:]))
+    assert unix_newlines(result).split("\n")[1:3] == ["a", "b"]

@@ -16,7 +16,7 @@ from mcp.server import MCPServer
 from PIL import Image
 from starlette.responses import Response
 
-from termchat.core.tools import McpServer
+from termchat.core.tools import McpServer, ToolSettings
 from termchat.tools.mcp_toolset import expand_variables
 from termchat.tools.tool import StopSignal, ToolError
 from termchat.tools.toolbox import Toolbox
@@ -28,7 +28,7 @@ def started(tmp_path):
     boxes = []
 
     def start(server, timeout_s=20):
-        boxes.append(Toolbox(tmp_path, [server], timeout_s))
+        boxes.append(Toolbox(tmp_path, [server], ToolSettings(timeout_s=timeout_s)))
         toolset, done = boxes[-1].toolsets[server.name], threading.Event()
         toolset.start(done.set)
         assert done.wait(60)
@@ -59,7 +59,7 @@ def test_a_server_lists_every_page_of_its_tools_without_needless_titles(started)
 
 def test_a_server_starts_when_asked_and_ends_with_the_toolbox(tmp_path):
     before = set(psutil.Process().children())
-    box, done = Toolbox(tmp_path, [entry()], 20), threading.Event()
+    box, done = Toolbox(tmp_path, [entry()], ToolSettings()), threading.Event()
     assert box.tools(["own"]) == []
     assert set(psutil.Process().children()) <= before
     box.toolsets["own"].start(done.set)

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from termchat.core.tools import ToolSpec
+from termchat.core.tools import ToolSettings, ToolSpec
 from termchat.tools.approval import ApprovalRules
-from termchat.tools.cutting import ResultBudget, cut
-from termchat.tools.tool import Tool, with_only
+from termchat.tools.cutting import cut, result_room
+from termchat.tools.tool import Review, Tool, with_only
 from termchat.tools.toolbox import Toolbox
 
 LOG = Tool(ToolSpec("git.git_log"), print, origin="a")
@@ -17,22 +17,22 @@ LOG = Tool(ToolSpec("git.git_log"), print, origin="a")
 
 @pytest.mark.parametrize("pattern", ["git.git_log", "git.*", "git", "*", "*.git_l?g"])
 def test_a_pattern_lets_a_tool_run(pattern):
-    assert ApprovalRules([pattern]).verdict(LOG) == "run"
+    assert ApprovalRules([pattern]).verdict(LOG, Review()) == "run"
 
 
 @pytest.mark.parametrize("pattern", ["", "gi", "git.git", "git_log", "github.*", "GIT.*"])
 def test_with_nobody_to_ask_any_other_tool_is_denied(pattern):
-    assert ApprovalRules([pattern]).verdict(LOG) == "deny"
+    assert ApprovalRules([pattern]).verdict(LOG, Review()) == "deny"
 
 
 def test_a_grant_holds_for_one_tool_of_one_server():
     rules = ApprovalRules(grants=lambda: [LOG.grant])
     others = [replace(LOG, origin="b"), replace(LOG, spec=ToolSpec("git.git_reset"))]
-    assert [rules.verdict(tool) for tool in (LOG, *others)] == ["run", "ask", "ask"]
+    assert [rules.verdict(tool, Review()) for tool in (LOG, *others)] == ["run", "ask", "ask"]
 
 
 def test_a_choice_names_toolsets_or_single_tools(tmp_path):
-    box = Toolbox(tmp_path, [], 1)
+    box = Toolbox(tmp_path, [], ToolSettings())
     files = box.toolsets["files"]
     assert [t.name for t in box.tools(["shell", "files.read"])] == ["files.read", "shell.run"]
     assert with_only(["files", "shell"], files, files.tools[:1]) == ("shell", "files.list")
@@ -56,8 +56,13 @@ def test_a_cut_keeps_both_ends_and_counts_the_rest(text, limit):
     assert note == f"[{len(text) - len(head + tail)} characters were cut here]"
 
 
-def test_the_results_of_one_reply_share_half_of_the_context():
-    budget = ResultBudget(20_000)
-    kept = [10**5 - budget.fit("a" * 10**5, 4000)[1] for _ in range(4)]
-    assert kept == pytest.approx([4000, 1333, 445, 400], abs=2)
-    assert ResultBudget(20_000).fit("a" * 10**5, 0)[1] == 80_000
+def test_the_results_of_one_round_share_a_third_of_the_context():
+    assert [result_room(20_000, 4000, calls) for calls in (1, 4, 40)] == [4000, 1000, 400]
+    assert result_room(20_000, 0, 4) == result_room(20_000, 10**6, 4) == 20_000
+
+
+def test_no_permission_covers_a_call_that_comes_with_a_caution():
+    app, script = ApprovalRules(["*"], lambda: [LOG.grant]), ApprovalRules(["*"])
+    for waived, in_a_script in ((False, "deny"), (True, "run")):
+        review = Review(caution="Mind.", waived=waived)
+        assert (app.verdict(LOG, review), script.verdict(LOG, review)) == ("ask", in_a_script)

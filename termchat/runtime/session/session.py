@@ -78,8 +78,8 @@ class Session:
 
     @property
     def approval(self) -> events.ApprovalWanted | None:
-        """The tool call that awaits the user's answer."""
-        return next((t.calls.approval for t in self.turns if t.calls and t.calls.approval), None)
+        """The question about the tools that awaits the user's answer."""
+        return next(filter(None, (t.calls.approvals.waiting for t in self.turns if t.calls)), None)
 
     @property
     def sampling(self) -> Sampling:

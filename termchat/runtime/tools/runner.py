@@ -1,32 +1,37 @@
 """Takes each of a reply's tool calls from its approval to its recorded result."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from termchat.core.calls import arguments_of
 from termchat.core.errors import TermchatError, as_termchat_error
 from termchat.core.message import Attachment, Message, ToolCallPart, ToolResultPart
 from termchat.core.prompt import Prompt
-from termchat.core.text import counted, did_you_mean, one_line, valid_unicode
+from termchat.core.sampling import Sampling
+from termchat.core.text import did_you_mean, one_line, valid_unicode
 from termchat.runtime import events
 from termchat.runtime.models.handle import ModelHandle
 from termchat.runtime.saving.recorder import TurnRecorder
-from termchat.runtime.tasks import in_thread
+from termchat.runtime.tasks import Reporter, in_thread
+from termchat.runtime.tools.approvals import Approvals, DeniedError
 from termchat.runtime.tools.enabled import SessionTools
 from termchat.store.sessions.attachments import located, store_attachment
-from termchat.tools.cutting import ResultBudget
-from termchat.tools.tool import Arguments, StopSignal, Tool, ToolError, ToolOutput
+from termchat.tools.cutting import cut, result_room
+from termchat.tools.tool import Arguments, CallContext, Review, Seen, Tool, ToolError, ToolOutput
+
+if TYPE_CHECKING:
+    from termchat.store.changes.record import ChangeRecord
 
 _INTERRUPTED = "This call was interrupted. It may or may not have taken effect."
 _STOPPED = "The user stopped this call. It may or may not have taken effect."
-_DENIED = "The user denied this call"
-_NOT_ALLOWED = "This call was denied: the user has not allowed this tool. Do not call it again."
 _OUTDATED = "The file changed while the call waited for approval, so nothing was written."
-
-
-class _DeniedError(ToolError):
-    """The user, or the rules that stand in for the user, did not approve a call."""
+_OUT_OF_ROUNDS = "This call was not run: no more calls are allowed. Say what is left to do."
+_MADE_ROOM = "The context is full, so the model no longer sees its oldest tool results."
+_LIVE_OUTPUT = 2000
 
 
 class CallRunner:
@@ -40,35 +45,45 @@ class CallRunner:
         emit: Callable[[events.CallEvent], object],
     ) -> None:
         self._tools, self._model, self._recorder, self._emit = tools, model, recorder, emit
-        self._budget = ResultBudget(tools.limits.max_result_bytes)
-        self.rounds_left = tools.limits.max_rounds
+        self.approvals = Approvals(tools, emit)
         self.running: ToolCallPart | None = None
-        self._question: events.ApprovalWanted | None = None
-        self._began = 0.0
+        self.out_of_rounds = False
+        """Whether the model wanted more rounds than it was given."""
+        self._rounds, self._began, self._printed = 0, 0.0, ""
+        self._room = tools.limits.max_result_bytes
+        self._seen: dict[Path, Seen] = {}
+        self._known: dict[Path, Seen] = {}
+        self._changes: ChangeRecord | None = None
+        self._first_reply = recorder.message.uid
 
-    @property
-    def approval(self) -> events.ApprovalWanted | None:
-        """The question that awaits the user's answer."""
-        return self._question if self._question and not self._question.answer.done() else None
-
-    def start_servers(self) -> None:
+    async def prepare(self) -> None:
+        """Settle the working folder, and begin to start the MCP servers there."""
+        if self._tools.uses_folder:
+            await self.approvals.settle_folder()
         self._model.tasks.start(self._tools.start())
 
     async def offer(self, prompt: Prompt) -> Prompt:
         """Wait for the MCP servers, and add the tools that are there to the prompt."""
         await self._tools.start()
         for problem in self._tools.problems():
-            self._emit(events.Noticed(problem, "warning"))
+            self._warn(problem)
         return replace(prompt, tools=self._tools.specs)
 
     async def run(self, calls: Sequence[ToolCallPart]) -> None:
         """If this is cancelled, the calls that have not begun get no result, and are never run."""
+        limits, info = self._tools.limits, self._model.info
+        if self._rounds and not self._rounds % limits.max_rounds:
+            self.out_of_rounds = not await self.approvals.go_on(self._rounds)
+        self._rounds += 1
+        self._room = result_room(limits.max_result_bytes, info.context if info else 0, len(calls))
+        self._known = dict(self._seen)
         for call in calls:
+            if self.out_of_rounds:
+                self._record(call, "not run", _OUT_OF_ROUNDS)
+                continue
             try:
-                tool, arguments = self._look_up(call)
-                diff = await self._approve(call, tool, arguments)
-                output = await self._execute(call, tool, arguments, diff)
-            except _DeniedError as denial:
+                output = await self._run(call, CallContext(self._room, self._seen, self._known))
+            except DeniedError as denial:
                 self._record(call, "denied", str(denial))
             except (ToolError, OSError) as error:
                 self._record(call, "failed", str(error))
@@ -83,23 +98,56 @@ class CallRunner:
 
         After the last round the tools stay in it, but the model has to answer in words.
         """
-        self.rounds_left -= 1
         added, folder = self._recorder.begin_round(), self._recorder.saver.folder
+        self._count_changes()
         continued = prompt.messages[-1].role == "assistant"
         before = prompt.messages[:-1] if continued else prompt.messages
         messages = (*before, *(located(folder, each) if folder else each for each in added))
-        if not self.rounds_left:
-            limit = counted(self._tools.limits.max_rounds, "round")
-            notice = f"After {limit} of calls, the model has to answer."
-            self._emit(events.Noticed(f"{notice} The config's max_rounds sets that.", "warning"))
         return replace(
-            prompt, messages=messages, tool_choice="auto" if self.rounds_left else "none"
+            prompt, messages=messages, tool_choice="none" if self.out_of_rounds else "auto"
         )
+
+    async def fit(self, prompt: Prompt, sampling: Sampling) -> Prompt:
+        """Have old results give way if the context has no room for the prompt."""
+        from termchat.runtime.tools.shrinking import fitted
+
+        return self._adopt(prompt, await fitted(prompt, self._model, sampling))
+
+    def shrink(self, prompt: Prompt) -> Prompt:
+        """Make a prompt one step smaller, if it can be, after it was refused as too long."""
+        from termchat.runtime.tools.shrinking import smaller
+
+        return self._adopt(prompt, next(smaller(prompt), prompt))
 
     def record_stop(self) -> None:
         """Record that the user has stopped the call that was running, if one was."""
         if self.running:
-            self._record(self.running, "stopped", _STOPPED)
+            self._record(self.running, "stopped", f"{_STOPPED}\n{self._printed}".rstrip())
+
+    def _adopt(self, prompt: Prompt, shrunk: Prompt) -> Prompt:
+        """Forget the files that the model has read in any result that has now gone."""
+        if shrunk is not prompt:
+            newest_kept = shrunk.messages[-1] == prompt.messages[-1]
+            fresh = self._seen.keys() - self._known.keys() if newest_kept else set()
+            self._seen = {path: self._seen[path] for path in fresh}
+            self._warn(_MADE_ROOM)
+        return shrunk
+
+    async def _run(self, call: ToolCallPart, context: CallContext) -> ToolOutput:
+        tool, arguments = self._look_up(call)
+        review = await in_thread(tool.review, arguments, context)
+        context.unconfined = await self.approvals.approve(call, tool, review)
+        # On disk before the tool starts, so that a crash leaves the truth behind.
+        self.running, self._began, self._printed = call, time.monotonic(), ""
+        self._recorder.add_result(self._placeholder(call))
+        await self._recorder.saver.flush()
+        self._began = time.monotonic()
+        self._emit(events.CallStarted(call))
+        output = await self._execute(tool, arguments, review, context)
+        if output.blocked and await self.approvals.retry_unconfined(call, output.text):
+            self._began, self._printed = time.monotonic(), ""
+            output = await self._execute(tool, arguments, review, replace(context, unconfined=True))
+        return output
 
     def _look_up(self, call: ToolCallPart) -> tuple[Tool, Arguments]:
         on = {tool.name: tool for tool in self._tools.on}  # now: one may have been switched off
@@ -110,49 +158,60 @@ class CallRunner:
             raise ToolError("The arguments must be a JSON object.")
         return on[call.name], arguments
 
-    async def _approve(self, call: ToolCallPart, tool: Tool, arguments: Arguments) -> str:
-        """Return the diff that the user approved, if any. A call that must fail asks nobody."""
-        verdict = self._tools.rules.verdict(tool)
-        if verdict == "run":
-            return ""
-        if verdict == "deny":
-            notice = f"{tool.name} was denied. --allow {tool.name} would let it run."
-            self._emit(events.Noticed(notice, "warning"))
-            raise _DeniedError(_NOT_ALLOWED)
-        diff = await in_thread(tool.preview, arguments) if tool.preview else ""
-        self._question = events.ApprovalWanted(call, tool, diff)
-        self._emit(self._question)
-        answer = await self._question.answer
-        if answer.choice == "deny":
-            reason = answer.reason.strip()
-            raise _DeniedError(f"{_DENIED}: {reason}" if reason else f"{_DENIED}.")
-        if answer.choice == "always":
-            self._tools.allow_always(tool)
-        return diff
-
     async def _execute(
-        self, call: ToolCallPart, tool: Tool, arguments: Arguments, approved_diff: str
+        self, tool: Tool, arguments: Arguments, approved: Review, context: CallContext
     ) -> ToolOutput:
-        stop = StopSignal()
-
         def work() -> ToolOutput:
-            if approved_diff and tool.preview and tool.preview(arguments) != approved_diff:
+            if tool.review(arguments, context) != approved:
                 raise ToolError(_OUTDATED)
-            if stop.stopped:
-                raise ToolError(_STOPPED)
-            return tool.run(arguments, stop)
+            with self._recording(approved.changes, warn):
+                if context.stopped:
+                    raise ToolError(_STOPPED)
+                return tool.run(arguments, context)
 
-        # On disk before the tool starts, so that a crash leaves the truth behind.
-        placeholder = ToolResultPart(call.id, _INTERRUPTED, error=True)
-        self.running, self._began = call, time.monotonic()
-        self._recorder.add_result(Message.of_result(placeholder, error="interrupted"))
-        await self._recorder.saver.flush()
-        self._began = time.monotonic()
-        self._emit(events.CallStarted(call))
+        with Reporter(self._show_output) as context.show, Reporter(self._warn) as warn:
+            try:
+                return await in_thread(work)
+            finally:
+                context.stop()
+
+    @contextmanager
+    def _recording(self, target: Path | None, warn: Callable[[str], None]) -> Iterator[None]:
+        """Record what the block changes. It does not run if the copies cannot be written."""
+        from termchat.store.changes.record import TooManyFilesError
+
+        watching = ExitStack()
         try:
-            return await in_thread(work)
+            if target:
+                owner, reply = self._recorder.saver.owner, self._first_reply
+                self._changes = self._changes or self._tools.changes.begin(owner, reply)
+                watching.enter_context(self._changes.watching(target))
+        except TooManyFilesError as error:
+            warn(f"{error.message} What this command changes cannot be reverted.")
+        try:
+            yield
         finally:
-            stop.stop()
+            try:
+                watching.close()
+            except (TermchatError, OSError) as error:
+                warn(f"What the last call changed is not on record: {error}")
+
+    def _placeholder(self, call: ToolCallPart) -> Message:
+        part = ToolResultPart(call.id, f"{_INTERRUPTED}\n{self._printed}".rstrip(), error=True)
+        return Message.of_result(part, error="interrupted")
+
+    def _show_output(self, text: str) -> None:
+        assert self.running
+        self._printed = (self._printed + text)[-_LIVE_OUTPUT:]
+        self._recorder.replace_result(self._placeholder(self.running))
+        self._emit(events.CallPrinted(text))
+
+    def _count_changes(self) -> None:
+        if self._changes:
+            self._recorder.revise(files_changed=len(self._changes.files))
+
+    def _warn(self, message: str) -> None:
+        self._emit(events.Noticed(message, "warning"))
 
     async def _store(self, images: Sequence[Attachment]) -> Sequence[Attachment]:
         if not (images and (folder := self._recorder.saver.folder)):
@@ -160,7 +219,7 @@ class CallRunner:
         try:
             return await in_thread(lambda: [store_attachment(folder, each) for each in images])
         except TermchatError as error:
-            self._emit(events.Noticed(error.message, "warning"))
+            self._warn(error.message)
             return []
 
     def _record(
@@ -170,9 +229,9 @@ class CallRunner:
         seconds = round(time.monotonic() - self._began, 3) if ran else 0.0
         if ran and not (text.strip() or images):
             text = "It failed, and did not say why." if error else "Done, with no output."
-        context = self._model.info.context if self._model.info else 0
-        text, cut = self._budget.fit(valid_unicode(text), context)
-        part = ToolResultPart(call.id, text, bool(error), seconds, cut)
+        text, lost = cut(valid_unicode(text), self._room)
+        part = ToolResultPart(call.id, text, bool(error), seconds, lost)
+        self._count_changes()
         result = Message.of_result(part, images, error=error)
         record = self._recorder.replace_result if ran else self._recorder.add_result
         self._emit(events.CallEnded(call, record(result)))

@@ -130,11 +130,8 @@ class Turn:
                 await (asyncio.sleep(0) if after.is_set() else after.wait())
             await self._load()
             reason = await self._read_and_generate()
-            while self.calls and self.calls.rounds_left and self._ends_in_calls(reason):
-                self.state = TurnState.CALLING
-                await self.calls.run(self.reply.tool_calls)
-                self.prompt = self.calls.next_round(self.prompt)
-                reason = await self._generate()
+            if self.calls:
+                reason = await self._follow_calls(self.calls, reason)
         except asyncio.CancelledError:
             closed = ("error", closed_error()) if self.model.client.closed else None
             self._end(*(self._stop_cause or closed or ("cancelled", None)))
@@ -159,7 +156,7 @@ class Turn:
         self.state = TurnState.LOADING
         self._refuse_unseen_images()
         if self.calls:
-            self.calls.start_servers()
+            await self.calls.prepare()
         await self.model.load()
         self._refuse_unseen_images()
         if self.calls:
@@ -169,7 +166,7 @@ class Turn:
     async def _read_and_generate(self) -> FinishReason:
         """Generate the first round, from what the model can be given of any documents."""
         if not has_documents(self.prompt):
-            return await self._generate()
+            return await (self._generate_round(self.calls) if self.calls else self._generate())
         from termchat.runtime.documents.planner import ReadingPlanner
 
         planner = ReadingPlanner(self.model, self.prompt, self.sampling, self._show_progress)
@@ -197,8 +194,26 @@ class Turn:
         self._account(event)
         return event.reason
 
-    def _ends_in_calls(self, reason: FinishReason) -> bool:
-        return reason == "stop" and bool(self.reply.tool_calls)
+    async def _follow_calls(self, calls: CallRunner, reason: FinishReason) -> FinishReason:
+        """Run the reply's calls and have the model go on, until it answers in words."""
+        while reason == "stop" and self.reply.tool_calls and not calls.out_of_rounds:
+            self.state = TurnState.CALLING
+            await calls.run(self.reply.tool_calls)
+            self.prompt = calls.next_round(self.prompt)
+            reason = await self._generate_round(calls)
+        return "rounds" if calls.out_of_rounds and reason == "stop" else reason
+
+    async def _generate_round(self, calls: CallRunner) -> FinishReason:
+        """Generate from a prompt whose old results give way, also if a remote then refuses it."""
+        self.prompt = await calls.fit(self.prompt, self.sampling)
+        while True:
+            try:
+                return await self._generate()
+            except TermchatError as error:
+                too_long = error.kind == "context" and self.state is TurnState.SUBMITTED
+                if not too_long or (shrunk := calls.shrink(self.prompt)) is self.prompt:
+                    raise
+                self.prompt = shrunk
 
     def _accept(self, event: p.PromptAccepted, plan: "ReadingPlan | None") -> None:
         """Record what the model is given and what it is not, and say so."""

@@ -138,6 +138,9 @@ class SessionLibrary:
             path = _choose(str(reference), everything, "termchat sessions [--trash]")
         self._check_in_library(path, self.folder, self._trash)
         home = self.folder / _original_name(path) if _is_in(path, self._trash) else path
+        from termchat.store.changes.history import forget_changes
+
+        forget_changes(self._folders, owner_of(home))
         self._cache.forget(owner_of(home))
         self._index.forget()
         # A newer conversation may have taken the name, and with it the draft.

@@ -16,7 +16,10 @@ from termchat.store.sessions.writer import rounded
 _DETAILS = (row.name for row in fields(Message) if row.name not in ("id", "parent", "parts"))
 _WORDS = ("text", "thinking", "attachments", "tool_calls", "tool_result", "summary")
 _CONTENT = {*_WORDS, "readings", *_DETAILS}
-_SETTINGS = ("title", "created", "model", "system", "think", "pinned", "persona", "tools")
+_SETTINGS = (
+    *("title", "created", "model", "system", "think"),
+    *("pinned", "persona", "tools", "working_folder"),
+)
 _TABLES = ("sampling", "extra")
 _Settings = dict[str | tuple[str, str], Any]
 

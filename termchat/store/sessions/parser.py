@@ -72,6 +72,7 @@ class _MessageKeys(Shape):
     sampling: Any = None
     think_setting: Literal["auto", "on", "off"] | None = None
     dropped_messages: Count = 0
+    files_changed: Count = 0
     keep_in_view: bool = False
     summary_so_far: str = ""
     documents_read: Any = None
@@ -215,6 +216,7 @@ def _message(
         sampling=_sampling(entry, keys.sampling, extra),
         think=keys.think_setting,
         dropped=keys.dropped_messages,
+        files_changed=keys.files_changed,
         pinned=keys.keep_in_view,
         summary=keys.summary_so_far,
         extra=extra,

@@ -39,7 +39,7 @@ def _top_value(name: str, value: object) -> object:
             return parse_truth(value)
         case "tags" if all(type(tag) in (str, int) for tag in listed(value)):
             return normal_tags(tag for item in listed(value) for tag in str(item).split(","))
-        case "persona" if isinstance(value, str):
+        case "persona" | "working_folder" if isinstance(value, str):
             return value
         case "tools":
             return toolset_names(value)

@@ -31,6 +31,7 @@ def header_table(conversation: Conversation) -> dict[str, Any]:
     }
     labels = {"pinned": conversation.pinned, "tags": list(conversation.tags)}
     labels |= {"persona": conversation.persona, "tools": list(conversation.tools)}
+    labels |= {"working_folder": conversation.working_folder}
     return with_extra(table, conversation.extra) | {k: v for k, v in labels.items() if v}
 
 
@@ -54,6 +55,7 @@ def message_table(message: Message) -> dict[str, Any]:
         "sampling": message.sampling,
         "think_setting": message.think,
         "dropped_messages": message.dropped or None,
+        "files_changed": message.files_changed or None,
         "keep_in_view": message.pinned or None,
         "summary_so_far": message.summary or None,
         "documents_read": [reading_table(reading) for reading in message.readings] or None,

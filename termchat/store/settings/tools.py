@@ -41,6 +41,8 @@ class _ToolKeys(Shape):
     timeout_s: _Seconds = ToolSettings.timeout_s
     max_result_bytes: Annotated[int, Meta(ge=200)] = ToolSettings.max_result_bytes
     mcp_files: list[str] = []
+    unconfined_shell: bool = False
+    shell_env: list[str] = []
 
 
 class _ServerKeys(Shape):
@@ -62,7 +64,8 @@ def tool_settings(top: Entry, tools: object, servers: object, folder: Path) -> T
     table = top.child(servers, "mcp_servers")
     found = (_server(table.child(raw, one_line(name, 60)), name) for name, raw in table.raw.items())
     limits = (keys.max_rounds, keys.timeout_s, keys.max_result_bytes)
-    return ToolSettings(*limits, files, tuple(filter(None, found)))
+    shell = (keys.unconfined_shell, tuple(keys.shell_env))
+    return ToolSettings(*limits, files, tuple(filter(None, found)), *shell)
 
 
 def load_mcp_file(path: Path) -> list[McpServer]:

@@ -1,6 +1,7 @@
 """Shows text of any length, by wrapping only the lines that are in view."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from textual.content import Content
@@ -28,8 +29,10 @@ class Pager(Widget):
         share: float
         """The share of the lines that lie in view or above it."""
 
-    def __init__(self) -> None:
+    def __init__(self, style_of: Callable[[str], str] = lambda _: "") -> None:
+        """`style_of` gives the style of a line that is no heading."""
         super().__init__()
+        self._style_of = style_of
         self._text, self._headings = DocumentLines(), set[int]()
         self._top: _Place = (0, 0)
         self._rows: list[Content] = []
@@ -93,6 +96,7 @@ class Pager(Widget):
         return line, max(row, 0)
 
     def _wrapped(self, line: int) -> list[Content]:
-        text = styled((self._text.lines[line], "$primary" if line in self._headings else ""))
+        plain = self._text.lines[line]
+        text = styled((plain, "$primary" if line in self._headings else self._style_of(plain)))
         width = max(self.size.width, 2)
         return [text] if text.cell_length <= width else text.wrap(width)

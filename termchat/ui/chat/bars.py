@@ -9,7 +9,7 @@ from textual import events
 
 from termchat.core.text import counted
 from termchat.ui.commands.keymap import Keymap
-from termchat.ui.text import Styled, fitted, meter
+from termchat.ui.text import Styled, fitted, meter, tail
 from termchat.ui.transcript.labels import short_model
 from termchat.ui.updates import Activity, Status
 from termchat.ui.widgets.clickable import ClickableLabel, Hotspot, cells, hint_spots
@@ -80,9 +80,11 @@ class TitleBar(ClickableLabel):
         if status.persona:
             right += [spot(status.persona, width // 5, "$primary", "persona"), "  "]
         if sources := ", ".join(status.tools.sources):
-            right += [spot(f"tools: {sources}", width // 4, "$primary", "tools"), "  "]
+            folder = tail(status.tools.folder, width // 5)
+            right += [spot(f"tools: {sources}", width // 4, "$primary", "tools"), " "]
+            right += [spot(f"in {folder}", width, "$primary", "tools"), "  "]
         model = " · ".join(filter(None, facts))
-        right.append(spot(model, width * 2 // 3 - cells(right), "$muted", "model"))
+        right.append(spot(model, max(width * 2 // 3 - cells(right), width // 5), "$muted", "model"))
         room = width - cells(right)
         title = spot(status.title or "New conversation", room - 2, "bold", "rename")
         self.show_pieces(title, " " * (room - cells([title])), *right)

@@ -1,8 +1,7 @@
-"""Asks whether a tool call may run."""
+"""Asks whether a tool call may run, or for another decision about the tools."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Literal
 
 from textual import events
 from textual.app import ComposeResult
@@ -11,28 +10,23 @@ from textual.geometry import clamp
 from textual.message import Message
 
 from termchat.core.calls import shown_arguments
-from termchat.core.text import counted, one_line
+from termchat.core.text import counted
 from termchat.runtime.events import ApprovalAnswer, ApprovalWanted
+from termchat.system.folders import with_tilde
 from termchat.ui.chat.view import ChatView
 from termchat.ui.dialogs.base import Dialog
 from termchat.ui.input.queue import typed_text
 from termchat.ui.markdown.rows import Column, Row, Span, wrap
 from termchat.ui.text import Styled
 from termchat.ui.tools.state.typing_guard import PAUSE_S, TypingGuard
-from termchat.ui.transcript.calls import argument_rows, spelt_out
+from termchat.ui.transcript.calls import DIFF_STYLES, argument_rows, spelt_out
 from termchat.ui.updates import Status, Update
 from termchat.ui.widgets.clickable import ClickableLabel, Hotspot
 from termchat.ui.widgets.field import Field
 from termchat.ui.widgets.label import Label
 
-_CHOICES: dict[Literal["once", "always", "deny"], str] = {
-    "once": "Run it once",
-    "always": "Always run this tool",
-    "deny": "Deny",
-}
-_DENY = len(_CHOICES) - 1
-_ROWS_AROUND_THE_CALL = 8
-_DIFF_STYLES = {"+": "success", "-": "error", "@": "muted"}
+_ROWS_AROUND_THE_CALL = 5
+"""Those of the frame and the hints, without the choices."""
 _ELSEWHERE = ("new", "chats", "help")
 
 
@@ -40,9 +34,12 @@ class _ReasonField(Field):
     """The field for a denial's reason. It has the keyboard, and takes what `admits` allows."""
 
     def __init__(
-        self, pressed: Callable[[str], bool], admits: Callable[[events.Key | events.Paste], bool]
+        self,
+        hint: str,
+        pressed: Callable[[str], bool],
+        admits: Callable[[events.Key | events.Paste], bool],
     ) -> None:
-        super().__init__("", "type a reason for the model, if you like", pressed)
+        super().__init__("", hint, pressed)
         self._admits = admits
 
     def on_key(self, event: events.Key) -> None:
@@ -58,7 +55,7 @@ class _ReasonField(Field):
 
 
 class ApprovalDialog(Dialog[None]):
-    """Asks about one call. Typing can only deny it, and until a pause goes to the composer."""
+    """Typing can only deny a call. Until a pause, or with no call to deny, it is the draft's."""
 
     AUTO_FOCUS = "Field"
     DEFAULT_CLASSES = "approval"
@@ -66,19 +63,21 @@ class ApprovalDialog(Dialog[None]):
     ESCAPE = "stop the reply"
 
     def __init__(self, question: ApprovalWanted, main: ChatView) -> None:
-        super().__init__(f"Run {one_line(question.call.name)}?")
+        super().__init__(question.title)
         self._question, self._main, self._composer = question, main, main.composer
         self._guard, self._top, self._rows = TypingGuard(), 0, list[Row]()
         self._choice: int | None = None if main.composer.text else 0
         """None while an Enter could still be meant for the draft."""
         self._call, self._more = Label(id="call"), Label(id="more")
-        self._labels = [ClickableLabel(classes="choice") for _ in _CHOICES]
-        self._reason = _ReasonField(self.pressed, self._admits)
+        self._labels = [ClickableLabel(classes="choice") for _ in question.choices]
+        self._last, self._deniable = len(self._labels) - 1, "deny" in question.choices
+        hint = "type a reason for the model, if you like" * self._deniable
+        self._reason = _ReasonField(hint, self.pressed, self._admits)
 
     def content(self) -> ComposeResult:
-        yield from (self._call, self._more, *self._labels[:_DENY])
+        yield from (self._call, self._more, *self._labels[:-1])
         with Horizontal(id="denial"):
-            yield from (self._labels[_DENY], self._reason)
+            yield from (self._labels[-1], self._reason)
 
     def observe(self, update: Update) -> None:
         if isinstance(update, Status) and update.tools.approval is not self._question:
@@ -91,7 +90,7 @@ class ApprovalDialog(Dialog[None]):
         elif key == "enter" and self._choice is not None:
             self._answer(self._choice)
         elif step := {"up": -1, "shift+tab": -1, "down": 1, "tab": 1}.get(key):
-            self._choose(0 if self._choice is None else clamp(self._choice + step, 0, _DENY))
+            self._choose(0 if self._choice is None else clamp(self._choice + step, 0, self._last))
         elif step := {"pageup": -1, "pagedown": 1}.get(key):
             self._scroll(step * max(self._room - 1, 1))
         elif action and action in _ELSEWHERE:
@@ -125,7 +124,7 @@ class ApprovalDialog(Dialog[None]):
 
     @property
     def _room(self) -> int:
-        return max(self.size.height - _ROWS_AROUND_THE_CALL, 1)
+        return max(self.size.height - _ROWS_AROUND_THE_CALL - len(self._labels), 1)
 
     def _arm(self) -> None:
         self._lay_out()
@@ -134,8 +133,8 @@ class ApprovalDialog(Dialog[None]):
     def _admits(self, event: events.Key | events.Paste) -> bool:
         key = event.key if isinstance(event, events.Key) else ""
         text = typed_text(event) if isinstance(event, events.Key) else event.text
-        if self._guard.admits(event.time):
-            self._choose(_DENY if text else self._choice)
+        if self._guard.admits(event.time) and (self._deniable or not (text or key == "backspace")):
+            self._choose(self._last if text else self._choice)
             return True
         if text:
             self._composer.add(text) if key else self._composer.add_pasted(text)
@@ -146,17 +145,20 @@ class ApprovalDialog(Dialog[None]):
 
     def _choose(self, choice: int | None) -> None:
         self._choice, ready = choice, self._guard.is_open(_now())
-        for index, (label, text) in enumerate(zip(self._labels, _CHOICES.values(), strict=True)):
+        for index, text in enumerate(self._question.choices.values()):
             style = "$muted" if not ready else "bold" if index == choice else ""
             mark = ("❯ " if index == choice else "  ", "$primary" if ready else "$muted")
-            label.show_pieces(mark, Hotspot(((text, style),), partial(self._click, index)))
+            spot = Hotspot(((text, style),), partial(self._click, index))
+            self._labels[index].show_pieces(mark, spot)
 
     def _click(self, choice: int) -> None:
         if self._guard.admits(_now()):
             self._answer(choice)
 
     def _answer(self, choice: int) -> None:
-        self._question.respond(ApprovalAnswer(list(_CHOICES)[choice], self._reason.value))
+        self._question.respond(
+            ApprovalAnswer(list(self._question.choices)[choice], self._reason.value)
+        )
         self._main.state.refresh()
 
     def _lay_out(self) -> None:
@@ -177,19 +179,22 @@ class ApprovalDialog(Dialog[None]):
 
 
 def _rows(question: ApprovalWanted, column: Column) -> list[Row]:
-    """Lay out a call. A diff comes before the long arguments, which it shows better."""
-    arguments = shown_arguments(question.call)
+    """Lay out the folder, any note, and the call: as its diff, or else as its arguments."""
+    lines = (
+        [Span(f"in {spelt_out(with_tilde(question.folder))}", "muted")] if question.folder else []
+    )
+    if question.note:
+        lines.append(Span(spelt_out(question.note), "warning" if question.call else ""))
+    rows = [row for line in lines for row in wrap([line], column)]
     if not question.diff:
-        return argument_rows(arguments, column) or wrap([Span("No arguments.", "muted")], column)
+        return rows + argument_rows(shown_arguments(question.call) if question.call else (), column)
     name, *changes = spelt_out(question.diff).split("\n")
-    rows = [*argument_rows([a for a in arguments if "\n" not in a[1]], column), Row()]
     rows += wrap([Span(name, "bold")], column, words=False)
     for line in changes:
-        style = _DIFF_STYLES.get(line[:1], "")
+        style = DIFF_STYLES.get(line[:1], "")
         mark, text = (line[0], line[1:]) if line[:1] in "+- " else (" ", line.removeprefix("@ "))
         rows += wrap([Span(text, style)], column.indented(Span(f"{mark} ", style)), words=False)
-    long = argument_rows([a for a in arguments if "\n" in a[1]], column)
-    return [*rows, Row(), *long] if long else rows
+    return rows
 
 
 def _styled(row: Row) -> Iterator[Styled]:

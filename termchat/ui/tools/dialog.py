@@ -15,13 +15,13 @@ from termchat.ui.widgets.label import Label
 from termchat.ui.widgets.rows import RowList
 
 _SWITCHES = {"on": ("[✓] ", "$success"), "some": ("[–] ", "$success"), "off": ("[ ] ", "$muted")}
-_STATES = {"failed": "$error", "missing": "$error", "always": "$warning", "--allow": "$warning"}
+_STATES = {"failed": "$error", "missing": "$error", "allowed": "$warning", "--allow": "$warning"}
 _STATE_WIDTH, _TOKENS_WIDTH = 12, 13
 _NO_SERVERS = "For more tools, add MCP servers to config.toml, or start with --mcp-config FILE."
 
 
 class ToolsDialog(Dialog[None]):
-    HINTS = (("Space", "switch"), ("Del", "take back “always”"))
+    HINTS = (("Space", "switch"), ("Del", "take back “allowed”"))
 
     def __init__(self, session: Session) -> None:
         super().__init__("Tools")
@@ -98,7 +98,9 @@ class ToolsDialog(Dialog[None]):
         parts: list[Styled] = [(row.label if row.heading else row.name, "bold"), f"  {row.about}"]
         if row.grants:
             what = f"{counted(len(row.grants), 'tool')} of it" if row.heading else "it"
-            parts.insert(0, (f"You let {what} run unasked. Del takes that back.\n", "$warning"))
+            parts.insert(
+                0, (f"You let {what} run unasked here. Del takes that back.\n", "$warning")
+            )
         if row.state == "not started":
             parts.append(("\nSwitch it on to start it and list its tools.", "$muted"))
         elif row.heading and self._switches.problems:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from termchat.core.message import Message
-from termchat.ui.markdown.rows import Column, Row, Span, width_of
+from termchat.core.text import counted
+from termchat.ui.markdown.rows import Column, Row, Span, width_of, wrap
 
 _ACTIONS = {
     "assistant": ("copy", "retry", "edit", "inspect"),
@@ -29,6 +30,16 @@ def buttons(message: Message, room: int) -> list[Span]:
             break
         spans += button
     return spans
+
+
+def change_rows(reply: Message, column: Column) -> list[Row]:
+    """Say how many files a reply has changed, with the ways to see that and to take it back."""
+    if not reply.files_changed:
+        return []
+    spans = [Span(f"{counted(reply.files_changed, 'file')} changed ")]
+    for action in ("changes", "revert"):
+        spans += [_GAP, Span(action, "accent", MessageButton(action, reply.id))]
+    return [column.decoration(*row.spans) for row in wrap(spans, column)]
 
 
 def with_buttons(footer: list[Row], reply: Message, column: Column) -> tuple[list[Row], Row]:

@@ -1,16 +1,20 @@
 """Lays out a reply's tool calls: one line each, which opens to its arguments and its result."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from termchat.core.calls import PairedCall, shown_arguments
+from termchat.core.calls import PairedCall, arguments_of, shown_arguments
+from termchat.core.diffs import diff
 from termchat.core.message import Attachment, ToolCallPart
 from termchat.core.text import counted, one_line, printable
 from termchat.ui.markdown.rows import TAB_SIZE, Column, Row, Span, shorten, width_of, wrap
 
+DIFF_STYLES = {"+": "success", "-": "error", "@": "muted"}
+_LIVE_LINES = 5
 _BAR = Span("│ ", "border")
 _LONGEST_NAME = 24
 _LONGEST_RESULT = 200_000
@@ -54,6 +58,8 @@ def call_rows(
             if paired.result and not (live and paired.error == "interrupted"):
                 rows += _result_rows(paired.result.text, inner, failed=bool(paired.error))
                 rows += attachment_rows(paired.result.attachments, inner)
+        if live and paired.result and paired.error == "interrupted":
+            rows += _output_rows(paired.result.text, column.indented(_BAR))
     return rows
 
 
@@ -82,6 +88,13 @@ def spelt_out(text: str) -> str:
     return text.expandtabs(TAB_SIZE)
 
 
+def _output_rows(text: str, column: Column) -> list[Row]:
+    """Lay out the end of a running call's output, which follows the first line of its result."""
+    lines = [line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n")[1:]]
+    shown = (printable(line).expandtabs(TAB_SIZE) for line in lines[-_LIVE_LINES:])
+    return [column.decoration(Span(shorten(line, column.width), "muted")) for line in shown]
+
+
 def _result_rows(text: str, column: Column, *, failed: bool) -> list[Row]:
     shown = printable(text[:_LONGEST_RESULT].rstrip()).expandtabs(TAB_SIZE)
     shown += "\n[The rest is in the session file.]" if len(text) > _LONGEST_RESULT else ""
@@ -102,6 +115,14 @@ def _line(
 
 
 def _summary(call: ToolCallPart) -> str:
+    match call.name, arguments_of(call):
+        case "files.edit", {"path": str(path), "old": str(old), "new": str(new)}:
+            marks = Counter(line[0] for line in diff(old, new).split("\n"))
+            return f"  {one_line(path)}  +{marks['+']} −{marks['-']}"
+        case "files.append", {"path": str(path), "text": str(text)}:
+            return f"  {one_line(path)}  +{len(text.splitlines())}"
+        case "files.write", {"path": str(path), "content": str(text)}:
+            return f"  {one_line(path)}  {counted(len(text.splitlines()), 'line')}"
     return "".join(f"  {one_line(name)} {one_line(value)}" for name, value in shown_arguments(call))
 
 

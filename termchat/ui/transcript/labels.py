@@ -9,6 +9,7 @@ from termchat.ui.markdown.rows import Span
 _ENDINGS: dict[FinishReason | None, Span] = {
     "length": Span("reached the token limit", "warning"),
     "context": Span("ran out of context", "warning"),
+    "rounds": Span("unfinished: reached the limit of rounds", "warning"),
     "cancelled": Span("stopped", "warning"),
     "interrupted": Span("interrupted", "warning"),
     "error": Span("failed", "error"),

@@ -12,7 +12,7 @@ from termchat.ui.markdown.plain import PlainRenderer
 from termchat.ui.markdown.renderer import Renderer
 from termchat.ui.markdown.rows import Column, Row, Span, shorten, width_of, wrap
 from termchat.ui.transcript.attachments import Locate, Thumbnail, attachment_rows
-from termchat.ui.transcript.buttons import MessageButton, buttons, with_buttons
+from termchat.ui.transcript.buttons import MessageButton, buttons, change_rows, with_buttons
 from termchat.ui.transcript.calls import RoundView, call_rows
 from termchat.ui.transcript.context_notes import context_rows, summary_rows
 from termchat.ui.transcript.labels import footer, speaker, thinking_label
@@ -159,7 +159,8 @@ def _footer_rows(message: Message, options: ViewOptions, column: Column) -> list
     rows, gap = [column.decoration(*row.spans) for row in wrap(spans, column) if spans], Row()
     if options.with_buttons:
         rows, gap = with_buttons(rows, message, column)
-    return [*(wrap([error], column) if error.text else []), *rows, gap]
+    errors = wrap([error], column) if error.text else []
+    return [*errors, *change_rows(message, column), *rows, gap]
 
 
 def _header(message: Message, options: ViewOptions, column: Column) -> Row:

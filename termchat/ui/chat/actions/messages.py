@@ -52,6 +52,9 @@ class MessageActions(ActionGroup):
     async def retry(self) -> None:
         message = self.target("retry")
         if self.chat.can_reply():
+            conversation = self.chat.conversation
+            above = len(conversation.branch(self._first_round(message).parent))
+            await self._offer_revert(conversation.branch()[above:])
             await self.session.retry(message)
             self.screen.transcript.follow()
 
@@ -86,7 +89,9 @@ class MessageActions(ActionGroup):
 
     @action("Delete a message and what follows", "d,delete", "message")
     async def delete(self) -> None:
-        count = await self.session.delete(self.target("delete").id)
+        first = self._first_round(self.target("delete"))
+        await self._offer_revert(self.chat.conversation.below(first.id))
+        count = await self.session.delete(first.id)
         on_message = self.screen.focused is self.screen.transcript
         undo = self.screen.keymap.label("undo") if on_message else "/undo"
         if count:  # a message that was still waiting for the model has gone back to the composer
@@ -103,6 +108,22 @@ class MessageActions(ActionGroup):
         self.session.pin(message.id, not message.pinned)
         if not message.pinned:
             self.screen.notify("Pinned. The model goes on seeing it, however long the chat gets.")
+
+    async def _offer_revert(self, leaving: list[Message]) -> None:
+        """Say that files stay changed when their replies go, and offer to revert them."""
+        if not any(message.tool_calls for message in leaving):
+            return
+        from termchat.runtime.session.changes import ReplyChanges
+
+        await self.session.stop()
+        changes = await ReplyChanges.of(self.session, leaving)
+        title = f"The changes to {counted(len(changes.files), 'file')} remain"
+        choices = [("Keep them", ""), ("Revert them", one_line(", ".join(changes.files), 40))]
+        if changes.files and await self.ask_choice(title, choices):
+            await self.revert_changes(changes)
+
+    def _first_round(self, message: Message) -> Message:
+        return first_round(self.chat.conversation.branch(message.id))
 
     async def _choose_code(self, verb: str) -> CodeBlock | None:
         blocks = code_blocks(self._whole(self.target(f"{verb.lower()} from", _is_reply)).text)
@@ -121,7 +142,7 @@ class MessageActions(ActionGroup):
         forks = self.chat.siblings()
         message = self.target("switch", lambda message: message.id in forks)
         if message.id not in forks:
-            message = first_round(self.chat.conversation.branch(message.id))
+            message = self._first_round(message)
         if message.id in forks:
             await self.session.switch(message.id, step)
 

@@ -10,6 +10,7 @@ from termchat.runtime import events
 from termchat.runtime.models.overflow import explained
 from termchat.runtime.session.session import Session
 from termchat.runtime.turn.turn import Turn, TurnState
+from termchat.system.folders import with_tilde
 from termchat.ui import updates
 from termchat.ui.attachments.state.attacher import Attacher
 from termchat.ui.chat.state.inspection import Inspection, ProbabilityCache
@@ -60,7 +61,8 @@ class ChatState:
         elif turn and turn.state is TurnState.CONNECTING and session.tools.starting:
             activity = f"starting {', '.join(session.tools.starting)}"
         sources = dict.fromkeys(name.partition(".")[0] for name in session.settings.tools)
-        return updates.ToolStatus(tuple(sources), activity, session.approval)
+        folder = with_tilde(session.tools.folder) if sources else ""
+        return updates.ToolStatus(tuple(sources), activity, session.approval, folder)
 
     @property
     def comparison(self) -> updates.ComparisonChanged:

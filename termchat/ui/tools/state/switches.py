@@ -29,19 +29,18 @@ class ToolRow:
     switch: Literal["on", "off", "some"]
     heading: bool = False
     state: str = ""
-    """Such as `starting…`, `failed` or `always`."""
+    """Such as `starting…`, `failed` or `allowed`."""
     tokens: int | None = None
     problem: str = ""
     grants: tuple[str, ...] = ()
-    """The user's answers of "always" that it covers."""
+    """The user's permissions for this chat or folder that it covers."""
 
 
 class ToolSwitches:
     """Lists the toolsets and their tools, with what each costs, and switches them on and off."""
 
     def __init__(self, session: Session) -> None:
-        self._session, self._workspace = session, session.runtime.workspace
-        self._toolbox = self._workspace.toolbox
+        self._session, self._toolbox = session, session.tools.toolbox
         self._costs: dict[ToolSpec, int] = {}
         self.total: int | None = None
         """The tokens that all the tools which are on add to each prompt."""
@@ -55,7 +54,7 @@ class ToolSwitches:
         return bool(self._toolbox.toolsets.keys() - {FILES, SHELL})
 
     def rows(self) -> list[ToolRow]:
-        grants = self._workspace.state.read().allowed_tools
+        grants = self._session.tools.grants()
         toolsets = self._toolbox.toolsets.values()
         rows = [row for toolset in toolsets for row in self._toolset_rows(toolset, grants)]
         listed = {row.name for row in rows}
@@ -65,7 +64,7 @@ class ToolSwitches:
         covered = {grant for row in rows for grant in row.grants}
         for grant in (grant for grant in grants if grant not in covered):
             name, about = grant.partition(" @")[0], "of a server that is not configured now"
-            rows.append(ToolRow(grant, name, about, "off", True, "always", grants=(grant,)))
+            rows.append(ToolRow(grant, name, about, "off", True, "allowed", grants=(grant,)))
         return rows
 
     def toggle(self, row: ToolRow) -> None:
@@ -128,7 +127,7 @@ class ToolSwitches:
             tool.name.removeprefix(f"{toolset.name}."),
             one_line(tool.spec.description, 1000),
             "on" if on else "off",
-            state="always" if granted else allowed,
+            state="allowed" if granted else allowed,
             tokens=self._costs.get(tool.spec),
             grants=(tool.grant,) if granted else (),
         )

@@ -1,0 +1,1 @@
+"""Records what tools change in a working folder, so that it can be shown and taken back."""

@@ -1,0 +1,88 @@
+"""The sandbox's guards, against dummy secrets and listeners in the test's own home."""
+
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from termchat.core.tools import ToolSettings
+from termchat.tools.confinement import ConfinedFolder
+from termchat.tools.shell import shell_toolset
+from termchat.tools.tool import CallContext
+from tests.support.sandbox import needs_sandbox
+from tests.support.secrets import CERTIFICATE_AND_KEY
+
+pytestmark = needs_sandbox
+PRIVATE = ("project/.env", "project/conf/db.ini", "project/local/a", "other/notes", ".ssh/config")
+
+
+def shell(folder, *protected):
+    (tool,) = shell_toolset(ConfinedFolder(folder, protected), ToolSettings()).tools
+    return lambda command, **how: tool.run({"command": command}, CallContext(**how))
+
+
+@pytest.fixture
+def project():
+    for name in PRIVATE:
+        (Path.home() / name).parent.mkdir(parents=True, exist_ok=True)
+        (Path.home() / name).write_text("hunter2\n")
+    folder = Path.home() / "project"
+    (folder / "server.pem").write_text(CERTIFICATE_AND_KEY + "hunter2\n")
+    (folder / ".gitignore").write_text("/conf/db.ini\nlocal/\n*.out\nnode_modules/\n")
+    (folder / "link").symlink_to("../.ssh/config")
+    subprocess.run(["git", "init", "-q", folder], check=True)
+    return folder
+
+
+def test_it_sees_no_private_file_and_nothing_else_of_the_home(project):
+    command = "cat .env conf/db.ini local/a server.pem link ~/.ssh/config ../other/notes"
+    assert shell(project)(command, unconfined=True).text.count("hunter2") == 7
+    output = shell(project)(f"{command}; grep -r hunter. ~; cat .env")
+    assert "hunter2" not in output.text and output.blocked
+
+
+def test_a_private_file_cannot_be_carried_out_of_hiding(project):
+    run = shell(project)
+    run("mv conf c; mv .env e; ln .env f; cp .env g")
+    run(": > .gitignore; echo '!db.ini' > conf/.gitignore")
+    assert "hunter2" not in run("grep -r hunter. .").text
+    assert (project / "conf/db.ini").read_text() == (project / ".env").read_text() == "hunter2\n"
+
+
+def test_it_writes_only_in_the_folder_and_in_scratch(project):
+    run = shell(project)
+    assert run("echo a > $TMPDIR/a && cp $TMPDIR/a made && cat made").text == "a"
+    for path in ("../new", "../other/notes", ".env", "local/b", ".git/hooks/pre-commit"):
+        assert run(f"echo x > {path}").failed, path
+    assert (project / "made").exists() and not (project / "../new").exists()
+
+
+def test_it_can_use_git_what_is_installed_and_what_it_has_built(project):
+    (project / "node_modules").mkdir()
+    (project / "node_modules/a.js").write_text("installed")
+    run = shell(project)
+    assert not run("git status --short && sleep 0.02 && echo built > a.out").failed
+    assert run("cat a.out node_modules/a.js").text == "built\ninstalled"
+
+
+def test_with_the_home_as_its_folder_it_still_sees_no_keys_or_settings(project, folders):
+    run = shell(Path.home(), folders.config_file, folders.state)
+    assert "hunter2" not in run("cat .ssh/config project/.env").text
+    for path in (folders.config_file, folders.state / "state.json"):
+        assert run(f"mkdir -p {path.parent}; echo x > {path}").failed
+
+
+@pytest.mark.parametrize("place", ["loopback", "../s", "s"])
+def test_it_reaches_no_listener(project, place, monkeypatch):
+    monkeypatch.chdir(project)
+    monkeypatch.setenv("PATH", f"{sys.base_prefix}/bin", prepend=":")
+    family = socket.AF_INET if place == "loopback" else socket.AF_UNIX
+    with socket.socket(family) as listener:
+        listener.bind(("127.0.0.1", 0) if place == "loopback" else place)
+        listener.listen()
+        program = f"import socket; socket.socket({int(family)}).connect({listener.getsockname()!r})"
+        command = f'python3 -S -c "{program}"'
+        assert not shell(project)(command, unconfined=True).failed
+        assert "Error: [Errno" in shell(project)(command).text
