@@ -25,6 +25,7 @@ from benchmarks import (
     scaling,
     screen,
     serving,
+    tables,
 )
 from benchmarks.measure import HEADER
 
@@ -36,7 +37,7 @@ BENCHMARKS = {
         *(parallel.parallel, parallel.shared_prompt, parallel.few_at_once, decoding.warm),
         *(reading.xquad, reading.passages, intake.intake, embedding.embedding, calls.calls),
         *(screen.streaming, screen.ui_thread, screen.memory, launch.launch, launch.dialogs),
-        *(screen.long_chat, large_model.large_model),
+        *(screen.long_chat, large_model.large_model, tables.tables, tables.large_table),
         *(models.header, models.fit, models.import_memory, scaling.scaling, serving.serving),
     )
 }

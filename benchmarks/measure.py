@@ -2,12 +2,17 @@
 
 import math
 import multiprocessing
+import os
 import statistics
-from collections.abc import Callable, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import cycle
+from pathlib import Path
 from typing import Any, TypeVar
+from unittest import mock
 
 _T = TypeVar("_T")
 HEADER = "| Work | Subject | termchat | Beside | Its figure | Ratio | Target |\n" + "|---" * 7 + "|"
@@ -84,6 +89,12 @@ def isolated(function: Callable[..., _T], *arguments: Any, **options: Any) -> Ca
             return pool.submit(function, *arguments, **options).result()
 
     return run
+
+
+@contextmanager
+def own_home() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as home, mock.patch.dict(os.environ, TERMCHAT_HOME=home):
+        yield Path(home)
 
 
 def column(rounds: Sequence[Sequence[float]], index: int) -> list[float]:

@@ -4,16 +4,13 @@ import asyncio
 import json
 import os
 import statistics
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from time import perf_counter
-from unittest import mock
 
 import termchat
 from benchmarks.material import CONTEXT, document
-from benchmarks.measure import Result, alternate, column, isolated
+from benchmarks.measure import Result, alternate, column, isolated, own_home
 from termchat.core.message import DocumentPart, Message
 from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
@@ -52,7 +49,7 @@ def passages() -> Iterator[Result]:
 
 
 def _recall(path: Path, model: Path) -> tuple[int, int, float]:
-    with _own_home():
+    with own_home():
         return asyncio.run(_count_found(path, model))
 
 
@@ -85,7 +82,7 @@ async def _count_found(path: Path, model: Path) -> tuple[int, int, float]:
 
 def _ask(model: Path, read: str) -> tuple[float, int, int, int]:
     """Seconds to the first token, with indexing; the prompt; a follow-up's computed and own."""
-    with _own_home(), termchat.load(model, ctx=CONTEXT, speculate=False) as loaded:
+    with own_home(), termchat.load(model, ctx=CONTEXT, speculate=False) as loaded:
         file = Path(os.environ["TERMCHAT_HOME"], "log.txt")
         file.write_text(document(570))
         chat, started = loaded.chat(temperature=0, max_tokens=8), perf_counter()
@@ -97,9 +94,3 @@ def _ask(model: Path, read: str) -> tuple[float, int, int, int]:
     own = second.prompt_tokens - first.prompt_tokens - first.completion_tokens
     # The last token of a reply is sampled but never computed, so it falls to the next turn.
     return waited, first.prompt_tokens, second.prompt_tokens - second.cached_tokens, own + 1
-
-
-@contextmanager
-def _own_home() -> Iterator[None]:
-    with tempfile.TemporaryDirectory() as home, mock.patch.dict(os.environ, TERMCHAT_HOME=home):
-        yield
