@@ -8,11 +8,22 @@ from datetime import date, timedelta
 
 Rows = list[tuple[object, ...]]
 PRICES = {
-    **{"Kettle": 34.5, "Toaster": 27.9, "Blender": 59.0, "Lamp": 19.95, "Rug": 89.0},
-    **{"Pillow": 14.25, "Spade": 22.4, "Hose": 17.8, "Hammock": 64.9, "Candle": 4.75},
+    "Kettle": 34.5,
+    "Toaster": 27.9,
+    "Blender": 59.0,
+    "Lamp": 19.95,
+    "Rug": 89.0,
+    "Pillow": 14.25,
+    "Spade": 22.4,
+    "Hose": 17.8,
+    "Hammock": 64.9,
+    "Candle": 4.75,
 }
-_FIRST = "Ada Bruno Carla Dmitri Elif Farid Greta Hugo Ines Jonas Keiko Liam".split()
-_LAST = "Novak Okafor Petrov Quist Rossi Sato Torres Ueda Varga Weiss".split()
+_FIRST = [
+    *("Ada", "Bruno", "Carla", "Dmitri", "Elif", "Farid"),
+    *("Greta", "Hugo", "Ines", "Jonas", "Keiko", "Liam"),
+]
+_LAST = ["Novak", "Okafor", "Petrov", "Quist", "Rossi", "Sato", "Torres", "Ueda", "Varga", "Weiss"]
 _PROBLEMS = (
     "Cannot log in after the password reset",
     "The invoice shows the wrong address",
@@ -62,9 +73,15 @@ def staff() -> Rows:
 def expenses() -> Rows:
     pick = random.Random(3)
     payees = {
-        **{"Greenmart": "Groceries", "Corner Bakery": "Groceries", "City Rail": "Transport"},
-        **{"Fuelstop": "Transport", "Aqua Utility": "Bills", "Voltline": "Bills"},
-        **{"Odeon": "Leisure", "Page One Books": "Leisure", "Luigi's": "Eating out"},
+        "Greenmart": "Groceries",
+        "Corner Bakery": "Groceries",
+        "City Rail": "Transport",
+        "Fuelstop": "Transport",
+        "Aqua Utility": "Bills",
+        "Voltline": "Bills",
+        "Odeon": "Leisure",
+        "Page One Books": "Leisure",
+        "Luigi's": "Eating out",
     }
     rows: Rows = [("Date", "Payee", "Category", "Amount", "Paid by")]
     for number in range(600):

@@ -13,7 +13,12 @@ from termchat.runtime import events
 if TYPE_CHECKING:
     from termchat.cli.progress import ProgressPrinter
 
-_STAGES = {"attach": "Attaching", "index": "Indexing", "notes": "Taking notes"}
+_STAGES = {
+    "attach": "Attaching",
+    "index": "Indexing",
+    "tables": "Querying",
+    "notes": "Taking notes",
+}
 
 
 class ReadingReport(ExitStack):
@@ -31,7 +36,7 @@ class ReadingReport(ExitStack):
             for reading in event.readings:
                 click.echo(f"termchat: {reading.names}: {reading.extent}.", err=True)
                 for number, (passage, owner) in sources:
-                    if owner is reading:
+                    if owner is reading and not reading.query:
                         click.echo(f"  [{number}] {passage.label}", err=True)
 
     def progress(self, work: events.WorkProgress) -> None:

@@ -162,7 +162,7 @@ async def _with_piped(
     if not (piped and isinstance(document := piped[0], DocumentPart)):
         return prompt, piped
     if read == "auto" and (
-        not prompt.strip() or await questions.fits_whole(session, prompt, document)
+        not prompt.strip() or await questions.goes_whole(session, prompt, document)
     ):
         read = "whole"
     if read != "whole":

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 from termchat.core.errors import TermchatError
 from termchat.core.text import counted, did_you_mean, one_line
 
-ReadMode = Literal["whole", "passages", "parts"]
+ReadMode = Literal["whole", "passages", "parts", "query"]
 ReadChoice = Literal["auto", ReadMode]
 READ_CHOICES: tuple[ReadChoice, ...] = get_args(ReadChoice)
 _MOST_NAMES = 3
@@ -15,7 +15,7 @@ _MOST_NAMES = 3
 
 @dataclass(frozen=True)
 class Passage:
-    """A piece of a document that a model was given, or its own note on a part of one."""
+    """What a model was given: a piece of a document, its note on one, or a query's result."""
 
     name: str
     """The file's name, or its path within a folder."""
@@ -40,12 +40,18 @@ class ReadingPart:
     in_view: tuple[Passage, ...] = ()
     """The passages that an earlier turn had put in the context, and that were not repeated."""
     read: int = 0
-    """How many passages or parts were read. Neighbours are joined, so `passages` may have fewer."""
+    """How many passages, parts or rows were read. `passages` has neighbours joined into one."""
     total: int = 0
 
     @property
     def sources(self) -> tuple[Passage, ...]:
         return self.passages + self.in_view
+
+    @property
+    def query(self) -> str:
+        """The query that was run, if any. It is the first line of its passage."""
+        queried = self.mode == "query" and self.passages
+        return self.passages[0].text.partition("\n")[0] if queried else ""
 
     @property
     def names(self) -> str:
@@ -57,6 +63,8 @@ class ReadingPart:
         """How much was read, such as `3 of 214 passages read`."""
         if self.mode == "passages":
             return f"{self.read:,} of {counted(self.total, 'passage')} read"
+        if self.mode == "query":
+            return f"{one_line(self.query, 2000)} · all {counted(self.total, 'row')}"
         if self.mode == "parts":
             return f"read in {counted(self.total, 'part')}, answered from notes"
         return "read whole"
@@ -73,5 +81,7 @@ def parse_read(typed: object) -> ReadChoice:
     for choice in READ_CHOICES:
         if choice == wanted:
             return choice
-    problem = f"read must be auto, whole, passages or parts, not {one_line(repr(typed), 40)}."
+    problem = (
+        f"read must be auto, whole, passages, parts or query, not {one_line(repr(typed), 40)}."
+    )
     raise TermchatError("setting", problem + did_you_mean(wanted, READ_CHOICES))

@@ -15,6 +15,7 @@ _TAG = re.compile(r"(\[img-[0-9]+\])")
 _INTRODUCTIONS = {
     "whole": "From {}:",
     "passages": "Passages from {}, found for the question below. The rest is not shown.",
+    "query": "A query was run on all rows of {} for the question below. Answer from its result.",
     "parts": "Notes taken while reading all of {}, part by part.",
 }
 

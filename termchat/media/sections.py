@@ -30,6 +30,8 @@ class Section:
     text: str
     first_line: int = 0
     """The number of its first line in the text. 0 where `where` tells its place."""
+    exact: str = ""
+    """A sheet's table with every digit of its numbers, where the text shows them rounded."""
 
 
 @dataclass(frozen=True)
@@ -65,11 +67,10 @@ def left_out_of(document: DocumentPart) -> dict[str, str]:
 
 def sections_from(result: Extracted, name: str, *, answers: bool = True) -> list[Section]:
     """Make a section of each piece that has text, and refuse a document that has none."""
-    texts = ((each.where, paragraphs(each.text, each.answers * answers)) for each in result.pieces)
     sections = [
-        Section(name, where, unix_newlines(text), 0 if where else 1)
-        for where, text in texts
-        if text
+        Section(name, each.where, unix_newlines(text), 0 if each.where else 1, each.exact)
+        for each in result.pieces
+        if (text := paragraphs(each.text, each.answers * answers))
     ]
     if sections:
         return sections

@@ -1,4 +1,4 @@
-"""Keeps what has been worked out about documents: their indexes, and the notes on their parts."""
+"""Keeps what has been worked out about documents: their indexes, their tables and notes on them."""
 
 import threading
 from collections import OrderedDict
@@ -11,12 +11,14 @@ if TYPE_CHECKING:
     from termchat.media.extraction import OnProgress
     from termchat.media.sections import Section
     from termchat.retrieval.index import PassageIndex
+    from termchat.tables.columns import Conventions
+    from termchat.tables.database import TableDatabase
 
-_OPEN_INDEXES = 16
+_OPEN_INDEXES, _OPEN_DATABASES = 16, 4
 
 
 class RetrievalCache:
-    """Keeps indexes and notes in the disk cache, and in memory in case there is none.
+    """Keeps them in the disk cache, and in memory in case there is none.
 
     It is thread-safe.
     """
@@ -24,6 +26,7 @@ class RetrievalCache:
     def __init__(self, cache: Cache) -> None:
         self._cache, self._building = cache, threading.Lock()
         self._indexes: OrderedDict[str, PassageIndex] = OrderedDict()
+        self._databases: OrderedDict[str, TableDatabase] = OrderedDict()
         self._notes: dict[str, str] = {}
 
     def index(
@@ -40,6 +43,25 @@ class RetrievalCache:
             if len(self._indexes) > _OPEN_INDEXES:
                 self._indexes.popitem(last=False)
         return index
+
+    def database(
+        self,
+        sections: "Sequence[Section]",
+        stated: "Conventions",
+        owner: str,
+        progress: "OnProgress",
+    ) -> "TableDatabase":
+        from termchat.tables.database import database_key, open_database
+
+        key = database_key(sections, stated, owner)
+        with self._building:
+            database = self._databases.pop(key, None)
+            self._databases[key] = database = database or open_database(
+                sections, stated, key, self._cache, owner, progress
+            )
+            if len(self._databases) > _OPEN_DATABASES:
+                self._databases.popitem(last=False)
+        return database
 
     def note(self, key: str) -> str | None:
         if key in self._notes:

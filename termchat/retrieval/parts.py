@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from termchat.core.passages import Passage
 from termchat.media.sections import Section
 from termchat.retrieval.cutting import cut
-from termchat.retrieval.places import place_of, span_of
+from termchat.retrieval.places import passage_at, span_of
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def _pieces(section: Section, size: int) -> Iterator[Passage]:
     lines = counted = 0
     for start, stop in cut(section.text, size):
         lines, counted = lines + section.text.count("\n", counted, start), start
-        yield Passage(section.name, place_of(section, start, stop, lines), section.text[start:stop])
+        yield passage_at(section, start, stop, lines)
 
 
 def _size(piece: Passage) -> int:

@@ -5,12 +5,20 @@ from collections.abc import Sequence
 
 from termchat.core.passages import Passage
 from termchat.media.sections import Section
+from termchat.tables.grids import header_above
 
 _NUMBERED = re.compile(r"(p\.|line|slide)s? (\d+)(?:-(\d+))?")
 _THROUGH = " to "
+_HEADER_LINES = 3
 
 
-def place_of(section: Section, start: int, stop: int, lines_before: int | None = None) -> str:
+def passage_at(section: Section, start: int, stop: int, lines_before: int | None = None) -> Passage:
+    """Cut a passage out of a section. One from within a table gets its header."""
+    text = header_above(section, start) + section.text[start:stop]
+    return Passage(section.name, _place_of(section, start, stop, lines_before), text)
+
+
+def _place_of(section: Section, start: int, stop: int, lines_before: int | None) -> str:
     """Name a place, such as `p. 12` or `lines 40-72`. `lines_before` saves counting those."""
     if not section.first_line:
         return section.where
@@ -37,15 +45,20 @@ def span_of(first: Passage, last: Passage, document: str) -> tuple[str, str]:
     return first.name, _THROUGH.join(filter(None, ends))
 
 
-def find_passage(sections: Sequence[Section], passage: Passage) -> tuple[int, int] | None:
-    """Find a passage's section number and offset. Its place tells repeated text apart."""
+def find_passage(sections: Sequence[Section], passage: Passage) -> tuple[int, int, int] | None:
+    """Find a passage's section number, start and end. Its place tells repeated text apart."""
     found = None
-    for number, section in enumerate(sections):
-        text, lines, counted = section.text, 0, 0
-        start = text.find(passage.text) if section.name == passage.name and passage.text else -1
-        while start >= 0:
-            lines, counted = lines + text.count("\n", counted, start), start
-            if place_of(section, start, start + len(passage.text), lines) == passage.where:
-                return number, start
-            found, start = found or (number, start), text.find(passage.text, start + 1)
+    for lines_added in range(_HEADER_LINES + 1):
+        own = passage.text.split("\n", lines_added)[-1]
+        for number, section in enumerate(sections):
+            text, lines, counted = section.text, 0, 0
+            start = text.find(own) if section.name == passage.name and own else -1
+            while start >= 0:
+                lines, counted = lines + text.count("\n", counted, start), start
+                place = number, start, start + len(own)
+                if (there := passage_at(section, *place[1:], lines)) == passage:
+                    return place
+                if passage.text in (own, there.text):
+                    found = found or place
+                start = text.find(own, start + 1)
     return found

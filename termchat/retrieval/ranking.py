@@ -9,8 +9,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from termchat.core.passages import Passage
-from termchat.retrieval.index import Extent, PassageIndex
-from termchat.retrieval.places import place_of
+from termchat.retrieval.index import PassageIndex
+from termchat.retrieval.places import passage_at
 from termchat.retrieval.question import is_function_word, question_words
 from termchat.retrieval.terms import Word, as_title
 
@@ -177,9 +177,7 @@ def passages_of(indexes: Sequence[PassageIndex], hits: Sequence[Ranked]) -> list
     for run in runs:
         index = indexes[run[0].document]
         first, last = index.extents[run[0].passage], index.extents[run[-1].passage]
-        section, extent = index.sections[first.section], Extent(*first[:2], last.stop)
-        where = place_of(section, extent.start, extent.stop)
-        passages.append(Passage(section.name, where, index.text(extent)))
+        passages.append(passage_at(index.sections[first.section], first.start, last.stop))
     return passages
 
 

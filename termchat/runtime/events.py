@@ -34,7 +34,7 @@ class TurnRequest:
 class WorkProgress:
     """How far the work on documents, or on a summary, has come."""
 
-    stage: Literal["attach", "index", "notes"]
+    stage: Literal["attach", "index", "tables", "notes"]
     label: str
     """Such as `reading part 3 of 12`."""
     fraction: float

@@ -18,7 +18,7 @@ def as_given(question: Message, readings: Sequence[ReadingPart]) -> Message:
     """Keep a question's documents that were read whole, with passages or notes for the others."""
     if not (readings or question.documents):
         return question
-    modes = {name: reading.mode for reading in readings for name in reading.documents}
+    modes = {name: reading.mode for reading in readings[::-1] for name in reading.documents}
 
     def is_shown(file: Attachment) -> bool:
         if not isinstance(file, DocumentPart):

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from termchat.core import protocol as p
@@ -19,7 +20,7 @@ from termchat.runtime.models.handle import ModelHandle
 from termchat.runtime.models.overflow import explained
 from termchat.runtime.runtime import Runtime
 from termchat.runtime.session.session import Session
-from termchat.runtime.tasks import TICK_S, until_next
+from termchat.runtime.tasks import TICK_S, in_thread, until_next
 from termchat.runtime.turn.turn import Turn
 
 _CHOOSE = "Name a model with -m. termchat models lists yours, and termchat pull fetches one."
@@ -59,11 +60,14 @@ async def compose(
     return with_choice(question, session.conversation.branch(), read)
 
 
-async def fits_whole(session: Session, text: str, document: DocumentPart) -> bool:
-    """Tell whether the context has room for a document beside the text of a question."""
+async def goes_whole(session: Session, text: str, document: DocumentPart) -> bool:
+    """Tell whether a document has room beside the text of a question, and is no long table."""
+    from termchat.runtime.documents.by_query import wants_query
     from termchat.runtime.documents.sizes import DocumentSizer
 
     assert session.model
+    if await in_thread(wants_query, replace(document, read="auto")):
+        return False
     question = Message.of("user", valid_unicode(text))
     prompt = await session.prompt(session.conversation.head, question)
     sizer = await DocumentSizer.of(session.model, prompt, session.sampling)

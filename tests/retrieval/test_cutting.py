@@ -70,5 +70,5 @@ def test_a_note_names_all_that_it_covers(places, label):
 
 def test_repeated_text_is_found_at_its_own_place():
     sections = [Section("b", "", "same", 1), Section("a", "", "same\nother\nsame\nsame", 1)]
-    assert find_passage(sections, Passage("a", "line 3", "same")) == (1, 11)
+    assert find_passage(sections, Passage("a", "line 3", "same")) == (1, 11, 15)
     assert find_passage(sections, Passage("a", "line 3", "gone")) is None

@@ -32,11 +32,11 @@ def log(lines=200, name="log.txt"):
 
 
 class Chatting:
-    def __init__(self, path=None, *, remote=False, **flags):
+    def __init__(self, path=None, *, remote=False, keep=True, **flags):
         self.engine, self.heard = ScriptedEngine(), []
         self.engine.drops = not remote
         self.runtime = Runtime(Workspace(Flags(**flags)), self.engine.start)
-        self.session = Session(self.runtime, Overlay(), path)
+        self.session = Session(self.runtime, Overlay(), path, keep=keep)
         self.session.observer = self.heard.append
         spec = RemoteModel(Remote("r", "http://r"), "m") if remote else LocalModel("m", Path("m"))
         self.session.use(self.runtime.model(ResolvedModel(spec)))

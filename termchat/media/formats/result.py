@@ -16,6 +16,8 @@ class Piece:
     text: str
     answers: str = ""
     """What was filled in on a page of a form."""
+    exact: str = ""
+    """A sheet's table with every digit of its numbers, where the text shows them rounded."""
 
 
 @dataclass

@@ -3,34 +3,45 @@
 
 import io
 import re
-from collections.abc import Callable, Iterator
-from datetime import datetime, time
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+from zipfile import ZipFile
 
+from termchat.media.formats.number_formats import CellText, cell_text
 from termchat.media.formats.result import Piece, paragraphs, table
 
+_Rows = list[list[CellText]]
+_EMPTY = CellText("", "")
 _UNCOMPUTED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")
+_AMOUNT = re.compile(r"-?\d+(?:\.\d+(?: \S+)?| [^\w\s]+| [A-Z]{3})")
 
 
 def extract_excel(data: bytes, report: Callable[[float], None]) -> list[Piece]:
     from openpyxl import load_workbook
     from openpyxl.reader.excel import ExcelReader
+    from openpyxl.utils import range_boundaries
 
+    data = _transitional(data)
     reader = ExcelReader(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
     reader.read()
     paths = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
     pieces, formulas = [], None
     for done, sheet in enumerate(reader.wb.worksheets):
         report(done / len(paths))
-        rows = _rows(sheet)
-        if _UNCOMPUTED.search(reader.archive.read(paths[sheet.title])):  # a program wrote it
+        rows, source = _rows(sheet), reader.archive.read(paths[sheet.title])
+        if _UNCOMPUTED.search(source):  # a program wrote it
             formulas = formulas or load_workbook(io.BytesIO(data), read_only=True)
-            rows = (
-                [value or formula for value, formula in zip(*pair, strict=True)]
+            rows = [
+                [value if value.shown else formula for value, formula in zip(*pair, strict=True)]
                 for pair in zip(rows, _rows(formulas[sheet.title]), strict=True)
-            )
-        text = paragraphs(table(rows), *_notes(reader.archive, paths[sheet.title]))
-        pieces.append(_sheet(sheet.title, text, hidden=sheet.sheet_state != "visible"))
+            ]
+        for merged in _MERGED.findall(source):
+            left, top, _, bottom = range_boundaries(merged.decode())
+            _fill_down(rows[top - 1 : bottom], left - 1)
+        notes = _notes(reader.archive, paths[sheet.title])
+        pieces.append(_sheet(sheet.title, rows, notes, hidden=sheet.sheet_state != "visible"))
     return pieces
 
 
@@ -38,33 +49,52 @@ def extract_other_workbook(data: bytes) -> list[Piece]:
     """Extract `.xls`, `.xlsb` or `.ods`, which openpyxl does not read."""
     from python_calamine import CalamineWorkbook
 
-    book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+    book, pieces = CalamineWorkbook.from_filelike(io.BytesIO(data)), []
+    for sheet in map(book.get_sheet_by_name, book.sheet_names):
+        rows = [list(map(cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+            _fill_down(rows[top : bottom + 1], left)
+        pieces.append(_sheet(sheet.name, rows))
+    return pieces
+
+
+def _transitional(data: bytes) -> bytes:
+    """Give a Strict workbook the usual namespaces, which are all that openpyxl knows."""
+    archive, converted = ZipFile(io.BytesIO(data)), io.BytesIO()
+    if not _STRICT.search(archive.read("xl/workbook.xml")):
+        return data
+    with ZipFile(converted, "w") as copy:
+        for name in archive.namelist():
+            usual = _STRICT.sub(rb"http://schemas.openxmlformats.org/\1/2006/", archive.read(name))
+            copy.writestr(name, usual)
+    return converted.getvalue()
+
+
+def _sheet(name: str, rows: _Rows, notes: Iterable[str] = (), *, hidden: bool = False) -> Piece:
+    shown = table((cell.shown for cell in row) for row in rows)
+    differs = any(cell.shown != cell.exact for row in rows for cell in row)
+    exact = table((cell.exact for cell in row) for row in rows) if differs else ""
+    text, heading = paragraphs(shown, *notes), f"## Sheet: {name}{' (hidden)' * hidden}"
+    return Piece(f"sheet {name}", text and f"{heading}\n\n{text}", exact=exact)
+
+
+def _rows(sheet: Any) -> _Rows:
+    sheet.reset_dimensions()  # many programs state them wrongly
     return [
-        _sheet(name, table(map(_text, row) for row in book.get_sheet_by_name(name).to_python()))
-        for name in book.sheet_names
+        [_EMPTY if c.value is None else cell_text(c.value, c.number_format or "") for c in row]
+        for row in sheet.rows
     ]
 
 
-def _sheet(name: str, text: str, *, hidden: bool = False) -> Piece:
-    return Piece(f"sheet {name}", text and f"## Sheet: {name}{' (hidden)' * hidden}\n\n{text}")
-
-
-def _rows(sheet: Any) -> Iterator[list[str]]:
-    sheet.reset_dimensions()  # many programs state them wrongly
-    return ([_text(cell.value, cell.number_format or "") for cell in row] for row in sheet.rows)
-
-
-def _text(value: object, number_format: str = "") -> str:
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, int | float):
-        if re.search(r"[0#] ?%", number_format):
-            return f"{value * 100:.12g}%"
-        padded = isinstance(value, int) and set(number_format) == {"0"}  # such as a postal code
-        return f"{value:.15g}".zfill(len(number_format) if padded else 0)
-    if isinstance(value, datetime) and value.time() == time():
-        return value.date().isoformat()
-    return "" if value is None else str(getattr(value, "text", value))
+def _fill_down(rows: _Rows, column: int) -> None:
+    """Repeat a merged cell on each of its rows. In a sum, an amount still counts once."""
+    if rows and column < len(rows[0]):
+        cell = rows[0][column]
+        repeated = cell._replace(exact="") if _AMOUNT.fullmatch(cell.exact) else cell
+        for row in rows[1:]:
+            if any(each.shown for each in row):
+                row += [_EMPTY] * (column + 1 - len(row))
+                row[column] = repeated
 
 
 def _notes(archive: Any, sheet: str) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Searches documents for the passages that a question is given."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -16,6 +16,7 @@ from termchat.retrieval.ranking import Budget, Ranked, passages_of, rank, select
 from termchat.runtime.documents.sizes import DocumentSizer
 from termchat.runtime.events import OnProgress, WorkProgress
 from termchat.runtime.tasks import Reporter, in_thread
+from termchat.tables.grids import header_above, is_table
 
 _INTRODUCTION = 40
 _OPENING = 16
@@ -62,7 +63,9 @@ class PassageSearch:
         """Choose the best for `room` tokens. Those in the `seen` messages are not given again."""
         indexes, hits = self.indexes, self.hits or self._opening()
         passages = [self._unplaced(hit) for hit in hits]
-        costs = await sizer.texts([fenced(f"[10] {each.label}", each.text) for each in passages])
+        headers = await in_thread(lambda: [self._header(hit) for hit in hits])
+        blocks = zip(passages, headers, strict=True)
+        costs = await sizer.texts([fenced(f"[10] {p.label}", top + p.text) for p, top in blocks])
         budget = passage_budget(sizer.info, room, await sizer.total(self.documents))
         chosen = select(indexes, hits, costs, budget)
         visible = [
@@ -82,6 +85,17 @@ class PassageSearch:
             read=len(chosen),
             total=sum(len(index.extents) for index in indexes),
         )
+
+    def without_tables(self) -> Self:
+        """Drop the hits in tables, whose rows would only distract from a query's result."""
+        places = ((hit, self.indexes[hit.document]) for hit in self.hits)
+        hits = [h for h, i in places if not is_table(i.sections[i.extents[h.passage].section])]
+        return replace(self, hits=hits)
+
+    def _header(self, hit: Ranked) -> str:
+        index = self.indexes[hit.document]
+        section, start, _ = index.extents[hit.passage]
+        return header_above(index.sections[section], start)
 
     def _opening(self) -> list[Ranked]:
         """Where nothing matches, a document's start says most about it."""

@@ -1,7 +1,7 @@
 """Tells, before a message is sent, how its documents would be read and at what cost."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart
@@ -9,10 +9,15 @@ from termchat.core.passages import ReadMode
 from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
 from termchat.runtime.documents.by_passages import passage_budget
+from termchat.runtime.documents.by_query import wants_query
 from termchat.runtime.documents.notes import NoteSizes
 from termchat.runtime.documents.sizes import DocumentSizer
 from termchat.runtime.documents.whole import present, whole_names, with_readable_pages
 from termchat.runtime.models.handle import ModelHandle
+from termchat.runtime.tasks import in_thread
+
+_BRIEFING, _QUERY = 300, 30
+"""The usual tokens that a model reads for a query, and that it writes."""
 
 
 @dataclass(frozen=True)
@@ -46,18 +51,23 @@ async def forecast(
         tokens = await sizer.whole(each)
         alone: ReadMode = "whole" if tokens <= sizer.room_for_whole else "passages"
         mode: ReadMode = "whole" if each.name in whole else "passages"
+        if await in_thread(wants_query, replace(each, read="auto")):
+            mode = alone = "query"
+        has_table = await in_thread(wants_query, replace(each, read="query"))
+        costs = _costs(sizer, tokens, has_table)
         mode, automatic = (mode, mode) if each.read == "auto" else (each.read, alone)
-        forecasts[each.path] = ReadingForecast(each, mode, automatic, _costs(sizer, tokens))
+        forecasts[each.path] = ReadingForecast(each, mode, automatic, costs)
     return forecasts
 
 
-def _costs(sizer: DocumentSizer, tokens: int) -> dict[ReadMode, ReadingCost]:
+def _costs(sizer: DocumentSizer, tokens: int, has_table: bool) -> dict[ReadMode, ReadingCost]:
     info, speed = sizer.info, sizer.model.speed
     found = max(0, min(tokens, passage_budget(info, sizer.room, tokens).usual))
     fits = tokens < sizer.context - sizer.question
     costs: dict[ReadMode, ReadingCost] = {
         "whole": ReadingCost(tokens, speed.seconds(info, tokens), fits),
         "passages": ReadingCost(found, speed.seconds(info, found), found > 0),
+        "query": ReadingCost(_BRIEFING, speed.seconds(info, _BRIEFING, _QUERY), has_table),
     }
     try:
         sizes = NoteSizes.of(info, sizer.context)

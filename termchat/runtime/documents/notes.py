@@ -17,6 +17,7 @@ from termchat.media.layout import fenced
 from termchat.retrieval.parts import DocumentSlice, gather
 from termchat.runtime.documents.sizes import DocumentSizer
 from termchat.runtime.events import OnProgress, WorkProgress
+from termchat.runtime.models.handle import ModelHandle
 from termchat.runtime.models.speed import rough_duration
 from termchat.runtime.tasks import in_thread
 from termchat.system.cache import digest
@@ -76,8 +77,9 @@ class NoteWriter:
 
         async def work() -> None:
             for number in queue:
+                prompt = Prompt((Message.of("user", texts[number]),), think=False, whole=True)
                 try:
-                    note = await self._ask(texts[number])
+                    note = await complete(self._model, prompt, self._sampling)
                 except TermchatError as error:
                     too_short = len(texts[number]) - len(request) < _SMALLEST_TO_HALVE
                     if error.kind != "context" or too_short:
@@ -123,22 +125,6 @@ class NoteWriter:
                 break
         return flat
 
-    async def _ask(self, text: str) -> str:
-        model, tokens = self._model, list[p.TokenGenerated]()
-        prompt = Prompt((Message.of("user", text),), think=False, whole=True)
-        with model.client.request(p.Generate, model.spec, prompt, self._sampling) as request:
-            async for event in request:
-                match event:
-                    case list():
-                        tokens += event
-                    case p.ReplyFinished(reason="context"):
-                        raise TermchatError("context", "The context is too small.")
-                    case p.ReplyFinished(reason="cancelled"):
-                        raise model.unloaded_error()
-        # A model that thinks though told not to may use up its tokens on that.
-        note, thinking = "".join(t.text for t in tokens), "".join(t.thinking for t in tokens)
-        return note.strip() or thinking.strip()
-
     def _report(self, doing: str, total: int, left: int, seconds: float = 0) -> None:
         """Without `seconds` from the parts so far, the wait is estimated from the model's speed."""
         if left:
@@ -147,6 +133,23 @@ class NoteWriter:
             label = f"{doing} {total - left + 1:,} of {total:,}" if total > 1 else doing
             wait = f"about {rough_duration(seconds)} left" if seconds else ""
             self._on_progress(WorkProgress("notes", label, 1 - left / total, wait))
+
+
+async def complete(model: ModelHandle, prompt: Prompt, sampling: Sampling) -> str:
+    """Return a model's whole reply to a prompt that is no part of the conversation."""
+    tokens: list[p.TokenGenerated] = []
+    with model.client.request(p.Generate, model.spec, prompt, sampling) as request:
+        async for event in request:
+            match event:
+                case list():
+                    tokens += event
+                case p.ReplyFinished(reason="context"):
+                    raise TermchatError("context", "The context is too small.")
+                case p.ReplyFinished(reason="cancelled"):
+                    raise model.unloaded_error()
+    # A model that thinks though told not to may use up its tokens on that.
+    text, thinking = "".join(t.text for t in tokens), "".join(t.thinking for t in tokens)
+    return text.strip() or thinking.strip()
 
 
 def _text(part: DocumentSlice, request: str) -> str:

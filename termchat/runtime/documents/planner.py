@@ -13,6 +13,7 @@ from termchat.media.layout import is_missing
 from termchat.retrieval.question import is_about_whole
 from termchat.runtime.documents.by_parts import read_by_parts
 from termchat.runtime.documents.by_passages import PassageSearch
+from termchat.runtime.documents.by_query import QueryOutcome, read_by_query
 from termchat.runtime.documents.sizes import DocumentSizer
 from termchat.runtime.documents.whole import present, whole_names, with_readable_pages
 from termchat.runtime.events import OnProgress
@@ -37,8 +38,7 @@ class ReadingPlan:
     readings: tuple[ReadingPart, ...]
     tokens: int
     """Roughly what the question takes, with all that it is given."""
-    missing: tuple[str, ...]
-    """The names of the documents that could not be searched, since their copies are gone."""
+    warnings: tuple[str, ...]
 
 
 class ReadingPlanner:
@@ -53,6 +53,7 @@ class ReadingPlanner:
         self._model, self._prompt, self._sampling = model, prompt, sampling
         self._on_progress = on_progress
         self._context = self._start = 0
+        self._query = QueryOutcome()
 
     async def plan(self) -> ReadingPlan:
         """What is added may push out messages that it relied on, and then it is chosen anew."""
@@ -62,20 +63,27 @@ class ReadingPlanner:
         )
         self._question = await with_readable_pages(prompt.messages[-1], sizer)
         fresh = present(self._question.documents)
+        if not self._query.tried:
+            documents = [*self._earlier([self._question]), *fresh]
+            self._query = await read_by_query(documents, prompt, sizer, self._on_progress)
+        fresh = self._not_queried(fresh)
         names = tuple(await whole_names(fresh, sizer))
         whole = [ReadingPart("whole", names)] if names else []
         too_long = [document for document in fresh if document.name not in names]
         used = await sizer.total(document for document in fresh if document.name in names)
+        results = list(self._query.readings)
+        around = used + await self._tokens(results)
         dropped = max(self._start, await sizer.dropped(self._given(whole)))
         while True:
             self._start, seen = dropped, prompt.seen_from(dropped)[:-1]
-            readings = whole + await self._read_in_part(too_long, seen, used)
+            readings = whole + await self._read_in_part(too_long, seen, around) + results
             if (dropped := await sizer.dropped(self._given(readings))) <= self._start:
                 break
-        given = [passage.text for reading in readings for passage in reading.passages]
-        tokens = sizer.question + used + (sum(await sizer.texts(given)) if given else 0)
-        missing = tuple(each.name for each in prompt.documents if is_missing(each))
-        made = (self._given(readings), self._question, tuple(readings), tokens, missing)
+        tokens = sizer.question + used + await self._tokens(readings)
+        missing = (each.name for each in prompt.documents if is_missing(each))
+        warnings = [f"{name} is missing, so it was not searched." for name in missing]
+        warnings += self._query.warnings
+        made = (self._given(readings), self._question, tuple(readings), tokens, tuple(warnings))
         self._plan = ReadingPlan(*made)
         return self._plan
 
@@ -103,6 +111,24 @@ class ReadingPlanner:
         messages = (*self._prompt.messages[:-1], as_given(self._question, readings))
         return replace(self._prompt, messages=messages)
 
+    async def _tokens(self, readings: Sequence[ReadingPart]) -> int:
+        given = [passage.text for reading in readings for passage in reading.passages]
+        return sum(await self._sizer.texts(given)) if given else 0
+
+    def _earlier(self, seen: Sequence[Message]) -> list[DocumentPart]:
+        """List earlier documents that no `seen` message has. `parts` holds for one turn only."""
+        had = {identity(each) for message in seen for each in message.documents}
+        return [
+            each if each.read in ("passages", "query") else replace(each, read="auto")
+            for each in present(self._prompt.documents)
+            if identity(each) not in had
+        ]
+
+    def _not_queried(self, documents: Sequence[DocumentPart]) -> list[DocumentPart]:
+        """List those that a query has not answered for, to be read as the question needs."""
+        left = (each for each in documents if identity(each) not in self._query.covered)
+        return [replace(each, read="auto") if each.read == "query" else each for each in left]
+
     async def _read_in_part(
         self, too_long: Sequence[DocumentPart], seen: Sequence[Message], used: int
     ) -> list[ReadingPart]:
@@ -110,7 +136,11 @@ class ReadingPlanner:
         sizer = self._sizer
         by_parts, searched = self._sorted(too_long, seen)
         search = await self._search(searched)
-        if search and not search.hits:
+        if search and self._query.found:
+            search = search.without_tables()
+        if search and not search.hits and self._query.readings:
+            search = None
+        if search and not search.hits and not self._query.tried:
             by_parts += [document for document in searched if document.read != "passages"]
             if (kept := [each for each in searched if each.read == "passages"]) != searched:
                 search = await self._search(kept)
@@ -129,14 +159,9 @@ class ReadingPlanner:
     def _sorted(
         self, too_long: Sequence[DocumentPart], seen: Sequence[Message]
     ) -> tuple[list[DocumentPart], list[DocumentPart]]:
-        """Return those to read by parts and those to search. `parts` holds for one turn only."""
-        had = {identity(each) for message in (*seen, self._question) for each in message.documents}
-        earlier = [
-            each if each.read == "passages" else replace(each, read="auto")
-            for each in present(self._prompt.documents)
-            if identity(each) not in had
-        ]
-        about_whole = is_about_whole(self._question.text)
+        """Return those to read by parts and those to search."""
+        earlier = self._not_queried(self._earlier([*seen, self._question]))
+        about_whole = is_about_whole(self._question.text) and not self._query.tried
         if about_whole and self._question.documents:  # "summarise this" means the new ones
             earlier = []
         by_parts: list[DocumentPart] = []

@@ -226,8 +226,8 @@ class Turn:
             if self._recorder:
                 self._recorder.note_readable(plan.question if plan else Message())
                 self._recorder.saver.commit()
-        for name in plan.missing if plan else ():
-            self._warn(f"{name} is missing, so it was not searched.")
+        for warning in plan.warnings if plan else ():
+            self._warn(warning)
         if plan and plan.readings:
             self._emit(events.DocumentsRead(plan.readings))
         images = sum(len(message.images) for message in self.prompt.messages[dropped:])

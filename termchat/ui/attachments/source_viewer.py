@@ -10,12 +10,13 @@ from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, Message
 from termchat.core.passages import numbered_sources
 from termchat.runtime.tasks import in_thread
-from termchat.ui.attachments.state.sources import Surroundings, surroundings
+from termchat.ui.attachments.state.sources import Surroundings, as_table, surroundings
 from termchat.ui.dialogs.base import Dialog
 from termchat.ui.jobs import job
 from termchat.ui.widgets.label import Label
 
 _ROWS_ABOVE = (2, 8)
+_WIDEST_DIALOG, _AROUND_THE_TEXT = 110, 8
 
 
 class SourceViewer(Dialog[None]):
@@ -42,10 +43,11 @@ class SourceViewer(Dialog[None]):
 
     def _show(self, index: int) -> None:
         """Show a passage at once, and the text around it when that has loaded."""
-        self._index, (passage, _) = index, self._sources[index]
+        self._index, (passage, reading) = index, self._sources[index]
         self.retitle(f"[{index + 1}] {passage.label}")
         self.box.border_subtitle = f"{index + 1} of {len(self._sources)}"
-        self._passage.show_text(passage.text)
+        width = min(self.app.size.width, _WIDEST_DIALOG) - _AROUND_THE_TEXT
+        self._passage.show_text(as_table(passage.text, width) if reading.query else passage.text)
         self._surround(Surroundings())
         self._load(index)
 

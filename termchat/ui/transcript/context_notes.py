@@ -48,9 +48,13 @@ def summary_rows(message: Message, column: Column) -> list[Row]:
 
 
 def _source_spans(reply: Message, reading: ReadingPart) -> Iterator[Span]:
-    yield Span(f"≡ {reading.names}: {reading.extent}", "muted")
-    for index, (passage, owner) in enumerate(numbered_sources(reply.readings)):
-        if owner is reading:
+    sources, summary = numbered_sources(reply.readings), f"≡ {reading.names}: {reading.extent}"
+    if not reading.query:
+        yield Span(summary, "muted")
+    for index, (passage, owner) in enumerate(sources):
+        if owner is reading and reading.query:
+            yield Span(summary, "accent", OpenSource(reply.id, index))
+        elif owner is reading:
             named = reading.documents == (passage.name,) and passage.where
             label = one_line(passage.where) if named else passage.label
             yield Span(f"[{index + 1}] {label}", "accent", OpenSource(reply.id, index))

@@ -46,6 +46,18 @@ async def test_sources_stand_under_the_reply_and_open_in_their_surroundings(laun
         await user.sees("1 of 2")
 
 
+async def test_a_query_stands_under_the_reply_and_opens_as_a_table(launch, tmp_path):
+    (tmp_path / "s.csv").write_text("Item,N\n" + "[b]Tea,1\nJam,20\n" * 20)
+    async with launch() as user:
+        await user.enter("/attach s.csv")
+        await user.sees("auto: query")
+        user.engine.replies.append("SELECT item, sum(n) FROM s GROUP BY 1;")
+        await user.ask("How many of each?", "Plenty.")
+        await user.sees("≡ s.csv: SELECT item, sum(n) FROM s GROUP BY 1 · all 40 rows")
+        await user.click("SELECT item")
+        await user.sees("item     sum(n)", "[b]Tea   20", "Jam      400")
+
+
 async def test_the_chip_offers_each_way_with_its_cost(launch, tmp_path):
     async with launch() as user:
         await attach_log(user, tmp_path)
@@ -59,7 +71,7 @@ async def test_the_chip_offers_each_way_with_its_cost(launch, tmp_path):
         await user.enter("/read WHOLE")
         await user.sees("whole · does not fit")
         await user.enter("/read some")
-        await user.reads("read must be auto, whole, passages or parts")
+        await user.reads("read must be auto, whole, passages, parts or query")
 
 
 async def test_a_draft_that_will_be_searched_is_not_read_ahead(launch, tmp_path):

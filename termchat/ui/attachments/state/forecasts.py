@@ -22,6 +22,7 @@ _MEANINGS: dict[ReadChoice, str] = {
     "auto": "as the question needs",
     "whole": "all of it at once",
     "passages": "what a search finds",
+    "query": "a table, by SQL",
     "parts": "notes on every part",
 }
 
@@ -72,7 +73,7 @@ def choice_label(document: DocumentPart, forecast: "ReadingForecast | None") -> 
     mode = _mode(document.read, forecast)
     cost, way = forecast.costs[mode], f"auto: {mode}" if document.read == "auto" else mode
     if not cost.fits:
-        return f"{way} · does not fit", True
+        return f"{way} · {'no table' if mode == 'query' else 'does not fit'}", True
     return way + (f" · about {rough_duration(cost.seconds)}" if cost.seconds else ""), False
 
 
@@ -89,7 +90,9 @@ def _total_cost(choice: ReadChoice, forecasts: "list[ReadingForecast]") -> str:
     costs = [each.costs[_mode(choice, each)] for each in forecasts]
     if not costs:
         return ""
-    if choice == "passages":  # the documents share one budget
+    if choice == "query" and not (costs := [cost for cost in costs if cost.fits]):
+        return "no table"
+    if choice in ("passages", "query"):  # the documents share one budget
         costs = [max(costs, key=lambda cost: cost.tokens)]
     tokens = counted(sum(cost.tokens for cost in costs), "token")
     if not all(cost.fits for cost in costs):

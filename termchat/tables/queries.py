@@ -1,0 +1,115 @@
+"""Makes a query that can be run from a model's reply, and a source from its result."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from termchat.core.text import one_line
+from termchat.media.formats.result import paragraphs
+from termchat.tables.columns import SqlColumn
+from termchat.tables.confinement import QueryError, QueryResult
+from termchat.tables.database import SqlTable, terms_of
+
+_STRING = r"'(?:[^']|'')*'"
+_QUERY = re.compile(
+    rf"(?i)\b(?:SELECT\b|WITH\s+(?:RECURSIVE\s+)?\w+[\w\s,()]*?\bAS\s*\()(?:{_STRING}|(?!```)[^;])*"
+)
+_LONGEST_CELL = 300
+_EXACT_DIGITS = 10
+_GROUPED_FROM = 10_000
+
+
+def query_in(reply: str) -> str:
+    """Take the query out of a reply, as one line. Without a grammar, words may surround it."""
+    fenced = re.search(r"(?s)```(.*?)(?:```|$)", reply)
+    if not (found := _QUERY.search(fenced[1] if fenced else reply)):
+        raise QueryError("it is not a SELECT")
+    query = re.sub(rf"({_STRING})|(?:\s|--.*)+", lambda each: each[1] or " ", found[0]).strip()
+    # SQLite would round a share of two counts down to 0.
+    return re.sub(r"(?i) ?(?<!\.0 )/ ?(?=(?:\( ?SELECT )?count\()", " * 1.0 / ", query)
+
+
+def with_joins(query: str, tables: Sequence[SqlTable]) -> str:
+    """Join the tables whose columns a query uses without naming them, as a small model does."""
+    words = _words(re.sub(r"(?i)\bAS \w+", "", query))
+    named = [table for table in tables if re.search(_from(table), query)]
+    if len(named) != 1 or "join" in words:
+        return query
+    known, joins = {column.name for column in named[0].columns}, ""
+    for other in tables:
+        own = {column.name for column in other.columns}
+        if words & (own - known) and (link := _link(named[0], other)):
+            known, joins = known | own, f"{joins} LEFT JOIN {other.name} {link}"
+    return re.sub(_from(named[0]), lambda found: found[0] + joins, query)
+
+
+def _from(table: SqlTable) -> str:
+    return rf"(?i)\bFROM {table.name}\b(?: AS \w+| [a-z]\d?\b)?"
+
+
+def _link(first: SqlTable, second: SqlTable) -> str:
+    """Find the one column by which the rows of either table refer to those of the other."""
+    for one, many in ((first, second), (second, first)):
+        key = terms_of(f"{one.name} id")
+        if any(column.name == "id" and column.unique for column in one.columns):
+            for column in (each for each in many.columns if terms_of(each.name) == key):
+                return f"ON {many.name}.{column.name} = {one.name}.id"
+    pairs = ((a, b) for a in first.columns for b in second.columns if a.name == b.name != "id")
+    keys = [a.name for a, b in pairs if (a.unique or b.unique) and a.type == b.type != "REAL"]
+    return f"USING ({keys[0]})" if len(keys) == 1 else ""
+
+
+def _words(query: str) -> set[str]:
+    """List the words of a query that may be names of tables or columns."""
+    return set(re.findall(r"\w+\b(?!\()", re.sub(_STRING, "", query).lower()))
+
+
+def named_columns(query: str, tables: Sequence[SqlTable]) -> Iterator[tuple[SqlTable, SqlColumn]]:
+    words = _words(query)
+    return ((t, c) for t in tables if t.name in words for c in t.columns if c.name in words)
+
+
+def check_types(query: str, tables: Sequence[SqlTable]) -> None:
+    """Refuse a sum of text, for which SQLite takes whatever digits each cell starts with."""
+    summed = re.findall(r"(?:sum|avg|total)\( ?(?:\w+\.)?(\w+) ?\)", query.lower())
+    types = [(column.name, column.type) for _, column in named_columns(query, tables)]
+    for name in summed:
+        if {kind for each, kind in types if each == name} in ({"TEXT"}, {"DATE"}):
+            raise QueryError(f"{name} does not hold numbers")
+
+
+def check_shape(question: str, result: QueryResult) -> None:
+    """Refuse a bare list for a question that wants one figure, which no model could add up."""
+    wants_figure = re.match(r"(?i)\W*how (?:many|much)\b(?!.*\b(?:each|every|per|by)\b)", question)
+    if wants_figure and result.count > 1 and len(result.header) == 1:
+        raise QueryError(f"it gives {result.count} rows, not their SUM or COUNT")
+
+
+def source_text(query: str, result: QueryResult, tables: Sequence[SqlTable], rows: int) -> str:
+    """Write a query, the first `rows` of its result, and what else a reader must know."""
+    lines = [_line(result.header), "|---" * len(result.header) + "|"]
+    whole = {c.name for table in tables for c in table.columns if c.type == "INTEGER"}
+    ids = [heading in whole for heading in result.header]
+    lines += (_line(map(_shown, row, ids)) for row in result.rows[:rows])
+    read = {table for table, _ in result.columns_read}
+    columns = [c for t in tables for c in t.columns if (t.name, c.name) in result.columns_read]
+    remarks = [f"{column.name} is in {column.unit}." for column in columns if column.unit]
+    remarks += [c.remark for c in columns] + [t.remark for t in tables if t.name in read]
+    if (shown := len(result.rows[:rows])) < result.count:
+        remarks.insert(0, f"These are the first {shown:,} of {result.count:,} rows.")
+    if not result.count:
+        remarks.insert(0, "No row matches.")
+    return paragraphs(query, "\n".join(lines), " ".join(filter(None, remarks)))
+
+
+def _line(cells: Iterable[str]) -> str:
+    return "| " + " | ".join(one_line(c, _LONGEST_CELL).replace("|", "\\|") for c in cells) + " |"
+
+
+def _shown(value: object, may_be_an_id: bool) -> str:
+    """Round a quotient and the noise in a sum. Group the thousands, which a model does wrongly."""
+    if not isinstance(value, int | float):
+        return "" if value is None else str(value)
+    if value % 1 and float(f"{value:.{_EXACT_DIGITS}g}") != float(f"{value:.13g}"):
+        value = round(value, 2) if abs(value) >= 1 else float(f"{value:.3g}")
+    value = float(f"{value:.13g}") if value % 1 else value
+    return f"{value:.15g}" if may_be_an_id or abs(value) < _GROUPED_FROM else f"{value:,.15g}"

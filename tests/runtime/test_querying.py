@@ -1,0 +1,165 @@
+"""A turn with tables. The engine's first reply is the query, and its next the answer."""
+
+from dataclasses import replace
+
+import pytest
+
+import termchat
+from termchat.core import protocol as p
+from termchat.core.message import DocumentPart
+from termchat.runtime import events
+from tests.media.test_sheets import workbook
+from tests.runtime.test_reading import Chatting, log, modes
+
+TOTAL = "SELECT sum(revenue) FROM sales"
+
+
+def sales(rows=400, name="sales.csv", day="2026-0{}-15"):
+    lines = [f"{day.format(n % 3 + 1)},{['Tea', 'Jam'][n % 2]},{n}.5,fine" for n in range(rows)]
+    lines[-9] = lines[-9].replace("fine", "the lid came off on the way")
+    return DocumentPart(name, "\n".join(["Day,Item,Revenue,Remark", *lines]).encode())
+
+
+def chatting(*replies, **options):
+    chat = Chatting(**options)
+    chat.engine.replies.extend(replies)
+    return chat
+
+
+def source(turn):
+    return turn.reply.readings[-1].passages[0]
+
+
+def warnings(chat):
+    return [event.message for event in chat.heard if isinstance(event, events.Noticed)]
+
+
+@pytest.mark.parametrize(("rows", "total"), [(40, "800"), (2000, "2,000,000")])
+async def test_a_long_table_is_queried_whether_it_fits_or_not(rows, total):
+    chat = chatting(TOTAL + ";")
+    turn = await chat.ask("What is the total?", sales(rows))
+    result = f"{TOTAL}\n\n| sum(revenue) |\n|---|\n| {total} |"
+    assert vars(source(turn)) == {"name": "sales.csv", "where": "query", "text": result}
+    assert turn.reply.readings[0].extent == f"{TOTAL} · all {rows:,} rows"
+    asking, answering = chat.prompts
+    assert "item TEXT, -- one of 'Tea', 'Jam'" in asking
+    assert '"revenue"' in chat.engine.of(p.Generate)[0].sampling.grammar
+    assert result in answering
+    assert "Jam" not in answering
+
+
+async def test_a_screenful_goes_whole_unless_a_query_is_asked_for():
+    assert modes(await chatting().ask("Total?", sales(12))) == {"sales.csv": "whole"}
+    turn = await chatting(TOTAL).ask("Total?", sales(12), read="query")
+    assert modes(turn) == {"sales.csv": "query"}
+    assert "No table is attached" in (await chatting().ask("?", log(), read="query")).error.message
+
+
+async def test_a_follow_up_sees_the_query_before_it_after_a_restart_too():
+    first = chatting(TOTAL)
+    await first.ask("What is the total?", sales())
+    await first.session.saver.flush()
+    chat = chatting(TOTAL + " WHERE day LIKE '%-03-%'", path=first.session.saver.path)
+    turn = await chat.ask("and in March?")
+    assert f"What is the total?\n{TOTAL};\nand in March?" in chat.prompts[0]
+    assert source(turn).text.endswith(f"| {sum(n + 0.5 for n in range(2, 400, 3)):,} |")
+
+
+async def test_a_failed_query_gets_another_try():
+    chat = chatting("SELECT sum(takings) FROM sales", TOTAL)
+    turn = await chat.ask("What is the total?", sales())
+    assert "no such column: takings" in chat.prompts[1]
+    assert turn.reply.readings[0].query == TOTAL
+
+
+async def test_a_list_is_no_answer_to_how_much():
+    chat = chatting("SELECT revenue FROM sales", TOTAL)
+    assert (await chat.ask("How much came in?", sales())).reply.readings[0].query == TOTAL
+
+
+async def test_without_a_query_that_runs_the_user_is_told_that_nothing_was_computed():
+    chat = chatting()
+    assert modes(await chat.ask("What is the total?", sales(2000))) == {"sales.csv": "passages"}
+    assert "not computed" in warnings(chat)[0]
+    assert "no query" in (await chatting().ask("Total?", sales(), read="query")).error.message
+
+
+async def test_words_that_a_query_misses_are_found_with_their_header():
+    chat = chatting("SELECT item FROM sales WHERE remark = 'lid'")
+    turn = await chat.ask("Which one lost its lid?", sales(2000))
+    found = turn.reply.readings[0].passages
+    assert any("the lid came off" in each.text for each in found)
+    assert all(each.text.startswith("Day,Item,Revenue,Remark\n") for each in found)
+
+
+async def test_a_remote_without_grammars_is_asked_in_plain_words():
+    chat = chatting(f"Here it is:\n```sql\n{TOTAL}\n```", remote=True)
+    model = chat.session.model
+    model.info = replace(await model.load(), unsupported=frozenset({"grammar"}))
+    assert (await chat.ask("Total?", sales())).reply.readings[0].query == TOTAL
+    assert not chat.engine.of(p.Generate)[0].sampling.grammar
+
+
+async def test_an_ambiguous_column_is_named_only_when_a_query_needs_it():
+    in_march = TOTAL + " WHERE strftime('%m', day) = '03'"
+    chat = chatting(TOTAL, "Fine.", in_march, in_march)
+    assert not (await chat.ask("Total?", sales(day="01/0{}/2026"))).error
+    assert (await chat.ask("In March?")).error.message == (
+        'The column "Day" of sales.csv is ambiguous: 01/02/2026 may be 2026-02-01 or 2026-01-02. '
+        'Add "day first" or "month first" to your message.'
+    )
+    assert source(await chat.ask("In March? Day first.")).text.endswith("| 26,666.5 |")
+
+
+async def test_a_folder_joins_its_files_and_sheets_and_still_searches_its_prose(tmp_path):
+    (shop := tmp_path / "shop").mkdir()
+    (shop / "sales.csv").write_bytes(sales().source)
+    (shop / "log.txt").write_bytes(log().source)
+    rates = workbook([["Item", "Tax"], ["Tea", 0.125], ["Jam", 0]], {"B2": "0.0"})
+    (shop / "rates.xlsx").write_bytes(rates)
+    chat = chatting("SELECT sum(revenue * tax) FROM sales")
+    turn = await chat.ask("What tax is due on the revenue?", shop)
+    assert source(turn).text.endswith("| 4987.5 |")
+    assert source(turn).name == "shop/rates.xlsx, shop/sales.csv"
+    turn = await chat.ask("Who was it that painted the lamp at the harbour?")
+    assert modes(turn) == {"shop/": "passages"}
+
+
+async def test_files_of_one_name_are_two_tables():
+    chat = chatting(TOTAL + "_2")
+    turn = await chat.ask("Total?", sales(40), sales(100))
+    assert source(turn).text.endswith("| 5000 |")
+
+
+async def test_a_summary_of_a_long_table_is_computed():
+    chat = chatting()
+    turn = await chat.ask("Summarise this.", sales(2000))
+    assert "max(revenue)" in turn.reply.readings[0].query
+    assert len(chat.prompts) == 1
+
+
+@pytest.mark.parametrize("saved", [False, True])
+async def test_tables_are_on_disk_only_under_their_saved_conversation(saved):
+    chats = [chatting(TOTAL, keep=saved) for _ in range(2)]
+    workspace = chats[0].runtime.workspace
+    for chat in chats:
+        await chat.ask("Total?", sales())
+
+    def kept():
+        files = (each for each in workspace.folders.cache.rglob("*") if each.is_file())
+        return sum(b"the lid came off" in each.read_bytes() for each in files)
+
+    for left, chat in zip((2, 1), chats, strict=True):
+        assert kept() == left * saved
+        workspace.cache.forget(chat.session.saver.owner)
+    assert kept() == 0
+
+
+def test_a_real_model_gets_the_total_and_follows_up(tool_model, tmp_path):
+    (file := tmp_path / "sales.csv").write_bytes(sales(2000).source)
+    with termchat.load(tool_model.path, threads=1) as model:
+        chat = model.chat(temperature=0, max_tokens=60)
+        first = chat.send("What is the total revenue from tea?", attach=file).answer()
+        second = chat.send("and from jam?").answer()
+    assert "999500" in first.text.replace(",", "")
+    assert "1000500" in second.text.replace(",", "")
