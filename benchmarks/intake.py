@@ -64,7 +64,7 @@ def _costs(path: Path) -> tuple[float, float, float]:
     attached = []
 
     def work() -> None:
-        [stored] = attach(path, Path(home), vision=False)
+        [stored] = attach(path, Path(home))
         sections = sections_of(locate(Path(home), stored))
         attached.append(time.perf_counter() - started)
         RetrievalCache(Cache(Path(home))).index(sections, "", lambda _: None)
@@ -77,7 +77,7 @@ def _costs(path: Path) -> tuple[float, float, float]:
 
 def _refused(folder: Path) -> None:
     with suppress(TermchatError):
-        attach(folder, None, vision=False)
+        attach(folder, None)
         raise AssertionError("The folder was taken.")
 
 

@@ -13,12 +13,13 @@ from termchat.core.message import Message
 from termchat.core.parameters import Value
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import valid_unicode
+from termchat.media.web import WebAddress, path_or_address
 
 Files = str | PathLike[str] | Iterable[str | PathLike[str]]
 
 
-def paths(files: Files) -> list[Path]:
-    return list(map(Path, [files] if isinstance(files, str | PathLike) else files))
+def paths(files: Files) -> list[Path | WebAddress]:
+    return list(map(path_or_address, [files] if isinstance(files, str | PathLike) else files))
 
 
 def parse_sampling(given: Mapping[str, object]) -> dict[str, Value]:

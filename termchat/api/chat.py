@@ -15,6 +15,7 @@ from termchat.core.calls import as_one_reply, by_reply
 from termchat.core.errors import TermchatError
 from termchat.core.parameters import Overrides
 from termchat.core.passages import ReadChoice, parse_read
+from termchat.media.web import WebAddress
 from termchat.runtime import events, questions
 from termchat.runtime.session.session import Session
 from termchat.runtime.tasks import Tasks
@@ -41,7 +42,12 @@ class Chat:
     """
 
     def __init__(
-        self, session: Session, mailbox: Mailbox, tasks: Tasks, files: Iterable[Path], owner: object
+        self,
+        session: Session,
+        mailbox: Mailbox,
+        tasks: Tasks,
+        files: Iterable[Path | WebAddress],
+        owner: object,
     ) -> None:
         """`owner` is kept alive, since it frees the model when it is collected."""
         self._session, self._mailbox, self._tasks, self._owner = session, mailbox, tasks, owner
@@ -113,7 +119,7 @@ class Chat:
     async def _send(
         self,
         text: str,
-        files: list[Path],
+        files: list[Path | WebAddress],
         read: ReadChoice,
         sampling: Overrides,
         progress: _Progress,

@@ -16,6 +16,7 @@ from termchat.core.errors import TermchatError
 from termchat.runtime import questions
 from termchat.runtime.batch.batch import Batch
 from termchat.runtime.batch.items import BatchItem, read_lines
+from termchat.runtime.documents.attachments import Source
 from termchat.runtime.events import Noticed, RuntimeEvent
 from termchat.runtime.runtime import Runtime
 from termchat.runtime.settings import Overlay
@@ -25,7 +26,7 @@ _BUFFER = 2**16
 
 
 def run_batch(
-    workspace: Workspace, path: Path, prompt: str, attach: Sequence[Path], *, save: bool
+    workspace: Workspace, path: Path, prompt: str, attach: Sequence[Source], *, save: bool
 ) -> int:
     """`prompt` and `attach` go ahead of each line's own. Returns the exit status."""
     source = _open(path)
@@ -97,7 +98,7 @@ def _count(source: io.BufferedReader) -> int:
 
 
 def _with_shared(
-    items: Iterator[BatchItem], prompt: str, attach: Sequence[Path]
+    items: Iterator[BatchItem], prompt: str, attach: Sequence[Source]
 ) -> Iterator[BatchItem]:
     for item in items:
         text = "\n\n".join(filter(None, [prompt, item.prompt]))

@@ -27,6 +27,15 @@ _FLAG_NAMES = {"batch": "batch-size"}  # --batch is a file of questions
 _PATH = click.Path(path_type=Path, readable=False)
 
 
+class _Attachable(click.Path):
+    """A path, which a shell can complete, or a web address."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        from termchat.media.web import path_or_address
+
+        return path_or_address(value)
+
+
 class SectionedOption(click.Option):
     """An option that `--help` lists under a heading."""
 
@@ -78,10 +87,10 @@ def chat_flags(command: _F) -> _F:
         click.option(
             "-a",
             "--attach",
-            type=_PATH,
+            type=_Attachable(),
             multiple=True,
             metavar="FILE",
-            help="An image or document.",
+            help="An image, document, folder or web address.",
         ),
         click.option(
             "--read",

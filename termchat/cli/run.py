@@ -4,7 +4,6 @@ import asyncio
 import signal
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import click
@@ -25,7 +24,7 @@ from termchat.core.message import Attachment, DocumentPart, Message
 from termchat.core.passages import ReadChoice
 from termchat.core.text import counted, printable
 from termchat.runtime import questions
-from termchat.runtime.documents.attachments import left_out_note
+from termchat.runtime.documents.attachments import Source, code_page_note, left_out_note
 from termchat.runtime.events import (
     CallEnded,
     CallPrinted,
@@ -89,7 +88,7 @@ async def _ask(
     session: Session,
     prompt: str,
     piped: Sequence[Attachment],
-    files: Sequence[Path],
+    files: Sequence[Source],
     printer: "_Printer",
     *,
     show_prompt: bool,
@@ -104,15 +103,15 @@ async def _ask(
         question = await questions.compose(
             session, text, [*files, *rest], read, keep=not show_prompt, on_progress=progress
         )
-    if note := left_out_note(question.attachments, session.saver):
+    if note := left_out_note(question.attachments, session.saver, vision=not model.text_only):
         say(note)
     if show_prompt:
         with printer.reading:
             rendered = await questions.render(session, question, progress)
         printer.write(rendered)
         return 0
-    for document in (each for each in question.documents if each.encoding):
-        say(f"{document.name} is not Unicode, and was read as {document.encoding}.")
+    if note := code_page_note(question.attachments, session.saver):
+        say(note)
     with printer.reading:
         answer = await _print_reply(session, question, printer)
     cut = answer.dropped_messages or answer.finish_reason == "context"

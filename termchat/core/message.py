@@ -51,6 +51,13 @@ class ImagePart(Attachment):
 
 
 @dataclass(frozen=True)
+class PicturePart(ImagePart):
+    """A picture from inside the document of this name. Only a prompt has one: it is not stored."""
+
+    label: str = ""
+
+
+@dataclass(frozen=True)
 class Range:
     """The part of a document that a user chose, counted from 1 with both ends included."""
 
@@ -87,8 +94,10 @@ class DocumentPart(Attachment):
     """The only part that the model gets. The source holds all of the file."""
     files: int = 0
     """How many files a folder or a glob gave. 0 for a single file."""
-    left_out: int = 0
-    """How many more were left out. The source says which, and why."""
+    left_out: int = field(default=0, compare=False)
+    """How many of its files or parts cannot be given to any model. The source says which."""
+    pictures: int = field(default=0, compare=False)
+    """How many pictures it has that a vision model can be shown."""
 
     @property
     def label(self) -> str:

@@ -42,6 +42,8 @@ class ReadingPart:
     read: int = 0
     """How many passages, parts or rows were read. `passages` has neighbours joined into one."""
     total: int = 0
+    pictures: tuple[Passage, ...] = ()
+    """The places of the pictures that the model was shown, such as `picture 3`."""
 
     @property
     def sources(self) -> tuple[Passage, ...]:
@@ -60,7 +62,12 @@ class ReadingPart:
 
     @property
     def extent(self) -> str:
-        """How much was read, such as `3 of 214 passages read`."""
+        """How much was read, such as `3 of 214 passages read, 1 picture shown`."""
+        shown = f", {counted(len(self.pictures), 'picture')} shown" if self.pictures else ""
+        return self._text_extent + shown
+
+    @property
+    def _text_extent(self) -> str:
         if self.mode == "passages":
             return f"{self.read:,} of {counted(self.total, 'passage')} read"
         if self.mode == "query":

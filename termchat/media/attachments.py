@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path, PurePath
@@ -10,13 +11,14 @@ from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, DocumentPart, ImagePart, Range
 from termchat.core.text import counted, valid_unicode
 from termchat.media.decoding import decode_document
-from termchat.media.extraction import OnProgress, extract, ignore_progress
+from termchat.media.extraction import Extractor, OnProgress, extract, ignore_progress
 from termchat.media.files import check_size, is_folder, read_file
 from termchat.media.folders import load_folder
+from termchat.media.formats.markers import is_picture, markers_in
 from termchat.media.formats.result import Extracted
 from termchat.media.paths import AS_TEXT, parse_range, split_glob, split_suffix
-from termchat.media.sections import is_html, sections_from
-from termchat.media.signatures import IMAGE_NAME, is_image, is_notebook, packed_kind
+from termchat.media.sections import Section, is_html, is_scan, sections_from, sections_of
+from termchat.media.signatures import IMAGE_NAME, Kind, is_image, reader_for
 from termchat.media.walking import walk
 
 MAX_PICTURES = 50
@@ -24,9 +26,7 @@ MAX_PICTURES = 50
 _CHECK_PIXELS = 64 * 64
 
 
-def load_path(
-    named: Path, *, vision: bool = True, on_progress: OnProgress = ignore_progress
-) -> Sequence[Attachment]:
+def load_path(named: Path, *, on_progress: OnProgress = ignore_progress) -> Sequence[Attachment]:
     """Load what a user typed: a file, a range of one, a folder or a glob.
 
     A path from a model or a client must go to `load_attachment`, which expands nothing.
@@ -40,10 +40,8 @@ def load_path(
             raise _no_range_error(_shown_name(path))
         files = _load_many(*(glob or (path, "")), on_progress)
     else:
-        files = load_attachment(
-            path, _shown_name(path), vision=vision, part=part, on_progress=on_progress
-        )
-    return [_as_text(file) for file in files] if suffix == AS_TEXT else files
+        files = load_attachment(path, _shown_name(path), part=part, on_progress=on_progress)
+    return [as_text(file) for file in files] if suffix == AS_TEXT else files
 
 
 def _shown_name(path: Path) -> str:
@@ -71,23 +69,25 @@ def _matching_pictures(root: Path, pattern: str, name: str) -> list[Path]:
     return paths
 
 
-def _as_text(file: Attachment) -> Attachment:
-    is_page = isinstance(file, DocumentPart) and is_html(file)
-    return replace(file, readable=True) if isinstance(file, DocumentPart) and is_page else file
+def as_text(file: Attachment, *, insist: bool = False) -> Attachment:
+    """Have a web page go as its readable text. One with none is refused, or else stays source."""
+    if not (isinstance(file, DocumentPart) and is_html(file)):
+        return file
+    page = replace(file, readable=True)
+    if insist and sections_of(page) == sections_of(file):
+        problem = f"{file.name} has no readable text: it may be drawn by scripts."
+        raise TermchatError("attachment", f"{problem} Save it from a browser as PDF.")
+    return page if page.files else _with_counts(page, sections_of(page))
 
 
 def load_attachment(
     source: Path | bytes,
     name: str = "",
     *,
-    vision: bool = True,
     part: Range | None = None,
     on_progress: OnProgress = ignore_progress,
 ) -> Sequence[Attachment]:
-    """Load one image, one document, or the pages of a scanned PDF, and refuse anything else.
-
-    Without `vision`, a scanned PDF is refused with the reason why it has no text.
-    """
+    """Load one image, one document, or the pages of a scanned PDF, and refuse anything else."""
     name = valid_unicode(name or (source.name if isinstance(source, Path) else "input"))
     data = read_file(source) if isinstance(source, Path) else source
     check_size(len(data), name)
@@ -99,16 +99,12 @@ def load_attachment(
         image = ImagePart(PurePath(name).name, data)
         load_image(image, _CHECK_PIXELS)  # damage shows only in decoding
         return [image]
-    if kind := packed_kind(data):
-        result = extract(kind, data, name, part, MAX_PICTURES * vision, on_progress)
-        return _from_extracted(DocumentPart(name, data, readable=kind != "pdf"), result, part)
+    if kind := reader_for(data, name):
+        return _extracted(kind, data, name, part, on_progress)
     text, code_page = decode_document(data, name)
     if not text.strip():
         raise TermchatError("attachment", f"{name} is empty. Check that it was saved.")
     document = DocumentPart(name, data, encoding=code_page)
-    if is_notebook(text, name):
-        result = extract("notebook", text.encode(), name, part, 0, on_progress)
-        return _from_extracted(replace(document, readable=True), result, part)
     lines = text.count("\n") + (not text.endswith("\n"))
     return [replace(document, range=_clamped_range(part, "line", lines, name))]
 
@@ -118,17 +114,36 @@ def _no_range_error(name: str) -> TermchatError:
     return TermchatError("attachment", f"{problem} Attach it without a range.")
 
 
-def _from_extracted(
-    document: DocumentPart, result: Extracted, part: Range | None
+def _extracted(
+    kind: Kind, data: bytes, name: str, part: Range | None, on_progress: OnProgress
 ) -> Sequence[Attachment]:
-    part = _clamped_range(part, result.unit, result.total, document.name)
-    if result.pictures:
-        stem = PurePath(document.name).stem
-        pages = enumerate(result.pictures, part.first if part else 1)
-        return [ImagePart(f"{stem}-page-{number}.jpg", page) for number, page in pages]
-    sections_from(result, document.name)  # which refuses one that has no text
-    filled = any(piece.answers for piece in result.pieces)
-    return [replace(document, range=part, readable=document.readable or filled)]
+    result = extract(kind, data, name, part, on_progress)
+    part = _clamped_range(part, result.unit, result.total, name)
+    if is_scan(result):
+        return _scanned_pages(data, name, part, result, on_progress)
+    readable = kind != "pdf" or any(piece.answers for piece in result.pieces)
+    document = DocumentPart(name, data, range=part, readable=readable)
+    return [_with_counts(document, sections_from(result, name))]
+
+
+def _scanned_pages(
+    data: bytes, name: str, part: Range | None, scan: Extracted, on_progress: OnProgress
+) -> list[ImagePart]:
+    labels = tuple(filter(is_picture, markers_in(piece.text for piece in scan.pieces)))
+    if len(labels) > MAX_PICTURES:
+        problem = f"{name} is a scan of more than the limit of {MAX_PICTURES} pages."
+        advice = "Attach a range of them, by adding :1-20 to its name."
+        raise TermchatError("attachment", f"{problem} {advice}")
+    with closing(Extractor()) as extractor:
+        pages = extractor.extract("pdf", data, name, part, labels, on_progress).pictures
+    stem = PurePath(name).stem
+    return [ImagePart(f"{stem}-page-{label.split()[-1]}.jpg", pages[label]) for label in labels]
+
+
+def _with_counts(document: DocumentPart, sections: Sequence[Section]) -> DocumentPart:
+    labels = markers_in(section.text for section in sections)
+    pictures = sum(map(is_picture, labels))
+    return replace(document, pictures=pictures, left_out=len(labels) - pictures)
 
 
 def _clamped_range(part: Range | None, unit: str, total: int, name: str) -> Range | None:

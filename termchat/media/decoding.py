@@ -50,7 +50,10 @@ def _encoding_of(data: bytes) -> str:
         include_encodings=_UNICODE + _CODE_PAGES,
         compat_names=False,
     )
-    return found["encoding"] or "utf-8"  # it names none for binary data
+    # A stray NUL makes chardet rule out UTF-8, and binary data makes it name no encoding.
+    if found["encoding"] in _CODE_PAGES and data.decode(errors="ignore").encode() == data:
+        return "utf-8"
+    return found["encoding"] or "utf-8"
 
 
 def decode_document(data: bytes, name: str) -> Decoded:
@@ -62,9 +65,19 @@ def decode_document(data: bytes, name: str) -> Decoded:
     start = text[:_SAMPLE]
     # A stray control character, as a crash leaves in a log, does not make text binary.
     if len(_BINARY_CONTROLS.findall(start)) > min(len(start) / 20, 1 + len(start) / 100):
-        problem = f"{name} is a binary file."
-        raise TermchatError("attachment", f"{problem} Attach text, a document or an image instead.")
+        raise _binary_error(data, name)
     return Decoded(unix_newlines(text).removesuffix(_DOS_END), code_page)
+
+
+def _binary_error(data: bytes, name: str) -> TermchatError:
+    import filetype
+
+    if filetype.is_audio(data) or filetype.is_video(data):
+        problem = f"{name} is {'an audio' if filetype.is_audio(data) else 'a video'} file."
+        advice = "termchat cannot play it to a model: attach a transcript instead."
+        return TermchatError("attachment", f"{problem} {advice}")
+    problem = f"{name} is a binary file."
+    return TermchatError("attachment", f"{problem} Attach text, a document or an image instead.")
 
 
 def decode_text(data: bytes, name: str) -> str:

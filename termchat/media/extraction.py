@@ -20,8 +20,9 @@ import msgspec
 from termchat.core.errors import TermchatError
 from termchat.core.message import Range
 from termchat.core.text import byte_size
-from termchat.media.formats.child import ExtractRequest, Kind, Response
+from termchat.media.formats.child import ExtractRequest, Response
 from termchat.media.formats.result import Extracted
+from termchat.media.signatures import Kind
 
 MAX_SECONDS = 60
 MAX_MEMORY = 10**9
@@ -43,7 +44,6 @@ def extract(
     data: bytes,
     name: str,
     part: Range | None = None,
-    max_pictures: int = 0,
     on_progress: OnProgress = ignore_progress,
 ) -> Extracted:
     """Extract a document's text. It is remembered by content, so a stored copy costs nothing."""
@@ -52,9 +52,8 @@ def extract(
         if (first, last) == _range_ends(part, result.total):
             return result
     with closing(Extractor()) as extractor:
-        result = extractor.extract(kind, data, name, part, max_pictures, on_progress)
-    if result.pieces:  # what a scan gives depends on the model
-        remembered[_range_ends(part, result.total)] = result
+        result = extractor.extract(kind, data, name, part, on_progress=on_progress)
+    remembered[_range_ends(part, result.total)] = result
     return result
 
 
@@ -80,11 +79,11 @@ class Extractor:
         data: bytes,
         name: str,
         part: Range | None = None,
-        max_pictures: int = 0,
+        pictures: tuple[str, ...] = (),
         on_progress: OnProgress = ignore_progress,
     ) -> Extracted:
         start, stop = (part.first - 1, part.last) if part else (0, None)
-        request = ExtractRequest(kind, len(data), start, stop, max_pictures, MAX_SECONDS)
+        request = ExtractRequest(kind, len(data), start, stop, pictures, MAX_SECONDS)
         try:
             child = self._child or self._start(name)
             assert child.stdin

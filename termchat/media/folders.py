@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -13,9 +14,10 @@ from termchat.core.text import byte_size, one_line, valid_unicode
 from termchat.media.decoding import decode_document
 from termchat.media.extraction import Extractor, OnProgress
 from termchat.media.files import MAX_ATTACHMENT_BYTES, read_file
+from termchat.media.formats.markers import markers_in
 from termchat.media.privacy import KEY, holds_key
-from termchat.media.sections import FolderCopy, Section, sections_from
-from termchat.media.signatures import is_image, is_notebook, packed_kind
+from termchat.media.sections import FolderCopy, Section, is_scan, sections_from
+from termchat.media.signatures import is_image, reader_for
 from termchat.media.walking import walk
 
 MAX_FILES = 50_000
@@ -44,23 +46,25 @@ def load_folder(
             left_out[valid_unicode(prefix + found.path)] = found.left_out
         elif found.is_usable_file:
             files[valid_unicode(prefix + found.path)] = root / found.path
-    sections, unread = _load_files(files, name, on_progress)
-    left_out = dict(sorted((left_out | unread).items()))
+    loaded = _load_files(files, name, on_progress)
+    sections, left_out = loaded.sections, dict(sorted((left_out | loaded.left_out).items()))
     if not sections:
         nothing = "matches no file" if pattern else "is an empty folder"
         cause = (
-            f"has no text to read. Left out: {describe_left_out(left_out)}" if left_out else nothing
+            f"has no text to read. Left out: {describe_paths(left_out)}" if left_out else nothing
         )
         raise TermchatError("attachment", f"{name} {cause}. Check the path, or name the files.")
-    data = msgspec.json.encode(FolderCopy(tuple(sections), left_out))
+    data = msgspec.json.encode(replace(loaded, left_out=left_out))
     _check_size(len(data), name)
-    return DocumentPart(name, data, files=len(files) - len(unread), left_out=len(left_out))
+    guesses = ", ".join(sorted(set(loaded.code_pages.values())))
+    count = len({section.name for section in sections})
+    return DocumentPart(name, data, encoding=guesses, files=count, left_out=len(left_out))
 
 
-def describe_left_out(left_out: Mapping[str, str]) -> str:
-    """List each reason for leaving files out, after the first few of its paths."""
+def describe_paths(reasons: Mapping[str, str]) -> str:
+    """List each reason after the first few of its paths."""
     by_reason: dict[str, list[str]] = {}
-    for path, reason in left_out.items():
+    for path, reason in reasons.items():
         by_reason.setdefault(reason, []).append(path)
     groups = []
     for reason, paths in by_reason.items():
@@ -69,12 +73,10 @@ def describe_left_out(left_out: Mapping[str, str]) -> str:
     return "; ".join(groups)
 
 
-def _load_files(
-    files: Mapping[str, Path], folder: str, on_progress: OnProgress
-) -> tuple[list[Section], dict[str, str]]:
-    """Return the text of the files that have some, and why each of the others is left out."""
+def _load_files(files: Mapping[str, Path], folder: str, on_progress: OnProgress) -> FolderCopy:
+    """Load the text of the files that have some, and say why each of the others is left out."""
     sections: list[Section] = []
-    unread, size = {}, 0
+    unread, code_pages, size = {}, dict[str, str](), 0
     with closing(Extractor()) as extractor:
         for done, (name, path) in enumerate(sorted(files.items())):
 
@@ -85,39 +87,38 @@ def _load_files(
             try:
                 found = _load_file(path, name, extractor, report)
             except OSError as error:
-                found = f"cannot be read: {error.strerror}"
+                unread[name] = f"cannot be read: {error.strerror}"
             except TermchatError as error:
-                found = _cause(error, name, path)
-            if isinstance(found, str):
-                unread[name] = found
+                unread[name] = _cause(error, name, path)
             else:
-                sections += found
-                _check_size(size := size + sum(len(section.text) for section in found), folder)
-    return sections, unread
+                sections += found.sections
+                unread |= found.left_out
+                code_pages |= found.code_pages
+                _check_size(size := size + sum(len(each.text) for each in found.sections), folder)
+    return FolderCopy(tuple(sections), unread, code_pages)
 
 
-def _load_file(
-    path: Path, name: str, extractor: Extractor, report: OnProgress
-) -> list[Section] | str:
-    """Return a file's text, or why it is left out, which its first bytes usually show."""
+def _load_file(path: Path, name: str, extractor: Extractor, report: OnProgress) -> FolderCopy:
+    """Load a file's text, or say why it is left out, which its first bytes usually show."""
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     if is_image(head):
-        return "an image"
+        return FolderCopy((), {name: "an image"})
     if holds_key(path):
-        return KEY
-    if kind := packed_kind(head):
-        return sections_from(
-            extractor.extract(kind, read_file(path), name, on_progress=report), name
-        )
-    text = decode_document(head, name).text
-    if len(head) == _HEAD_BYTES:  # the pictures in a notebook make it large, but not its text
-        limit = MAX_ATTACHMENT_BYTES if name.lower().endswith(".ipynb") else MAX_TEXT_FILE_BYTES
-        text = decode_document(read_file(path, limit=limit), name).text
-    if is_notebook(text, name):
-        cells = extractor.extract("notebook", text.encode(), name, on_progress=report)
-        return sections_from(cells, name)
-    return [Section(name, "", text, 1)] if text.strip() else "empty"
+        return FolderCopy((), {name: KEY})
+    if kind := reader_for(head, name):
+        result = extractor.extract(kind, read_file(path), name, on_progress=report)
+        if is_scan(result):
+            return FolderCopy((), {name: "scanned pictures"})
+        labels = markers_in(piece.text for piece in result.pieces)
+        parts = {f"{name}: {label}": "not text" for label in labels}
+        return FolderCopy(tuple(sections_from(result, name)), parts)
+    text, code_page = decode_document(head, name)
+    if len(head) == _HEAD_BYTES:
+        text, code_page = decode_document(read_file(path, limit=MAX_TEXT_FILE_BYTES), name)
+    if not text.strip():
+        return FolderCopy((), {name: "empty"})
+    return FolderCopy((Section(name, "", text, 1),), {}, {name: code_page} if code_page else {})
 
 
 def _cause(error: TermchatError, name: str, path: Path) -> str:

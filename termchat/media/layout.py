@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from termchat.core.message import Attachment, DocumentPart, ImagePart, Message
+from termchat.core.message import Attachment, DocumentPart, ImagePart, Message, PicturePart
 from termchat.core.passages import ReadingPart
 from termchat.core.text import one_line
 from termchat.media.files import is_file
+from termchat.media.formats.markers import NOT_SHOWN
 from termchat.media.sections import files_of
 
 _TAG = re.compile(r"(\[img-[0-9]+\])")
@@ -23,15 +24,19 @@ _INTRODUCTIONS = {
 def lay_out(message: Message, *, vision: bool = True) -> list[str | ImagePart]:
     """Order a message: images that the text does not place, documents, passages, then the text.
 
-    Without `vision`, an image is there by its name alone.
+    Without `vision`, an image is there by its name alone, and a picture by its marker.
     """
-    tagged = {f"[img-{number}]": image for number, image in enumerate(message.images)}
+    images = [image for image in message.images if not isinstance(image, PicturePart)]
+    pictures = [image for image in message.images if isinstance(image, PicturePart) and vision]
+    tagged = {f"[img-{number}]": image for number, image in enumerate(images)}
     pieces = _TAG.split(message.text) if tagged else [message.text]
     placed = set(pieces)
     parts = [_image(image, "\n\n") for tag, image in tagged.items() if tag not in placed]
-    parts += [_document(document) + "\n\n" for document in message.documents]
+    for picture in pictures:
+        parts += [f"{one_line(picture.name)}, {picture.label}:\n", picture, "\n\n"]
+    parts += [_shown(_document(each), each.name, pictures) + "\n\n" for each in message.documents]
     if message.role == "user":  # a reply only keeps the record of what its question was given
-        parts += [block + "\n\n" for block in _passages(message.readings)]
+        parts += [block + "\n\n" for block in _passages(message.readings, pictures)]
     if parts and not message.text and isinstance(parts[-1], str):
         parts[-1] = parts[-1].removesuffix("\n\n")
     parts += [_image(tagged[piece]) if piece in tagged else piece for piece in pieces if piece]
@@ -59,14 +64,23 @@ def _document(file: DocumentPart) -> str:
     )
 
 
-def _passages(readings: Sequence[ReadingPart]) -> Iterator[str]:
+def _shown(text: str, name: str, pictures: Sequence[PicturePart]) -> str:
+    """Correct the markers of a document's pictures that the model is given."""
+    for label in (picture.label for picture in pictures if picture.name == name):
+        text = text.replace(f"[{label}{NOT_SHOWN}", f"[{label}, shown above")
+    return text
+
+
+def _passages(readings: Sequence[ReadingPart], pictures: Sequence[PicturePart]) -> Iterator[str]:
     number = 0
     for reading in readings:
         if reading.passages:
             yield _INTRODUCTIONS[reading.mode].format(reading.names)
         for passage in reading.passages:
             number += 1
-            yield fenced(f"[{number}] {passage.label}", passage.text)
+            yield fenced(
+                f"[{number}] {passage.label}", _shown(passage.text, passage.name, pictures)
+            )
 
 
 def fenced(label: str, text: str) -> str:

@@ -1,8 +1,9 @@
 """Gives a document's text, whole or in sections that know their place in it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
@@ -15,8 +16,11 @@ from termchat.core.text import unix_newlines
 from termchat.media.decoding import decode_document
 from termchat.media.extraction import Extractor, extract
 from termchat.media.files import content
+from termchat.media.formats.markers import is_picture, markers_in
 from termchat.media.formats.result import Extracted, paragraphs
-from termchat.media.signatures import is_notebook, is_web_page, packed_kind
+from termchat.media.signatures import is_web_page, packed_kind, reader_for
+
+_SCAN = re.compile(r"\[scanned page |\[picture on page [^]]*]$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +45,8 @@ class FolderCopy:
     sections: tuple[Section, ...]
     left_out: dict[str, str]
     """The reason for each path. A folder that was left out whole ends in a slash."""
+    code_pages: dict[str, str] = field(default_factory=dict)
+    """The guess for each file that is not Unicode."""
 
 
 def sections_of(document: DocumentPart) -> Sequence[Section]:
@@ -60,9 +66,33 @@ def is_html(document: DocumentPart) -> bool:
     return 2 * pages > sum(len(section.text) for section in sections)
 
 
-def left_out_of(document: DocumentPart) -> dict[str, str]:
-    """Map the paths that were left out of a folder to the reasons."""
-    return _folder_copy(document).left_out if document.left_out else {}
+def left_out_of(document: DocumentPart, *, vision: bool = True) -> dict[str, str]:
+    """Map what is left out to the reasons: the files of a folder, or the parts of a document."""
+    if document.files:
+        return _folder_copy(document).left_out
+    reasons = {}
+    for label in markers_in(section.text for section in sections_of(document)):
+        if not is_picture(label):
+            reasons[f"{document.name}: {label}"] = "cannot be read"
+        elif not vision:
+            reasons[f"{document.name}: {label}"] = "this model reads text only"
+    return reasons
+
+
+def code_pages_of(document: DocumentPart) -> dict[str, str]:
+    """Map each file that is not Unicode to the code page that it was guessed to be in."""
+    if not document.encoding:
+        return {}
+    return (
+        _folder_copy(document).code_pages if document.files else {document.name: document.encoding}
+    )
+
+
+def is_scan(result: Extracted) -> bool:
+    """Tell whether a PDF has pictures, and no text but for what a scanner stamps on a page."""
+    texts = [piece.text for piece in result.pieces]
+    pictured = result.unit == "page" and any(texts) and not any(p.answers for p in result.pieces)
+    return pictured and all(map(_SCAN.match, filter(None, texts)))
 
 
 def sections_from(result: Extracted, name: str, *, answers: bool = True) -> list[Section]:
@@ -72,15 +102,9 @@ def sections_from(result: Extracted, name: str, *, answers: bool = True) -> list
         for each in result.pieces
         if (text := paragraphs(each.text, each.answers * answers))
     ]
-    if sections:
-        return sections
-    if result.unit == "page":
-        raise TermchatError(
-            "attachment",
-            f"{name} has no text: its pages are scanned pictures. "
-            "Attach it with a vision model loaded, or run OCR on it first.",
-        )
-    raise TermchatError("attachment", f"{name} has no text. Check that it was saved.")
+    if not sections:
+        raise TermchatError("attachment", f"{name} has no text. Check that it was saved.")
+    return sections
 
 
 @lru_cache(maxsize=64)
@@ -88,18 +112,16 @@ def _cached_sections(document: DocumentPart, _version: object) -> tuple[Section,
     """Load a document's sections.
 
     A stored document without `readable` keeps the text that its replies saw: a form without its
-    answers, or a notebook as JSON.
+    answers, or the source of a notebook, a mail or an RTF file.
     """
     if document.files:
         sections = _folder_copy(document).sections
         return _as_readable(sections) if document.readable else sections
     data, name, part = content(document), document.name, document.range
-    if kind := packed_kind(data):
+    if kind := reader_for(data, name) if document.readable else packed_kind(data):
         result = extract(kind, data, name, part)
         return tuple(sections_from(result, name, answers=document.readable))
     text = decode_document(data, name).text
-    if document.readable and is_notebook(text, name):
-        return tuple(sections_from(extract("notebook", text.encode(), name, part), name))
     if part:
         text = "\n".join(text.split("\n", part.last)[part.first - 1 : part.last])
     sections = (Section(name, "", text, part.first if part else 1),)

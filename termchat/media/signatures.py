@@ -3,6 +3,8 @@
 import re
 from typing import Literal
 
+Kind = Literal["pdf", "office", "html", "notebook", "mail", "rtf"]
+"""An extractor. `office` stands for any archive."""
 WEB_PAGE_SUFFIXES = (".html", ".htm", ".xhtml")
 IMAGE_NAME = re.compile(r"(?i)\.(?:\{.*)?(?:jpe?g|png|webp|gif|bmp|tiff?|hei[cf]|avif)\}?$")
 _IMAGE = re.compile(
@@ -15,7 +17,11 @@ OFFICE_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _HTML = re.compile(
     r"(?is)\s*(?:<\?xml.*?>\s*|<!--.*?-->\s*)*+<(?:!doctype\s+html|html|head|body)\b"
 )
-_NOTEBOOK = re.compile(r'\s*\{\s*"(?:cells|metadata|nbformat\w*)"')
+_NOTEBOOK = re.compile(rb'\s*\{\s*"(?:cells|metadata|nbformat\w*)"')
+_NOTEBOOK_MARKS = (b'"nbformat_minor"', b'"cell_type"', b'"cells"')
+_HEADERS = re.compile(rb"(?:[!-9;-~]+:.*\n(?:[ \t].*\n)*+)++\r?\n")
+_MAIL_HEADER = re.compile(rb"(?im)^(from|mime-version|message-id|received):")
+_HEAD = 2**16
 
 
 def is_image(data: bytes) -> bool:
@@ -24,7 +30,7 @@ def is_image(data: bytes) -> bool:
 
 
 def packed_kind(data: bytes) -> Literal["pdf", "office"] | None:
-    """Name the extractor for a file that is not text. `office` stands for any archive."""
+    """Name the extractor for a file that is not text."""
     return "office" if data.startswith(OFFICE_SIGNATURES) else "pdf" if _PDF.match(data) else None
 
 
@@ -33,7 +39,18 @@ def is_web_page(text: str, name: str) -> bool:
     return _HTML.match(text) is not None or (named and "</" in text)
 
 
-def is_notebook(text: str, name: str) -> bool:
-    named = name.lower().endswith(".ipynb")
-    marks = ('"nbformat_minor"', '"cell_type"', '"cells"')
-    return _NOTEBOOK.match(text) is not None and (named or all(mark in text for mark in marks))
+def reader_for(data: bytes, name: str) -> Kind | None:
+    """Name the extractor for a file, unless it is plain text."""
+    if packed := packed_kind(data):
+        return packed
+    # Without its NULs and its byte-order mark, the ASCII of any encoding reads the same.
+    head = data[:_HEAD].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff \t\r\n")
+    named = name.lower().endswith
+    if head.startswith(b"{\\rtf"):
+        return "rtf"
+    if _NOTEBOOK.match(head) and (named(".ipynb") or all(m in data for m in _NOTEBOOK_MARKS)):
+        return "notebook"
+    headers = _HEADERS.match(head + b"\n")
+    known = {each.lower() for each in _MAIL_HEADER.findall(headers[0])} if headers else set()
+    is_mail = named((".eml", "message/rfc822")) or (b"from" in known and len(known) > 1)
+    return "mail" if headers and is_mail else None

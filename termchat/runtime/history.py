@@ -9,12 +9,15 @@ from termchat.core.message import Attachment, DocumentPart, Message
 from termchat.core.passages import ReadingPart
 from termchat.core.prompt import Prompt, pinned_among
 from termchat.media.layout import is_missing
+from termchat.media.pictures import load_pictures
 from termchat.store.sessions.attachments import located
 
 _SUMMARY = "A summary of the earlier part of this conversation:"
 
 
-def as_given(question: Message, readings: Sequence[ReadingPart]) -> Message:
+def as_given(
+    question: Message, readings: Sequence[ReadingPart], pictures: Sequence[Attachment] = ()
+) -> Message:
     """Keep a question's documents that were read whole, with passages or notes for the others."""
     if not (readings or question.documents):
         return question
@@ -28,7 +31,7 @@ def as_given(question: Message, readings: Sequence[ReadingPart]) -> Message:
         return file.read == "whole" or is_missing(file)
 
     return question.revised(
-        attachments=filter(is_shown, question.attachments),
+        attachments=(*filter(is_shown, question.attachments), *pictures),
         readings=[reading for reading in readings if reading.passages],
     )
 
@@ -70,7 +73,11 @@ def _with_history(blank: Prompt, branch: Sequence[Message]) -> Prompt:
                 searchable.pop(key := identity(document), None)
                 if document.read != "whole" or index < covered:
                     searchable[key] = document
-            message = as_given(message, branch[index + 1].readings)
+            readings = branch[index + 1].readings
+            places = [place for reading in readings for place in reading.pictures]
+            documents = (each for earlier in branch[: index + 1] for each in earlier.documents)
+            pictures = load_pictures(places, documents) if places and index >= covered else ()
+            message = as_given(message, readings, pictures)
         if message.role != "assistant" or message.text or message.tool_calls or last:
             seen.append(message)
             replaced += index < covered

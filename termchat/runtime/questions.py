@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 
 from termchat.core import protocol as p
 from termchat.core.answer import Answer
@@ -13,7 +12,7 @@ from termchat.core.message import Attachment, DocumentPart, Message, Timings, Us
 from termchat.core.passages import ReadChoice, numbered_sources
 from termchat.core.text import valid_unicode
 from termchat.runtime import events
-from termchat.runtime.documents.attachments import attach_in_thread, left_out
+from termchat.runtime.documents.attachments import Source, attach_in_thread, left_out
 from termchat.runtime.documents.read_choice import with_choice
 from termchat.runtime.history import has_documents
 from termchat.runtime.models.handle import ModelHandle
@@ -42,18 +41,17 @@ def required_model(runtime: Runtime, stored: str = "") -> ModelHandle:
 async def compose(
     session: Session,
     text: str,
-    files: Iterable[Path | Attachment],
+    files: Iterable[Source],
     read: ReadChoice = "auto",
     *,
     keep: bool = True,
     on_progress: events.OnProgress = lambda _: None,
 ) -> Message:
     """Make a question, with its files checked. With `keep`, a saved session gets their copies."""
-    assert session.model
-    folder, vision = session.saver.folder if keep else None, not session.model.text_only
+    folder = session.saver.folder if keep else None
     attached: list[Attachment] = []
     for file in files:
-        attached += await attach_in_thread(file, folder, attached, on_progress, vision=vision)
+        attached += await attach_in_thread(file, folder, attached, on_progress)
     question = Message.of("user", valid_unicode(text), attached)
     if question.is_blank:
         raise TermchatError("setting", "The prompt is empty. Give some text, or attach a file.")
@@ -95,6 +93,7 @@ async def _finish(session: Session, turn: Turn) -> Answer:
     await session.saver.flush()
     messages, saver, question = turn.output.messages, session.saver, turn.request.question
     reply, error = as_one_reply(messages), turn.error or saver.problem
+    files, vision = question.attachments if question else (), not turn.model.text_only
     return Answer(
         reply.text,
         reply.thinking,
@@ -110,7 +109,7 @@ async def _finish(session: Session, turn: Turn) -> Answer:
         probs=tuple(turn.output.probabilities),
         sources=[passage for passage, _ in numbered_sources(reply.readings)],
         tool_calls=call_records(messages),
-        left_out=left_out(question.attachments, saver) if question else {},
+        left_out=await in_thread(lambda: left_out(files, saver, vision=vision)),
     )
 
 

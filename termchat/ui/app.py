@@ -5,7 +5,6 @@ import gc
 import signal
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from textual import events
 from textual.app import App
@@ -13,6 +12,7 @@ from textual.notifications import SeverityLevel
 
 from termchat.core.errors import TermchatError
 from termchat.core.text import printable
+from termchat.runtime.documents.attachments import Source
 from termchat.runtime.events import ReplyGrew
 from termchat.ui.chat.state.app import AppState
 from termchat.ui.commands.keymap import Keymap
@@ -35,7 +35,7 @@ class TermchatApp(App[None], inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False  # ours comes from the registry of actions
 
     def __init__(
-        self, state: AppState, attach: Sequence[Path] = (), problems: Sequence[str] = ()
+        self, state: AppState, attach: Sequence[Source] = (), problems: Sequence[str] = ()
     ) -> None:
         super().__init__()
         install_parser()

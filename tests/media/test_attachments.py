@@ -55,12 +55,7 @@ def test_a_scanned_page_among_text_is_pointed_out():
     mixed.import_pages(pypdfium2.PdfDocument(samples.scanned_pdf(samples.disc("red"))))
     mixed.save(output)
     [file] = load_attachment(output.getvalue(), "mixed.pdf")
-    assert document_text(file) == "Cover letter\n\n[Page 2 is a picture, which is not shown.]"
-
-
-def test_without_vision_a_scan_says_why_it_has_no_text():
-    data = samples.scanned_pdf(samples.disc("red"))
-    assert "scan.pdf has no text" in refusal(data, "scan.pdf", vision=False)
+    assert document_text(file) == "Cover letter\n\n[scanned page 2, not shown]"
 
 
 def test_a_very_long_scan_is_refused():

@@ -80,9 +80,10 @@ def test_a_stray_byte_in_utf8_is_replaced_alone():
     assert decode_text("größer ".encode() + b"\xff", "a") == "größer \ufffd"
 
 
-def test_a_stray_nul_does_not_make_text_binary():
-    text = "The log was cut off here\0 and went on later.\n"
-    assert decode_text(text.encode(), "a") == text
+@pytest.mark.parametrize("start", ["The log", "Die Größe"])
+def test_a_stray_nul_makes_text_neither_binary_nor_a_code_page(start):
+    text = f"{start} was cut off here\0 and went on later.\n"
+    assert decode_document(text.encode(), "a") == (text, "")
 
 
 def test_a_log_with_colours_is_text():
@@ -121,9 +122,9 @@ def test_pdfs_can_be_read_from_several_threads():
     assert list(found) == texts
 
 
-def test_a_scan_says_why_it_has_no_text():
-    with pytest.raises(TermchatError, match="report has no text: its pages are scanned"):
-        document_text(document(samples.scanned_pdf(samples.disc("red"))))
+def test_a_scan_has_a_marker_for_its_text():
+    scan = document(samples.scanned_pdf(samples.disc("red")))
+    assert document_text(scan) == "[scanned page 1, not shown]"
 
 
 def test_a_pdf_that_never_ends_is_given_up(monkeypatch):

@@ -49,11 +49,11 @@ def test_a_folder_is_one_document_whose_files_keep_their_paths(project):
 def test_single_files_keep_their_paths_too(project, tmp_path, monkeypatch):
     assert names("src/util.py") + names(project / "tests/util.py") == names(".")
     monkeypatch.chdir(project / "src")
-    first = attach(project / "tests/util.py", None, vision=False)
+    first = attach(project / "tests/util.py", None)
     write_files(tmp_path, {"old/util.py": "z = 3"})
-    second = attach(tmp_path / "old/util.py", None, vision=False, beside=first)
+    second = attach(tmp_path / "old/util.py", None, beside=first)
     assert [first[0].name, second[0].name] == ["util.py", "old/util.py"]
-    assert attach(project / "tests/util.py", None, vision=False, beside=first) == first
+    assert attach(project / "tests/util.py", None, beside=first) == first
 
 
 @pytest.mark.skipif(os.name == "nt", reason="POSIX links and pipes")
@@ -221,7 +221,7 @@ def test_typed_paths_may_be_folders_ranges_and_globs_but_a_drop_is_only_what_exi
 
 def test_what_was_stored_is_what_was_seen_whatever_becomes_of_the_files(project, tmp_path):
     write_files(project, {"src/.env": "x", "a.log": "a\nb\nc\n"})
-    stored = [a for p in ("src", "a.log:2") for a in attach(Path(p), tmp_path, vision=False)]
+    stored = [a for p in ("src", "a.log:2") for a in attach(Path(p), tmp_path)]
     DraftFile(tmp_path).write(DraftOwner(tmp_path), Message.of("user", "", stored), release=True)
     write_files(project, {"src/util.py": "changed", "a.log": "changed"})
     (draft,) = DraftFile(tmp_path).take(DraftOwner(tmp_path))

@@ -1,11 +1,9 @@
-from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, Message, Range
-from termchat.media import extraction
 from termchat.media.attachments import load_attachment, load_path
 from termchat.media.layout import lay_out
 from termchat.media.sections import document_text, is_html, sections_of
@@ -17,23 +15,7 @@ PAGE = (
     "<h2>Times</h2><p>It opens at <a href='https://example.org/t'>nine</a> &amp; shuts at five.</p>"
     "<table><tr><th>Day<th>Fee<tr><td rowspan=2>Mon<td>3<tr><td>4</table>"
 )
-
-
-@pytest.fixture(scope="module")
-def _extractor():
-    with closing(extraction.Extractor()) as extractor:
-        yield extractor
-
-
-@pytest.fixture(autouse=True)
-def one_child(_extractor, monkeypatch):
-    """Starting a child for each file would take most of these tests' time."""
-
-    class Shared:
-        extract, close = _extractor.extract, list
-
-    for module in ("extraction", "sections"):
-        monkeypatch.setattr(f"termchat.media.{module}.Extractor", Shared)
+pytestmark = pytest.mark.usefixtures("one_child")
 
 
 def pieces(data, name="file", **options):
@@ -87,7 +69,7 @@ def test_a_notebook_gives_its_cells_and_outputs_without_the_pictures():
     assert pieces(office.notebook(), "tides.ipynb") == {
         "cell 1": "# Tides",
         "cell 2": "```python\nx = 42\nprint(x)\n```\n\n"
-        "Output:\n```\n100%\n42\n[A picture, which is not shown.]\n```",
+        "Output:\n```\n100%\n42\n[picture 1, not shown]\n```",
     }
 
 

@@ -42,7 +42,7 @@ class Chatting:
         self.session.use(self.runtime.model(ResolvedModel(spec)))
 
     def start(self, text, *files, read="auto"):
-        stored = [a for f in files for a in attach(f, self.session.saver.folder, vision=False)]
+        stored = [a for f in files for a in attach(f, self.session.saver.folder)]
         conversation = self.session.conversation
         question = with_choice(Message.of("user", text, stored), conversation.branch(), read)
         return self.session.send(question)

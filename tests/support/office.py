@@ -5,7 +5,7 @@ import json
 from datetime import date, datetime
 from zipfile import ZipFile
 
-from tests.support.samples import pdf_of
+from tests.support.samples import encoded, pdf_of
 
 
 def saved(document) -> bytes:
@@ -122,5 +122,52 @@ def form(colour="TEAL", ticked=True) -> bytes:
             widget
             + b"/FT/Btn/T(f2)/V%s/AS%s/AP<</N<</Yes 4 0 R>>>>" % (state, state)
             + b"/Rect[72 660 86 674]>>",
+        ]
+    )
+
+
+def word_of(body: str, numbering: str = "", styles: str = "") -> bytes:
+    """A Word file with this XML as its body, in which a name without a prefix is Word's own."""
+    main = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
+    spaces = (
+        f'xmlns="{main}" xmlns:w="{main}" xmlns:v="urn:schemas-microsoft-com:vml" '
+        'xmlns:m="http://schemas.openxmlformats.org/officeDocument/2006/math" '
+        'xmlns:w14="http://schemas.microsoft.com/office/word/2010/wordml"'
+    )
+    return archive(
+        {
+            "[Content_Types].xml": "<Types/>",
+            "word/document.xml": f"<document {spaces}><body>{body}</body></document>",
+            "word/numbering.xml": f"<numbering {spaces}>{numbering}</numbering>",
+            "word/styles.xml": f"<styles {spaces}>{styles}</styles>",
+        }
+    )
+
+
+def illustrated(*items) -> bytes:
+    """A Word file with a paragraph for each text, and a picture for each image."""
+    import docx
+
+    document = docx.Document()
+    for item in items:
+        if isinstance(item, str):
+            document.add_paragraph(item)
+        else:
+            document.add_picture(io.BytesIO(encoded(item)))
+    return saved(document)
+
+
+def drawn(content: bytes, page: bytes = b"", *more: bytes) -> bytes:
+    """A PDF of one page. The font `/A` shows `a` as meem, `b` as seen, and `c` as lam-alef."""
+    letters = b"3 beginbfchar <61> <0645> <62> <0633> <63> <06440627> endbfchar"
+    font = b"/Type/Font/Subtype/Type1/BaseFont/Helvetica"
+    return pdf_of(
+        [
+            b"<</Type/Catalog/Pages 2 0 R>>",
+            b"<</Type/Pages/Count 1/Kids[3 0 R]>>",
+            b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Contents 4 0 R%s" % page
+            + b"/Resources<</Font<</F<<%s>>/A<<%s/ToUnicode 5 0 R>>>>>>>>" % (font, font),
+            *(b"<</Length %d>>stream\n%s\nendstream" % (len(s), s) for s in (content, letters)),
+            *more,
         ]
     )

@@ -5,15 +5,18 @@ import io
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from functools import partial
 from zipfile import ZipFile
 
 import msgspec
 
+from termchat.core.errors import TermchatError
+from termchat.media.decoding import decode_text
+from termchat.media.formats.markers import Markers
 from termchat.media.formats.result import Extracted, Piece, UnreadableError
+from termchat.media.signatures import Kind, is_image, reader_for
 
-Kind = Literal["pdf", "office", "html", "notebook"]
 Response = float | str | Extracted
 """The share that is done, the reason why the file is refused, or the result."""
 _REPORT_EVERY_S = 0.1
@@ -33,7 +36,8 @@ class ExtractRequest:
     size: int
     start: int
     stop: int | None
-    max_pictures: int
+    pictures: tuple[str, ...]
+    """The labels of the pictures to load."""
     seconds: float
 
 
@@ -56,7 +60,10 @@ def serve() -> None:
         request = msgspec.json.decode(line, type=ExtractRequest)
         faulthandler.dump_traceback_later(request.seconds + 5, exit=True)  # if the parent is killed
         try:
-            send(_extract(request, sys.stdin.buffer.read(request.size), report))
+            data, markers = sys.stdin.buffer.read(request.size), Markers(request.pictures)
+            wanted = slice(request.start, request.stop)
+            result = _extract(request.kind, data, wanted, markers, report)
+            send(replace(result, pictures=markers.loaded))
         except UnreadableError as error:
             send(str(error))
         except ImportError as error:
@@ -66,33 +73,59 @@ def serve() -> None:
         faulthandler.cancel_dump_traceback_later()
 
 
-def _extract(request: ExtractRequest, data: bytes, report: Callable[[float], None]) -> Extracted:
-    wanted = slice(request.start, request.stop)
-    if request.kind == "pdf":
+def _extract(
+    kind: Kind, data: bytes, wanted: slice, markers: Markers, report: Callable[[float], None]
+) -> Extracted:
+    if kind == "pdf":
         from termchat.media.formats.pdf import extract_pdf
 
-        return extract_pdf(data, wanted, request.max_pictures, report)
-    if request.kind == "html":
+        return extract_pdf(data, wanted, markers, report)
+    if kind == "html":
         from termchat.media.formats.markup import extract_html
 
-        return Extracted(extract_html(data.decode(), page=True))
-    if request.kind == "notebook":
+        return Extracted(extract_html(data.decode(), markers, page=True))
+    if kind == "notebook":
         from termchat.media.formats.notebooks import extract_notebook
 
-        cells = extract_notebook(data)
+        cells = extract_notebook(decode_text(data, ""), markers)
         return Extracted(cells[wanted], "cell", len(cells))
+    if kind == "mail":
+        from termchat.media.formats.mail import extract_mail
+
+        return Extracted(extract_mail(data, markers, partial(_extract_attached, markers)))
+    if kind == "rtf":
+        from termchat.media.formats.books import extract_rtf
+
+        return Extracted(extract_rtf(data, markers))
     if not data.startswith(b"PK"):
         return Extracted(_extract_compound_file(data))
     archive = ZipFile(io.BytesIO(data))
     if "ppt/presentation.xml" in archive.namelist():
         from termchat.media.formats.slides import extract_slides
 
-        slides = extract_slides(data)
+        slides = extract_slides(data, markers)
         return Extracted(slides[wanted], "slide", len(slides))
-    return Extracted(_extract_archive(data, archive, report))
+    return Extracted(_extract_archive(data, archive, markers, report))
 
 
-def _extract_archive(data: bytes, archive: ZipFile, report: Callable[[float], None]) -> list[Piece]:
+def _extract_attached(markers: Markers, data: bytes, name: str) -> list[Piece]:
+    """Extract a file that is attached to a mail. One that fails leaves a marker."""
+    if is_image(data):
+        return [Piece("", markers.image_file(data))]
+    try:
+        if kind := reader_for(data, name):
+            return _extract(kind, data, slice(None), markers, lambda _: None).pieces
+        return [Piece("", decode_text(data, "it"))]
+    except TermchatError as error:
+        reason = error.message
+    except Exception as error:
+        reason = f"it {error if isinstance(error, UnreadableError) else _DAMAGED}"
+    return [Piece("", markers.gap("attached file", reason.partition(". ")[0]))]
+
+
+def _extract_archive(
+    data: bytes, archive: ZipFile, markers: Markers, report: Callable[[float], None]
+) -> list[Piece]:
     from termchat.media.formats import books, sheets
 
     names = set(archive.namelist())
@@ -102,15 +135,17 @@ def _extract_archive(data: bytes, archive: ZipFile, report: Callable[[float], No
     ):
         raise UnreadableError(_ENCRYPTED)
     if "[Content_Types].xml" in names and any(name.startswith("word/document") for name in names):
-        return books.extract_word(data, archive)
+        from termchat.media.formats.word import extract_word
+
+        return extract_word(archive, markers)
     if "xl/workbook.xml" in names:
         return sheets.extract_excel(data, report)
     if "xl/workbook.bin" in names or b"opendocument.spreadsheet" in media_type:
         return sheets.extract_other_workbook(data)
     if b"opendocument.text" in media_type:
-        return books.extract_open_text(data)
+        return books.extract_open_text(data, archive, markers)
     if "META-INF/container.xml" in names:
-        return books.extract_epub(archive, report)
+        return books.extract_epub(archive, markers, report)
     raise UnreadableError(_UNKNOWN)
 
 

@@ -1,18 +1,36 @@
-"""Extracts a PDF's text and form answers, or renders the pages of one that has no text."""
+"""Extracts a PDF's text, notes and form answers, and renders the pages that have pictures."""
 
 import ctypes
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-from termchat.media.formats.result import Extracted, Piece, UnreadableError
+from termchat.media.formats.markers import Markers
+from termchat.media.formats.pdf_text import page_text
+from termchat.media.formats.result import Extracted, Piece, UnreadableError, paragraphs
 
 _STAMP_LENGTH = 40
 """Scanners add a page number or their own name to a page that is otherwise a picture."""
 _PAGE_SIDE = 1800
+_SMALLEST_PICTURE, _SMALLEST_SHAPE = 48, 3
+"""In points. What is smaller is a logo, or a rule."""
+_BOX_SEGMENTS, _GREY = 5, 40
+_NOT_NOTES = (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP, raw.FPDF_ANNOT_WIDGET)
+_ON_TEXT = {
+    raw.FPDF_ANNOT_HIGHLIGHT: "Highlighted",
+    raw.FPDF_ANNOT_UNDERLINE: "Underlined",
+    raw.FPDF_ANNOT_SQUIGGLY: "Underlined",
+    raw.FPDF_ANNOT_STRIKEOUT: "Struck out",
+}
+_UNREAD_NOTES = {
+    raw.FPDF_ANNOT_INK: "handwriting",
+    raw.FPDF_ANNOT_STAMP: "stamp",
+    raw.FPDF_ANNOT_FILEATTACHMENT: "attached file",
+}
 _LOCKED = (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY)
 _TICKED = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
 _TYPED = (raw.FPDF_FORMFIELD_TEXTFIELD, raw.FPDF_FORMFIELD_COMBOBOX, raw.FPDF_FORMFIELD_LISTBOX)
@@ -23,7 +41,7 @@ _LINE_HEIGHT = 14
 
 
 def extract_pdf(
-    data: bytes, wanted: slice, max_pictures: int, report: Callable[[float], None]
+    data: bytes, wanted: slice, markers: Markers, report: Callable[[float], None]
 ) -> Extracted:
     try:
         document = pdfium.PdfDocument(data)
@@ -38,34 +56,60 @@ def extract_pdf(
         indices, pages = range(len(document))[wanted], []
         for done, index in enumerate(indices):
             report(done / len(indices))
-            pages.append(_extract_page(document, index))
-        result = Extracted(unit="page", total=len(document))
-        if any(has_text or (piece.answers and not max_pictures) for piece, has_text in pages):
-            result.pieces = [piece for piece, _ in pages]
-        elif 0 < max_pictures < len(pages):
-            raise UnreadableError(
-                f"is a scan of more than the limit of {max_pictures} pages. "
-                "Attach a range of them, by adding :1-20 to its name."
-            )
-        elif max_pictures:
-            result.pictures = [_picture(document[index]) for index in indices]
-        return result
+            pages.append(_extract_page(document, index, markers))
+        if pages and (names := [a.get_name() for a in _attachments(document)]):
+            gaps = (markers.gap("attached file", name) for name in names)
+            pages[-1].text = paragraphs(pages[-1].text, *gaps)
+        return Extracted(pages, "page", len(document))
 
 
-def _extract_page(document: Any, index: int) -> tuple[Piece, bool]:
-    """Extract a page, and tell whether it has text of its own: it is neither blank nor a scan."""
+def _attachments(document: Any) -> Iterator[Any]:
+    return map(document.get_attachment, range(document.count_attachments()))
+
+
+def _extract_page(document: Any, index: int, markers: Markers) -> Piece:
     page = document[index]
     letters = page.get_textpage()
-    # PDFium marks a hyphen at the end of a line with one of these.
-    text = letters.get_text_bounded().replace("\x02", "").replace("\ufffe", "").strip()
-    scanned = len(text) < _STAMP_LENGTH and any(
-        _area(picture.get_bounds()) > _area(page.get_bbox()) / 2
-        for picture in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])
-    )
+    text = page_text(page, letters)
+    kind = _picture_kind(page, letters, text)
+    marker = kind and markers.picture(partial(_rendered, page), kind=kind, page=index + 1)
+    notes = "\n".join(_notes(page, letters, markers))
     answers = _form_answers(document, page, letters)
     page.close()
-    shown = f"[Page {index + 1} is a picture, which is not shown.]\n{text}" if scanned else text
-    return Piece(f"p. {index + 1}", shown.strip(), answers), bool(text) and not scanned
+    return Piece(f"p. {index + 1}", paragraphs(marker, text, notes), answers)
+
+
+def _picture_kind(page: Any, letters: Any, text: str) -> str:
+    """Name a page that has more to show than its text: a scan, a picture or a drawn chart."""
+    drawn, whole, pictured = 0.0, _area(page.get_bbox()), False
+    for each in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE, raw.FPDF_PAGEOBJ_PATH]):
+        left, bottom, right, top = box = _bounds(each)
+        side = min(right - left, top - bottom)
+        if each.type == raw.FPDF_PAGEOBJ_IMAGE:
+            if len(text) < _STAMP_LENGTH and _area(box) > whole / 2:
+                return "scanned page"
+            pictured |= side >= _SMALLEST_PICTURE or not text
+        elif side >= _SMALLEST_SHAPE and not pictured and _is_artwork(each, letters, box):
+            drawn += _area(box)
+            pictured = drawn >= _SMALLEST_PICTURE**2
+    return "picture on page" if pictured or (drawn and not text) else ""
+
+
+def _bounds(shape: Any) -> tuple[float, float, float, float]:
+    box: tuple[float, float, float, float] = shape.get_bounds()
+    while shape := shape.container:  # within a form, it has that form's own scale
+        box = shape.get_matrix().on_rect(*box)
+    return box
+
+
+def _is_artwork(path: Any, letters: Any, box: tuple[float, float, float, float]) -> bool:
+    """Tell a bar, a slice or a curve from the frame of a cell, or a background for text."""
+    fill, stroke, colour = ctypes.c_int(), ctypes.c_int(), [ctypes.c_uint() for _ in range(4)]
+    raw.FPDFPath_GetDrawMode(path, fill, stroke)
+    raw.FPDFPageObj_GetFillColor(path, *colour)
+    pale = min(each.value for each in colour[:3]) > 255 - _GREY
+    shaped = raw.FPDFPath_CountSegments(path) > _BOX_SEGMENTS
+    return bool(shaped or (fill.value and not pale)) and not letters.get_text_bounded(*box).strip()
 
 
 def _area(box: tuple[float, float, float, float]) -> float:
@@ -73,21 +117,50 @@ def _area(box: tuple[float, float, float, float]) -> float:
     return (right - left) * (top - bottom)
 
 
-def _picture(page: Any) -> bytes:
+def _rendered(page: Any) -> bytes:
     output = io.BytesIO()
     image = page.render(scale=_PAGE_SIDE / max(page.get_size())).to_pil()
     image.convert("RGB").save(output, "JPEG", quality=90)
-    page.close()
     return output.getvalue()
+
+
+def _annotations(page: Any) -> Iterator[tuple[Any, int, Any]]:
+    """Yield each annotation with its kind and its box."""
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation, box = raw.FPDFPage_GetAnnot(page, index), raw.FS_RECTF()
+        raw.FPDFAnnot_GetRect(annotation, box)
+        yield annotation, raw.FPDFAnnot_GetSubtype(annotation), box
+        raw.FPDFPage_CloseAnnot(annotation)
+
+
+def _notes(page: Any, letters: Any, markers: Markers) -> Iterator[str]:
+    """Yield what readers have added: sticky notes, comments and marks on the text."""
+    for annotation, kind, box in _annotations(page):
+        note = _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
+        if kind in _ON_TEXT:
+            marked = " ".join(_marked_text(annotation, letters, box).split())
+            yield f"{_ON_TEXT[kind]}: “{marked}”" + (note and f" Note: {note}")
+        elif kind in _UNREAD_NOTES:
+            yield markers.gap(_UNREAD_NOTES[kind], note)
+        elif note and kind not in (*_NOT_NOTES, raw.FPDF_ANNOT_FREETEXT):
+            yield f"Note: {note}"
+
+
+def _marked_text(annotation: Any, letters: Any, box: Any) -> str:
+    """A mark over several lines has a box for each, and its own box holds more than was marked."""
+    boxes, quad = [], raw.FS_QUADPOINTSF()
+    for index in range(raw.FPDFAnnot_CountAttachmentPoints(annotation)):
+        raw.FPDFAnnot_GetAttachmentPoints(annotation, index, quad)
+        across, up = (quad.x1, quad.x2, quad.x3, quad.x4), (quad.y1, quad.y2, quad.y3, quad.y4)
+        boxes.append((min(across), min(up), max(across), max(up)))
+    whole = (box.left, box.bottom, box.right, box.top)
+    return " ".join(letters.get_text_bounded(*each) for each in boxes or [whole])
 
 
 def _form_answers(document: Any, page: Any, letters: Any) -> str:
     """List each answer on a page with its label, or nothing where nothing was filled in."""
     form, fields = document.formenv, []
-    for index in range(raw.FPDFPage_GetAnnotCount(page)):
-        annotation, box = raw.FPDFPage_GetAnnot(page, index), raw.FS_RECTF()
-        raw.FPDFAnnot_GetRect(annotation, box)
-        kind = raw.FPDFAnnot_GetSubtype(annotation)
+    for annotation, kind, box in _annotations(page):
         if kind == raw.FPDF_ANNOT_FREETEXT:  # how a form without fields is filled in
             value = _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
             fields.append((box, "", "", value))
@@ -95,7 +168,6 @@ def _form_answers(document: Any, page: Any, letters: Any) -> str:
             name = _string(raw.FPDFAnnot_GetFormFieldName, form, annotation)
             label = _string(raw.FPDFAnnot_GetFormFieldAlternateName, form, annotation)
             fields.append((box, name, label, _value(form, annotation)))
-        raw.FPDFPage_CloseAnnot(annotation)
     if all(value in ("", _NOT_TICKED) for *_, value in fields):
         return ""
     lines, boxes = ["Answers filled in on this page:"], [box for box, *_ in fields]

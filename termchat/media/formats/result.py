@@ -22,14 +22,15 @@ class Piece:
 
 @dataclass
 class Extracted:
-    """A document's text, or the pictures of a scan."""
+    """A document's text, with any pictures that were asked for."""
 
     pieces: list[Piece] = field(default_factory=list)
     unit: str = ""
     """What a range counts, where the pieces are numbered: `page`, `slide` or `cell`."""
     total: int = 0
     """How many of those the document has, whatever range was read."""
-    pictures: list[bytes] = field(default_factory=list)
+    pictures: dict[str, bytes] = field(default_factory=dict)
+    """The pictures that were asked for, by the labels of their markers."""
 
 
 def table(rows: Iterable[Iterable[str]]) -> str:

@@ -4,45 +4,56 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-import pptx
+from pptx.package import Package
 
+from termchat.media.formats.drawings import choose_alternatives, graphics, parse_xml, text_of
+from termchat.media.formats.markers import Markers
 from termchat.media.formats.result import Piece, paragraphs, table
 
 
-def extract_slides(data: bytes) -> list[Piece]:
-    slides = pptx.Presentation(io.BytesIO(data)).slides
-    return [Piece(f"slide {n}", _slide(n, slide)) for n, slide in enumerate(slides, 1)]
+def extract_slides(data: bytes, markers: Markers) -> list[Piece]:
+    # `pptx.Presentation` would refuse a slide show or a template.
+    deck: Any = Package.open(io.BytesIO(data)).main_document_part
+    slides = enumerate(deck.presentation.slides, 1)
+    return [Piece(f"slide {n}", _slide(n, slide, markers)) for n, slide in slides]
 
 
-def _slide(number: int, slide: Any) -> str:
+def _slide(number: int, slide: Any, markers: Markers) -> str:
+    choose_alternatives(slide.element)
     title = slide.shapes.title
-    heading = " ".join(title.text.split()) if title is not None and title.has_text_frame else ""
+    heading = " ".join(text_of(title.element).split()) if title is not None else ""
     frame = slide.notes_slide.notes_text_frame if slide.has_notes_slide else None
     notes = f"Speaker notes: {frame.text}" if frame is not None and frame.text.strip() else ""
-    body = paragraphs(*_texts([shape for shape in slide.shapes if shape != title]), notes)
+    shapes = [shape for shape in slide.shapes if shape != title]
+    body = paragraphs(*_texts(shapes, slide.part, markers), notes, *_comments(slide.part))
     text = paragraphs(f"## Slide {number}: {heading}".removesuffix(": "), body)
     return text.replace("\v", "\n") if heading or body else ""
 
 
-def _texts(shapes: Any) -> Iterator[str]:
-    for shape in sorted(shapes, key=lambda shape: (shape.top or 0, shape.left or 0)):
-        if shape.has_text_frame:
-            yield "\n".join("  " * p.level + p.text for p in shape.text_frame.paragraphs)
-        elif getattr(shape, "has_table", False):
-            yield table((cell.text for cell in row.cells) for row in shape.table.rows)
-        elif getattr(shape, "has_chart", False):
-            yield _chart(shape.chart)
-        elif hasattr(shape, "shapes"):
-            yield from _texts(shape.shapes)
+def _texts(shapes: Any, part: Any, markers: Markers) -> Iterator[str]:
+    def related(key: str) -> bytes:
+        link = part.rels.get(key)
+        return link.target_part.blob if link and not link.is_external else b""
+
+    for shape in sorted(shapes, key=_position):
+        if hasattr(shape, "shapes"):
+            yield from _texts(shape.shapes, part, markers)
+        elif rows := shape.element.findall(".//{*}tr"):
+            yield table(map(text_of, row.iterfind("{*}tc")) for row in rows)
+        elif str(shape.element.tag).endswith("}contentPart"):
+            yield markers.gap("ink drawing")
+        else:
+            yield text_of(shape.element.find("{*}txBody"))
+            yield from graphics(shape.element, related, markers)
 
 
-def _chart(chart: Any) -> str:
-    try:
-        rows = [
-            ["Chart", *plot.categories] if series is None else [series.name, *series.values]
-            for plot in chart.plots
-            for series in (None, *plot.series)
-        ]
-    except (ValueError, NotImplementedError):  # python-pptx knows only the usual kinds
-        return "[A chart, which is not shown.]"
-    return table(("" if v is None else str(v).removesuffix(".0") for v in row) for row in rows)
+def _position(shape: Any) -> tuple[int, int]:
+    return getattr(shape, "top", 0) or 0, getattr(shape, "left", 0) or 0
+
+
+def _comments(part: Any) -> Iterator[str]:
+    """Yield comments of the old kind, and those of the threaded kind with their replies."""
+    for link in part.rels.values():
+        if link.reltype.endswith("/comments") and not link.is_external:
+            for body in parse_xml(link.target_part.blob).iter("{*}text", "{*}txBody"):
+                yield f"Comment: {text_of(body) or body.text or ''}"

@@ -16,6 +16,7 @@ from termchat.core.parameters import Value, parse_truth
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import normal_key, valid_unicode
 from termchat.media.decoding import text_stream
+from termchat.media.web import WebAddress, path_or_address
 
 LONGEST_LINE = 20_000_000
 _NOT_LINES = re.compile(r"[\[{]$|\[\s*\{")
@@ -31,7 +32,7 @@ class BatchItem:
     prompt: str = ""
     system: str | None = None
     think: bool | None = None
-    attach: tuple[Path | Attachment, ...] = ()
+    attach: tuple[Path | WebAddress | Attachment, ...] = ()
     sampling: dict[str, Value] = field(default_factory=dict)
     error: TermchatError | None = None
 
@@ -110,7 +111,7 @@ def _validated(id_: object, fields: dict[str, Any]) -> BatchItem:
         raise TermchatError("setting", "attach must be a path, or a list of paths.")
     if isinstance(fields.get("schema"), dict):
         fields["schema"] = json.dumps(fields["schema"])
-    paths, system = tuple(map(Path, files)), system and valid_unicode(system)
+    paths, system = tuple(map(path_or_address, files)), system and valid_unicode(system)
     return BatchItem(id_, prompt, system, parse_truth(think), paths, SAMPLING.parse(fields))
 
 

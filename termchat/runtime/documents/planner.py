@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from termchat.core.errors import ContextOverflowError, TermchatError
-from termchat.core.message import DocumentPart, Message
+from termchat.core.message import DocumentPart, Message, PicturePart
 from termchat.core.passages import ReadingPart
 from termchat.core.prompt import Prompt
 from termchat.core.protocol import PromptAccepted
@@ -14,6 +14,7 @@ from termchat.retrieval.question import is_about_whole
 from termchat.runtime.documents.by_parts import read_by_parts
 from termchat.runtime.documents.by_passages import PassageSearch
 from termchat.runtime.documents.by_query import QueryOutcome, read_by_query
+from termchat.runtime.documents.pictures import choose_pictures, with_pictures
 from termchat.runtime.documents.sizes import DocumentSizer
 from termchat.runtime.documents.whole import present, whole_names, with_readable_pages
 from termchat.runtime.events import OnProgress
@@ -23,6 +24,7 @@ from termchat.runtime.models.handle import ModelHandle
 _LEAST_ROOM = 100
 _SMALLEST_CONTEXT = 200
 _AFTER_A_REFUSAL = 0.6
+_NO_PICTURES = "The remote refused the question with its pictures, so they are left out."
 _EARLIER_MESSAGES, _EARLIER_CHARACTERS = 3, 200
 
 
@@ -54,10 +56,12 @@ class ReadingPlanner:
         self._on_progress = on_progress
         self._context = self._start = 0
         self._query = QueryOutcome()
+        self._pictures: list[PicturePart] = []
+        self._pictures_refused = False
 
     async def plan(self) -> ReadingPlan:
         """What is added may push out messages that it relied on, and then it is chosen anew."""
-        prompt = self._prompt
+        prompt, self._pictures = self._prompt, []
         self._sizer = sizer = await DocumentSizer.of(
             self._model, prompt, self._sampling, self._context
         )
@@ -77,12 +81,18 @@ class ReadingPlanner:
         while True:
             self._start, seen = dropped, prompt.seen_from(dropped)[:-1]
             readings = whole + await self._read_in_part(too_long, seen, around) + results
+            if sizer.info.vision and not self._pictures_refused:
+                room = sizer.room_for_whole - used - await self._tokens(readings)
+                asked = (prompt, seen, readings, sizer, room, self._on_progress)
+                self._pictures = await choose_pictures(*asked)
+                readings = with_pictures(readings, self._pictures)
             if (dropped := await sizer.dropped(self._given(readings))) <= self._start:
                 break
         tokens = sizer.question + used + await self._tokens(readings)
         missing = (each.name for each in prompt.documents if is_missing(each))
         warnings = [f"{name} is missing, so it was not searched." for name in missing]
         warnings += self._query.warnings
+        warnings += [_NO_PICTURES] * self._pictures_refused
         made = (self._given(readings), self._question, tuple(readings), tokens, tuple(warnings))
         self._plan = ReadingPlan(*made)
         return self._plan
@@ -100,6 +110,9 @@ class ReadingPlanner:
         """Whether another plan may avoid an error. After a remote's refusal, it will be smaller."""
         if isinstance(error, _OutdatedPlanError):
             return True
+        if self._pictures and self._sizer.info.device == "remote":  # it need not say if it can see
+            self._pictures_refused = True
+            return True
         if self._sizer.info.device != "remote" or error.kind != "context":
             return False
         free = self._prompt.documents or any(d.read != "whole" for d in self._question.documents)
@@ -108,7 +121,7 @@ class ReadingPlanner:
         return bool(free) and self._context >= _SMALLEST_CONTEXT
 
     def _given(self, readings: Sequence[ReadingPart]) -> Prompt:
-        messages = (*self._prompt.messages[:-1], as_given(self._question, readings))
+        messages = (*self._prompt.messages[:-1], as_given(self._question, readings, self._pictures))
         return replace(self._prompt, messages=messages)
 
     async def _tokens(self, readings: Sequence[ReadingPart]) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from termchat.core.message import DocumentPart, Message
+from termchat.core.message import Attachment, DocumentPart, Message
 from termchat.core.prompt import Prompt
 from termchat.core.protocol import ModelInfo
 from termchat.core.sampling import Sampling
@@ -67,6 +67,10 @@ class DocumentSizer:
         sizes = await self.model.measure([_asking(text) for text in texts], self._sampling)
         return [max(1, size.tokens - self._template) for size in sizes]
 
+    async def file(self, file: Attachment) -> int:
+        alone = Prompt((Message(parts=(file,)),), whole=True)
+        return (await self.model.measure([alone], self._sampling))[0].tokens - self._template
+
     async def total(self, documents: Iterable[DocumentPart]) -> int:
         return sum([await self.whole(document) for document in documents])
 
@@ -76,9 +80,7 @@ class DocumentSizer:
             sections = await in_thread(sections_of, document)
             length = sum(len(section.text) for section in sections)
             if length <= max(self.context * _MOST_CHARACTERS_PER_TOKEN, _SAMPLES * _SAMPLE):
-                alone = Prompt((Message(parts=(document,)),), whole=True)
-                (size,) = await self.model.measure([alone], self._sampling)
-                tokens = size.tokens - self._template
+                tokens = await self.file(document)
             else:
                 samples = _samples(sections, length)
                 tokens = sum(await self.texts(samples)) * length // sum(map(len, samples))

@@ -38,6 +38,7 @@ class _AttachmentKeys(Shape):
     only: str = ""
     files_read: Count = 0
     files_left_out: Count = 0
+    pictures: Count = 0
 
 
 class _ReadingKeys(Shape):
@@ -47,6 +48,7 @@ class _ReadingKeys(Shape):
     total: Count = 0
     passages: Any = None
     in_view: Any = None
+    pictures: Any = None
 
 
 class _PassageKeys(Shape):
@@ -93,6 +95,7 @@ def attachment_table(attachment: Attachment) -> dict[str, Any]:
             "only": attachment.range and str(attachment.range),
             "files_read": attachment.files,
             "files_left_out": attachment.left_out,
+            "pictures": attachment.pictures,
         }
         table |= {key: value for key, value in details.items() if value}
     return with_extra(table, attachment.extra)
@@ -113,7 +116,7 @@ def parse_attachments(entry: Entry, value: object) -> list[Attachment]:
             if not (part := Range.parse(keys.only)) and keys.only:
                 raise item.wrong("only", keys.only, 'a range such as "pages 10-20"')
             details = (keys.encoding, keys.readable, keys.read_as, part)
-            counts = (keys.files_read, keys.files_left_out)
+            counts = (keys.files_read, keys.files_left_out, keys.pictures)
             attachments.append(DocumentPart(name, b"", keys.path, extra, *details, *counts))
     return attachments
 
@@ -126,6 +129,7 @@ def reading_table(reading: ReadingPart) -> dict[str, Any]:
         "total": reading.total,
         "passages": [vars(passage) for passage in reading.passages],
         "in_view": [vars(passage) for passage in reading.in_view],
+        "pictures": [vars(place) for place in reading.pictures],
     }
     return {key: value for key, value in table.items() if value}
 
@@ -138,7 +142,8 @@ def parse_readings(message: Entry, value: object) -> list[ReadingPart]:
         if not all(isinstance(name, str) for name in names):
             raise entry.wrong("documents", keys.documents, "a list of names in quotes")
         passages, in_view = _passages(entry, keys.passages), _passages(entry, keys.in_view)
-        readings.append(ReadingPart(keys.mode, names, passages, in_view, keys.read, keys.total))
+        details = (keys.read, keys.total, _passages(entry, keys.pictures))
+        readings.append(ReadingPart(keys.mode, names, passages, in_view, *details))
     return readings
 
 

@@ -9,6 +9,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, Message
 from termchat.core.passages import READ_CHOICES, ReadChoice, parse_read
 from termchat.media.paths import typed_files, typed_path
+from termchat.media.web import WebAddress, path_or_address
 from termchat.runtime.documents.read_choice import read_as, with_choice
 from termchat.ui.action_group import ActionGroup
 from termchat.ui.attachments.panel import Intent
@@ -26,12 +27,22 @@ class AttachmentActions(ActionGroup):
     async def attach(self, typed: str) -> None:
         from termchat.ui.attachments.file_dialog import AttachDialog
 
+        words = [path_or_address(word.strip("<>'\"")) for word in typed.split()]
+        if words and all(isinstance(word, WebAddress) for word in words):
+            self.chat.attacher.start(words)
+            return
         if typed:
             paths = typed_files(typed, Path.cwd()) or [typed_path(typed, Path.cwd())]
         else:
             paths = await self.ask(AttachDialog("Attach", last_folder(self.state.workspace.state)))
             remember_folder(self.state.workspace.state, paths[-1])
         self.chat.attacher.start(paths)
+
+    @action("Attach the draft's web address", "f4", "composer")
+    def attach_address(self) -> None:
+        if not (addresses := self.chat.attacher.addresses):
+            self.screen.notify("The draft has no web address to attach.", timeout=2)
+        self.chat.attacher.start(addresses[-1:])
 
     async def use_chip(self, intent: Intent, index: int) -> None:
         """Act on one of the draft's attachments."""

@@ -63,6 +63,7 @@ class Chip(Horizontal, can_focus=True):
             way, refused = choice_label(file, forecast)
             tokens = forecast.costs["whole"].tokens if forecast else None
             facts = [size * (size == "missing" or not (file.range or file.files))]
+            facts.append(counted(file.pictures, "picture") if file.pictures else "")
             facts.append(f"{file.left_out:,} left out" if file.left_out else "")
             facts.append("" if tokens is None else counted(tokens, "token"))
             size = " · ".join(filter(None, facts))
@@ -100,8 +101,10 @@ class Chip(Horizontal, can_focus=True):
 
 
 def _kind(document: DocumentPart, readable: bool) -> str:
-    if document.range or document.files:
-        return str(document.range or counted(document.files, "file"))
+    if document.files:
+        return f"{counted(document.files, 'file')} {document.encoding}".strip()
+    if document.range:
+        return str(document.range)
     if document.name.lower().endswith(WEB_PAGE_SUFFIXES):
         return "readable text" if readable else "source"
     return document.encoding or "document"

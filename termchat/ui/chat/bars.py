@@ -14,8 +14,10 @@ from termchat.ui.transcript.labels import short_model
 from termchat.ui.updates import Activity, Status
 from termchat.ui.widgets.clickable import ClickableLabel, Hotspot, cells, hint_spots
 
-Focus = Literal["composer", "draft", "paste", "message", "chip", "document", "comparison", "panel"]
-"""What has the keyboard. The first three are the composer: empty, with text, or with a paste."""
+Focus = Literal[
+    "composer", "draft", "address", "paste", "message", "chip", "document", "comparison", "panel"
+]
+"""What has the keyboard. The first four are the composer, by what it holds."""
 Perform = Callable[[str], object]
 ACTIVITY: dict[Activity, tuple[str, str]] = {
     "asking": ("asks you", "bold $warning"),
@@ -48,6 +50,7 @@ _HINTS = {
 _DRAFT_HINTS = {
     "composer": {},
     "draft": {"clear_draft": "clear"},
+    "address": {"attach_address": "attach the page", "clear_draft": "clear"},
     "paste": {"unfold": "unfold", "clear_draft": "clear"},
 }
 _UNSAVED = {

@@ -231,6 +231,8 @@ class ChatView(Screen[None]):
             return kinds.get(type(self.focused), "panel")
         if composer.pastes.chips(composer.text):
             return "paste"
+        if self.state.chat.attacher.addresses and not self.commands.parse(composer.text):
+            return "address"
         return "draft" if self.state.chat.composer.draft.parts else "composer"
 
     def _show_completions(self, found: Sequence[Command | PathSuggestion]) -> None:

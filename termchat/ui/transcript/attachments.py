@@ -79,8 +79,9 @@ def _card(label: str, colour: str, action: OpenAttachment | None = None) -> Thum
 def _chip(document: DocumentPart, file: Attachment | None, column: Column) -> Row:
     note = "" if file else " missing"
     if file and document.encoding:
-        note = f" read as {one_line(document.encoding, 12)}"
+        note = f"{' some' * bool(document.files)} read as {one_line(document.encoding, 16)}"
     facts = f" {counted(document.files, 'file')}" if file and document.files else ""
+    facts += f" {counted(document.pictures, 'picture')}" if file and document.pictures else ""
     facts += f" · {document.left_out:,} left out" if file and document.left_out else ""
     name = shorten(one_line(document.label), column.width - 4 - len(note + facts))
     action = OpenAttachment(file) if file else None

@@ -6,7 +6,9 @@ from termchat.core.protocol import Generate
 from termchat.media import folders
 from termchat.media.layout import lay_out
 from tests.support import samples
+from tests.support.office import illustrated
 from tests.support.samples import disc, encoded, write_files
+from tests.support.site import serving_site
 
 
 @pytest.fixture(autouse=True)
@@ -165,3 +167,33 @@ async def test_an_image_can_be_pasted_where_the_terminal_keeps_ctrl_v(launch, cl
         clipboard.content = encoded(disc("red"))
         await (user.enter(way) if way.startswith("/") else user.press(way))
         await user.until(lambda: user.attached == ["pasted image.png"])
+
+
+async def test_an_address_in_the_draft_is_fetched_only_at_its_key(launch):
+    with serving_site() as site:
+        async with launch() as user:
+            await user.paste(f"Sum up {site.add('/pier', b'<p>Opens at nine')}.")
+            await user.sees("F4 attach the page")
+            assert not site.asked
+            await user.press("f4")
+            await user.until(lambda: user.attached == [f"{site.host}/pier"])
+            await user.loses_sight_of("F4")
+            await user.press("ctrl+x")
+            await user.enter(f"/attach {site.add('/fees', b'<p>Five')}")
+            await user.until(lambda: user.attached == [f"{site.host}/fees"])
+    assert site.asked == ["/pier", "/fees"]
+
+
+async def test_a_text_model_is_told_of_pictures_and_offered_another_for_a_scan(launch, tmp_path):
+    files = {
+        "a.docx": illustrated("See", disc("red")),
+        "scan.pdf": samples.scanned_pdf(disc("red")),
+    }
+    write_files(tmp_path, files)
+    async with launch() as user:
+        await user.enter("/attach a.docx")
+        await user.reads("a.docx: picture 1 (this model reads text only)")
+        await user.sees("1 picture")
+        await user.enter("/attach scan.pdf")
+        await user.reads("cannot see scan-page-1.jpg")
+        assert user.in_dialog

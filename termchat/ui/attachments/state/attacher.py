@@ -3,13 +3,18 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from termchat.core.errors import as_termchat_error
 from termchat.core.message import Attachment, DocumentPart, Message
 from termchat.core.text import one_line, printable
 from termchat.media.paths import pasted_paths
-from termchat.runtime.documents.attachments import attach_in_thread, left_out_note
+from termchat.media.web import WebAddress, addresses_in
+from termchat.runtime.documents.attachments import (
+    Source,
+    attach_in_thread,
+    code_page_note,
+    left_out_note,
+)
 from termchat.runtime.documents.read_choice import read_as
 from termchat.runtime.events import Failed, Noticed, OnProgress, Progressed, WorkProgress
 from termchat.runtime.session.session import Session
@@ -33,7 +38,14 @@ class Attacher:
         """How far the oldest job has come. None if there is no job."""
         return next(iter(self._jobs.values()), None)
 
-    def start(self, sources: Sequence[Path | Attachment]) -> None:
+    @property
+    def addresses(self) -> list[WebAddress]:
+        """The web addresses in the draft's text that are not attached."""
+        draft = self._composer.draft
+        names = tuple(file.name for file in draft.attachments)
+        return [each for each in addresses_in(draft.text) if not each.name.endswith(names)]
+
+    def start(self, sources: Sequence[Source]) -> None:
         if sources:
             task = self._session.runtime.tasks.start(self._attach_all(sources))
             self._jobs[task] = WorkProgress("attach", f"attaching {sources[0].name}", 0)
@@ -66,7 +78,7 @@ class Attacher:
         files = [switched if each in either else each for each in draft.attachments]
         self._composer.put(draft.revised(attachments=files))
 
-    async def _attach_all(self, sources: Sequence[Path | Attachment]) -> None:
+    async def _attach_all(self, sources: Sequence[Source]) -> None:
         task, added = asyncio.current_task(), list[Attachment]()
 
         def show(work: WorkProgress) -> None:
@@ -88,14 +100,11 @@ class Attacher:
             self.model_can_see(Message(parts=tuple(added)))
 
     async def _attach(
-        self, source: Path | Attachment, added: Sequence[Attachment], show: OnProgress
+        self, source: Source, added: Sequence[Attachment], show: OnProgress
     ) -> list[Attachment]:
         session, beside = self._session, [*self._composer.draft.attachments, *added]
-        vision = not (session.model and session.model.text_only)
         try:
-            files = await attach_in_thread(
-                source, session.saver.folder, beside, show, vision=vision
-            )
+            files = await attach_in_thread(source, session.saver.folder, beside, show)
             for remark in await in_thread(lambda: list(filter(None, map(self._remark, files)))):
                 self._emit(Noticed(remark))
         except Exception as error:
@@ -113,5 +122,10 @@ class Attacher:
         if is_html(document) and not document.readable and not document.left_out:
             way = "For its readable text: Tab, v, then t."
             return f"{one_line(document.name)} goes in as HTML source if that fits.\n{way}"
-        note = one_line(left_out_note([file], self._session.saver), _LONGEST_NOTE)
-        return note and f"{note}\nTo see them all: Tab, v, then l."
+        saver, vision = (
+            self._session.saver,
+            not (self._session.model and self._session.model.text_only),
+        )
+        notes = [code_page_note([file], saver), left_out_note([file], saver, vision=vision)]
+        lines = [one_line(note, _LONGEST_NOTE) for note in notes if note]
+        return "\n".join(lines + ["To see them all: Tab, v, then l."] * bool(document.left_out))
