@@ -350,6 +350,7 @@ async def test_stopping_ends_the_running_tool_and_leaves_the_rest_unrun(front):
     await chat.wait()
     assert not psutil.wait_procs(processes, 10)[1]
     assert [error for error, _ in chat.outcomes] == ["stopped", "not run"]
+    assert chat.turn.reply.files_changed == 1
     await chat.ask()
     assert chat.engine.asked[-2:] == [NOT_RUN, "Hi"] and Path("pier.txt").read_text() == "open\n"
 

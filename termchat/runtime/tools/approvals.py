@@ -34,12 +34,13 @@ class Approvals:
         tools = self._tools
         folder, here = tools.folder, tools.starting_folder
         if tools.folder_in_doubt:
-            note = f"This conversation's tools worked in {folder}, but termchat is in {here}."
+            before, now = with_tilde(folder), with_tilde(here)
+            note = f"This conversation's tools worked in {before}, but termchat is in {now}."
             if not tools.asks:
                 way_out = "Say which is meant with --folder DIR, or folder= in Python."
                 raise TermchatError("setting", f"{note} {way_out}")
-            choices = {"there": f"Carry on in {with_tilde(folder)}"} if is_folder(folder) else {}
-            choices["here"] = f"Move to {with_tilde(here)}"
+            choices = {"there": f"Carry on in {before}"} if is_folder(folder) else {}
+            choices["here"] = f"Move to {now}"
             answer = await self._ask(events.ApprovalWanted("Which folder?", choices, note=note))
             folder = here if answer.choice == "here" else folder
         tools.work_in(folder)

@@ -1,5 +1,6 @@
 """Takes each of a reply's tool calls from its approval to its recorded result."""
 
+import asyncio
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -32,6 +33,7 @@ _OUTDATED = "The file changed while the call waited for approval, so nothing was
 _OUT_OF_ROUNDS = "This call was not run: no more calls are allowed. Say what is left to do."
 _MADE_ROOM = "The context is full, so the model no longer sees its oldest tool results."
 _LIVE_OUTPUT = 2000
+_RECORDED_WITHIN_S = 2.0
 
 
 class CallRunner:
@@ -170,10 +172,14 @@ class CallRunner:
                 return tool.run(arguments, context)
 
         with Reporter(self._show_output) as context.show, Reporter(self._warn) as warn:
+            working = asyncio.ensure_future(in_thread(work))
             try:
-                return await in_thread(work)
+                return await asyncio.shield(working)
             finally:
                 context.stop()
+                if approved.changes:  # so that a stopped call's changes are counted too
+                    await asyncio.wait([working], timeout=_RECORDED_WITHIN_S)
+                working.cancel()
 
     @contextmanager
     def _recording(self, target: Path | None, warn: Callable[[str], None]) -> Iterator[None]:
