@@ -16,7 +16,14 @@ from termchat.engine.calls.dialects import (
 )
 from termchat.engine.calls.writer import member_key, notation, tagged_key
 from termchat.engine.grammars.lark import ANY_TEXT, LarkRules, escaped, literal
-from termchat.engine.grammars.schemas import Schema, closed, json_rule, rewritten, variants
+from termchat.engine.grammars.schemas import (
+    Schema,
+    closed,
+    json_rule,
+    properties_of,
+    rewritten,
+    variants,
+)
 
 MOST_CALLS = 32
 """The limit for one reply. A small model may otherwise repeat a call until its context is full."""
@@ -74,21 +81,25 @@ class _ArgumentRules:
         self._known: dict[str, str] = {}
 
     def arguments(self) -> str:
-        schema = variants(self._root, self._root)[0]
+        forms = variants(self._root, self._root)
+        open_ended = any(form.get(key) for form in forms for key in _OTHER_KEYS)
+        whole = open_ended or len(forms) > 1 or _WHOLE_OBJECT & self._root.keys()
+        if whole and self._shape in ("object", "json"):
+            return self._json(self._root | {"type": "object"})
+        return self._rules.either(map(self._arguments, forms))
+
+    def _arguments(self, schema: Schema) -> str:
         if self._shape == "tagged":
             return self._members(schema, self._tagged)
         if self._shape == "gemma":
             return self._members(schema, self._member)
         if self._shape == "python":
             return self._members(schema, lambda key, own: self._keyed(key, "{}=", self._value(own)))
-        if _WHOLE_OBJECT & self._root.keys() or any(map(schema.get, _OTHER_KEYS)):
-            return self._json(self._root | {"type": "object"})
         return self._rules.add(f'"{{" {self._members(schema, self._json_member)} "}}"')
 
     def _members(self, schema: Schema, member: Callable[[str | None, Any], str]) -> str:
         """Add an object's members. `member` makes a rule from a key (None: any) and a schema."""
-        listed, needed = schema.get("properties"), schema.get("required")
-        listed = listed if isinstance(listed, dict) else {}
+        listed, needed = properties_of(schema), schema.get("required")
         needed = list(dict.fromkeys(map(str, needed))) if isinstance(needed, list) else []
         keys = [*(key for key, own in listed.items() if own is not False), *needed]
         keys = sorted(set(keys)) if self._shape == "gemma" else list(dict.fromkeys(keys))

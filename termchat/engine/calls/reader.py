@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from termchat.engine.calls.dialects import FREE_SLOTS, GEMMA_QUOTE, CallForm, expand_slots
-from termchat.engine.grammars.schemas import Schema, type_of, variants
+from termchat.engine.grammars.schemas import Schema, properties_of, type_of, variants
 
 _JSON = json.JSONDecoder(parse_constant=int)  # `int` refuses NaN
 _SLOTS = {
@@ -114,10 +114,10 @@ class _BlockReader:
 
     def _tagged(self, schema: Schema) -> dict[str, Any]:
         form, arguments = self._form, {}
-        listed = variants(schema, schema)[0].get("properties")
+        listed = [properties_of(each) for each in variants(schema, schema)]
         while key := self._match(_pattern(form.key.removesuffix("\n"))):
             self._at += form.key.endswith("\n") and self._text.startswith("\n", self._at)
-            own = listed.get(key["key"]) if isinstance(listed, dict) else None
+            own = {"anyOf": [each[key["key"]] for each in listed if key["key"] in each]}
             kinds = {each.get("type") for each in variants(own, schema)}
             if stated := key.groupdict().get("type"):
                 kinds = {"string" if stated in ("true", "string") else "other"}

@@ -25,6 +25,7 @@ _SCHEMA_KEYS |= {"if", "then", "else", "unevaluatedItems", "unevaluatedPropertie
 _SCHEMA_LIST_KEYS = {"allOf", "anyOf", "oneOf", "prefixItems", "items"}
 _SCHEMA_MAP_KEYS = {"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"}
 _COMBINING = ("properties", "$ref", "allOf", "anyOf", "oneOf")
+_CHOOSING = {"allOf", "anyOf", "oneOf"}
 _OUTLINE = ("type", "properties", "required", "items", "enum")
 _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
 _ENFORCED_FORMATS = (*_FORMATS, "uri")
@@ -141,6 +142,32 @@ def variants(schema: Any, root: Schema) -> list[Schema]:
     return list(_variants(schema, root, set())) or [{}]
 
 
+def properties_of(schema: Schema) -> Schema:
+    listed = schema.get("properties")
+    return listed if isinstance(listed, dict) else {}
+
+
+def with_all_properties(schema: Schema) -> Schema:
+    """List the properties of a schema's choices at its root, where templates look for them."""
+    found: dict[str, list[Any]] = {}
+    for form in variants(schema, schema):
+        for key, own in properties_of(form).items():
+            found.setdefault(key, []).append(own)
+    if found.keys() <= properties_of(schema).keys():
+        return schema
+    return schema | {"properties": {key: _any_of(each, schema) for key, each in found.items()}}
+
+
+def _any_of(choices: list[Any], root: Schema) -> Any:
+    """Describe a property that several choices have: by all its values, if each lists them."""
+    simple = variants({"anyOf": choices}, root)
+    if not all("enum" in each and each["type"] == simple[0]["type"] for each in simple):
+        return choices[0]
+    values = {json.dumps(value): value for each in simple for value in each["enum"]}
+    described = {key: value for key, value in choices[0].items() if key == "description"}
+    return described | simple[0] | {"enum": list(values.values())}
+
+
 def type_of(value: object) -> str:
     return "null" if value is None else _TYPES.get(type(value), "object")
 
@@ -152,20 +179,42 @@ def _variants(schema: Any, root: Schema, seen: set[int]) -> Iterator[Schema]:
     if id(schema) in seen or len(seen) > _DEEPEST * 4:
         return
     seen.add(id(schema))
-    choices = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf")
     values = [schema["const"]] if "const" in schema else schema.get("enum")
-    kinds = schema.get("type") or ("object" if "properties" in schema else None)
+    kinds = schema.get("type") or ("object" if {"properties", "required"} & schema.keys() else None)
     if isinstance(values, list):
         for kind in dict.fromkeys(map(type_of, values)):
             yield {"type": kind, "enum": [value for value in values if type_of(value) == kind]}
     elif isinstance(schema.get("$ref"), str):
         yield from _variants(_referred(schema["$ref"], root), root, seen)
-    elif isinstance(choices, list) and not kinds:
-        for choice in choices[:1] if "allOf" in schema else choices:
-            yield from _variants(choice, root, seen)
+    elif _CHOOSING & schema.keys() and kinds in (None, "object"):
+        own = {key: value for key, value in schema.items() if key not in _CHOOSING}
+        forms = [own | {"type": kinds} if kinds else {}]
+        for choices in _choices(schema):
+            found = [each for choice in choices for each in _variants(choice, root, seen)] or [{}]
+            forms = [_merged(form, each) for form in forms for each in found][: _DEEPEST * 4]
+        yield from forms
     else:
         for named in kinds if isinstance(kinds, list) else [kinds]:
             yield schema | {"type": named} if isinstance(named, str) else {}
+
+
+def _choices(schema: Schema) -> list[list[Any]]:
+    """List the groups of schemas of which a value has to follow one each."""
+    groups = [[each] for each in _members(schema.get("allOf"))]
+    return [*groups, *(_members(schema[key]) for key in ("anyOf", "oneOf") if key in schema)]
+
+
+def _merged(first: Schema, second: Schema) -> Schema:
+    """Combine two simple schemas that both hold. Where they differ, the second counts."""
+    if first.get("type") != "object":
+        return first | second
+    outer, inner = properties_of(first), properties_of(second)
+    listed = inner if second.get("additionalProperties") is False else outer | inner
+    for key in outer.keys() & inner.keys():
+        if isinstance(outer[key], dict) and isinstance(inner[key], dict):
+            listed = listed | {key: outer[key] | inner[key]}
+    required = [*_members(first.get("required")), *_members(second.get("required"))]
+    return first | second | {"required": required} | ({"properties": listed} if listed else {})
 
 
 def _referred(reference: str, root: Schema) -> Any:

@@ -16,7 +16,7 @@ from termchat.engine.calls.dialects import DIALECTS, PROMPTED, CallDialect
 from termchat.engine.calls.parser import CallParser, openers_of
 from termchat.engine.calls.reader import WrittenCall
 from termchat.engine.calls.writer import write_calls
-from termchat.engine.grammars.schemas import read_schema
+from termchat.engine.grammars.schemas import read_schema, with_all_properties
 from termchat.engine.prompt.shield import ControlTokenShield
 from termchat.engine.prompt.template import Template, TemplateCall, TemplateInput, TemplateMessage
 from termchat.media.layout import fenced
@@ -208,7 +208,7 @@ class ToolOffer:
     def _definitions(self) -> list[dict[str, Any]]:
         named = zip(self._tools, self.schemas.items(), strict=True)
         return [
-            self._shield_strings(_definition(name, t.description, schema))
+            self._shield_strings(_definition(name, t.description, with_all_properties(schema)))
             for t, (name, schema) in named
         ]
 

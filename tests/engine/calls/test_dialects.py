@@ -16,6 +16,7 @@ from termchat.engine.calls.parser import CallParser
 from termchat.engine.calls.reader import WrittenCall
 from termchat.engine.calls.writer import write_calls
 from termchat.engine.grammars.lark import LarkRules
+from termchat.engine.grammars.schemas import with_all_properties
 
 BYTES = LLTokenizer("byte")
 PLACE = {
@@ -158,3 +159,44 @@ def test_a_bare_call_counts_only_where_the_answer_begins():
     text = json.dumps({"name": "book-now", "parameters": {}})
     assert parsed(DIALECTS["llama-3"], text)[2] == [("book-now", {})]
     assert parsed(DIALECTS["llama-3"], f"Like {text}") == ("", f"Like {text}", [])
+
+
+def choice(action, **properties):
+    listed = {"action": {"const": action}, **properties}
+    return {"type": "object", "properties": listed, "required": list(listed)}
+
+
+CHOICES = [choice("find", zip={"type": "string"}), choice("move", floor={"type": "integer"})]
+FIND, MOVE = {"action": "find", "zip": "12"}, {"action": "move", "floor": 12}
+EITHER = [{"required": ["zip"]}, {"required": ["floor"]}]
+FLAT = {"zip": {"type": "string"}, "floor": {"type": "integer"}}
+
+
+@each_dialect
+@pytest.mark.parametrize(
+    ("schema", "right", "wrong"),
+    [
+        ({"oneOf": CHOICES}, [FIND, MOVE], [{}, {"action": "move", "zip": "12"}]),
+        ({"$ref": "#/$defs/A", "$defs": {"A": {"anyOf": CHOICES}}}, [FIND, MOVE], [{}]),
+        ({"properties": FLAT, "anyOf": EITHER}, [{"zip": "12"}, {"floor": 12}], [{}]),
+        ({"allOf": [{"properties": FLAT}, EITHER[0]]}, [{"zip": "12"}], [{"floor": 12}]),
+        ({"additionalProperties": True}, [{}, {"city": "Oslo", "floor": 12}], []),
+    ],
+    ids=["oneOf", "$ref", "anyOf", "allOf", "any"],
+)
+def test_a_schema_need_not_list_its_arguments_at_its_root(dialect, schema, right, wrong):
+    tools, rules = {"go": {"type": "object", "properties": {}} | schema}, LarkRules()
+    start = add_calls(rules, dialect, tools, several=False)[0]
+    matcher = LLMatcher(BYTES, rules.grammar(start), log_level=0)
+    for arguments in (*right, *wrong):
+        text = write_calls(dialect, [WrittenCall("go", arguments)])
+        assert accepts(matcher, text) == (arguments in right), text
+        if arguments in right:
+            calls = CallParser(ThinkingSplitter(), dialect, tools).feed(text).calls
+            assert calls == [("go", arguments)]
+
+
+def test_a_template_finds_the_arguments_of_every_choice():
+    shown = with_all_properties({"type": "object", "oneOf": CHOICES})["properties"]
+    assert shown == {"action": {"type": "string", "enum": ["find", "move"]}, **FLAT}
+    assert with_all_properties(TOOLS["book"]) == TOOLS["book"]
