@@ -112,6 +112,8 @@ class ToolCallPart:
     name: str
     arguments: str = "{}"
     """A JSON object, as text."""
+    signature: str = ""
+    """What a remote sent with the thinking behind the call and wants back, as JSON."""
 
 
 @dataclass(frozen=True, slots=True)

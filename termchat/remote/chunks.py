@@ -11,31 +11,46 @@ from termchat.core.protocol import ReplyFinished, ThinkingEnded, TokenGenerated,
 from termchat.core.thinking import ThinkingSplitter
 from termchat.core.thinking_dialects import TAGS
 from termchat.core.tools import ToolNames, new_call_id
+from termchat.remote.signatures import SignatureCollector
 from termchat.remote.untrusted import Json
 
 _QUOTES = ("'", '"', "“", "‘")
+_AT_A_LIMIT = ("length", "model_length", "max_tokens")
+_FAILURES = {
+    "content_filter": "stopped the reply with its content filter. Reword the message.",
+    "repetition": "stopped the reply because it kept repeating itself. Try again.",
+    "abort": "aborted the reply. Try again.",
+    "error": "failed before the reply ended, and gave no reason. Try again.",
+    "insufficient_system_resource": "was too busy to end the reply. Try again.",
+}
+"""What the server did, by the `finish_reason` that it gave."""
 
 
 class ChunkReader:
     """Reads one streamed reply, giving token events and then its usage and timings."""
 
-    def __init__(self, request: int, begun: Message, names: ToolNames, *, may_think: bool) -> None:
+    def __init__(
+        self, request: int, begun: Message, collector: "CallCollector", *, may_think: bool
+    ) -> None:
         """Start a reply that carries on from `begun`. With `may_think`, heed a lone `</think>`."""
         self._unopened = UnopenedThinking() if may_think and not begun.parts else None
-        self._request, self.collector = request, CallCollector(names)
+        self._request, self.collector = request, collector
         self._splitter = ThinkingSplitter(answering=bool(begun.text))
         self._echo = begun.text
         self._started = self._first_at = self._last_at = time.perf_counter()
         self._count = 0
         self._usage = self._timings = Json()
         self.reason: FinishReason = "stop"
+        self.failure = ""
+        """What the server did instead of finishing the reply, worded to follow its name."""
 
     def read(self, chunk: Json) -> Iterator[TokenGenerated | ThinkingEnded]:
         self._usage = chunk["usage"] or self._usage
         self._timings = chunk["timings"] or self._timings
         for choice in chunk["choices"].items[:1]:
-            if choice["finish_reason"].text == "length":
+            if (finish := choice["finish_reason"].text) in _AT_A_LIMIT:
                 self.reason = "length"
+            self.failure = _FAILURES.get(finish, self.failure)
             yield from self._tokens(choice)
 
     def flush(self) -> Iterator[TokenGenerated]:
@@ -44,24 +59,27 @@ class ChunkReader:
         if thinking or text:
             yield TokenGenerated(self._request, text, thinking)
 
-    def finished(self, seed: int | None) -> ReplyFinished:
+    @property
+    def usage(self) -> Usage:
         count = self._usage["completion_tokens"].count or self._count
         cached = self._usage["prompt_tokens_details"]["cached_tokens"] or self._timings["cache_n"]
-        usage = Usage(self._usage["prompt_tokens"].count, cached.count, count)
+        return Usage(self._usage["prompt_tokens"].count, cached.count, count)
+
+    def finished(self, seed: int | None) -> ReplyFinished:
+        count = self.usage.completion_tokens
         span = self._last_at - self._first_at
         # The server's own figure is free of the network's bunching.
         speed = (self._timings["predicted_per_second"].number or (count - 1) / span) if span else 0
         timings = Timings(0.0, round(self._first_at - self._started, 3), round(float(speed), 1))
-        return ReplyFinished(self._request, self.reason, usage, timings, seed)
+        return ReplyFinished(self._request, self.reason, self.usage, timings, seed)
 
     def _tokens(self, choice: Json) -> Iterator[TokenGenerated | ThinkingEnded]:
         delta = choice["delta"] or choice["message"]
-        content = self._without_echo(delta["content"].text)
+        content = self._without_echo(delta["content"].text or delta["refusal"].text)
         reasoning = delta["reasoning_content"].text or delta["reasoning"].text
         chances = list(map(_probability, choice["logprobs"]["content"].items))
-        for piece in (pieces := delta["tool_calls"].items):
-            self.collector.add(piece)
-        if not (content or reasoning or chances or pieces):
+        self.collector.add(delta)
+        if not (content or reasoning or chances or delta["tool_calls"]):
             return
         self._last_at = time.perf_counter()
         if not self._count:
@@ -94,17 +112,23 @@ class _PartialCall:
     id: str
     name: str = ""
     arguments: list[str] = field(default_factory=list)
+    extra_content: Json = field(default_factory=Json)
 
 
 class CallCollector:
     """Gathers calls that are streamed in pieces, by their index unless they bring a new id."""
 
-    def __init__(self, names: ToolNames) -> None:
-        self._names = names
+    def __init__(self, names: ToolNames, model: str) -> None:
+        self._names, self._signatures = names, SignatureCollector(model)
         self._calls: list[_PartialCall] = []
         self._by_index: dict[int, _PartialCall] = {}
 
-    def add(self, piece: Json) -> None:
+    def add(self, delta: Json) -> None:
+        self._signatures.add(delta)
+        for piece in delta["tool_calls"].items:
+            self._add_piece(piece)
+
+    def _add_piece(self, piece: Json) -> None:
         index, id_, function = piece["index"].count, piece["id"].text, piece["function"]
         name, call = function["name"].text, self._by_index.get(index)
         unnumbered = name and piece["index"].number is None
@@ -112,6 +136,7 @@ class CallCollector:
             self._calls.append(call := _PartialCall(id_))
             self._by_index[index] = call
         call.name = call.name or name
+        call.extra_content = piece["extra_content"] or call.extra_content
         arguments = function["arguments"]
         call.arguments.append(
             json.dumps(arguments.value) if arguments.is_object else arguments.text
@@ -124,8 +149,9 @@ class CallCollector:
                 call.id or new_call_id(),
                 self._names.real(call.name),
                 "".join(call.arguments).strip() or "{}",
+                self._signatures.signature(call.extra_content, first=number == 0),
             )
-            for call in self._calls
+            for number, call in enumerate(self._calls)
         ]
 
 

@@ -1,10 +1,14 @@
 """Makes HTTP requests to a remote, turning each way they can fail into a message."""
 
 import asyncio
+import json
 import logging
+import math
 import re
+import time
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from email.utils import parsedate_to_datetime
 
 import httpx
 from httpx_sse import EventSource
@@ -22,6 +26,7 @@ ANSWER_S = 15.0
 FIRST_TOKEN_S = 600.0
 """A server may be loading the model, serving others, or prefilling a long prompt on a CPU."""
 STALL_S = 60.0
+"""This does not hold with tools on offer: Ollama, for one, is silent until a call is whole."""
 _TOO_LONG = re.compile(r"(?i)context.(size|length|window)|maximum model length")
 
 logging.getLogger("httpx").setLevel(logging.WARNING)  # it logs each URL, whose query may be a key
@@ -32,10 +37,12 @@ class StillLoadingError(TermchatError):
     """The server is up, but its model is not."""
 
 
-def list_models(remote: Remote) -> list[str]:
-    """List the ids that a remote offers. This blocks for seconds, so keep it off an event loop."""
-    listing = asyncio.run(RemoteClient(remote).models(LISTING_S))
-    return [model["id"].text for model in listing]
+class BusyError(TermchatError):
+    """The server has refused a request for now, and said when to send it again."""
+
+    def __init__(self, message: str, wait_s: int) -> None:
+        super().__init__("remote", message)
+        self.wait_s = wait_s
 
 
 class RemoteClient:
@@ -52,19 +59,21 @@ class RemoteClient:
         named = [model for model in listing["data"].items if model["id"].text]
         return [model for model in named if not model["meta"]["embedding"]]
 
-    async def probe(self, route: str, body: Mapping[str, object] | None = None) -> Json:
+    async def probe(
+        self, route: str, body: Mapping[str, object] | None = None, within_s: float = LISTING_S
+    ) -> Json:
         """Ask a route that only one kind of server has. The answer from any other is empty."""
         try:
-            return await self._fetch(self._address.root + route, body, LISTING_S)
+            return await self._fetch(self._address.root + route, body, within_s)
         except TermchatError:
             return Json()
 
     async def complete(self, body: Mapping[str, object]) -> AsyncGenerator[Json, None]:
         """Stream a chat completion's chunks. Raise unless the server brings it to its end."""
-        ended = False
+        ended, stall_s = False, FIRST_TOKEN_S if "tools" in body else STALL_S
         try:
             async with self._open(f"{self._address.api}/chat/completions", body) as response:
-                async for data in self._events(response):
+                async for data in self._events(response, stall_s):
                     if data.strip() == "[DONE]":
                         return
                     chunk = self._chunk(data)
@@ -96,7 +105,7 @@ class RemoteClient:
                 http.stream("GET" if body is None else "POST", url, json=body) as response,
             ):
                 if not response.is_success:
-                    raise self._status_error(response.status_code, await _read_body(response))
+                    raise self._status_error(response, await _read_body(response))
                 yield response
         except (httpx.InvalidURL, UnicodeError):
             raise invalid_address(self._remote) from None
@@ -117,7 +126,7 @@ class RemoteClient:
         except (httpx.InvalidURL, ValueError, OSError) as error:
             raise TermchatError("remote", unusable_settings(error)) from None
 
-    async def _events(self, response: httpx.Response) -> AsyncIterator[str]:
+    async def _events(self, response: httpx.Response, stall_s: float) -> AsyncIterator[str]:
         kind = response.headers.get("content-type", "")
         if "html" in kind:
             raise self._not_compatible()
@@ -136,8 +145,8 @@ class RemoteClient:
 
         try:
             async for data in read_events(pieces()):
-                if timeout_s != STALL_S and _has_text(Json.parse(data)):
-                    timeout_s = STALL_S
+                if timeout_s != stall_s and _has_text(Json.parse(data)):
+                    timeout_s = stall_s
                 yield data
         except TimeoutError:
             raise self._stalled(timeout_s) from None
@@ -147,11 +156,13 @@ class RemoteClient:
         if not chunk.is_object:
             problem = f"sent something that is not JSON: {self._redacted(data)}"
             raise self._error(f"{problem} Try again.")
-        if chunk["error"] or chunk["object"].text == "error":
-            raise self._server_error("failed", data)
+        for part in (chunk, *chunk["choices"].items):
+            if part["error"] or part["object"].text == "error":
+                raise self._server_error("failed", json.dumps(part.value, ensure_ascii=False))
         return chunk
 
-    def _status_error(self, status: int, body: str) -> TermchatError:
+    def _status_error(self, response: httpx.Response, body: str) -> TermchatError:
+        status = response.status_code
         if status == httpx.codes.SERVICE_UNAVAILABLE and "loading" in body.lower():
             return StillLoadingError("remote", f"{self._remote.name} is still loading its model.")
         if status == httpx.codes.UNAUTHORIZED:
@@ -160,13 +171,15 @@ class RemoteClient:
         if httpx.codes.is_redirect(status):
             problem = f"redirects elsewhere (HTTP {status}), which termchat does not follow."
             return self._error(f"{problem} Give the final address.")
-        return self._server_error(f"answered HTTP {status}", body)
+        error = self._server_error(f"answered HTTP {status}", body)
+        busy = status in (httpx.codes.TOO_MANY_REQUESTS, httpx.codes.SERVICE_UNAVAILABLE)
+        if busy and (wait_s := _retry_after(response)) is not None:
+            return BusyError(error.message, wait_s)
+        return error
 
     def _server_error(self, what: str, body: str) -> TermchatError:
-        answer = Json.parse(body)
-        places = (answer["error"]["message"], answer["error"], answer["message"], answer["detail"])
-        detail = next((place.text for place in places if place.text), body)
-        message = f"{self._remote.name} {what}: {self._redacted(detail or 'it gave no reason')}"
+        reason = _reason(Json.parse(body)) or body or "it gave no reason"
+        message = f"{self._remote.name} {what}: {self._redacted(reason)}"
         return TermchatError("context" if _TOO_LONG.search(body) else "remote", message)
 
     def _connection_error(self, error: httpx.HTTPError) -> TermchatError:
@@ -221,6 +234,31 @@ async def _read_body(response: httpx.Response) -> str:
         if len(body) > MAX_EVENT:
             break
     return body.decode(errors="replace")
+
+
+def _reason(answer: Json) -> str:
+    """Find why a request failed. OpenRouter has its provider's own answer in `error.metadata`."""
+    metadata = answer["error"]["metadata"]
+    raw = Json.parse(metadata["raw"].text) or metadata["raw"]
+    flagged = ", ".join(reason.text for reason in metadata["reasons"].items)
+    reasons = (_message(answer), _message(raw) or metadata["raw"].text, flagged)
+    return ": ".join(reason.rstrip(".") for reason in reasons if reason)
+
+
+def _message(answer: Json) -> str:
+    answer = next(iter(answer.items), answer)  # Gemini puts its error in a list
+    places = (answer["error"]["message"], answer["error"], answer["message"], answer["detail"])
+    return next((place.text for place in places if place.text), "")
+
+
+def _retry_after(response: httpx.Response) -> int | None:
+    """Read `Retry-After`, which is a number of seconds or a date."""
+    value = response.headers.get("retry-after", "")
+    with suppress(ValueError, OverflowError):
+        return max(0, math.ceil(float(value)))
+    with suppress(ValueError, OverflowError):
+        return max(0, math.ceil(parsedate_to_datetime(value).timestamp() - time.time()))
+    return None
 
 
 def _has_text(chunk: Json) -> bool:

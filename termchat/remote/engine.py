@@ -1,7 +1,6 @@
 """An engine whose model is on another machine."""
 
 import asyncio
-import string
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
@@ -12,8 +11,6 @@ from typing import TypeVar
 from termchat.core.errors import StoppedError, TermchatError
 from termchat.core.jobs import Job, JobQueue
 from termchat.core.loading import ModelSpec, RemoteModel
-from termchat.core.message import Message
-from termchat.core.prompt import Prompt
 from termchat.core.protocol import (
     Command,
     Embed,
@@ -25,26 +22,22 @@ from termchat.core.protocol import (
     ModelLoaded,
     ModelUnloaded,
     NoticeRaised,
-    PromptSize,
     PromptsMeasured,
     Render,
     Score,
     Unload,
 )
-from termchat.media.layout import lay_out
-from termchat.remote.client import StillLoadingError
+from termchat.remote.client import BusyError, StillLoadingError
 from termchat.remote.discovery import Endpoint, discover
 from termchat.remote.generation import RemoteGeneration
+from termchat.remote.sizes import estimate_size
 
 _T = TypeVar("_T")
 _CLOSE_WITHIN_S = 1.9
 _CANCEL_WITHIN_S = 0.03
 _USUAL_PARALLEL = 16
 _ASK_AGAIN_S = 0.25
-_PER_MESSAGE, _PER_IMAGE = 16, 1000
-_PER_LETTER, _PER_SYMBOL, _PER_NON_ASCII_BYTE = 0.22, 0.8, 0.35
-_LETTERS = (string.ascii_letters + " ").encode()
-_NON_ASCII = bytes(range(128, 256))
+_MOST_WAITS, _LONGEST_WAIT_S = 10, 120
 
 
 class RemoteEngine:
@@ -100,9 +93,7 @@ class RemoteEngine:
                 return generation.finished()
             case Measure(prompts=prompts):
                 context = self._endpoint(command.model).info.context
-                return PromptsMeasured(
-                    job.id, tuple(_estimate_size(each, context) for each in prompts)
-                )
+                return PromptsMeasured(job.id, tuple(estimate_size(p, context) for p in prompts))
             case Score():
                 problem = "A remote gives probabilities only while it writes."
                 raise TermchatError("remote", f"{problem} Set Top tokens (--n-probs), and retry.")
@@ -121,7 +112,7 @@ class RemoteEngine:
 
 async def _unless_cancelled(job: Job, attempt: Callable[[], Awaitable[_T]]) -> _T:
     job.check()
-    task = asyncio.create_task(_retry_while_loading(job, attempt))
+    task = asyncio.create_task(_retry_while_busy(job, attempt))
     while not task.done():
         if job.cancelled:
             task.cancel()
@@ -131,8 +122,8 @@ async def _unless_cancelled(job: Job, attempt: Callable[[], Awaitable[_T]]) -> _
     return task.result()
 
 
-async def _retry_while_loading(job: Job, attempt: Callable[[], Awaitable[_T]]) -> _T:
-    told = False
+async def _retry_while_busy(job: Job, attempt: Callable[[], Awaitable[_T]]) -> _T:
+    told, waits = False, 0
     while True:
         try:
             return await attempt()
@@ -140,32 +131,10 @@ async def _retry_while_loading(job: Job, attempt: Callable[[], Awaitable[_T]]) -
             if not told:
                 job.post(NoticeRaised(job.id, f"{error.message} Waiting for it."))
             told = True
-        await asyncio.sleep(_ASK_AGAIN_S)
-
-
-def _estimate_size(prompt: Prompt, context: int) -> PromptSize:
-    """Guess the size of the newest messages that fit in `context`, or of all if that is 0.
-
-    Servers share no way to count a prompt's tokens.
-    """
-    tokens, messages = _PER_MESSAGE + _text_tokens(prompt.system), prompt.messages
-    tokens += sum(_text_tokens(f"{t.name} {t.description} {t.parameters}") for t in prompt.tools)
-    for start in reversed(range(len(messages))):
-        size = _message_tokens(messages[start])
-        if 0 < context < tokens + size and not prompt.whole and start < len(messages) - 1:
-            return PromptSize(tokens, start + 1)
-        tokens += size
-    return PromptSize(tokens, 0)
-
-
-def _message_tokens(message: Message) -> int:
-    parts = [*lay_out(message), *(call.name + call.arguments for call in message.tool_calls)]
-    return _PER_MESSAGE + sum(_text_tokens(p) if isinstance(p, str) else _PER_IMAGE for p in parts)
-
-
-def _text_tokens(text: str) -> int:
-    data = text.encode(errors="replace")
-    others = data.translate(None, _LETTERS)
-    symbols = len(others.translate(None, _NON_ASCII))
-    letters, non_ascii = len(data) - len(others), len(others) - symbols
-    return round(letters * _PER_LETTER + symbols * _PER_SYMBOL + non_ascii * _PER_NON_ASCII_BYTE)
+            await asyncio.sleep(_ASK_AGAIN_S)
+        except BusyError as error:
+            waits, delay = waits + 1, f"{error.wait_s:,} s"
+            if waits > _MOST_WAITS or error.wait_s > _LONGEST_WAIT_S:
+                raise TermchatError("remote", f"{error.message} Try again in {delay}.") from None
+            job.post(NoticeRaised(job.id, f"{error.message} Asking again in {delay}."))
+            await asyncio.sleep(error.wait_s)

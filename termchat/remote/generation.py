@@ -8,14 +8,19 @@ from typing import Any
 
 from termchat.core.errors import TermchatError
 from termchat.core.jobs import Job
-from termchat.core.message import Message
+from termchat.core.message import Message, Usage
+from termchat.core.prompt import Prompt
 from termchat.core.protocol import Generate, NoticeRaised, PromptAccepted, ReplyFinished, ToolCalled
 from termchat.core.thinking_dialects import TAGS
 from termchat.core.tools import ToolNames
-from termchat.remote.chunks import ChunkReader
+from termchat.remote.chunks import CallCollector, ChunkReader
 from termchat.remote.discovery import Endpoint
 from termchat.remote.messages import messages_for, tool_fields
-from termchat.remote.server_kinds import GENERIC, TERMCHAT
+from termchat.remote.server_kinds import TERMCHAT
+from termchat.remote.sizes import estimate_size, is_far_below
+
+_REPLY_SHARE = 8
+"""Old turns give way to keep 1/8 of the context for the reply, on a server that would cut."""
 
 
 class RemoteGeneration:
@@ -31,19 +36,21 @@ class RemoteGeneration:
         self._messages = messages[:-1] if empty else messages
         self._check()
         self._sampling = command.sampling
-        if command.sampling.seed < 0 and endpoint.kind is not GENERIC:
+        if command.sampling.seed < 0 and endpoint.kind.takes_seed:
             # The seed is chosen here, since no server says which it took.
             self._sampling = replace(command.sampling, seed=secrets.randbelow(2**31))
         tag_is_text = command.sampling.constrained or TAGS.closer in messages[-1].text
         may_think = not tag_is_text and endpoint.kind is not TERMCHAT
         self._names = ToolNames(command.prompt.tools)
-        self._reader = ChunkReader(job.id, self._begun, self._names, may_think=may_think)
+        self._reader = self._new_reader(may_think=may_think)
         self._accepted = False
 
     async def run(self) -> None:
         """Send the prompt, leaving out old turns until the server accepts its size."""
         *earlier, last = _starts(self._messages)
-        for start in earlier:
+        context = self._endpoint.info.context if self._endpoint.cuts else 0
+        fitting = estimate_size(self._seen_from(0), context - context // _REPLY_SHARE)
+        for start in (each for each in earlier if each >= fitting.dropped_messages):
             try:
                 return await self._stream(start)
             except TermchatError as error:
@@ -57,9 +64,12 @@ class RemoteGeneration:
         return replace(result, reason="cancelled") if self._job.cancelled else result
 
     async def _stream(self, start: int) -> None:
-        job = self._job
+        job, prompt = self._job, self._seen_from(start)
+        body = self._body(prompt)
+        if self._endpoint.cuts:
+            await self._refuse_if_cut(prompt, body)
         try:
-            async with aclosing(self._endpoint.client.complete(self._body(start))) as chunks:
+            async with aclosing(self._endpoint.client.complete(body)) as chunks:
                 async for chunk in chunks:
                     if not self._accepted:
                         self._accept(start)
@@ -71,6 +81,16 @@ class RemoteGeneration:
         finally:
             for token in self._reader.flush():
                 job.post(token)
+        if self._reader.failure:
+            raise TermchatError("remote", f"{self._endpoint.info.name} {self._reader.failure}")
+        if is_far_below(usage := self._reader.usage, prompt):
+            self._endpoint.cuts = True
+            raise TermchatError(
+                "remote",
+                f"{self._endpoint.info.name} cut the prompt: it read {usage.prompt_tokens:,} of "
+                f"about {estimate_size(prompt).tokens:,} tokens, so do not rely on this reply. "
+                "Enlarge the context on its server, or send less.",
+            )
         calls = self._reader.collector.calls if self._prompt.tools else []
         if calls and self._reader.reason != "stop":
             self._notify("The reply ended before its tool calls were whole, so they were dropped.")
@@ -78,16 +98,36 @@ class RemoteGeneration:
             for call in calls:
                 job.post(ToolCalled(job.id, call))
 
-    def _body(self, start: int) -> dict[str, Any]:
-        kind, info, think = self._endpoint.kind, self._endpoint.info, self._prompt.think
-        seen = replace(self._prompt, messages=self._messages).seen_from(start)
+    async def _refuse_if_cut(self, prompt: Prompt, body: dict[str, Any]) -> None:
+        """Ask for one token, to learn what is read of a long prompt. The server caches the work."""
+        info, tokens = self._endpoint.info, estimate_size(prompt).tokens
+        if tokens <= info.context // 3:
+            return
+        reader = self._new_reader(may_think=False)
+        async for chunk in self._endpoint.client.complete(body | {"max_tokens": 1}):
+            list(reader.read(chunk))
+        if is_far_below(reader.usage, prompt) or _is_at_a_cut(reader.usage, info.context, tokens):
+            size = f" of {info.context:,} tokens" if info.context else ""
+            problem = f"The prompt does not fit the context{size} that {info.name} has."
+            raise TermchatError("context", f"{problem} Enlarge that on its server, or send less.")
+
+    def _new_reader(self, *, may_think: bool) -> ChunkReader:
+        calls = CallCollector(self._names, self._endpoint.info.name)
+        return ChunkReader(self._job.id, self._begun, calls, may_think=may_think)
+
+    def _seen_from(self, start: int) -> Prompt:
+        prompt = replace(self._prompt, messages=self._messages)
+        return replace(prompt, messages=prompt.seen_from(start))
+
+    def _body(self, prompt: Prompt) -> dict[str, Any]:
+        kind, info, think = self._endpoint.kind, self._endpoint.info, prompt.think
         body = {
             "model": self._endpoint.model,
-            "messages": messages_for(self._prompt.system, seen, self._names, vision=info.vision),
+            "messages": messages_for(prompt, self._names, self._endpoint),
             "stream": True,
             "stream_options": {"include_usage": True},
             **kind.fields(self._sampling, info.context),
-            **tool_fields(self._prompt, self._names),
+            **tool_fields(prompt, self._names),
         }
         if think:  # an effort that the user has chosen stands
             body = {**kind.think.get(True, {}), **body}
@@ -113,6 +153,12 @@ class RemoteGeneration:
         if self._messages[-1] is self._begun and not can_continue:
             problem = f"{info.name} cannot carry on with a reply that has begun."
             raise TermchatError("remote", f"{problem} Retry it, or ask for the rest in a message.")
+
+
+def _is_at_a_cut(usage: Usage, context: int, estimate: int) -> bool:
+    """Whether the count is one that Ollama cuts to: the whole context or, in newer builds, half."""
+    read = usage.prompt_tokens
+    return context > 0 and (read >= context - 1 or estimate > read == context // 2 + 2)
 
 
 def _starts(messages: Sequence[Message]) -> Iterator[int]:

@@ -13,15 +13,19 @@ from termchat.core.message import Attachment, ImagePart, Message, ToolCallPart
 from termchat.core.prompt import Prompt
 from termchat.core.tools import ToolNames, ToolSpec
 from termchat.media.layout import lay_out
+from termchat.remote.discovery import Endpoint
+from termchat.remote.signatures import signed, thinking_fields
 
 _MAX_PIXELS = 2**21  # vision models scale down to this or less; the rest would only be upload
 
 
-def messages_for(
-    system: str, turns: Sequence[Message], names: ToolNames, *, vision: bool
-) -> list[dict[str, Any]]:
-    """Convert the turns of a prompt. Without `vision`, an image is there by its name alone."""
+def messages_for(prompt: Prompt, names: ToolNames, endpoint: Endpoint) -> list[dict[str, Any]]:
+    """Convert the turns of a prompt. For a text model, an image is there by its name alone."""
+    system, turns = prompt.system, prompt.messages
+    model, vision = endpoint.info.name, endpoint.info.vision
     messages: list[dict[str, Any]] = [{"role": "system", "content": system}] if system else []
+    every_call = [call for turn in turns for call in turn.tool_calls]
+    fields = endpoint.kind.thinking_fields or thinking_fields(every_call, model)
     # Many templates demand alternating roles, and none minds them.
     for role, group in groupby(turns, key=lambda turn: turn.role):
         run = list(group)
@@ -31,7 +35,10 @@ def messages_for(
         parts = [part for each in run for part in ("\n\n", *lay_out(each, vision=vision))][1:]
         messages.append({"role": role, "content": _content(parts)})
         if calls := run[-1].tool_calls:
-            messages[-1]["tool_calls"] = [_call(call, names) for call in calls]
+            messages[-1]["tool_calls"] = [_call(call, names, model) for call in calls]
+            messages[-1] |= signed(calls[0], model, "reasoning_details")
+        if role == "assistant" and (calls or prompt.tools):  # DeepSeek wants it even if it is empty
+            messages[-1] |= dict.fromkeys(fields, run[-1].thinking)
     if turns[-1].thinking:
         messages[-1]["reasoning_content"] = turns[-1].thinking
     return messages
@@ -53,10 +60,11 @@ def tool_fields(prompt: Prompt, names: ToolNames) -> dict[str, Any]:
     return body
 
 
-def _call(call: ToolCallPart, names: ToolNames) -> dict[str, Any]:
+def _call(call: ToolCallPart, names: ToolNames, model: str) -> dict[str, Any]:
     arguments = "{}" if arguments_of(call) is None else call.arguments  # servers refuse bad JSON
     function = {"name": names.alias(call.name), "arguments": arguments}
-    return {"id": call.id, "type": "function", "function": function}
+    extra = signed(call, model, "extra_content")  # Gemini's thought signature
+    return {"id": call.id, "type": "function", "function": function, **extra}
 
 
 def _results(results: Sequence[Message], *, vision: bool) -> Iterator[dict[str, Any]]:

@@ -29,6 +29,10 @@ class ServerKind:
     continuing: Mapping[str, object] | None = None
     """The fields that make it carry on with the last message; None if it cannot."""
     most_probs: int = 20
+    thinking_fields: tuple[str, ...] = ()
+    """Where it reads an earlier reply's thinking, if that is known beforehand."""
+    takes_seed: bool = True
+    """Whether it is known to honour a seed, so that one is worth choosing and recording."""
 
     @property
     def unsupported(self) -> frozenset[str]:
@@ -61,10 +65,13 @@ class ServerKind:
         return body
 
 
-GENERIC = ServerKind(_WITH_EFFORT)
+GENERIC = ServerKind(_WITH_EFFORT, takes_seed=False)
+DEEPSEEK = replace(GENERIC, thinking_fields=("reasoning_content",))
 # Whether Ollama continues a message depends on the model's template, and it does not say.
 OLLAMA = ServerKind(
-    _WITH_EFFORT, {True: {"reasoning_effort": "medium"}, False: {"reasoning_effort": "none"}}
+    _WITH_EFFORT,
+    {True: {"reasoning_effort": "medium"}, False: {"reasoning_effort": "none"}},
+    thinking_fields=("reasoning",),
 )
 OLLAMA_WITHOUT_THINKING = ServerKind(_STANDARD)
 """Ollama refuses a request that speaks of thinking to a model that has none."""
@@ -74,8 +81,11 @@ VLLM = ServerKind(
     | {"repeat_penalty": "repetition_penalty"},
     _THINK_BY_TEMPLATE,
     {"continue_final_message": True, "add_generation_prompt": False},
+    thinking_fields=("reasoning", "reasoning_content"),  # older builds read only the second
 )
-TERMCHAT = ServerKind(_EVERYTHING, _THINK_BY_TEMPLATE, {}, int(SAMPLING["n_probs"].limits[1]))
+TERMCHAT = ServerKind(
+    _EVERYTHING, _THINK_BY_TEMPLATE, {}, int(SAMPLING["n_probs"].limits[1]), ("reasoning_content",)
+)
 LLAMA_SERVER = replace(TERMCHAT, names={n: k for n, k in _EVERYTHING.items() if n != "tail_free_z"})
 
 

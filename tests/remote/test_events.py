@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message
 from termchat.core.tools import ToolNames
-from termchat.remote.chunks import ChunkReader
+from termchat.remote.chunks import CallCollector, ChunkReader
 from termchat.remote.client import MAX_EVENT, read_events
 from termchat.remote.untrusted import Json
 
@@ -68,9 +68,13 @@ def test_a_chunk_of_any_shape_gives_sound_figures(junk, logprob):
     token = {"token": junk, "logprob": logprob, "top_logprobs": junk}
     choices = [{"delta": junk, "logprobs": {"content": [token]}}]
     usage = {"prompt_tokens": logprob, "completion_tokens": junk}
-    reader = ChunkReader(1, Message.of("assistant", ""), ToolNames(()), may_think=True)
+    reader = ChunkReader(
+        1, Message.of("assistant", ""), CallCollector(ToolNames(()), ""), may_think=True
+    )
     list(reader.read(Json(junk)))
-    reader.collector.add(Json({"index": junk, "id": junk, "function": {"arguments": junk}}))
+    call = {"index": junk, "id": junk, "function": {"arguments": junk}, "extra_content": junk}
+    details = [junk, {"type": "reasoning.text", "text": junk}, {"type": junk}]
+    reader.collector.add(Json({"tool_calls": [call], "reasoning_details": details}))
     assert reader.collector.calls[0].id
     (read,) = reader.read(Json({"choices": choices, "usage": usage}))
     assert 0 <= read.probability.p <= 1

@@ -6,8 +6,8 @@ import pytest
 from termchat.core.errors import TermchatError
 from termchat.core.loading import Remote
 from termchat.core.protocol import ModelUnloaded, NoticeRaised, PromptAccepted, TokenGenerated
-from termchat.remote import client
-from termchat.remote.client import list_models
+from termchat.remote import client, discovery
+from termchat.remote.discovery import list_models
 from tests.remote.driving import chunk, event, saying
 from tests.support.serving import DROP, STALL, Answer, scripted_remote
 
@@ -133,7 +133,7 @@ def test_models_are_listed_in_the_servers_order(remote):
 )
 def test_a_listing_that_fails_names_the_cause(remote, monkeypatch, answer, cause):
     if STALL in answer.pieces:
-        monkeypatch.setattr(client, "LISTING_S", 0.2)
+        monkeypatch.setattr(discovery, "LISTING_S", 0.2)
     remote.answers["/v1/models"] = [answer]
     with pytest.raises(TermchatError, match=cause):
         list_models(Remote("box", remote.url))

@@ -4,8 +4,10 @@ from contextlib import ExitStack
 
 import pytest
 
+from termchat.core.loading import Remote
 from termchat.core.message import Message
 from termchat.core.protocol import PromptAccepted, TokenGenerated
+from termchat.remote.discovery import list_models
 from tests.support.peers import find_peer, ollama_server
 from tests.support.serving import TERMCHAT, environment, llama_server, termchat_server
 
@@ -103,15 +105,33 @@ def test_llama_server_answers_in_router_mode(driver, text_model, tmp_path):
     assert "Paris" in reply.text, reply.last
 
 
-@needs("ollama")
-def test_ollama_is_recognised_and_answers(driver, text_model, tmp_path):
-    with ollama_server(tmp_path) as ollama:
-        modelfile = tmp_path / "Modelfile"
+@pytest.fixture(scope="module")
+def ollama_url(text_model, embedding_model, tmp_path_factory):
+    """An Ollama with a context of 256 tokens, which lists a model that only embeds first."""
+    home = tmp_path_factory.mktemp("ollama")
+    with ollama_server(home, OLLAMA_CONTEXT_LENGTH="256") as ollama:
+        modelfile = home / "Modelfile"
         modelfile.write_text(f"FROM {text_model.path}\nPARAMETER num_thread 1\n")
         ollama.run("create", "smol", "-f", str(modelfile))
-        info = driver.load(ollama.url).last.info
-        reply = driver.ask(QUESTION, temperature=0, max_tokens=8, n_probs=2)
-    assert (info.name, info.vision) == ("smol:latest@box", False)
+        ollama.create("minilm", embedding_model.path)
+        yield ollama.url
+
+
+@needs("ollama")
+def test_ollama_is_recognised_and_answers(driver, ollama_url):
+    info = driver.load(ollama_url).last.info
+    reply = driver.ask(QUESTION, temperature=0, max_tokens=8, n_probs=2)
+    assert (info.name, info.vision, info.context) == ("smol:latest@box", False, 256)
     assert {"top_k", "think"} <= info.unsupported
     assert "Paris" in reply.text
     assert len(reply.of(TokenGenerated)[0].probability.top) == 2
+    assert list_models(Remote("box", ollama_url)) == ["smol:latest"]
+
+
+@needs("ollama")
+def test_ollama_never_answers_from_a_cut_prompt(driver, ollama_url):
+    driver.load(ollama_url)
+    dense = "qzxj vkqw " * 50  # estimated to fit, which it does not
+    assert driver.ask(dense).last.error.kind == "context"
+    reply = driver.ask(dense, Message.of("assistant", "Yes."), QUESTION, max_tokens=2)
+    assert reply.of(PromptAccepted)[0].dropped_messages == 2

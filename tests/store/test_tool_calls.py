@@ -48,7 +48,7 @@ def test_calls_and_results_are_read_and_written_back():
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(*[st.text(st.sampled_from("a \n\r\"'\\{}楼\x1b"), max_size=120)] * 2)
 def test_arguments_and_results_come_back_exactly(arguments, text):
-    reply = Message.of("assistant", tool_calls=[ToolCallPart("1", "f", arguments)])
+    reply = Message.of("assistant", tool_calls=[ToolCallPart("1", "f", arguments, signature=text)])
     conversation = holding(reply, Message.of_result(ToolResultPart("1", text)))
     assert parsed(written(conversation)).messages == conversation.messages
 

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import astuple
 from functools import partial
 from typing import Any
 
@@ -119,8 +118,8 @@ def _chat_finish_reason(reply: ReplyStream, result: ReplyFinished) -> str:
 
 def _calls(reply: ReplyStream) -> list[dict[str, Any]]:
     return [
-        {"id": id_, "type": "function", "function": {"name": name, "arguments": arguments}}
-        for id_, name, arguments in map(astuple, reply.calls)
+        {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
+        for c in reply.calls
     ]
 
 

@@ -61,6 +61,7 @@ class _CallKeys(Shape):
     id: str
     name: str
     arguments: Any = "{}"
+    signature: str = ""
 
 
 class _ResultKeys(Shape):
@@ -161,8 +162,12 @@ def tool_keys(message: Message) -> dict[str, Any]:
             "seconds": result.seconds or None,
             "cut": result.cut or None,
         }
-    calls = [{"id": c.id, "name": c.name, "arguments": c.arguments} for c in message.tool_calls]
-    return {"tool_calls": calls} if calls else {}
+    return {"tool_calls": list(map(_call_table, message.tool_calls))} if message.tool_calls else {}
+
+
+def _call_table(call: ToolCallPart) -> dict[str, str]:
+    table = {"id": call.id, "name": call.name, "arguments": call.arguments}
+    return table | {"signature": call.signature} if call.signature else table
 
 
 def with_result(entry: Entry, message: Message) -> Message:
@@ -184,7 +189,7 @@ def _call(entry: Entry) -> ToolCallPart:
         arguments = json.dumps(arguments, ensure_ascii=False, default=str)
     if not isinstance(arguments, str):
         raise entry.wrong("arguments", arguments, "a JSON object in quotes, or a table")
-    return ToolCallPart(keys.id, keys.name, arguments)
+    return ToolCallPart(keys.id, keys.name, arguments, keys.signature)
 
 
 def pasted_keys(message: Message) -> dict[str, Any]:

@@ -79,7 +79,7 @@ def local_row(
 
 
 def remote_rows(remote: Remote) -> list[ModelRow]:
-    from termchat.remote.client import list_models
+    from termchat.remote.discovery import list_models
 
     note = f"Runs on {remote.name}: the conversation is sent there."
     names = (RemoteModel(remote, model).name for model in list_models(remote))
