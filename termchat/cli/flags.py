@@ -16,8 +16,8 @@ from termchat.core.passages import READ_CHOICES
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import valid_unicode
 from termchat.runtime.workspace import Flags, Workspace
+from termchat.store.settings.mcp_files import load_mcp_file
 from termchat.store.settings.personas import PersonaLibrary
-from termchat.store.settings.tools import load_mcp_file
 from termchat.system.folders import Folders
 
 _F = TypeVar("_F", bound=Callable[..., Any])

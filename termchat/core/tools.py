@@ -42,6 +42,10 @@ class McpServer:
     """Whether it speaks the older HTTP transport, with server-sent events."""
     timeout_s: float | None = None
     """The limit for starting, and for each call. None leaves it to the usual limits."""
+    env_file: str = ""
+    """A file of `NAME=VALUE` lines, which `env` outranks."""
+    problem: str = ""
+    """Why this entry of another program's file cannot be used."""
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from termchat.core.passages import ReadChoice
 from termchat.core.tools import McpServer
 from termchat.store.library.library import SessionLibrary
 from termchat.store.settings.config import load_config
+from termchat.store.settings.mcp_files import load_mcp_file
 from termchat.store.settings.personas import PersonaLibrary
-from termchat.store.settings.tools import load_mcp_file
 from termchat.store.state import StateFile
 from termchat.system.cache import Cache
 from termchat.system.folders import Folders

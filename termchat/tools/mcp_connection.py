@@ -20,6 +20,7 @@ from mcp.client import Transport
 from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import (
     ConnectionClosedError,
     MCPError,
@@ -39,6 +40,7 @@ from termchat.tools.tool import Arguments, StopSignal, ToolError, ToolOutput
 _MOST_PAGES = 100
 _CONNECT_TIMEOUT_S = 30.0
 _GRACE_S = 2.0
+_LISTEN_AGAIN_S, _LONGEST_PAUSE_S = 0.5, 60.0
 _LOST = (ConnectionClosedError, SessionNotFoundError, concurrent.futures.CancelledError)
 OnTools = Callable[[Sequence[ToolSpec]], object]
 log = logging.getLogger(__name__)
@@ -48,6 +50,8 @@ _LAST_LINES_S = 0.5
 server_log = logging.getLogger("termchat.mcp")
 server_log.setLevel(logging.INFO)  # so it reaches the log file, but not a program's standard error
 MAX_IMAGES = 8
+_NAMING_ARGUMENTS = {"properties", "patternProperties", "additionalProperties", "$ref"}
+_NAMING_ARGUMENTS |= {"allOf", "anyOf", "oneOf"}
 
 
 class McpConnection:
@@ -121,6 +125,7 @@ class McpConnection:
                     validate_tool_results=False,
                 )
                 await stack.enter_async_context(client)
+                stack.callback(asyncio.create_task(_listen(client, changed)).cancel)
                 while True:
                     specs = await _list_tools(client)
                     scope.deadline, self._live = math.inf, (client, loop)
@@ -204,19 +209,46 @@ class ServerLog:
                     server_log.info("%s: %s%s", self._name, one_line(line, _LONGEST_LINE), rest)
 
 
+async def _listen(client: Client, changed: asyncio.Event) -> None:
+    """Subscribe to changes of the tool list. A server of before 2026-07-28 sends them unasked."""
+    tools, pause_s = client.server_capabilities.tools, _LISTEN_AGAIN_S
+    while tools and tools.list_changed:
+        try:
+            async with client.listen(tools_list_changed=True) as changes:
+                changed.set()  # nothing that changed before now is replayed
+                async for _ in changes:
+                    changed.set()
+        except ListenNotSupportedError:
+            return
+        except (SubscriptionLost, MCPError):
+            log.info("A subscription ended", exc_info=True)
+        await asyncio.sleep(pause_s)
+        pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+
+
 async def _list_tools(client: Client) -> list[ToolSpec]:
-    specs: list[ToolSpec] = []
+    """List every page. An empty cursor is a cursor, though some servers mean the end by it."""
+    specs: dict[str, ToolSpec] = {}
     cursor = None
     for _ in range(_MOST_PAGES if client.server_capabilities.tools else 0):
-        page = await client.list_tools(cursor=cursor, cache_mode="refresh")
-        specs += map(_convert_tool, page.tools)
-        if not (cursor := page.next_cursor):
+        try:
+            page = await client.list_tools(cursor=cursor, cache_mode="refresh")
+        except MCPError as error:
+            if cursor != "" or isinstance(error, _LOST):
+                raise
             break
-    return specs
+        count = len(specs)
+        specs |= {tool.name: _convert_tool(tool) for tool in page.tools}
+        if (cursor := page.next_cursor) is None or (page.tools and len(specs) == count):
+            break
+    return list(specs.values())
 
 
 def _convert_tool(tool: types.Tool) -> ToolSpec:
-    schema = {"type": "object", "properties": {}} | _without_titles(tool.input_schema)
+    schema = _without_titles(tool.input_schema)
+    if not _NAMING_ARGUMENTS & schema.keys():  # it takes any, but empty `properties` mean none
+        schema["additionalProperties"] = True
+    schema = {"type": "object", "properties": {}} | schema  # some templates and servers need both
     parameters = valid_unicode(json.dumps(schema, ensure_ascii=False))
     return ToolSpec(tool.name, valid_unicode(tool.description or "").strip(), parameters)
 
@@ -247,9 +279,23 @@ def _convert_result(result: types.CallToolResult, tool: str) -> ToolOutput:
             images.append(image)
         else:
             texts.append(f"[Left out: content of the type {one_line(content.mime_type or '?')}]")
-    if not texts and result.structured_content is not None:
-        texts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    if (data := result.structured_content) is not None and not _repeats(data, texts):
+        texts.append(json.dumps(data, ensure_ascii=False))
     return ToolOutput("\n".join(texts), images, result.is_error)
+
+
+def _repeats(data: object, texts: list[str]) -> bool:
+    """Whether structured content says only what the texts do. SDKs wrap a plain value in a key."""
+    values = list(map(_json_or_text, texts))
+    wrapped = list(data.values()) if isinstance(data, dict) and len(data) == 1 else []
+    said = [*values, *texts, values, texts] if texts else []
+    return any(each in said for each in (data, *wrapped))
+
+
+def _json_or_text(text: str) -> object:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return text
 
 
 def _image(

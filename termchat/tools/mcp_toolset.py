@@ -1,10 +1,6 @@
 """An MCP server as a toolset: it starts when it is first needed, and again after it has died."""
 
 import logging
-import os
-import re
-import shlex
-import shutil
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,6 +11,7 @@ from typing import TYPE_CHECKING
 from termchat.core.text import one_line
 from termchat.core.tools import McpServer, ToolSpec
 from termchat.system.cache import digest
+from termchat.tools.mcp_variables import expand_variables
 from termchat.tools.tool import Arguments, StopSignal, Tool, ToolError, ToolOutput, Toolset
 
 if TYPE_CHECKING:
@@ -24,7 +21,6 @@ START_TIMEOUT_S = 30.0
 _EXIT_WITHIN_S = 7.0  # the SDK closes the input, then terminates, then kills
 _INSTALL = "MCP needs an extra package. Install it with: pip install 'termchat[mcp]'"
 log = logging.getLogger(__name__)
-_VARIABLE = re.compile(r"\$\{(?:env:)?([^{}]+?)(?::-([^{}]*))?\}")
 
 
 class McpToolset(Toolset):
@@ -79,6 +75,8 @@ class McpToolset(Toolset):
     def _serve(self, ending: StopSignal) -> None:
         connection = None
         try:
+            if self._server.problem:
+                raise ToolError(self._server.problem)
             from termchat.tools.mcp_connection import McpConnection
 
             connection = McpConnection(expand_variables(self._server, self._folder))
@@ -105,7 +103,7 @@ class McpToolset(Toolset):
                 partial(self._call, spec.name),
                 origin=origin,
             )
-            for spec in {spec.name: spec for spec in specs}.values()
+            for spec in specs
             if spec.name and spec.name == one_line(spec.name)  # so that it shows as what it is
         ]
         self._end_start()
@@ -126,38 +124,3 @@ class McpToolset(Toolset):
         if self.problem or self._connection is None or stop.stopped:
             raise ToolError(self.problem or "The call was stopped.")
         return self._connection.call(tool, arguments, self._timeout_s, stop)
-
-
-def expand_variables(server: McpServer, folder: Path) -> McpServer:
-    """Replace `${NAME}`, `${NAME:-default}` and a leading `~` in an entry, without a shell."""
-    known = {"workspaceFolder": str(folder), "userHome": str(Path.home()), **os.environ}
-
-    def value(match: re.Match[str]) -> str:
-        name, default = match.groups()
-        if name not in known and default is None:
-            raise ToolError(f"It needs the environment variable {name}, which is not set.")
-        return known.get(name) or default or ""
-
-    def fill(text: str) -> str:
-        text = _VARIABLE.sub(value, text)
-        return str(Path.home()) + text[1:] if text == "~" or text.startswith("~/") else text
-
-    words = [server.command, *server.args]
-    if " " in server.command and not server.args and not shutil.which(fill(server.command)):
-        words = _split(server.command)  # some programs take a whole command line here
-    return replace(
-        server,
-        command=fill(words[0]),
-        args=tuple(map(fill, words[1:])),
-        env={name: fill(text) for name, text in server.env.items()},
-        cwd=str(folder / fill(server.cwd)),
-        url=fill(server.url),
-        headers={name: fill(text) for name, text in server.headers.items()},
-    )
-
-
-def _split(line: str) -> list[str]:
-    try:
-        return shlex.split(line, posix=os.name == "posix")
-    except ValueError:
-        raise ToolError("Its command has a quote that is not closed.") from None

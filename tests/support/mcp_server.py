@@ -35,6 +35,8 @@ def say(**message):
 
 def called(name, arguments):
     text = {"type": "text", "text": json.dumps(arguments)}
+    if "content" in (arguments or {}):
+        return arguments
     if name == "pid":
         text["text"] = f"{os.getpid()} {os.environ.get('GREETING')}"
     elif name == "picture":
@@ -52,6 +54,19 @@ def called(name, arguments):
     return {"content": [text], "isError": name == "fail"}
 
 
+def page(cursor):
+    """With `empty` the second page's cursor is "". With `repeat` or `refuse`, "" means the end."""
+    schema = {"type": "object", "title": "T", "properties": {"title": {"title": "T"}}}
+    schema = {"type": "object"} if "bare" in sys.argv else schema
+    second = "" if "empty" in sys.argv else "2"
+    if cursor == "" and "refuse" in sys.argv:
+        return None
+    names = TOOLS[2:] if cursor == second else TOOLS[:2]
+    result = {"tools": [{"name": name, "inputSchema": schema} for name in names]}
+    end = {"nextCursor": ""} if {"repeat", "refuse"} & set(sys.argv) else {}
+    return result | (end if cursor == second else {"nextCursor": second})
+
+
 def serve():
     print("own server \x1b[2J starting", file=sys.stderr, flush=True)
     if "crash" in sys.argv:
@@ -65,10 +80,10 @@ def serve():
             result = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}}
             result["serverInfo"] = {"name": "own", "version": "1"}
         elif method == "tools/list":  # in two pages
-            schema = {"type": "object", "title": "T", "properties": {"title": {"title": "T"}}}
-            names = TOOLS[2:] if params.get("cursor") else TOOLS[:2]
-            result = {"tools": [{"name": name, "inputSchema": schema} for name in names]}
-            result |= {} if params.get("cursor") else {"nextCursor": "2"}
+            result = page(params.get("cursor"))
+            if result is None:
+                say(id=request["id"], error={"code": -32602, "message": "Invalid cursor"})
+                continue
         elif method == "tools/call":
             result = called(params["name"], params.get("arguments"))
         else:

@@ -13,14 +13,16 @@ import psutil
 import pytest
 import uvicorn
 from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
 from PIL import Image
 from starlette.responses import Response
 
 from termchat.core.tools import McpServer, ToolSettings
-from termchat.tools.mcp_toolset import expand_variables
+from termchat.tools.mcp_variables import expand_variables
 from termchat.tools.tool import StopSignal, ToolError
 from termchat.tools.toolbox import Toolbox
 from tests.support.mcp_server import TOOLS, entry
+from tests.support.serving import wait_for
 
 
 @pytest.fixture
@@ -39,7 +41,7 @@ def started(tmp_path):
         box.close()
 
 
-def call(toolset, name, stop=None, **arguments):
+def call(toolset, name, stop=None, /, **arguments):
     tool = next(tool for tool in toolset.tools if tool.name == f"{toolset.name}.{name}")
     return tool.run(arguments, stop or StopSignal())
 
@@ -55,6 +57,31 @@ def test_a_server_lists_every_page_of_its_tools_without_needless_titles(started)
     assert schema == {"type": "object", "properties": {"title": {}}}
     assert call(own, "echo", text="楼").text == json.dumps({"text": "楼"})
     assert call(own, "fail").failed
+
+
+@pytest.mark.parametrize("habit", ["empty", "repeat", "refuse"])
+def test_an_empty_cursor_is_followed_wherever_it_leads(started, habit):
+    assert [tool.name for tool in started(entry("own", habit)).tools] == [f"own.{n}" for n in TOOLS]
+
+
+def test_a_bare_object_schema_takes_any_arguments(started):
+    schema = json.loads(started(entry("own", "bare")).tools[0].spec.parameters)
+    assert schema == {"type": "object", "properties": {}, "additionalProperties": True}
+
+
+def test_structured_content_is_kept_unless_the_text_repeats_it(started):
+    own, link = started(entry()), {"type": "resource_link", "name": "a", "uri": "file:///a"}
+
+    def text(data, *content):
+        blocks = [{"type": "text", "text": c} if isinstance(c, str) else c for c in content]
+        return call(own, "echo", content=blocks, structuredContent=data).text
+
+    assert text({"rows": 2}, "Done") == 'Done\n{"rows": 2}'
+    assert text({"rows": 2}, link) == '[a: file:///a]\n{"rows": 2}'
+    assert text({"rows": []}) == '{"rows": []}'
+    assert text({"a": 1, "b": 2}, '{ "b":2, "a":1 }') == '{ "b":2, "a":1 }'
+    assert text({"result": "12"}, "12") == text({"result": 12}, "12") == "12"
+    assert text({"result": ["a", "b"]}, "a", "b") == "a\nb"
 
 
 def test_a_server_starts_when_asked_and_ends_with_the_toolbox(tmp_path):
@@ -84,8 +111,11 @@ def test_what_a_server_prints_goes_to_the_log_and_not_to_the_terminal(started, c
         (McpServer("own", "no-such-command"), "There is no command no-such-command."),
         (entry(cwd="gone"), "gone does not exist."),
         (entry(env={"KEY": "${NOT_SET_HERE}"}), "variable NOT_SET_HERE, which is not set."),
+        (entry(env={"KEY": "$NOT_SET_HERE"}), "variable NOT_SET_HERE, which is not set."),
+        (entry(env_file="gone.env"), "gone.env does not exist."),
+        (McpServer("own", problem="It has no command."), "It has no command."),
     ],
-    ids=["crash", "mute", "command", "folder", "variable"],
+    ids=["crash", "mute", "command", "folder", "variable", "bare variable", "env file", "entry"],
 )
 def test_a_server_that_does_not_start_is_named_with_the_reason(started, server, reason):
     own = started(server)
@@ -164,11 +194,26 @@ def test_variables_are_filled_as_other_programs_write_them(tmp_path, monkeypatch
         "${workspaceFolder}/x",
         "~/y",
         "$WORD",
+        "pa$sword $1",
+        "${UNSET_HERE:-${workspaceFolder}${/}z}",
     )
-    expected = ("${HOME} $(x)",) * 2 + ("a b", f"{tmp_path}/x", f"{Path.home()}/y", "$WORD")
+    expected = ("${HOME} $(x)",) * 2 + ("a b", f"{tmp_path}/x", f"{Path.home()}/y")
+    expected += ("${HOME} $(x)", "pa$sword $1", str(tmp_path / "z"))
     assert expand_variables(McpServer("a", "run", arguments), tmp_path).args == expected
     line = expand_variables(McpServer("a", "npx -y 'my server' ${WORD}"), tmp_path)
     assert (line.command, line.args) == ("npx", ("-y", "my server", "${HOME} $(x)"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_env_file_gives_variables_that_env_outranks(tmp_path, monkeypatch, encoding):
+    monkeypatch.setenv("A", "outer")
+    (tmp_path / ".env").write_text('A=1\r\n# note\r\nexport B = "x $y"\r\nC=3', encoding)
+    server = McpServer("a", "sh", ("run $A",), {"C": "4"}, env_file="${workspaceFolder}/.env")
+    filled = expand_variables(server, tmp_path)
+    assert (filled.env, filled.args) == ({"A": "1", "B": "x $y", "C": "4"}, ("run $A",))
+    (tmp_path / ".env").write_text("A=1\n\nB: secret", encoding)
+    with pytest.raises(ToolError, match="line 3: this is not NAME=VALUE"):
+        expand_variables(server, tmp_path)
 
 
 @pytest.fixture
@@ -206,6 +251,22 @@ def test_a_server_is_reached_over_http_with_its_headers(listening, started, sse)
     refused = started(McpServer("sums", url=f"{url}?key=secret", sse=sse))
     assert "HTTP status 401. Check its headers" in refused.problem
     assert "secret" not in refused.problem + refused.about
+
+
+def test_a_current_server_tells_a_subscriber_of_new_tools(listening, started):
+    server = MCPServer("own")
+
+    @server.tool()
+    async def grow(name: str, context: Context) -> str:
+        server.tool(name)(lambda: name)
+        await context.notify_tools_changed()
+        return "Grown"
+
+    url = listening(server.streamable_http_app()) + "/mcp"
+    own = started(McpServer("own", url=url, headers={"Authorization": "Bearer k"}))
+    for name in ("first", "second"):
+        assert call(own, "grow", name=name).text == "Grown"
+        wait_for(lambda name=name: own.tools[-1].name == f"own.{name}")
 
 
 def test_an_address_where_nothing_listens_is_named(started):
