@@ -13,10 +13,11 @@ from termchat.core.prompt import Prompt
 from termchat.core.protocol import Generate, NoticeRaised, PromptAccepted, ReplyFinished, ToolCalled
 from termchat.core.thinking_dialects import TAGS
 from termchat.core.tools import ToolNames
+from termchat.remote import ollama
 from termchat.remote.chunks import CallCollector, ChunkReader
 from termchat.remote.discovery import Endpoint
 from termchat.remote.messages import messages_for, tool_fields
-from termchat.remote.server_kinds import TERMCHAT
+from termchat.remote.server_kinds import OLLAMA, OLLAMA_WITHOUT_THINKING, TERMCHAT
 from termchat.remote.sizes import estimate_size, is_far_below
 
 _REPLY_SHARE = 8
@@ -66,8 +67,11 @@ class RemoteGeneration:
     async def _stream(self, start: int) -> None:
         job, prompt = self._job, self._seen_from(start)
         body = self._body(prompt)
-        if self._endpoint.cuts:
-            await self._refuse_if_cut(prompt, body)
+        if self._endpoint.cuts and await self._would_be_cut(prompt, body):
+            info = self._endpoint.info
+            size = f" of {info.context:,} tokens" if info.context else ""
+            problem = f"The prompt does not fit the context{size} that {info.name} has."
+            raise TermchatError("context", f"{problem} Enlarge that on its server, or send less.")
         try:
             async with aclosing(self._endpoint.client.complete(body)) as chunks:
                 async for chunk in chunks:
@@ -98,18 +102,18 @@ class RemoteGeneration:
             for call in calls:
                 job.post(ToolCalled(job.id, call))
 
-    async def _refuse_if_cut(self, prompt: Prompt, body: dict[str, Any]) -> None:
-        """Ask for one token, to learn what is read of a long prompt. The server caches the work."""
-        info, tokens = self._endpoint.info, estimate_size(prompt).tokens
-        if tokens <= info.context // 3:
-            return
+    async def _would_be_cut(self, prompt: Prompt, body: dict[str, Any]) -> bool:
+        """Try a long prompt out, if need be for one token. The server caches that work."""
+        client, context = self._endpoint.client, self._endpoint.info.context
+        if (tokens := estimate_size(prompt).tokens) <= context // 3:
+            return False
+        is_ollama = self._endpoint.kind in (OLLAMA, OLLAMA_WITHOUT_THINKING)
+        if is_ollama and (fits := await ollama.keeps_every_message(client, body)) is not None:
+            return not fits
         reader = self._new_reader(may_think=False)
-        async for chunk in self._endpoint.client.complete(body | {"max_tokens": 1}):
+        async for chunk in client.complete(body | {"max_tokens": 1}):
             list(reader.read(chunk))
-        if is_far_below(reader.usage, prompt) or _is_at_a_cut(reader.usage, info.context, tokens):
-            size = f" of {info.context:,} tokens" if info.context else ""
-            problem = f"The prompt does not fit the context{size} that {info.name} has."
-            raise TermchatError("context", f"{problem} Enlarge that on its server, or send less.")
+        return is_far_below(reader.usage, prompt) or _is_at_a_cut(reader.usage, context, tokens)
 
     def _new_reader(self, *, may_think: bool) -> ChunkReader:
         calls = CallCollector(self._names, self._endpoint.info.name)

@@ -1,8 +1,9 @@
-"""Asks Ollama's own routes for what its OpenAI-compatible ones leave out."""
+"""Asks Ollama for what OpenAI's protocol does not tell."""
 
 import asyncio
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from termchat.remote.client import ANSWER_S, FIRST_TOKEN_S, RemoteClient
 from termchat.remote.untrusted import Json
@@ -27,6 +28,25 @@ async def chat_models(client: RemoteClient, models: Sequence[str]) -> list[str]:
     """Leave out the models that cannot chat, such as those that only embed."""
     able = map(capabilities, await asyncio.gather(*(show(client, model) for model in models)))
     return [m for m, can in zip(models, able, strict=True) if not can or "completion" in can]
+
+
+async def keeps_every_message(client: RemoteClient, body: dict[str, Any]) -> bool | None:
+    """Whether all of a request's messages fit, or None if that cannot be told.
+
+    Ollama leaves out the oldest that do not, so then the first makes no difference to its prompt.
+    """
+
+    async def render(messages: list[dict[str, Any]]) -> str:
+        dry_run = {"stream": False, "max_tokens": 1, "_debug_render_only": True}
+        request = body | dry_run | {"messages": messages}
+        answer = await client.probe("/v1/chat/completions", request, FIRST_TOKEN_S)
+        return answer["_debug_info"]["rendered_template"].text
+
+    system = [message for message in body["messages"] if message["role"] == "system"]
+    _, *later = body["messages"][len(system) :]
+    if later and (whole := await render(body["messages"])):
+        return whole != await render([*system, *later])
+    return None
 
 
 async def load(client: RemoteClient, model: str, shown: Json) -> int:

@@ -135,3 +135,5 @@ def test_ollama_never_answers_from_a_cut_prompt(driver, ollama_url):
     assert driver.ask(dense).last.error.kind == "context"
     reply = driver.ask(dense, Message.of("assistant", "Yes."), QUESTION, max_tokens=2)
     assert reply.of(PromptAccepted)[0].dropped_messages == 2
+    reply = driver.ask("One two. " * 40, Message.of("assistant", "Yes."), QUESTION, max_tokens=2)
+    assert reply.of(PromptAccepted)[0].dropped_messages == 0

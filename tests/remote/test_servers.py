@@ -91,6 +91,17 @@ def test_old_turns_give_way_before_ollama_drops_them_in_silence(driver, ollama):
     ]
 
 
+@pytest.mark.parametrize(("without_first", "dropped"), [("whole", 2), ("shorter", 0)])
+def test_ollamas_own_rendering_shows_whether_an_old_turn_fits(
+    driver, ollama, without_first, dropped
+):
+    rendered = ({"_debug_info": {"rendered_template": t}} for t in ("whole", without_first))
+    ollama.replies(*map(Answer.whole, rendered), saying("Yes"))
+    driver.load(ollama.url)
+    reply = driver.ask("1," * 1500, Message.of("assistant", "Noted."), "And?")
+    assert (reply.text, reply.events[0].dropped_messages) == ("Yes", dropped)
+
+
 def test_a_cut_by_any_server_is_an_error_and_is_foreseen_from_then_on(driver, remote):
     remote.replies(counting(2050))
     driver.load(remote.url)
