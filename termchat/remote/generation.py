@@ -131,7 +131,7 @@ class RemoteGeneration:
             "stream": True,
             "stream_options": {"include_usage": True},
             **kind.fields(self._sampling, info.context),
-            **tool_fields(prompt, self._names),
+            **tool_fields(prompt, self._names, kind),
         }
         if think:  # an effort that the user has chosen stands
             body = {**kind.think.get(True, {}), **body}

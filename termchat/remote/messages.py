@@ -14,6 +14,7 @@ from termchat.core.prompt import Prompt
 from termchat.core.tools import ToolNames, ToolSpec
 from termchat.media.layout import lay_out
 from termchat.remote.discovery import Endpoint
+from termchat.remote.server_kinds import GENERIC, ServerKind
 from termchat.remote.signatures import signed, thinking_fields
 
 _MAX_PIXELS = 2**21  # vision models scale down to this or less; the rest would only be upload
@@ -44,20 +45,27 @@ def messages_for(prompt: Prompt, names: ToolNames, endpoint: Endpoint) -> list[d
     return messages
 
 
-def tool_fields(prompt: Prompt, names: ToolNames) -> dict[str, Any]:
+def tool_fields(prompt: Prompt, names: ToolNames, kind: ServerKind) -> dict[str, Any]:
     """Return the part of a request that offers the prompt's tools."""
 
     def function(tool: ToolSpec, **details: object) -> dict[str, object]:
         return {"type": "function", "function": {"name": names.alias(tool.name), **details}}
 
     tools = [
-        function(tool, description=tool.description, parameters=json.loads(tool.parameters))
+        function(tool, description=tool.description, parameters=_parameters(tool, kind))
         for tool in prompt.tools
     ]
     body: dict[str, Any] = {"tools": tools} if tools else {}
     if tools and (choice := prompt.tool_choice) != "auto":
         body["tool_choice"] = function(choice) if isinstance(choice, ToolSpec) else choice
     return body
+
+
+def _parameters(tool: ToolSpec, kind: ServerKind) -> dict[str, Any]:
+    schema: dict[str, Any] = json.loads(tool.parameters)
+    if kind is GENERIC and "properties" not in schema:  # OpenAI refuses such a schema
+        return {"properties": {}, "additionalProperties": True} | schema
+    return schema
 
 
 def _call(call: ToolCallPart, names: ToolNames, model: str) -> dict[str, Any]:

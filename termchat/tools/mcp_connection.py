@@ -50,8 +50,6 @@ _LAST_LINES_S = 0.5
 server_log = logging.getLogger("termchat.mcp")
 server_log.setLevel(logging.INFO)  # so it reaches the log file, but not a program's standard error
 MAX_IMAGES = 8
-_NAMING_ARGUMENTS = {"properties", "patternProperties", "additionalProperties", "$ref"}
-_NAMING_ARGUMENTS |= {"allOf", "anyOf", "oneOf"}
 
 
 class McpConnection:
@@ -245,10 +243,8 @@ async def _list_tools(client: Client) -> list[ToolSpec]:
 
 
 def _convert_tool(tool: types.Tool) -> ToolSpec:
-    schema = _without_titles(tool.input_schema)
-    if not _NAMING_ARGUMENTS & schema.keys():  # it takes any, but empty `properties` mean none
-        schema["additionalProperties"] = True
-    schema = {"type": "object", "properties": {}} | schema  # some templates and servers need both
+    # No empty `properties` are added: a model would take them to mean that there are no arguments.
+    schema = {"type": "object"} | _without_titles(tool.input_schema)
     parameters = valid_unicode(json.dumps(schema, ensure_ascii=False))
     return ToolSpec(tool.name, valid_unicode(tool.description or "").strip(), parameters)
 

@@ -271,6 +271,18 @@ def test_a_known_server_gets_the_thinking_of_any_model(driver, ollama, ask, owne
     ]
 
 
+@pytest.mark.parametrize(
+    ("owner", "keys"),
+    [("someone", {"properties": {}, "additionalProperties": True}), ("llamacpp", {})],
+)
+def test_only_an_unknown_server_is_sent_empty_properties(driver, remote, owner, keys):
+    remote.lists("model", owned_by=owner)
+    driver.load(remote.url)
+    prompt = Prompt((QUESTION,), tools=(ToolSpec("log", "", '{"type": "object"}'),))
+    driver.do(lambda id_: p.Generate(id_, driver.model, prompt, Sampling()))
+    assert completions(remote)[0]["tools"][0]["function"]["parameters"] == {"type": "object"} | keys
+
+
 def test_silence_while_a_call_is_buffered_is_no_stall(driver, ollama, ask, monkeypatch):
     monkeypatch.setattr(client, "STALL_S", 0.05)
     whole = threading.Event()

@@ -64,9 +64,9 @@ def test_an_empty_cursor_is_followed_wherever_it_leads(started, habit):
     assert [tool.name for tool in started(entry("own", habit)).tools] == [f"own.{n}" for n in TOOLS]
 
 
-def test_a_bare_object_schema_takes_any_arguments(started):
+def test_a_bare_object_schema_is_not_made_to_mean_no_arguments(started):
     schema = json.loads(started(entry("own", "bare")).tools[0].spec.parameters)
-    assert schema == {"type": "object", "properties": {}, "additionalProperties": True}
+    assert schema == {"type": "object"}
 
 
 def test_structured_content_is_kept_unless_the_text_repeats_it(started):

@@ -55,6 +55,8 @@ class CallDialect:
     """Markers around an answer, which are no part of it."""
     call_id: str = ""
     """What the template expects as a call's id, if not nine letters and digits."""
+    needs_properties: bool = False
+    """Whether the template fails on a tool whose schema has no `properties`."""
 
     @property
     def several(self) -> bool:
@@ -169,8 +171,10 @@ DIALECTS = {
         _PYTHON, opener="<|python_start|>", closer="]<|python_end|>", bare=False)),
     "nemotron-2": _dialect(_object_form("<TOOLCALL>", "[", "]</TOOLCALL>", ", ")),
     "apriel": _dialect(_object_form("<tool_calls>", "[", "]</tool_calls>", ", ")),
-    "seed": _dialect(replace(_QWEN, opener="<seed:tool_call>", closer="\n</seed:tool_call>",
-                         key="<parameter=$key>", value_end="</parameter>\n"), repeats=True),
+    "seed": CallDialect(
+        (replace(_QWEN, opener="<seed:tool_call>", closer="\n</seed:tool_call>",
+                 key="<parameter=$key>", value_end="</parameter>\n"),),
+        repeats=True, needs_properties=True),
     "minimax-2": _dialect(CallForm(
         "tagged", "<minimax:tool_call>", "\n", '<invoke name="$name">\n', "</invoke>",
         "\n</minimax:tool_call>", "\n", '<parameter name="$key">', "</parameter>\n")),

@@ -206,10 +206,11 @@ class ToolOffer:
         return [*blocks, "Answer my question from this, in words."]
 
     def _definitions(self) -> list[dict[str, Any]]:
+        least: dict[str, Any] = {"properties": {}} if self.dialect.needs_properties else {}
         named = zip(self._tools, self.schemas.items(), strict=True)
         return [
-            self._shield_strings(_definition(name, t.description, with_all_properties(schema)))
-            for t, (name, schema) in named
+            self._shield_strings(_definition(name, t.description, least | with_all_properties(own)))
+            for t, (name, own) in named
         ]
 
     def _shield_strings(self, value: Any) -> Any:

@@ -180,12 +180,12 @@ FLAT = {"zip": {"type": "string"}, "floor": {"type": "integer"}}
         ({"$ref": "#/$defs/A", "$defs": {"A": {"anyOf": CHOICES}}}, [FIND, MOVE], [{}]),
         ({"properties": FLAT, "anyOf": EITHER}, [{"zip": "12"}, {"floor": 12}], [{}]),
         ({"allOf": [{"properties": FLAT}, EITHER[0]]}, [{"zip": "12"}], [{"floor": 12}]),
-        ({"additionalProperties": True}, [{}, {"city": "Oslo", "floor": 12}], []),
+        ({}, [{}, {"city": "Oslo", "floor": 12}], []),
     ],
     ids=["oneOf", "$ref", "anyOf", "allOf", "any"],
 )
 def test_a_schema_need_not_list_its_arguments_at_its_root(dialect, schema, right, wrong):
-    tools, rules = {"go": {"type": "object", "properties": {}} | schema}, LarkRules()
+    tools, rules = {"go": {"type": "object"} | schema}, LarkRules()
     start = add_calls(rules, dialect, tools, several=False)[0]
     matcher = LLMatcher(BYTES, rules.grammar(start), log_level=0)
     for arguments in (*right, *wrong):
