@@ -253,7 +253,8 @@ def test_a_server_is_reached_over_http_with_its_headers(listening, started, sse)
     assert "secret" not in refused.problem + refused.about
 
 
-def test_a_current_server_tells_a_subscriber_of_new_tools(listening, started):
+@pytest.mark.parametrize("refusals", [0, 1])
+def test_a_current_server_tells_a_subscriber_of_new_tools(listening, started, refusals):
     server = MCPServer("own")
 
     @server.tool()
@@ -262,11 +263,18 @@ def test_a_current_server_tells_a_subscriber_of_new_tools(listening, started):
         await context.notify_tools_changed()
         return "Grown"
 
-    url = listening(server.streamable_http_app()) + "/mcp"
+    app, failures = server.streamable_http_app(), [Response(status_code=502)] * refusals
+
+    async def unsteady(scope, receive, send):
+        listens = (b"mcp-method", b"subscriptions/listen") in scope.get("headers", ())
+        await (failures.pop() if listens and failures else app)(scope, receive, send)
+
+    url = listening(unsteady) + "/mcp"
     own = started(McpServer("own", url=url, headers={"Authorization": "Bearer k"}))
     for name in ("first", "second"):
         assert call(own, "grow", name=name).text == "Grown"
         wait_for(lambda name=name: own.tools[-1].name == f"own.{name}")
+    assert not failures
 
 
 def test_an_address_where_nothing_listens_is_named(started):

@@ -163,7 +163,7 @@ def _any_of(choices: list[Any], root: Schema) -> Any:
     simple = variants({"anyOf": choices}, root)
     if not all("enum" in each and each["type"] == simple[0]["type"] for each in simple):
         return choices[0]
-    values = {json.dumps(value): value for each in simple for value in each["enum"]}
+    values = {json.dumps(value): value for each in simple for value in _members(each["enum"])}
     described = {key: value for key, value in choices[0].items() if key == "description"}
     return described | simple[0] | {"enum": list(values.values())}
 
@@ -180,7 +180,8 @@ def _variants(schema: Any, root: Schema, seen: set[int]) -> Iterator[Schema]:
         return
     seen.add(id(schema))
     values = [schema["const"]] if "const" in schema else schema.get("enum")
-    kinds = schema.get("type") or ("object" if {"properties", "required"} & schema.keys() else None)
+    has_members = "properties" in schema or isinstance(schema.get("required"), list)
+    kinds = schema.get("type") or ("object" if has_members else None)
     if isinstance(values, list):
         for kind in dict.fromkeys(map(type_of, values)):
             yield {"type": kind, "enum": [value for value in values if type_of(value) == kind]}
@@ -189,7 +190,7 @@ def _variants(schema: Any, root: Schema, seen: set[int]) -> Iterator[Schema]:
     elif _CHOOSING & schema.keys() and kinds in (None, "object"):
         own = {key: value for key, value in schema.items() if key not in _CHOOSING}
         forms = [own | {"type": kinds} if kinds else {}]
-        for choices in _choices(schema):
+        for choices in _choices(schema)[:_DEEPEST]:
             found = [each for choice in choices for each in _variants(choice, root, seen)] or [{}]
             forms = [_merged(form, each) for form in forms for each in found][: _DEEPEST * 4]
         yield from forms

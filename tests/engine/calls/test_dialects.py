@@ -200,3 +200,18 @@ def test_a_template_finds_the_arguments_of_every_choice():
     shown = with_all_properties({"type": "object", "oneOf": CHOICES})["properties"]
     assert shown == {"action": {"type": "string", "enum": ["find", "move"]}, **FLAT}
     assert with_all_properties(TOOLS["book"]) == TOOLS["book"]
+
+
+KEYWORDS = st.sampled_from(["type", "properties", "required", "enum", "oneOf", "allOf", "$ref"])
+MALFORMED = st.recursive(
+    st.sampled_from([True, None, 1, "object", "string", "#", {"enum": 1, "type": "string"}]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYWORDS, inner, max_size=3),
+    max_leaves=8,
+)
+
+
+@settings(max_examples=60)
+@given(MALFORMED, MALFORMED)
+def test_a_malformed_choice_hides_no_argument_of_another(junk, own):
+    schema = {"type": "object", "oneOf": [{"properties": {"a": own}}, junk, *CHOICES]}
+    assert {"a", "zip", "floor"} <= with_all_properties(schema)["properties"].keys()
