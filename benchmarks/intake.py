@@ -67,7 +67,7 @@ def _costs(path: Path) -> tuple[float, float, float]:
         [stored] = attach(path, Path(home))
         sections = sections_of(locate(Path(home), stored))
         attached.append(time.perf_counter() - started)
-        RetrievalCache(Cache(Path(home))).index(sections, "", lambda _: None)
+        RetrievalCache(Cache(Path(home))).index(sections, "chat", lambda _: None)
 
     with tempfile.TemporaryDirectory() as home:
         started = time.perf_counter()

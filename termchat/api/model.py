@@ -202,7 +202,7 @@ def load(
     *,
     remote: str = "",
     mmproj: str | PathLike[str] | None = None,
-    cache: bool = True,
+    cache: bool | None = None,
     **options: object,
 ) -> Model:
     """Load a model by its name, a part of its name, or its path; by default, the usual one.

@@ -3,6 +3,7 @@
 import io
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -87,14 +88,15 @@ def _open(path: Path) -> io.BufferedReader:
 
 
 def _count(source: io.BufferedReader) -> int:
-    """Count the lines that are not blank. A pipe counts as 0."""
+    """Count the lines that are neither blank nor comments among JSON. A pipe counts as 0."""
     if not source.seekable():
         return 0
     start = source.tell()
     lines = iter(lambda: source.readline(2**20), b"")
-    count = sum(1 for line in lines if line.strip(b" \t\r\n\0"))
+    starts = Counter(line.strip(b" \t\r\n\0")[:1] for line in lines)
     source.seek(start)
-    return count
+    skipped = (b"", b"#", b"/") if starts[b"{"] else (b"",)
+    return sum(count for first, count in starts.items() if first not in skipped)
 
 
 def _with_shared(

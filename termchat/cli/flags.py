@@ -17,12 +17,13 @@ from termchat.core.sampling import SAMPLING
 from termchat.core.text import valid_unicode
 from termchat.runtime.workspace import Flags, Workspace
 from termchat.store.settings.mcp_files import load_mcp_file
-from termchat.store.settings.personas import PersonaLibrary
+from termchat.store.settings.personas import PersonaLibrary, system_prompt
 from termchat.system.folders import Folders
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _Decorator = Callable[[Any], Any]
 _FROM_FILES = ("grammar", "schema")
+_USUAL_SAMPLING = {"temperature", "max_tokens", "seed", "schema"}
 _FLAG_NAMES = {"batch": "batch-size"}  # --batch is a file of questions
 _PATH = click.Path(path_type=Path, readable=False)
 
@@ -46,13 +47,36 @@ class SectionedOption(click.Option):
 
 class SectionedCommand(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        sections: dict[str, list[tuple[str, str]]] = {}
-        for param in self.get_params(ctx):
-            if record := param.get_help_record(ctx):
-                sections.setdefault(getattr(param, "section", "Options"), []).append(record)
-        for title, records in sections.items():
-            with formatter.section(title):
-                formatter.write_dl(records)
+        rare = SAMPLING.keys() - _USUAL_SAMPLING
+        shown = (param for param in self.get_params(ctx) if param.name not in rare)
+        _write_sections(ctx, formatter, ((getattr(p, "section", "Options"), p) for p in shown))
+
+
+def _write_sections(
+    ctx: click.Context,
+    formatter: click.HelpFormatter,
+    params: Iterable[tuple[str, click.Parameter]],
+) -> None:
+    sections: dict[str, list[tuple[str, str]]] = {}
+    for title, param in params:
+        if record := param.get_help_record(ctx):
+            sections.setdefault(title, []).append(record)
+    for title, records in sections.items():
+        with formatter.section(title):
+            formatter.write_dl(records)
+
+
+def _show_sampling_help(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted and not ctx.resilient_parsing:
+        params, formatter = (
+            {param.name: param for param in ctx.command.params},
+            ctx.make_formatter(),
+        )
+        _write_sections(
+            ctx, formatter, ((row.group, params[row.name]) for row in SAMPLING.values())
+        )
+        click.echo(formatter.getvalue(), nl=False)
+        ctx.exit()
 
 
 def engine_flags(command: _F) -> _F:
@@ -67,7 +91,11 @@ def engine_flags(command: _F) -> _F:
             help="A GGUF file, a listed name, or part of one.",
         ),
         click.option("--mmproj", type=_PATH, metavar="FILE", help="The model's vision projector."),
-        click.option("--no-cache", is_flag=True, help="Read and write nothing in the cache."),
+        click.option(
+            "--cache/--no-cache",
+            default=None,
+            help="Cache on disk even what is not saved; or use no cache at all.",
+        ),
         *_table_flags(LOADING, "Loading"),
     )
 
@@ -99,7 +127,7 @@ def chat_flags(command: _F) -> _F:
             metavar="|".join(READ_CHOICES),
             help="How documents reach the model. [auto]",
         ),
-        click.option("--system", metavar="TEXT", help="The system prompt."),
+        click.option("--system", metavar="TEXT|@FILE", help="The system prompt."),
         click.option(
             "--persona",
             metavar="NAME",
@@ -112,6 +140,16 @@ def chat_flags(command: _F) -> _F:
         engine_flags,
         *_tool_flags(),
         *_table_flags(SAMPLING, "Sampling"),
+        click.option(
+            "--help-sampling",
+            cls=SectionedOption,
+            section="Sampling",
+            is_flag=True,
+            is_eager=True,
+            expose_value=False,
+            callback=_show_sampling_help,
+            help="List all the sampling flags, and exit.",
+        ),
     )
 
 
@@ -146,12 +184,12 @@ def flags_from(params: dict[str, Any]) -> Flags:
         mmproj=params["mmproj"] and params["mmproj"].expanduser().absolute(),
         loading=given(LOADING),
         sampling=given(SAMPLING),
-        system=system and valid_unicode(system),
+        system=system and valid_unicode(system_prompt(system)),
         think=params.get("think"),
         remote=params.get("remote") or "",
         sessions=params.get("sessions")
         or click.get_current_context().find_root().params.get("sessions"),
-        cache=not params["no_cache"],
+        cache=params["cache"],
         read=params.get("read") or "auto",
         persona=persona,
         tools=_names(params["tools"]) if params.get("tools") else None,

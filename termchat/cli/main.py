@@ -3,18 +3,20 @@
 import importlib
 import io
 import os
+import shlex
 import sys
 import threading
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any, NoReturn
 
 import click
 from click.core import ParameterSource
 
 from termchat.cli.flags import SectionedCommand, chat_flags
-from termchat.cli.output import FAILED, INTERRUPTED, guard_streams
-from termchat.core.errors import TermchatError
-from termchat.core.text import printable
+from termchat.cli.output import FAILED, INTERRUPTED, guard_streams, say
+from termchat.core.errors import TermchatError, as_termchat_error
+from termchat.core.text import did_you_mean, one_line, printable
 from termchat.core.version import VERSION
 from termchat.engine.thread import THREAD_NAME
 from termchat.system.crashes import explained_crashes
@@ -45,6 +47,16 @@ class _Commands(SectionedCommand, click.Group):
         module = importlib.import_module(f"termchat.cli.{_COMMANDS[cmd_name]}")
         command: click.Command = getattr(module, cmd_name)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _COMMANDS and not (args[0].startswith("-") or ctx.resilient_parsing):
+            words = one_line(" ".join(takewhile(lambda word: word[:1] != "-", args)), 200)
+            problem = f'There is no command "{one_line(args[0], 40)}".'
+            hint = did_you_mean(args[0], _COMMANDS)
+            ctx.fail(f"{problem}{hint} To ask a question: termchat run {shlex.quote(words)}")
+        return super().resolve_command(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         self.format_commands(ctx, formatter)
@@ -95,8 +107,8 @@ def main() -> NoReturn:
         error.show(text := io.StringIO())  # which may quote an argument, such as a file's name
         click.echo(printable(text.getvalue()), nl=False, err=True)
         status = error.exit_code
-    except TermchatError as error:
-        click.echo(f"termchat: {printable(error.message)}", err=True)
+    except (TermchatError, FileNotFoundError) as error:
+        say(as_termchat_error(error).message)
         status = FAILED
     except (KeyboardInterrupt, click.Abort):
         status = INTERRUPTED

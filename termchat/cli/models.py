@@ -7,10 +7,12 @@ from typing import Any
 
 import click
 
+from termchat.cli.output import say
 from termchat.cli.progress import ProgressPrinter
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import byte_size, counted, one_line, valid_unicode
-from termchat.models.catalog.catalog import ModelEntry
+from termchat.models.catalog.catalog import Catalog, ModelEntry
+from termchat.models.catalog.locations import OWN
 from termchat.models.gguf.checks import USABLE
 from termchat.models.memory.free import FreeMemory
 from termchat.runtime.models.resolver import ModelResolver
@@ -31,8 +33,12 @@ def pull(reference: str) -> None:
     takes Q4_K_M, or the nearest there is; a checkpoint is imported as Q8_0. Run it again to carry
     on after an interruption.
     """
+    folder = Folders.locate().models
+    had = {entry.name for entry in Catalog(folder).entries(USABLE) if entry.source == OWN}
     with ProgressPrinter(sys.stderr) as progress:
-        name = pull_model(reference, Folders.locate().models, progress)
+        name = pull_model(reference, folder, progress)
+    if name in had:
+        say(f"{name} was here already. To get a newer upload, termchat models rm it first.")
     click.echo(name)
 
 

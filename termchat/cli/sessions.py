@@ -110,21 +110,28 @@ def search(text: tuple[str, ...], words: bool, **_: object) -> None:
     "--format",
     "form",
     type=click.Choice(["md", "html", "json"], case_sensitive=False),
-    help="Markdown (the default) or a web page of the branch being shown, or JSON of every branch.",
+    help="Markdown (the default), a web page or JSON.",
 )
 @click.option(
     "-o",
     "--output",
     type=HomePath(),
     metavar="FILE",
-    help="Write a new file, with the attachments. Its ending gives the format.",
+    help="Write a new file, with the images. Its ending gives the format.",
 )
-def export(session: str, form: str | None, output: Path | None, **_: object) -> None:
-    """Print a conversation, or write it to a file."""
+@click.option(
+    "--full",
+    is_flag=True,
+    help="Add the attached documents and the system prompt, and in JSON every branch and key.",
+)
+def export(session: str, form: str | None, output: Path | None, full: bool, **_: object) -> None:
+    """Print what a conversation's transcript shows, or write it to a file."""
+    from termchat.store.export.content import as_shown
     from termchat.store.export.file import export_text, exported_attachments, write_export
 
     path = _library().find(session)
     conversation, form = SessionFile(path).read(), form or ("json" if _inherited("as_json") else "")
+    conversation = conversation if full else as_shown(conversation)
     if output and str(output) != "-":
         _print(write_export(conversation, path.parent, output, form) + "\n")
         return

@@ -69,6 +69,10 @@ def as_termchat_error(error: BaseException) -> TermchatError:
     """Make any exception fit to show. An unexpected one is logged, with its traceback."""
     if isinstance(error, TermchatError):
         return error
+    # Only `os.getcwd`, which any relative path may call, fails like this without naming a file.
+    if isinstance(error, FileNotFoundError) and error.errno and not error.filename:
+        advice = "Give a whole path, such as ~/notes.md, or start termchat in another folder."
+        return TermchatError("disk", f"The working folder has been removed. {advice}")
     logging.getLogger(__name__).error("Unexpected failure", exc_info=error)
     return TermchatError("engine", f"Unexpected failure ({error!r}). The log file has the details.")
 

@@ -20,6 +20,7 @@ from termchat.media.paths import AS_TEXT, parse_range, split_glob, split_suffix
 from termchat.media.sections import Section, is_html, is_scan, sections_from, sections_of
 from termchat.media.signatures import IMAGE_NAME, Kind, is_image, reader_for
 from termchat.media.walking import walk
+from termchat.system.folders import current_folder
 
 MAX_PICTURES = 50
 """The most images that one scan or one glob may give."""
@@ -46,16 +47,16 @@ def load_path(named: Path, *, on_progress: OnProgress = ignore_progress) -> Sequ
 
 def _shown_name(path: Path) -> str:
     """Name a file by its relative path if it lies below here or was typed so, else by its name."""
-    if path.is_absolute() and not path.is_relative_to(Path.cwd()):
+    if path.is_absolute() and not path.is_relative_to(current_folder()):
         return path.name or str(path)
-    return Path(os.path.relpath(path)).as_posix()
+    return Path(os.path.relpath(current_folder() / path, current_folder())).as_posix()
 
 
 def _load_many(root: Path, pattern: str, on_progress: OnProgress) -> Sequence[Attachment]:
     if not is_folder(root):
         raise TermchatError("attachment", f"{root} does not exist. Check the path.")
     prefix = "" if (shown := _shown_name(root)) == "." else shown.removesuffix("/") + "/"
-    name = valid_unicode(prefix + pattern or f"{Path.cwd().name}/")
+    name = valid_unicode(prefix + pattern or f"{current_folder().name}/")
     if IMAGE_NAME.search(pattern) and (pictures := _matching_pictures(root, pattern, name)):
         return [image for picture in pictures for image in load_attachment(picture)]
     return [load_folder(root, pattern, name, prefix, on_progress)]

@@ -9,6 +9,7 @@ from pathlib import Path
 from termchat.core.errors import TermchatError
 from termchat.media.decoding import decode
 from termchat.media.files import read_file
+from termchat.system.folders import current_folder
 
 Rules = tuple[tuple[str, list[tuple[re.Pattern[str], bool, bool]]], ...]
 """Each ignore file's folder, the innermost first, with its patterns, the last first.
@@ -31,7 +32,7 @@ def outer_rules(top: Path) -> Rules:
     """Collect the rules of the folders above, up to the repository's root or the current folder."""
     chain = [top, *top.parents]
     roots = [folder for folder in chain if os.path.lexists(folder / ".git")]
-    last = roots[0] if roots else Path.cwd() if Path.cwd() in chain else top
+    last = roots[0] if roots else current_folder() if current_folder() in chain else top
     rules = rules_in(slashed(last), ".git/info/exclude")
     rules += rules_in(slashed(last), _global_ignore_file(last))
     for folder in reversed(chain[1 : chain.index(last) + 1]):

@@ -52,6 +52,8 @@ class Variant:
     """Bytes on disk once pulled, with the projector."""
     default: bool = False
     """Whether this is the one that `pull` takes unless told."""
+    original: int = 0
+    """Bytes of the checkpoint that is downloaded to make it. 0 if it comes as GGUF."""
 
 
 def install_model(
@@ -79,18 +81,19 @@ def variants(reference: str, stopped: Callable[[], bool] = lambda: False) -> lis
     parsed = parse_reference(reference)
     reporter = ProgressReporter(reference, lambda _: None, stopped)
     with closing(Hub(parsed, reporter)) as hub, _explaining_mismatch(hub):
-        files = hub.files()
+        files, original = hub.files(), 0
         if available := gguf_models(files):
             sizes = {hub_model.label: hub_model.size for hub_model in available}
             default = min(sizes, key=quantisations.distance_from_default)
         else:
-            descriptions, _ = _checkpoint_files(hub.repo, files)
+            descriptions, weights = _checkpoint_files(hub.repo, files)
+            original = sum(file.size for file in descriptions + weights)
             with tempfile.TemporaryDirectory() as folder:
                 checkpoint = _download_descriptions(hub, descriptions, Path(folder), reporter)
                 sizes = {label: _size(checkpoint.plan("", label)) for label in QUANTISATIONS}
             default = DEFAULT_QUANTISATION
     return [
-        Variant(parsed.choosing(label), label, size, label == default)
+        Variant(parsed.choosing(label), label, size, label == default, original)
         for label, size in sizes.items()
     ]
 
@@ -108,7 +111,8 @@ def _pull_repository(
     label = reference.wanted or quantisations.DEFAULT
     if re.fullmatch(PART, label):
         for spelling in (label, label.upper()):
-            if (target := InstallTarget(models, reference.repo, spelling)).is_whole():
+            target = InstallTarget(models, reference.repo, spelling, reference.revision)
+            if target.is_whole():
                 return target.name
     with closing(Hub(reference, reporter)) as hub, _explaining_mismatch(hub):
         try:
@@ -167,7 +171,7 @@ def _pull_listed(
     files = hub.files()
     if available := gguf_models(files):
         hub_model = choose(available, reference)
-        target = InstallTarget(models, hub.repo, hub_model.label)
+        target = InstallTarget(models, hub.repo, hub_model.label, reference.revision)
         with _installing(target, reporter) as needed:
             if needed:
                 _download_model(hub, hub_model, target, reporter)
@@ -175,7 +179,7 @@ def _pull_listed(
     descriptions, weights = _checkpoint_files(hub.repo, files)
     names_a_file = reference.wanted.upper() in (file.path.upper() for file in files)
     quantisation = quantisation_for(hub.repo, "" if names_a_file else reference.wanted)
-    target = InstallTarget(models, hub.repo, quantisation)
+    target = InstallTarget(models, hub.repo, quantisation, reference.revision)
     with _installing(target, reporter) as needed:
         if needed:
             _import_download(hub, descriptions, weights, target, quantise, reporter)
@@ -229,7 +233,7 @@ def _import_download(
     discard_others(descriptions + weights, source)
     reporter.expect(sum(file.size for file in descriptions + weights))
     checkpoint = _download_descriptions(hub, descriptions, source, reporter)
-    plans = checkpoint.plan(hub.repo.partition("/")[2], target.label)
+    plans = checkpoint.plan(hub.repo.partition("/")[2], target.quantisation)
     target.require_space(missing_bytes(weights, source) + _size(plans))
     download(hub, weights, source, reporter, done=sum(file.size for file in descriptions))
     checkpoint.convert(plans, target.staging, quantise, reporter)

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Iterable
 from dataclasses import replace
 
+import msgspec
+
 from termchat.core import protocol as p
 from termchat.core.answer import Answer
 from termchat.core.calls import as_one_reply, call_records
@@ -92,7 +94,7 @@ async def _finish(session: Session, turn: Turn) -> Answer:
         await asyncio.wait([turn.late_result], timeout=_FIGURES_WITHIN_S)
     await session.saver.flush()
     messages, saver, question = turn.output.messages, session.saver, turn.request.question
-    reply, error = as_one_reply(messages), turn.error or saver.problem
+    reply, error = as_one_reply(messages), turn.error or saver.problem or _incomplete(turn)
     files, vision = question.attachments if question else (), not turn.model.text_only
     return Answer(
         reply.text,
@@ -111,6 +113,24 @@ async def _finish(session: Session, turn: Turn) -> Answer:
         tool_calls=call_records(messages),
         left_out=await in_thread(lambda: left_out(files, saver, vision=vision)),
     )
+
+
+def _incomplete(turn: Turn) -> TermchatError | None:
+    """Say why a reply that was held to a schema or a grammar is not whole, if it is not."""
+    reply, sampling = turn.reply, turn.sampling
+    problem = f"The reply does not complete its {'schema' if sampling.schema else 'grammar'}"
+    if sampling.constrained and reply.finish == "length":
+        limit = f"it reached max_tokens, which is {sampling.max_tokens:,}"
+        return TermchatError("setting", f"{problem}: {limit}. Raise that.")
+    if sampling.constrained and reply.finish == "context":
+        return TermchatError("context", f"{problem}: the context is full. Enlarge that.")
+    if sampling.schema and reply.finish == "stop" and not reply.tool_calls:
+        try:
+            msgspec.json.decode(reply.text, type=msgspec.Raw)
+        except msgspec.DecodeError:
+            cause = "the server ignored the schema, or ended at a stop string"
+            return TermchatError("remote", f"{problem}: {cause}. Check both.")
+    return None
 
 
 async def render(session: Session, question: Message, on_progress: events.OnProgress) -> str:

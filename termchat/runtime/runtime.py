@@ -1,6 +1,7 @@
 """Puts together what a front needs to get replies."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from termchat.core.errors import TermchatError
@@ -74,6 +75,8 @@ class Runtime:
         await self.client.close()
         await self.tasks.cancel()
         await self.writes.finish()
+        with suppress(TermchatError):  # a copy that stays is no reason to fail
+            await in_thread(self.workspace.library.remove_released)
         await in_thread(self.workspace.close)
 
     def _emit(self, event: events.RuntimeEvent) -> None:

@@ -38,7 +38,8 @@ class Flags:
     remote: str = ""
     """A URL, or the name of a remote in the config."""
     sessions: Path | None = None
-    cache: bool = True
+    cache: bool | None = None
+    """False for no cache, and True to cache unsaved conversations on disk as well."""
     persona: Persona | None = None
     """The settings to start from, which the other flags outrank."""
     read: ReadChoice = "auto"
@@ -57,7 +58,8 @@ class Workspace:
         self.flags = flags
         self.folders = Folders.locate(flags.sessions)
         self.config = load_config(self.folders.config_file)
-        self.cache = Cache(self.folders.cache if flags.cache else None, self.config.cache_limit)
+        folder = None if flags.cache is False else self.folders.cache
+        self.cache = Cache(folder, self.config.cache_limit, keep_unsaved=bool(flags.cache))
         self.state = StateFile(self.folders.state)
         self.library = SessionLibrary(self.folders, self.cache)
         self.personas = PersonaLibrary(self.folders.personas)

@@ -34,6 +34,8 @@ class State:
     presets: dict[str, dict[str, Any]] = field(default_factory=dict)
     prompts: list[str] = field(default_factory=list)
     """Oldest first. Only the last `MAX_PROMPTS` are kept, and no very long one."""
+    prompt_owners: dict[str, str] = field(default_factory=dict)
+    """The conversation that each prompt was last typed in, as `owner_of` names it."""
     said: list[str] = field(default_factory=list)
     """Which of the notices that are shown only once have been shown."""
     allowed_tools: list[str] = field(default_factory=list)
@@ -97,7 +99,8 @@ class StateFile:
             for change in changes:
                 change(state)
             short = [prompt for prompt in state.prompts if len(prompt) <= MAX_PROMPT_LENGTH]
-            state.prompts = short[-MAX_PROMPTS:]
+            state.prompts, owners = short[-MAX_PROMPTS:], state.prompt_owners
+            state.prompt_owners = {each: owners[each] for each in state.prompts if each in owners}
             write_atomically(self.path, json.dumps(raw | asdict(state), indent=1).encode())
             del self._unwritten[: len(changes)]
 

@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import sys
+import threading
 import time
 import zlib
 from collections.abc import Callable, Iterable
@@ -15,10 +16,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
+from cachetools import LRUCache
+
 from termchat.core.errors import StoppedError
 from termchat.system.files import TEMPORARY_SUFFIX, matching, replacing
 
 DEFAULT_LIMIT = 4 * 10**9
+UNSAVED = "shared"
+"""The owner of what is on disk for conversations that were not saved."""
+_UNSAVED_IN_MEMORY = 64 * 2**20
 _CHECKSUM_BYTES = 4
 _CHUNK = 8 * 2**20
 _ABANDONED_AFTER_S = 600
@@ -61,14 +67,25 @@ def owner_of(session: Path) -> str:
 
 
 class Cache:
-    """A disk cache of files named `<key>.<owner>`. Without a folder, it keeps nothing."""
+    """A disk cache of files named `<key>.<owner>`. Without a folder, it keeps nothing.
 
-    def __init__(self, folder: Path | None, limit: int = DEFAULT_LIMIT) -> None:
+    An entry without an owner is of an unsaved conversation, which must leave no trace. It stays in
+    memory, unless the user has asked to `keep_unsaved`.
+    """
+
+    def __init__(
+        self, folder: Path | None, limit: int = DEFAULT_LIMIT, *, keep_unsaved: bool = False
+    ) -> None:
         self._folder = folder / "entries" if folder else None
-        self.limit = limit if folder else 0
+        self.limit, self.keep_unsaved = limit if folder else 0, keep_unsaved
+        self._unsaved = LRUCache[str, bytes](_UNSAVED_IN_MEMORY, len)
+        self._lock = threading.Lock()
 
     def read(self, key: str) -> memoryview | None:
         """Return an entry's content, or None. A damaged entry is dropped."""
+        with self._lock:
+            if key in self._unsaved:
+                return memoryview(self._unsaved[key])
         for path in self._matching(f"{key}.*"):
             if (content := self._checked(path, key)) is not None:
                 with suppress(OSError):
@@ -96,10 +113,16 @@ class Cache:
     ) -> None:
         """Store an entry if the disk allows, then evict the least recently used."""
         views = [memoryview(part).cast("B") for part in parts]
-        if self._folder is None or sum(map(len, views)) + _CHECKSUM_BYTES > self.limit:
+        size = sum(map(len, views)) + _CHECKSUM_BYTES
+        if self._folder is None or size > self.limit:
+            return
+        if not (owner or self.keep_unsaved):
+            if size <= _UNSAVED_IN_MEMORY:
+                with self._lock:
+                    self._unsaved[key] = b"".join(views)
             return
         try:
-            with replacing(self._folder / f"{key}.{owner or 'shared'}", sync=False) as file:
+            with replacing(self._folder / f"{key}.{owner or UNSAVED}", sync=False) as file:
                 checksum = _first_checksum(key)
                 for chunk in (v[i : i + _CHUNK] for v in views for i in range(0, len(v), _CHUNK)):
                     if stopped():
@@ -112,6 +135,8 @@ class Cache:
         self._trim()
 
     def drop(self, key: str) -> None:
+        with self._lock:
+            self._unsaved.pop(key, None)
         for path in self._matching(f"{key}.*"):
             _remove(path)
 

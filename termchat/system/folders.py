@@ -53,3 +53,11 @@ class Folders:
 def with_tilde(path: Path) -> str:
     """Shorten a path in the user's home, for showing."""
     return str("~" / path.relative_to(Path.home()) if path.is_relative_to(Path.home()) else path)
+
+
+def current_folder() -> Path:
+    """Return the folder to browse and name files from: the current one, or home if it is gone."""
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        return Path.home()

@@ -107,6 +107,12 @@ def test_a_schema_is_a_dict_or_a_class(schema, tmp_path, remote, served):
     assert (sent["type"], list(sent["properties"])) == ("object", ["mood"])
 
 
+def test_a_remotes_reply_that_is_no_whole_json_is_a_failure(remote, served):
+    remote.replies(saying('{"mood": "go'))
+    with pytest.raises(termchat.TermchatError, match="does not complete its schema"):
+        served.chat(schema=AS_DICT).send("Mood?").answer()
+
+
 def test_a_value_that_is_no_schema_is_refused(served):
     with pytest.raises(termchat.TermchatError, match="schema cannot be used"):
         served.chat(schema=object())

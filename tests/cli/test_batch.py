@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from termchat.core.errors import TermchatError
 from termchat.runtime.batch import items as batch_items
+from termchat.runtime.batch.items import read_lines
 from tests.support.serving import STALL, Answer, scripted_remote, wait_for
 from tests.support.terminal import TERMCHAT
 from tests.support.tiny import tiny_model
@@ -137,3 +138,19 @@ def test_an_answer_says_what_its_folder_left_out(tmp_path):
     command = [*BATCH, "-", "-m", tiny_model(tmp_path / "tiny.gguf")]
     (name,) = json.loads(subprocess.check_output(command, input=line))["left_out"]
     assert name.endswith("b.bin")
+
+
+@pytest.mark.parametrize(
+    ("lines", "prompts"),
+    [
+        ('# Mine\n\n{"prompt": "A"}\n  // Next\n/* too */\n{"prompt": "# B"}', {3: "A", 6: "# B"}),
+        ('// {"prompt": "A"}\n#{"prompt": "B"}', {}),
+        (
+            "#1 hit of 1999?\nWhy?\n// in Python?",
+            {1: "#1 hit of 1999?", 2: "Why?", 3: "// in Python?"},
+        ),
+    ],
+)
+def test_comments_are_skipped_among_json_lines_only(lines, prompts):
+    items = read_lines(io.BufferedReader(io.BytesIO(lines.encode())))
+    assert {item.id: item.prompt for item in items} == prompts

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import termchat
 from termchat.cli.paths import HomePath, matching
+from termchat.core.sampling import SAMPLING
 from tests.support.terminal import TERMCHAT, Terminal
 from tests.support.tiny import tiny_model
 
@@ -17,7 +18,15 @@ def call(*arguments, **variables):
 def test_version_and_help():
     assert call("--version").stdout == f"termchat {termchat.__version__}\n"
     shown = call("--help").stdout
-    assert all(word in shown for word in ("termchat -c", "doctor", "--tail-free-z", "--kv-type"))
+    assert all(word in shown for word in ("termchat -c", "doctor", "--temperature", "--kv-type"))
+    page = call("run", "--help-sampling").stdout
+    assert "--tail-free-z" not in shown and "--help-sampling" in shown
+    assert all(f"--{name.replace('_', '-')} " in page for name in SAMPLING)
+
+
+def test_a_question_in_place_of_a_command_points_to_run():
+    assert "termchat run 'what is 2+2'" in call("what is 2+2").stderr
+    assert "Did you mean models?" in call("modles").stderr
 
 
 def test_the_shell_completes_commands_flags_and_models(folders):

@@ -37,7 +37,8 @@ def test_the_reply_alone_goes_to_stdout_and_nothing_is_left_behind(text_model, f
 
 
 def test_json_has_the_documented_fields_and_a_repeat_is_replayed(model):
-    first, second = (run_json("hi", "-m", model, "--seed", "7", "--n-probs", "2") for _ in range(2))
+    asked = ("hi", "-m", model, "--seed", "7", "--n-probs", "2", "--cache")
+    first, second = run_json(*asked), run_json(*asked)
     assert list(first) == [
         *("text", "thinking", "finish_reason", "error", "model", "seed", "session", "replayed"),
         *("dropped_messages", "usage", "timings", "probs", "sources", "tool_calls"),
@@ -160,7 +161,7 @@ def test_a_failure_names_its_cause(
     done = run("hi", "--json", "--save", "-m", model, *arguments, stdin=stdin)
     answer = json.loads(done.stdout)
     assert (done.returncode, answer["finish_reason"], answer["error"]["kind"]) == (1, "error", kind)
-    assert cause in answer["error"]["message"] and cause in done.stderr.decode()
+    assert cause in answer["error"]["message"] and b"max_tokens" in done.stderr.decode()
     assert not list(folders.sessions.glob("*.toml"))
 
 
@@ -201,3 +202,23 @@ def test_the_python_api(model):
         "Reply",
         "load",
     }
+
+
+def test_an_incomplete_structured_reply_is_a_failure(text_model):
+    model = text_model.path
+    schema = json.dumps({"const": {"name": "Ingrid"}})
+    asked = ("-m", model, "--schema", schema, "--max-tokens", "3")
+    done, batch = run("Who?", *asked), run("--batch", "-", *asked, stdin=b"Who?")
+    assert (done.returncode, batch.returncode) == (1, 1) and b"max_tokens" in done.stderr
+    assert "max_tokens" in json.loads(batch.stdout)["error"]["message"]
+    with termchat.load(model, threads=1) as loaded:
+        with pytest.raises(termchat.TermchatError, match="max_tokens, which is 3"):
+            loaded.chat().send("Who?", schema=schema, max_tokens=3).answer()
+        whole = loaded.chat().send("Who?", schema=schema).answer()
+    assert json.loads(whole.text) == {"name": "Ingrid"}
+
+
+def test_the_system_prompt_is_read_from_a_file(model, tmp_path):
+    (path := tmp_path / "my rules.txt").write_text("Be bréf.\r\n", "utf-16")
+    shown = run("hi", "-m", model, "--show-prompt", "--system", f"@{path}").stdout.decode()
+    assert "Be bréf." in shown and "@" not in shown

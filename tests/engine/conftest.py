@@ -9,7 +9,7 @@ from tests.support.tiny import tiny_model
 
 @pytest.fixture
 def cache(folders):
-    return Cache(folders.cache)
+    return Cache(folders.cache, keep_unsaved=True)
 
 
 @pytest.fixture

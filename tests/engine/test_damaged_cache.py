@@ -121,7 +121,7 @@ def test_an_entry_that_other_code_wrote_is_made_again(kind, key, cache, folders,
 
 @given(st.binary(max_size=64), st.integers(0, 999), st.none() | st.integers(0, 7))
 def test_no_cut_and_no_flipped_bit_passes(folders, content, at, bit):
-    cache, path = Cache(folders.cache), folders.cache / "entries" / "key.shared"
+    cache, path = Cache(folders.cache, keep_unsaved=True), folders.cache / "entries" / "key.shared"
     cache.write("key", "", [content])
     assert cache.read("key") == content
     os.truncate(path, at % path.stat().st_size) if bit is None else flip(path, at, bit)

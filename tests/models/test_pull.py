@@ -90,6 +90,16 @@ def test_a_page_address_names_the_file_and_revision(hub, folders):
     assert "/resolve/v2/" in hub.downloads()[0].path
 
 
+@pytest.mark.parametrize("revision", ["v2", "v2%2Bfix", "a" * 40])
+def test_another_revision_is_fetched_and_kept_beside_the_first(hub, folders, revision):
+    first = pulled(folders.models)
+    hub.add(REPO, {FILE: OTHER})
+    second = pulled(folders.models, address := f"{hub.url}/{REPO}/tree/{revision}")
+    assert (first.path.read_bytes(), second.path.read_bytes()) == (MODEL, OTHER)
+    assert second.name.startswith(f"{NAME}-") and Catalog(folders.models).find(REPO) == first
+    assert pulled(folders.models, address) == second and len(hub.downloads()) == 2
+
+
 def test_variants_are_listed_without_downloading(hub, folders):
     hub.add(REPO, {"m-Q8_0.gguf": OTHER, "mmproj-F16.gguf": EYES, "imatrix.gguf": b"x"})
     offered = variants(f"{hub.url}/{REPO}/tree/v2")

@@ -77,7 +77,9 @@ def trimmed(now, then):
 
 
 def assert_whole(session):
-    exported = json.loads(termchat("sessions", "export", session["id"], "--format", "json"))
+    exported = json.loads(
+        termchat("sessions", "export", "--full", session["id"], "--format", "json")
+    )
     assert trimmed(exported, session["export"]) == session["export"] | {"format": FORMAT}
 
 
@@ -130,7 +132,7 @@ def test_sessions_are_listed_searched_and_restored_from_the_trash(release):
     (hit,) = json.loads(termchat("sessions", "search", "a shape", "--json"))
     assert (hit["id"], hit["message_id"]) == (sessions["branches"]["id"], 6)
     termchat("sessions", "restore", "Throw this")
-    assert "Throw this away." in termchat("sessions", "export", "Throw this")
+    assert "Throw this away." in termchat("sessions", "export", "--full", "Throw this")
 
 
 @since_format_2

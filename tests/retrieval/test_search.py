@@ -131,7 +131,7 @@ def test_an_index_is_kept_by_content_and_a_damaged_one_is_built_again(tmp_path):
 
     def ask(text):
         sections = [Section("a.txt", "", text, 1)]
-        return best([RetrievalCache(cache).index(sections, "", built.append)], "pier").text
+        return best([RetrievalCache(cache).index(sections, "chat", built.append)], "pier").text
 
     assert (ask("a pier"), ask("a pier"), len(built)) == ("a pier", "a pier", 1)
     (entry,) = (tmp_path / "entries").iterdir()
@@ -146,7 +146,7 @@ def test_indexing_that_was_stopped_leaves_nothing(tmp_path):
         raise StoppedError
 
     with pytest.raises(StoppedError):
-        RetrievalCache(Cache(tmp_path)).index([Section("a", "", "text")], "", stop)
+        RetrievalCache(Cache(tmp_path)).index([Section("a", "", "text")], "chat", stop)
     assert not list(tmp_path.iterdir())
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from termchat.core.conversation import Conversation
-from termchat.core.message import ImagePart, Message
+from termchat.core.message import DocumentPart, ImagePart, Message
 from termchat.store.export.text import to_json, to_markdown
 from termchat.store.sessions.file import SessionFile
 from termchat.store.sessions.labels import automatic_title
@@ -71,3 +71,19 @@ def test_json_holds_every_branch_and_is_strict(chat):
 )
 def test_a_title_comes_from_the_first_message(text, title):
     assert automatic_title(Message.of("user", text, (ImagePart("cat.png", path="x"),))) == title
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "title"),
+    [
+        ("notes/car.md When is it due?", "notes/car.md", "When is it due?"),
+        ("When is it due? ~/my/car.pdf:10-20 ", "car.pdf", "When is it due?"),
+        ("my notes/ What is the rent?", "my notes/", "What is the rent?"),
+        ("What is in home/notes/car.md ?", "home/notes/car.md", "What is in car.md?"),
+        ("Sum up /srv/a/car.md for me", "car.md", "Sum up car.md for me"),
+        ("notes on notes/a.md, please", "notes/", "notes on notes/a.md, please"),
+        ("notes/car.md ", "notes/car.md", "notes/car.md"),
+    ],
+)
+def test_the_path_that_a_mention_leaves_stays_out_of_the_title(text, name, title):
+    assert automatic_title(Message.of("user", text, (DocumentPart(name, path="x"),))) == title

@@ -48,6 +48,24 @@ def test_whatever_a_file_holds_under_these_names_opens(tmp_path, top, pinned, ta
     chat.retag(["new"])
     file.write(chat)
     assert SessionFile(path).read().tags == (*tags, "new")
+    assert list(SessionFile(path).read().extra.values()) == list(unknown.values())
+
+
+def test_an_authors_own_values_outlast_labels_of_the_same_names(tmp_path):
+    top = 'title = "T"\nTags = { a = 1 }\nreplaced_Tags = 2\npinned = "later"\npersona = 3'
+    (path := tmp_path / "typed.toml").write_text(top)
+    chat = (file := SessionFile(path)).read()
+    chat.tags, chat.pinned, chat.persona = ("new",), True, "poet"
+    file.write(chat)
+    path.write_text(path.read_text().replace('"T"', '"Edited"'))
+    file.merge(chat)
+    file.write(chat)
+    assert SessionFile(path).read().extra == {
+        "replaced_Tags": 2,
+        "replaced_replaced_Tags": {"a": 1},
+        "replaced_pinned": "later",
+        "replaced_persona": 3,
+    }
 
 
 def test_pinned_chats_lead_the_list_with_or_without_a_cache_but_are_not_the_latest(folders):

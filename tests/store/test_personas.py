@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from termchat.core.conversation import Persona
 from termchat.core.errors import TermchatError
 from termchat.store.sessions.file import SessionFile
-from termchat.store.settings.personas import PersonaLibrary
+from termchat.store.settings.personas import PersonaLibrary, system_prompt
 
 REVIEWER = Persona("Reviewer", "Be exact.", "qwen", False, ("files", "git"), {"top_k": 20})
 
@@ -88,3 +88,14 @@ def test_a_session_keeps_these_keys_whatever_they_hold(tmp_path, keys, persona, 
     SessionFile(tmp_path / "b.toml").write(SessionFile(tmp_path / "a.toml").read())
     again = SessionFile(tmp_path / "b.toml").read()
     assert (again.persona, again.tools, again.extra) == (persona, tools, unknown)
+
+
+@pytest.mark.parametrize("typed", ["Be brief.", "@all of you: be brief.", "@a.txt\nis a name", "@"])
+def test_a_system_prompt_that_names_no_file_is_itself(typed):
+    assert system_prompt(typed) == typed
+
+
+@pytest.mark.parametrize("typed", ["@rules", "@my rules.txt", "@'~/my rules'"])
+def test_a_missing_system_prompt_file_is_an_error(typed):
+    with pytest.raises(TermchatError, match="does not exist"):
+        system_prompt(typed)

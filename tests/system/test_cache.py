@@ -12,10 +12,10 @@ from termchat.system.process import is_running, process_token
 def test_the_least_recently_used_entry_goes_first(tmp_path):
     cache = Cache(tmp_path, 250)
     for age, key in enumerate("ab"):
-        cache.write(key, "", [b"x" * 100])
-        os.utime(tmp_path / "entries" / f"{key}.shared", (age, age))
+        cache.write(key, "mine", [b"x" * 100])
+        os.utime(tmp_path / "entries" / f"{key}.mine", (age, age))
     assert cache.read("a") == b"x" * 100
-    cache.write("c", "", [b"x" * 100])
+    cache.write("c", "mine", [b"x" * 100])
     assert [key for key in "abc" if cache.read(key)] == ["a", "c"]
 
 
@@ -27,12 +27,21 @@ def test_an_owners_entries_are_forgotten_together(tmp_path):
     assert (cache.read("a"), cache.read("b")) == (None, b"2")
 
 
+@pytest.mark.parametrize("asked", [False, True])
+def test_an_entry_without_an_owner_reaches_the_disk_only_on_request(tmp_path, asked):
+    cache = Cache(tmp_path, keep_unsaved=asked)
+    cache.write("a", "", [b"1", b"2"])
+    assert cache.read("a") == b"12" and bool(Cache(tmp_path).read("a")) == asked
+    cache.drop("a")
+    assert cache.read("a") is None
+
+
 def test_a_stopped_or_impossible_write_leaves_nothing(tmp_path):
-    Cache(tmp_path).write("a", "", [b"1"], lambda: True)
+    Cache(tmp_path).write("a", "mine", [b"1"], lambda: True)
     assert list(tmp_path.glob("entries/*")) == []
     (tmp_path / "file").touch()
     blocked = Cache(tmp_path / "file")
-    blocked.write("a", "", [b"1"])
+    blocked.write("a", "mine", [b"1"])
     assert blocked.read("a") is None
 
 

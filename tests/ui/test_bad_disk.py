@@ -1,6 +1,7 @@
 """The app when it cannot save. `never_blocked` watches these, as it does every test of the app."""
 
 import asyncio
+from pathlib import Path
 
 import pytest
 from filelock import FileLock
@@ -111,3 +112,23 @@ async def test_an_unexpected_failure_of_an_action_is_shown_and_keeps_the_draft(
             await user.sees("Gremlins")
         await user.ask("", "A")
         assert texts_in(user.state.chat.saver.path) == ["Precious", "A"]
+
+
+async def test_the_app_goes_on_when_its_working_folder_is_removed(launch, tmp_path):
+    (note := Path.home() / "note.txt").write_text("Words")
+    async with launch() as user:
+        await user.ask("Q")
+        tmp_path.rmdir()
+        for line in ("/attach a.txt", "/export a.md", "/save-as a.toml"):
+            await user.enter(line)
+            await user.reads("The working folder has been removed")
+            await user.press("ctrl+x")
+            user.app.clear_notifications()
+            await user.loses_sight_of("The working folder")
+        await user.press("ctrl+o")
+        await user.sees("note.txt")
+        await user.press("escape")
+        await user.enter(f"/attach {note}")
+        await user.until(lambda: user.attached == ["note.txt"])
+        await user.enter("/export ~/a.md")
+        await user.until((Path.home() / "a.md").exists)

@@ -81,7 +81,7 @@ class HeaderCache:
         """Write the cache. After a `complete` scan, drop the headers that it did not ask for."""
         headers = self._used if complete else self._stored | self._used
         if headers.keys() != self._stored.keys():
-            self._cache.write(_HEADERS_KEY, "", [msgspec.msgpack.encode(headers)])
+            self._cache.write(_HEADERS_KEY, "models", [msgspec.msgpack.encode(headers)])
 
 
 class Catalog:

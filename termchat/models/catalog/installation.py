@@ -12,21 +12,28 @@ from termchat.core.errors import TermchatError
 from termchat.core.text import byte_size
 from termchat.models.gguf import filenames
 from termchat.models.gguf.header import read_header
-from termchat.models.hub.references import PART
+from termchat.models.hub.references import MAIN, PART
 from termchat.models.progress import ProgressReporter
+from termchat.system.cache import digest
 
 ORIGIN = "origin"
 """A file beside a model imported from a folder, which tells that folder from its namesakes."""
 _UNFINISHED = ".unfinished"
 _SPARE_BYTES = 50 * 10**6
 _LOCK_POLL_S = 0.25
+_LONGEST_REVISION = 40
 
 
 class InstallTarget:
     """One pulled model's folder, and the hidden one in which its files are staged until whole."""
 
-    def __init__(self, models: Path, repo: str, label: str) -> None:
-        self.name, self.label = f"{repo}:{label}", label
+    def __init__(self, models: Path, repo: str, label: str, revision: str = MAIN) -> None:
+        """Another `revision` gets a name of its own, such as `ORG/REPO:Q8_0-v2`."""
+        self.quantisation = label
+        if revision != MAIN:
+            is_plain = re.fullmatch(PART, revision) and len(revision) <= _LONGEST_REVISION
+            label = f"{label}-{revision if is_plain else digest(revision)[:8]}"
+        self.name = f"{repo}:{label}"
         self.folder = models / repo / label
         self.workspace = models / _UNFINISHED / f"{repo.replace('/', '+')}+{label}"
         self.staging = self.workspace / "model"

@@ -9,7 +9,7 @@ from termchat.models.memory.free import FreeMemory
 Ability = Literal["sees", "thinks", "tools"]
 
 _ALL: tuple[Ability, ...] = ("sees", "thinks", "tools")
-_GB = 10**9
+_MB, _GB = 10**6, 10**9
 _LARGEST_FOR_CPU = 4 * _GB
 
 
@@ -22,6 +22,8 @@ class Starter:
     size: int
     """About how many bytes it downloads."""
     abilities: tuple[Ability, ...] = ()
+    converted: int = 0
+    """About how many bytes are kept, if the download is a checkpoint to convert."""
 
 
 STARTERS = (
@@ -30,10 +32,18 @@ STARTERS = (
     Starter("ggml-org/gemma-4-E2B-it-GGUF:Q4_0", "Quick for its size", int(3.4 * _GB), _ALL),
     Starter("unsloth/Qwen3.5-2B-GGUF:Q4_K_M", "For small or slow machines", int(1.9 * _GB), _ALL),
     Starter(
-        "HuggingFaceTB/SmolVLM-256M-Instruct", "A quick try, with images", 517 * 10**6, ("sees",)
+        "HuggingFaceTB/SmolVLM-256M-Instruct",
+        "A quick try, with images",
+        517 * _MB,
+        ("sees",),
+        365 * _MB,
     ),
-    Starter("ibm-granite/granite-4.0-350m", "A quick try, with tools", 712 * 10**6, ("tools",)),
-    Starter("HuggingFaceTB/SmolLM2-360M-Instruct", "A quick try, text only", 726 * 10**6),
+    Starter(
+        "ibm-granite/granite-4.0-350m", "A quick try, with tools", 712 * _MB, ("tools",), 378 * _MB
+    ),
+    Starter(
+        "HuggingFaceTB/SmolLM2-360M-Instruct", "A quick try, text only", 726 * _MB, (), 386 * _MB
+    ),
 )
 """The ablest comes first, so that the next one is the fallback for each."""
 

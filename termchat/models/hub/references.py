@@ -8,6 +8,7 @@ from urllib.parse import parse_qs, quote, unquote, urlsplit
 from termchat.core.errors import TermchatError
 from termchat.core.text import one_line
 
+MAIN = "main"
 _DEFAULT_ENDPOINT = "https://huggingface.co"
 _HUB_SITE = r"hf://(?:models/)?|(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/"
 PART = r"[A-Za-z0-9_](?:[A-Za-z0-9_.-]{0,94}[A-Za-z0-9_])?"
@@ -23,11 +24,11 @@ class Reference:
     repo: str
     wanted: str = ""
     """A quantisation, or the path of a file or folder in the repository."""
-    revision: str = "main"
+    revision: str = MAIN
 
     def choosing(self, label: str) -> str:
         """Return the text that names one quantisation of this repository and revision."""
-        if self.revision == "main":
+        if self.revision == MAIN:
             return f"{self.repo}:{label}"
         return f"hf://{self.repo}/tree/{quote(self.revision, safe='')}/{label}"
 
@@ -62,7 +63,7 @@ def _parse(text: str) -> Reference | None:
         if text.startswith(("datasets/", "spaces/")):
             return None
         if page := _PAGE.fullmatch(text):
-            revision = unquote(page[2] or "main")
+            revision = unquote(page[2] or MAIN)
             wanted = shown_file or unquote(page[3] or "")
             if ".." in revision or revision == ".":
                 return None

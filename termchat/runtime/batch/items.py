@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,10 @@ from termchat.media.decoding import text_stream
 from termchat.media.web import WebAddress, path_or_address
 
 LONGEST_LINE = 20_000_000
+_COMMENT = re.compile(r"\s*(?:#|//|/\*.*\*/\s*$)")
+_JSON = re.compile(r'\s*(?:\{|(?:#|//)\s*\{\s*")')
+"""Matches a line of JSON, even one that is commented out."""
+_MOST_OPENING_LINES = 1000
 _NOT_LINES = re.compile(r"[\[{]$|\[\s*\{")
 _FENCE = re.compile(r"```\w*")  # as around lines that were copied from a chat
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -56,7 +61,7 @@ def read_item(given: object, number: int, place: str) -> BatchItem:
 def read_lines(source: io.BufferedReader) -> Iterator[BatchItem]:
     """Make an item of each line that is not blank. A line that starts with `{` is JSON."""
     first = True
-    for number, line in enumerate(_lines(text_stream(source)), 1):
+    for number, line in _without_comments(_lines(text_stream(source))):
         place, text = f"Line {number}", line.strip()
         if len(line) > LONGEST_LINE:
             yield _refused(
@@ -72,6 +77,20 @@ def read_lines(source: io.BufferedReader) -> Iterator[BatchItem]:
         elif text and not _FENCE.fullmatch(text):
             yield BatchItem(number, text)
         first = first and not text
+
+
+def _without_comments(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
+    """Number the lines, and skip the comments among JSON. Among plain lines they are prompts."""
+    numbered, opening = enumerate(lines, 1), list[tuple[int, str]]()
+    for number, line in islice(numbered, _MOST_OPENING_LINES):
+        opening.append((number, line))
+        if _JSON.match(line) or (line.strip() and not (_COMMENT.match(line) or _FENCE.match(line))):
+            break
+    among_json = bool(opening and _JSON.match(opening[-1][1]))
+    for number, line in chain(opening, numbered):
+        among_json = among_json or bool(_JSON.match(line))
+        if not (among_json and _COMMENT.match(line)):
+            yield number, line
 
 
 def _lines(stream: io.TextIOWrapper) -> Iterator[str]:

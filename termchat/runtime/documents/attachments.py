@@ -13,6 +13,7 @@ from termchat.runtime.events import OnProgress, WorkProgress
 from termchat.runtime.saving.saver import SessionSaver
 from termchat.runtime.tasks import Reporter, in_thread
 from termchat.store.sessions.attachments import store_attachment
+from termchat.system.folders import current_folder
 
 Source = Path | WebAddress | Attachment
 _REPORT_EVERY_S = 0.1
@@ -96,7 +97,7 @@ def _located(files: Iterable[Attachment], saver: SessionSaver) -> list[DocumentP
 
 def _told_apart(file: Attachment, named: Path, beside: Sequence[Attachment]) -> Attachment:
     """Name a document from another folder by as much of its path as no namesake shares."""
-    if not isinstance(file, DocumentPart) or file.files or named.is_relative_to(Path.cwd()):
+    if not isinstance(file, DocumentPart) or file.files or named.is_relative_to(current_folder()):
         return file
     taken = {
         other.name for other in beside if (other.path, other.source) != (file.path, file.source)

@@ -16,7 +16,6 @@ from termchat.store.sessions.attachments import copy_attachments, locate, store_
 from termchat.store.sessions.file import ChangedOnDiskError, SessionFile
 from termchat.store.sessions.rescue import RescueFile
 from termchat.system.cache import owner_of
-from termchat.system.files import remove
 
 _MERGE_ATTEMPTS = 5
 _TICKS_PER_AUTOSAVE = 3  # while changes keep coming, as in a reply: each save costs the model
@@ -144,14 +143,14 @@ class SessionSaver:
 
     def discard_if_empty(self) -> None:
         """Undo the creation of a file whose only message was taken back."""
-        if not ((file := self.file) and self._library and not self.conversation.messages):
+        if not ((file := self.file) and (library := self._library)) or self.conversation.messages:
             return
 
         def discard() -> None:
             self._rescue.discard()
             with suppress(TermchatError):
                 if file.fetch() is None:  # or another writer has added to it
-                    remove(file.path)
+                    library.discard(file.path)
 
         self.file, self.on_disk = None, False
         self._set_problem(None)

@@ -193,9 +193,10 @@ class Session:
         if message_id not in self.conversation.messages:
             return 0
         first = self._first_round(self.conversation.messages[message_id])
-        self._deleted.append(self.conversation.remove(first.id))
+        self._deleted.append(removed := self.conversation.remove(first.id))
+        self.runtime.workspace.library.release(file for m in removed for file in m.attachments)
         self.saver.commit()
-        return len(self._deleted[-1])
+        return len(removed)
 
     async def undo_delete(self) -> bool:
         if not self._deleted:
@@ -338,6 +339,8 @@ class Session:
         return Prompt((), settings.system, settings.think, date=date, owner=owner)
 
     def _emit(self, event: events.SessionEvent) -> None:
+        if isinstance(event, events.QuestionReturned):
+            self.runtime.workspace.library.release(event.question.attachments)
         if self.comparison and isinstance(event, events.TurnEnded):
             self.comparison.choose(self.comparison.chosen)  # a withdrawal may have moved the head
         self.observer(event)

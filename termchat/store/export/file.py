@@ -8,9 +8,10 @@ from pathlib import Path, PurePath
 
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
-from termchat.core.message import Attachment, DocumentPart, Message
+from termchat.core.message import Attachment, Message
 from termchat.core.text import counted, one_line, valid_unicode
 from termchat.media.files import content
+from termchat.store.export.content import exported_file
 from termchat.store.export.text import to_json, to_markdown
 from termchat.store.sessions.attachments import locate
 from termchat.system.files import write_atomically
@@ -29,7 +30,9 @@ def export_text(conversation: Conversation, folder: Path, form: str) -> str:
 
 
 def exported_attachments(conversation: Conversation, form: str) -> list[Attachment]:
-    return [item for message in _exported(conversation, form) for item in message.attachments]
+    """List the attachments that go in by more than their names."""
+    messages = _exported(conversation, form)
+    return [item for message in messages for item in message.attachments if item.path]
 
 
 def write_export(conversation: Conversation, folder: Path, target: Path, form: str = "") -> str:
@@ -62,15 +65,15 @@ def _with_copies(
     conversation: Conversation, folder: Path, beside: Path, form: str
 ) -> tuple[Conversation, int]:
     """Copy the attachments into `beside`. Return a conversation that links there, and a count."""
-    copy, names, taken = conversation.copy(), dict[str, str](), set[str]()
+    copy, names, taken = conversation.copy(), dict[Path | bytes, str](), set[str]()
 
     def copied(attachment: Attachment) -> Attachment:
-        if not (file := locate(folder, attachment)):
+        if not (file := exported_file(folder, attachment)):
             return replace(attachment, path="")
-        if file.path not in names:
-            names[file.path] = _file_name(file, taken)
-            write_atomically(beside / names[file.path], content(file))
-        return replace(attachment, path=f"{beside.name}/{names[file.path]}")
+        if file.source not in names:
+            names[file.source] = _file_name(file, taken)
+            write_atomically(beside / names[file.source], content(file))
+        return replace(file, path=f"{beside.name}/{names[file.source]}")
 
     for message in _exported(conversation, form):
         copy.update(message.id, attachments=[copied(item) for item in message.attachments])
@@ -80,7 +83,6 @@ def _with_copies(
 def _file_name(file: Attachment, taken: set[str]) -> str:
     """Make a file's name harmless, and unique even where letter case does not count."""
     last = file.name.replace("\\", "/").removesuffix("/").split("/")[-1]
-    last += ".json" if isinstance(file, DocumentPart) and file.files else ""
     name = PurePath(_UNFIT_FOR_A_NAME.sub("_", last) or "_")
     stem, suffix = name.stem[:50], name.suffix[:10] or PurePath(file.path).suffix[:10]
     choices = chain([stem + suffix], (f"{stem}-{number}{suffix}" for number in count(2)))

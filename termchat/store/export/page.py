@@ -20,10 +20,10 @@ from pygments.util import ClassNotFound
 from termchat.core.calls import NOT_RUN, PairedCall, Round, by_reply
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
-from termchat.core.message import Attachment, ImagePart, Message
+from termchat.core.message import Attachment, DocumentPart, ImagePart, Message
 from termchat.core.text import byte_size, one_line, printable
 from termchat.media.files import content
-from termchat.store.sessions.attachments import locate
+from termchat.store.export.content import exported_file, sources
 from termchat.store.sessions.labels import shown_tags, title_of
 
 _MAX_MARKDOWN, _MAX_HIGHLIGHTED = 200_000, 20_000
@@ -91,6 +91,7 @@ def _article(
             yield _folded("Thinking", message.thinking)
         yield _formatted(message.text, markdown) if is_reply else _plain(message.text)
         yield from (_call(each, folder) for each in calls)
+        yield from (_folded(label, text) for label, text in sources(message))
         if message.finish not in (None, "stop"):
             yield f'<p class="ending">Ended: {_text(message.error or message.finish)}</p>'
     yield "</article>"
@@ -105,10 +106,11 @@ def _call(each: PairedCall, folder: Path) -> str:
 
 
 def _attachment(attachment: Attachment, folder: Path) -> str:
-    name = _text(one_line(attachment.name))
-    if not (file := locate(folder, attachment)):
-        return f'<p class="ending">{name} (missing)</p>'
-    data = content(file)
+    if isinstance(attachment, DocumentPart) and not attachment.path:
+        return f'<p class="ending">Attached: {_text(one_line(attachment.label))}</p>'
+    if not (file := exported_file(folder, attachment)):
+        return f'<p class="ending">{_text(one_line(attachment.name))} (missing)</p>'
+    name, data = _text(one_line(file.name)), content(file)
     if isinstance(file, ImagePart) and (source := _image_source(file, data)):
         return f'<figure><img src="{source}" alt="{name}"><small>{name}</small></figure>'
     # Offer any other file as bytes to save: a browser would run the scripts of an HTML or SVG file.

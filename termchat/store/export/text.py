@@ -8,8 +8,9 @@ from datetime import date, time
 
 from termchat.core.calls import NOT_RUN, PairedCall, by_reply
 from termchat.core.conversation import Conversation
-from termchat.core.message import Attachment, Message
+from termchat.core.message import Attachment, DocumentPart, Message
 from termchat.core.text import one_line
+from termchat.store.export.content import sources
 from termchat.store.sessions.labels import title_of
 from termchat.store.sessions.writer import header_table, message_table
 
@@ -29,7 +30,7 @@ def to_markdown(conversation: Conversation) -> str:
 
 
 def to_json(conversation: Conversation) -> str:
-    """Write every branch, under the keys of the session file."""
+    """Write all its messages, under the keys of the session file."""
     messages = [message_table(message) for message in conversation.messages.values()]
     table = header_table(conversation) | {"messages": messages}
     return json.dumps(_jsonable(table), indent=2, ensure_ascii=False) + "\n"
@@ -54,6 +55,8 @@ def _blocks(message: Message, calls: Iterable[PairedCall]) -> Iterator[str]:
             yield from (fenced(result.text, "text"), *map(_link, result.attachments))
         else:
             yield f"*{NOT_RUN}*"
+    for label, text in sources(message):
+        yield f"**Source** {_escaped(label)}\n\n{fenced(text, 'text')}"
     if message.finish not in (None, "stop"):
         yield f"*Ended: {_escaped(message.error or message.finish)}*"
 
@@ -61,6 +64,8 @@ def _blocks(message: Message, calls: Iterable[PairedCall]) -> Iterator[str]:
 def _link(attachment: Attachment) -> str:
     from urllib.parse import quote
 
+    if isinstance(attachment, DocumentPart) and not attachment.path:
+        return f"*Attached: {_escaped(attachment.label)}*"
     if not attachment.path:
         return f"*{_escaped(attachment.name)} (missing)*"
     mark = "!" if attachment.kind == "image" else ""

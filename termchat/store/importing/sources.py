@@ -75,7 +75,8 @@ def _load_database(path: Path) -> Iterator[ForeignChat]:
 def _load_export(path: Path, archive: Archive) -> Iterator[ForeignChat | Loss]:
     if not (histories := archive.histories()):
         problem = f"{path} holds no conversations.json. If there is another zip in it, give that."
-        raise TermchatError("session", f"{problem} {_ACCEPTED}")
+        several = "Of Claude's several zips, give conversations-000.zip."
+        raise TermchatError("session", f"{problem} {several} {_ACCEPTED}")
     for name, read in histories:  # one at a time, and so twice, rather than all in memory
         _check(name, read())
     for name, read in histories:
@@ -86,6 +87,7 @@ def _load_export(path: Path, archive: Archive) -> Iterator[ForeignChat | Loss]:
 def _check(name: str, data: bytes) -> None:
     found = others = 0
     for item in _items(name, data):
+        _refuse_manifest(name, item)
         found += _is_conversation(item)
         others += not _is_conversation(item)
         if others > _MAX_OTHER_ITEMS:
@@ -93,6 +95,18 @@ def _check(name: str, data: bytes) -> None:
     if others > (_MAX_OTHER_ITEMS if found else 0):
         problem = f"{name} is JSON, but no list of conversations with mapping or chat_messages."
         raise TermchatError("session", f"{problem} Give the export's zip or conversations.json.")
+
+
+def _refuse_manifest(name: str, item: object) -> None:
+    """Name what to download, where Claude's export is a list of links."""
+    match item:
+        case {"data_files": list(files)}:
+            listed = (str(file.get("filename")) for file in files if isinstance(file, dict))
+            zips = [each for each in listed if each.startswith("conversations")]
+            wanted = one_line(", ".join(zips), 200) or "the conversations zip"
+            problem = f"{name} holds only the links to Claude's export."
+            advice = f"Open the export_url of {wanted} in your browser, and import what it saves."
+            raise TermchatError("session", f"{problem} {advice}")
 
 
 def _is_conversation(item: object) -> bool:

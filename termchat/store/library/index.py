@@ -27,14 +27,18 @@ _Known = dict[str, tuple[Signature | None, Summary]]
 
 def session_paths(folder: Path) -> list[Path]:
     """List a folder's TOML files, without the hidden ones: editors' locks and backups."""
+    names = names_in(folder)
+    return [folder / n for n in names if n.lower().endswith(".toml") and not n.startswith(".")]
+
+
+def names_in(folder: Path) -> list[str]:
     try:
-        names = os.listdir(folder)  # noqa: PTH208
+        return os.listdir(folder)  # noqa: PTH208
     except FileNotFoundError:
         return []
     except OSError as error:
         problem = f"Cannot list {folder}: {error.strerror or error}."
         raise TermchatError("session", f"{problem} Check the path and its permissions.") from error
-    return [folder / n for n in names if n.lower().endswith(".toml") and not n.startswith(".")]
 
 
 def load_summary(path: Path) -> Summary:

@@ -5,25 +5,28 @@ import re
 import secrets
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import date
 from itertools import chain, count
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
+from termchat.core.message import Attachment
 from termchat.core.text import did_you_mean, one_line
 from termchat.media.files import is_file
 from termchat.media.paths import typed_path
 from termchat.store.library.index import Index, load_summary, session_paths
-from termchat.store.library.purging import TRASH, purge
+from termchat.store.library.purging import TRASH, forget_prompts, purge, remove_unused
 from termchat.store.library.search import ChatSearch, Hit
 from termchat.store.library.summary import Summary
 from termchat.store.locking import locked
+from termchat.store.sessions import attachments
 from termchat.store.sessions.file import ChangedOnDiskError, SessionFile
 from termchat.store.sessions.labels import typed_title
-from termchat.system.cache import Cache, owner_of
+from termchat.system.cache import UNSAVED, Cache, owner_of
+from termchat.system.files import remove
 from termchat.system.folders import Folders
 
 _SLUG_LENGTH = 32
@@ -43,6 +46,7 @@ class SessionLibrary:
         self._folders, self._cache = folders, cache
         self._trash = self.folder / TRASH
         self._index = Index(self.folder, cache)
+        self._released: set[str] = set()
 
     def new_file(self, title: str, day: date | None = None) -> SessionFile:
         """Name a file that does not exist yet. Its random end keeps two termchats from one name."""
@@ -142,10 +146,27 @@ class SessionLibrary:
 
         forget_changes(self._folders, owner_of(home))
         self._cache.forget(owner_of(home))
+        self._cache.forget(UNSAVED)  # where earlier versions kept what a draft had read
         self._index.forget()
-        # A newer conversation may have taken the name, and with it the draft.
-        purge(path, home if home == path or not is_file(home) else None, self._folders)
+        purge(path, home, self._folders)
         return path
+
+    def discard(self, path: Path) -> None:
+        """Remove a file that has no messages, with what was cached and recorded for it."""
+        remove(path)
+        if not self._cache.keep_unsaved:
+            self._cache.forget(owner_of(path))
+        forget_prompts(self._folders, owner_of(path), Conversation())
+
+    def release(self, files: Iterable[Attachment]) -> None:
+        """Note attachments that have left a draft or a conversation, but that undo may want."""
+        self._released.update(PurePath(file.path).name for file in files)
+
+    def remove_released(self) -> None:
+        """Remove the stored copies of the released attachments that nothing uses."""
+        stored = self.folder / attachments.FOLDER
+        if names := [name for name in self._released if is_file(stored / name)]:
+            remove_unused(names, self._folders)
 
     def _named(self, reference: str | Path, folder: Path) -> Path | None:
         """Return the file of which a reference is the path or the whole id."""
@@ -153,8 +174,8 @@ class SessionLibrary:
             return reference.absolute() if os.path.lexists(reference) else None
         candidates = [folder / f"{reference}.toml"]
         if re.search(r"(?i)[/\\]|\.toml$", reference):
-            candidates = [typed_path(reference, Path.cwd()), folder / reference]
-        return next(filter(is_file, candidates), None)
+            candidates = [typed_path(reference, Path()), folder / reference]
+        return next(map(Path.absolute, filter(is_file, candidates)), None)
 
     def _check_in_library(self, path: Path, *folders: Path) -> None:
         if path.suffix.lower() != ".toml" or not os.path.lexists(path):

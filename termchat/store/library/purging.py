@@ -1,6 +1,7 @@
 """Removes a session file together with the copies of what it held."""
 
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,11 +9,13 @@ from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.media.decoding import decode
 from termchat.media.files import is_file
-from termchat.store.library.index import session_paths
+from termchat.store.library.index import names_in
+from termchat.store.library.summary import modified
 from termchat.store.locking import locked
 from termchat.store.sessions import attachments, drafts, rescue
 from termchat.store.sessions.file import SessionFile, read_session_bytes
 from termchat.store.state import State, StateFile
+from termchat.system.cache import owner_of
 from termchat.system.files import TEMPORARY_SUFFIX, remove
 from termchat.system.folders import Folders
 
@@ -20,30 +23,37 @@ TRASH = ".trash"
 _ABANDONED_AFTER_S = 600
 
 
-def purge(path: Path, home: Path | None, folders: Folders) -> None:
-    """Remove the file, its prompts in the history, and the attachments that only it uses.
+def purge(path: Path, home: Path, folders: Folders) -> None:
+    """Remove the file, with its drafts, its prompts, and the attachments that only it uses.
 
-    The drafts and rescue files that go with it are those of the path `home`.
+    `home` is the path that it had before it went to the trash.
     """
     names: set[str] = set()
     conversation = Conversation()
     with suppress(TermchatError):  # a file that does not open must still be deletable
         names = _attachment_names(path)
         conversation = SessionFile(path).read()
-    if home:
+    if home == path or not is_file(home):  # or a newer conversation has taken the name
         unsent = drafts.draft_paths(drafts.DraftOwner(home.parent, home.name), folders.state)
         for copy in (*unsent, *rescue.rescue_paths(folders.state, home)):
             with suppress(TermchatError):
                 names |= _attachment_names(copy)
             remove(copy)
-    users = [folders.sessions / name for name in ("", TRASH, drafts.BESIDE_SESSIONS)]
-    users += [folders.state / name for name in (drafts.IN_STATE, rescue.FOLDER)]
     with locked(folders.sessions / path.name):
         path.unlink(missing_ok=True)
-        for name in _unused(names, users):
-            (folders.sessions / attachments.FOLDER / name).unlink(missing_ok=True)
         _remove_abandoned_saves(folders.sessions)
-    _forget_prompts(StateFile(folders.state), conversation)
+    remove_unused(names, folders)
+    forget_prompts(folders, owner_of(home), conversation)
+
+
+def remove_unused(names: Iterable[str], folders: Folders) -> None:
+    """Remove those of the named attachments that no conversation, draft or rescue file uses."""
+    stored = folders.sessions / attachments.FOLDER
+    users = [folders.sessions / name for name in ("", TRASH, drafts.BESIDE_SESSIONS)]
+    users += [folders.state / name for name in (drafts.IN_STATE, rescue.FOLDER)]
+    with locked(stored):
+        for name in _unused(names, users):
+            (stored / name).unlink(missing_ok=True)
 
 
 def _attachment_names(path: Path) -> set[str]:
@@ -51,11 +61,13 @@ def _attachment_names(path: Path) -> set[str]:
     return set(attachments.STORED_NAME.findall(decode(read_session_bytes(path)).text))
 
 
-def _unused(names: set[str], folders: list[Path]) -> set[str]:
+def _unused(names: Iterable[str], folders: list[Path]) -> set[str]:
     unused = set(filter(attachments.STORED_NAME.fullmatch, names))
     try:
-        for path in (path for folder in folders for path in session_paths(folder)):
-            if unused and is_file(path):
+        # Whatever their endings, since a conversation may be saved under any name.
+        paths = (folder / name for folder in folders for name in names_in(folder))
+        for path in sorted(paths, key=modified, reverse=True):  # the likeliest users first
+            if unused and is_file(path) and path.suffix != TEMPORARY_SUFFIX:
                 text = decode(read_session_bytes(path)).text
                 unused = {name for name in unused if name not in text}
     except TermchatError:
@@ -71,11 +83,20 @@ def _remove_abandoned_saves(folder: Path) -> None:
                 path.unlink()
 
 
-def _forget_prompts(file: StateFile, conversation: Conversation) -> None:
+def forget_prompts(folders: Folders, owner: str, conversation: Conversation) -> None:
+    """Remove what was typed in a conversation. Older prompts have no owner, so go by text."""
     sent = {m.text.strip() for m in conversation.messages.values() if m.role == "user"}
+    settings = {conversation.title, conversation.system} - {""}
 
-    def forget(state: State) -> None:
-        state.prompts = [prompt for prompt in state.prompts if prompt.strip() not in sent]
+    def others(state: State) -> list[str]:
+        return [
+            prompt
+            for prompt in state.prompts
+            if state.prompt_owners.get(prompt) != owner
+            and prompt.strip() not in sent
+            and not (prompt.startswith("/") and prompt.partition(" ")[2].strip() in settings)
+        ]
 
-    if any(prompt.strip() in sent for prompt in file.read().prompts):
-        file.update(forget)
+    file = StateFile(folders.state)
+    if others(state := file.read()) != state.prompts:
+        file.update(lambda state: setattr(state, "prompts", others(state)))

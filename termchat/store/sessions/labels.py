@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
 
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
-from termchat.core.message import Message
+from termchat.core.message import Attachment, Message
 from termchat.core.text import one_line, valid_unicode
 
 _LONGEST_TAG = 40
@@ -33,6 +34,7 @@ def title_of(conversation: Conversation) -> str:
 def automatic_title(message: Message) -> str:
     """Return the message's first sentence, passing over code, or else its attachments' names."""
     text = _MARKS.sub("", message.text.lstrip()[:_TITLE_SOURCE_LENGTH])
+    text = _without_paths(text, message.attachments)
     prose = _CODE_BLOCK.sub("", text).strip() or _CODE_BLOCK.sub(r"\1", text)
     line = one_line(prose, 2 * _LONGEST_TITLE)
     line = line or one_line(", ".join(item.name for item in message.attachments))
@@ -44,6 +46,18 @@ def automatic_title(message: Message) -> str:
     return (words if len(words) > _LONGEST_TITLE // 2 else line[: _LONGEST_TITLE - 1]).rstrip(
         ",;:"
     ) + "…"
+
+
+def _without_paths(text: str, files: Sequence[Attachment]) -> str:
+    """Take out the paths that `@` has left. One that a sentence needs is cut to its last part."""
+    names = {file.name: last for file in files if (last := PurePosixPath(file.name).name)}
+    for name, last in names.items():
+        folder = "/" * name.endswith("/")
+        spellings = rf"{re.escape(name)}|(?:\S*/)?{re.escape(last + folder)}"
+        path = rf"(?<!\S)(?:{spellings})(?::\S*\w-?)?"
+        text = re.sub(rf"\A\s*{path}(?:\s+|\Z)|(?<=[.?!]\s){path}(?!\S)", "", text)
+        text = re.sub(rf"{path}(?: (?=[,.;?!])|(?![\w/]))", last.replace("\\", r"\\"), text)
+    return text
 
 
 def typed_tags(text: str) -> tuple[str, ...]:

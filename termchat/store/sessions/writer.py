@@ -4,6 +4,7 @@ from typing import Any
 
 from termchat.core.conversation import Conversation
 from termchat.core.message import ROOT, Message, Timings
+from termchat.core.text import normal_key
 from termchat.store.sessions.parts import (
     attachment_table,
     pasted_keys,
@@ -32,7 +33,18 @@ def header_table(conversation: Conversation) -> dict[str, Any]:
     labels = {"pinned": conversation.pinned, "tags": list(conversation.tags)}
     labels |= {"persona": conversation.persona, "tools": list(conversation.tools)}
     labels |= {"working_folder": conversation.working_folder}
-    return with_extra(table, conversation.extra) | {k: v for k, v in labels.items() if v}
+    return _with_later_keys(with_extra(table, conversation.extra), labels)
+
+
+def _with_later_keys(table: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    """Add the keys that are in use. An author's own value under one moves to `replaced_KEY`."""
+    later = {key: value for key, value in later.items() if value}
+    for key in [key for key in table if normal_key(key) in later]:
+        spare = f"replaced_{key}"
+        while spare in table:
+            spare = f"replaced_{spare}"
+        table[spare] = table.pop(key)
+    return table | later
 
 
 def message_table(message: Message) -> dict[str, Any]:
@@ -60,7 +72,9 @@ def message_table(message: Message) -> dict[str, Any]:
         "summary_so_far": message.summary or None,
         "documents_read": [reading_table(reading) for reading in message.readings] or None,
     }
-    return with_extra(table | tool_keys(message), message.extra) | pasted_keys(message)
+    return _with_later_keys(
+        with_extra(table | tool_keys(message), message.extra), pasted_keys(message)
+    )
 
 
 def rounded(timings: Timings) -> Timings:

@@ -1,5 +1,6 @@
 """Keeps personas, each as a small TOML file that a person can write."""
 
+import os
 import re
 import unicodedata
 from contextlib import suppress
@@ -10,11 +11,18 @@ from termchat.core.conversation import Persona
 from termchat.core.errors import TermchatError
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import did_you_mean, normal_key, one_line
+from termchat.media.decoding import decode_text
+from termchat.media.files import read_file
+from termchat.media.paths import typed_path
 from termchat.store.entry import Shape, listed
 from termchat.store.toml_file import load_entry, to_toml
 from termchat.system.files import write_atomically
 
 _SUFFIX = ".toml"
+_MENTION = re.compile(r"@(.+)")
+_FILE_NAME = re.compile(r"""\S+|["'~./].*|.*\.\w+""")
+"""Matches what is meant as a file even if there is none, unlike `@all of you: be brief.`"""
+_LONGEST_SYSTEM_FILE = 10**6
 _TOOLSET = re.compile(r"\w[\w-]{0,63}")
 _NAME = re.compile(r'(?!\.)[^\x00-\x1f\x7f/\\:*?"<>|\ud800-\udfff]{1,60}')
 
@@ -25,6 +33,16 @@ class _PersonaKeys(Shape):
     think: bool | None = None
     tools: Any = None
     sampling: Any = None
+
+
+def system_prompt(typed: str) -> str:
+    """Return the text of the file that `@FILE` names. Anything else is the prompt itself."""
+    if not (mention := _MENTION.fullmatch(typed.strip())):
+        return typed
+    path = typed_path(mention[1], Path())
+    if not (os.path.lexists(path) or _FILE_NAME.fullmatch(mention[1])):
+        return typed
+    return decode_text(read_file(path, "setting", _LONGEST_SYSTEM_FILE), str(path)).strip()
 
 
 class PersonaLibrary:

@@ -11,6 +11,7 @@ from termchat.core.passages import READ_CHOICES, ReadChoice, parse_read
 from termchat.media.paths import typed_files, typed_path
 from termchat.media.web import WebAddress, path_or_address
 from termchat.runtime.documents.read_choice import read_as, with_choice
+from termchat.system.folders import current_folder
 from termchat.ui.action_group import ActionGroup
 from termchat.ui.attachments.panel import Intent
 from termchat.ui.attachments.state.browser import last_folder, remember_folder
@@ -22,7 +23,11 @@ from termchat.ui.composer.state.draft import image_number
 
 class AttachmentActions(ActionGroup):
     @action(
-        "Attach files or a folder", "ctrl+o", argument="FILE", aliases=("/image", "/file", "/add")
+        "Attach files or a folder",
+        "ctrl+o",
+        argument="FILE",
+        aliases=("/image", "/file", "/add"),
+        words="upload picture photo pdf document directory rag",
     )
     async def attach(self, typed: str) -> None:
         from termchat.ui.attachments.file_dialog import AttachDialog
@@ -32,7 +37,7 @@ class AttachmentActions(ActionGroup):
             self.chat.attacher.start(words)
             return
         if typed:
-            paths = typed_files(typed, Path.cwd()) or [typed_path(typed, Path.cwd())]
+            paths = typed_files(typed, Path()) or [typed_path(typed, Path()).absolute()]
         else:
             paths = await self.ask(AttachDialog("Attach", last_folder(self.state.workspace.state)))
             remember_folder(self.state.workspace.state, paths[-1])
@@ -81,7 +86,7 @@ class AttachmentActions(ActionGroup):
             put = f"@{chosen.path}" if chosen.is_mention else completed(paths, rows.index)
             screen.composer.replace_before_cursor(chosen.replaces, put)
         elif key in ("tab", "enter") and chosen.is_mention:
-            self.chat.attacher.start([typed_path(chosen.path, Path.cwd())])
+            self.chat.attacher.start([typed_path(chosen.path, current_folder())])
             screen.composer.replace_before_cursor(chosen.replaces, f"{chosen.path} ")
         elif key == "enter":
             screen.composer.replace_before_cursor(chosen.replaces, chosen.path)
@@ -126,7 +131,7 @@ class DocumentActions(ActionGroup):
         entries: list[tuple[str, str]] = [(file.name, file.kind) for file in files]
         self.preview(files[await self.ask_choice("View", entries) if len(files) > 1 else 0])
 
-    @action("Open the passages behind a reply", "enter", "message")
+    @action("Open the passages behind a reply", "enter", "message", words="citations references")
     def sources(self, index: int = 0) -> None:
         from termchat.ui.attachments.source_viewer import SourceViewer
 

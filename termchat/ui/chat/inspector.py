@@ -10,6 +10,7 @@ from textual.content import Content
 from textual.geometry import clamp
 from textual.widget import Widget
 
+from termchat.core.message import Usage
 from termchat.core.protocol import TokenProbability
 from termchat.core.text import printable
 from termchat.ui.chat.state.inspection import Inspection
@@ -92,8 +93,11 @@ class Inspector(Dialog[tuple[int, int]]):
         ("Enter", "go on from it"),
     )
 
-    def __init__(self, inspection: Inspection) -> None:
-        super().__init__(f"Tokens, by {short_model(inspection.model)}")
+    def __init__(self, inspection: Inspection, usage: Usage | None) -> None:
+        title = f"Tokens, by {short_model(inspection.model)}"
+        if usage:
+            title += f" · prompt of {usage.prompt_tokens:,}, {usage.cached_tokens:,} cached"
+        super().__init__(title)
         self._tokens = inspection.tokens
         self._text = TokenText(self._tokens, self._move_to)
         self._summary = Label(id="legend")

@@ -34,13 +34,12 @@ if TYPE_CHECKING:
 
 _MOST_COMPLETIONS = 6
 _WELCOME = {
-    "Commands": "/",
     "Mention a file": "@",
-    "Attach a file or folder": "attach",
+    "Ask about a folder": "attach",
+    "Let the model use tools": "tools",
+    "Give it a persona": "persona",
     "Copy, edit or retry a message": "cursor",
-    "Choose a model": "model",
-    "Earlier conversations": "chats",
-    "All keys and commands": "help",
+    "Commands": "/",
 }
 
 

@@ -42,8 +42,9 @@ class SlashCommands:
     """The actions' own commands, and the aliases that people know from other programs."""
 
     def __init__(self, actions: Mapping[str, Action]) -> None:
-        own = [Command(each.slash, each) for each in actions.values() if each.scope != "composer"]
-        aliases = [Command(slash, each) for each in actions.values() for slash in each.aliases]
+        ranked = sorted(actions.values(), key=lambda action: action.rank)
+        own = [Command(each.slash, each) for each in ranked if each.scope != "composer"]
+        aliases = [Command(slash, each) for each in ranked for slash in each.aliases]
         aliases += [Command(s, actions["set"], "temperature") for s in ("/temperature", "/temp")]
         self._by_slash = {command.slash: command for command in (*aliases, *own)}
         self._single_words = [command for command in (*own, *aliases) if " " not in command.slash]

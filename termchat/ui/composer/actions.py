@@ -129,7 +129,7 @@ class ComposerActions(ActionGroup):
         chat = self.chat
         self.put("")
         if argument:
-            self.state.history.add(text)
+            self.state.history.add(text, chat.saver)
         try:
             if inspect.isawaitable(outcome := self.screen.invoke(command, argument)):
                 await outcome

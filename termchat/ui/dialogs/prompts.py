@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 
 from termchat.ui.composer.widget import Composer
 from termchat.ui.dialogs.base import Dialog, Picker
-from termchat.ui.fuzzy import fuzzy
+from termchat.ui.fuzzy import by_words, fuzzy
 from termchat.ui.text import Styled, fitted
 from termchat.ui.widgets.field import Field
 from termchat.ui.widgets.label import Label
@@ -102,6 +102,7 @@ class Menu(Picker[int, int]):
         """Each entry is a label, and a remark to show at the right. Its `keywords` find it too."""
         super().__init__(title, "Type to filter")
         self._entries, self._start, self._preview = entries, start, preview
+        self._search = by_words if keywords else fuzzy
         self._texts = [
             " ".join((*entry, words))
             for entry, words in zip_longest(entries, keywords, fillvalue="")
@@ -112,7 +113,7 @@ class Menu(Picker[int, int]):
         return [fitted(label, width - len(remark)), (remark, "$muted")]
 
     def filter(self, typed: str) -> None:
-        found = fuzzy(typed, range(len(self._texts)), self._texts.__getitem__)
+        found = self._search(typed, range(len(self._texts)), self._texts.__getitem__)
         self.rows.show(found, 0 if typed else self._start)
 
     def choose(self, item: int) -> None:

@@ -10,7 +10,7 @@ from termchat.ui.history.state import SavedChats
 
 
 class HistoryActions(ActionGroup):
-    @action("New conversation", "ctrl+n")
+    @action("New conversation", "ctrl+n", words="chat start")
     async def new(self) -> None:
         await self.confirm_leaving()
         self.state.open(None)
@@ -20,6 +20,7 @@ class HistoryActions(ActionGroup):
         "ctrl+r",
         argument="TEXT",
         aliases=("/history", "/sessions", "/resume", "/search"),
+        words="open earlier recent old delete trash",
     )
     async def chats(self, typed: str) -> None:
         from termchat.ui.history.chat_list import ChatList
@@ -37,18 +38,18 @@ class HistoryActions(ActionGroup):
         await self.confirm_leaving()
         self.state.open(self.state.chats.previous)
 
-    @action("Rename this conversation", argument="TITLE", aliases=("/title",))
+    @action("Rename this conversation", argument="TITLE", aliases=("/title",), words="chat name")
     async def rename(self, title: str) -> None:
         title = title or await self.ask_line("Rename", self.chat.conversation.title)
         await self._saved.rename(None, title)
 
-    @action("Pin or unpin this conversation")
+    @action("Pin or unpin this conversation", words="star favourite favorite chat")
     async def pin(self) -> None:
         pinned = not self.chat.conversation.pinned
         await self._saved.pin(None, pinned)
         self.screen.notify("Pinned to the top of the list." if pinned else "Unpinned.", timeout=2)
 
-    @action("Tag this conversation", argument="TAGS")
+    @action("Tag this conversation", argument="TAGS", words="label chat")
     async def tag(self, typed: str) -> None:
         """Tags after the command are added. The dialog can also take some away."""
         from termchat.ui.history.chat_list import TAGS_NOTE
@@ -60,14 +61,16 @@ class HistoryActions(ActionGroup):
         now = shown_tags(conversation.tags)
         self.screen.notify(f"Tagged {now}." if now else "It has no tags.", timeout=2)
 
-    @action("Export to Markdown, HTML or JSON", argument="FILE")
+    @action(
+        "Export to Markdown, HTML or JSON", argument="FILE", words="share print save download chat"
+    )
     async def export(self, typed: str) -> None:
         from termchat.ui.history.chat_list import EXPORT_NOTE
 
         typed = typed or await self.ask_line("Export to", f"{self._stem}.md", EXPORT_NOTE)
         await self._saved.export(None, typed)
 
-    @action("Save this conversation elsewhere", argument="FILE")
+    @action("Save this conversation elsewhere", argument="FILE", words="move chat")
     async def save_as(self, typed: str) -> None:
         note = ""
         if problem := self.chat.saver.problem:

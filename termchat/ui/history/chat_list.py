@@ -32,7 +32,10 @@ _PIN = "★ "
 _PLACEHOLDER = 'Type words to search, or a "phrase in quotes". Tab filters by tag'
 _NONE_YET = "No conversation has been saved yet."
 TAGS_NOTE = "Put spaces between tags. Delete one to take it off."
-EXPORT_NOTE = "End the name in .md, in .html for one web page, or in .json."
+EXPORT_NOTE = (
+    "End the name in .md, .html or .json. It gets what the transcript shows. "
+    "Add --full for the attached documents and the system prompt."
+)
 
 
 class ChatList(Picker[Hit, Hit]):

@@ -1,6 +1,7 @@
 """What the user can do with saved conversations, whether or not they are open."""
 
 import asyncio
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice, takewhile
@@ -19,6 +20,7 @@ from termchat.store.sessions.labels import typed_tags, typed_title
 from termchat.store.sessions.rescue import Rescued, left_behind
 from termchat.ui.chat.state.app import AppState
 
+_FULL = re.compile(r"^\s*--full(?:\s+|$)|\s+--full\s*$")
 _MOST_HITS = 500
 _SAVED_WITHIN_S = 2
 
@@ -89,14 +91,17 @@ class SavedChats:
 
     async def export(self, path: Path | None, typed: str) -> None:
         """Write a new file, in the format that its name's ending asks for."""
+        from termchat.store.export.content import as_shown
         from termchat.store.export.file import write_export
 
-        saver, target = self._saver_of(path), _new_path(typed)
+        name, full = _FULL.subn("", typed)
+        saver, target = self._saver_of(path), _new_path(name)
         if isinstance(saver, Path):
-            source = await in_thread(SessionFile(saver).read), saver.parent
+            conversation, folder = await in_thread(SessionFile(saver).read), saver.parent
         else:
-            source = saver.conversation.copy(), saver.folder or self._library.folder
-        self._app.emit(Noticed(await self._writes.submit(lambda: write_export(*source, target))))
+            conversation, folder = saver.conversation.copy(), saver.folder or self._library.folder
+        export = partial(write_export, conversation if full else as_shown(conversation))
+        self._app.emit(Noticed(await self._writes.submit(lambda: export(folder, target))))
 
     async def save_as(self, typed: str) -> None:
         """Carry on with the open conversation in another file."""
@@ -131,7 +136,7 @@ class SavedChats:
 def _new_path(typed: str) -> Path:
     if not typed.strip():
         raise TermchatError("disk", "The file needs a name.")
-    path = typed_path(typed, Path.cwd())
+    path = typed_path(typed, Path()).absolute()
     try:
         path.lstat()
     except FileNotFoundError:

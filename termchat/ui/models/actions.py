@@ -13,6 +13,7 @@ class ModelActions(ActionGroup):
         "ctrl+l",
         argument="NAME",
         aliases=("/models", "/list", "/load", "/set model"),
+        words="switch pull install gguf gpu remote ollama",
     )
     async def model(self, name: str) -> None:
         if not name:
@@ -26,7 +27,7 @@ class ModelActions(ActionGroup):
                 raise
             self.screen.perform("persona", name)
 
-    @action("Unload the models, to free memory")
+    @action("Unload the models, to free memory", words="ram eject")
     async def unload(self) -> None:
         await self.state.unload()
         if self.state.model and self.state.model.info:
@@ -34,7 +35,7 @@ class ModelActions(ActionGroup):
         else:
             self.screen.notify("The model's memory is free. Your next message loads it again.")
 
-    @action("Enlarge the model's context")
+    @action("Enlarge the model's context", words="ctx window length size")
     def enlarge(self) -> None:
         if size := self.state.model and self.state.model.larger_context(0):
             self.state.enlarge_context(size)

@@ -1,7 +1,6 @@
 """The model picker."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from textual import events
 from textual.app import ComposeResult
@@ -10,6 +9,7 @@ from textual.containers import Horizontal
 from termchat.core.errors import TermchatError
 from termchat.core.loading import LOADING
 from termchat.core.text import byte_size
+from termchat.system.folders import current_folder
 from termchat.ui.attachments.file_dialog import FileDialog
 from termchat.ui.chat.state.app import AppState
 from termchat.ui.dialogs.base import Picker
@@ -43,6 +43,7 @@ class ModelPicker(Picker[ModelRow, str]):
         """The name to put the cursor on, once it is listed."""
         self._notice, self._details = Label(id="notice"), Label(id="details")
         self._form = Form(map(control_for, LOADING.values()))
+        self._form.display = False
 
     @property
     def filling(self) -> bool:
@@ -105,7 +106,12 @@ class ModelPicker(Picker[ModelRow, str]):
     def pressed(self, key: str) -> bool:
         if self._form.has_focus_within and key in ("escape", "tab", "shift+tab"):
             self.set_focus(self.field)
-            self._show_details()
+            return True
+        if key == "tab":
+            self.update_filter()
+            if self.rows.current and self.rows.current.entry:
+                self._form.display = True
+                self._form.reveal(next(iter(LOADING)))
             return True
         return super().pressed(key)
 
@@ -127,12 +133,15 @@ class ModelPicker(Picker[ModelRow, str]):
 
     def on_row_list_moved(self) -> None:
         row = self.rows.current
-        self._form.display = bool(row and row.entry)
         if row and row.entry:
             self._form.show(vars(self._state.resolver.options(row.name)))
+        elif self._form.display:
+            self.set_focus(self.field)
         self._show_details()
 
     def on_descendant_focus(self, _: events.DescendantFocus) -> None:
+        if self.focused is self.field:
+            self._form.display = False
         self._show_details()
 
     def on_control_changed(self, event: Control.Changed) -> None:
@@ -155,7 +164,7 @@ class ModelPicker(Picker[ModelRow, str]):
 
     @job
     async def _browse(self) -> None:
-        paths = await ask(self, FileDialog("Model file", Path.cwd()))
+        paths = await ask(self, FileDialog("Model file", current_folder()))
         self._use(str(paths[0]))
 
     def _set_option(self, name: str, value: object) -> None:

@@ -1,6 +1,8 @@
 """The actions on a conversation's settings."""
 
 from termchat.core.conversation import Persona
+from termchat.runtime.tasks import in_thread
+from termchat.store.settings.personas import system_prompt
 from termchat.ui.action_group import ActionGroup
 from termchat.ui.commands.action import action
 from termchat.ui.settings.state import personas
@@ -10,7 +12,12 @@ _NO_PERSONA = ("none", "off")
 
 
 class SettingsActions(ActionGroup):
-    @action("Sampling panel", "ctrl+s", aliases=("/settings", "/parameters", "/params"))
+    @action(
+        "Sampling panel",
+        "ctrl+s",
+        aliases=("/settings", "/parameters", "/params"),
+        words="creativity randomness presets options preferences",
+    )
     async def sampling(self, control: str = "") -> None:
         """Open the panel at a control. Without one, close it if it has the keyboard."""
         from termchat.ui.settings.sampling_panel import SamplingPanel
@@ -24,13 +31,13 @@ class SettingsActions(ActionGroup):
         panel.enter(control or "temperature")
         self.screen.add_class("tuning")
 
-    @action("Set the system prompt", argument="TEXT")
+    @action("Set the system prompt", argument="TEXT", words="instructions")
     async def system(self, text: str) -> None:
         from termchat.ui.dialogs.prompts import TextDialog
 
         settings = SettingsEditor(self.state)
         if text:
-            settings.set_system(text)
+            settings.set_system(await in_thread(system_prompt, text))
             self.screen.notify("The system prompt is set.", timeout=2)
         else:
             note = "Instructions that come before the conversation."
@@ -60,7 +67,12 @@ class SettingsActions(ActionGroup):
         await self.confirm_leaving()
         personas.start_over(self.state)
 
-    @action("Choose a persona", argument="NAME", aliases=("/personas", "/role"))
+    @action(
+        "Choose a persona",
+        argument="NAME",
+        aliases=("/personas", "/role"),
+        words="character profile assistant agent",
+    )
     async def persona(self, name: str) -> None:
         from termchat.ui.settings.persona_dialogs import PersonaCommand, PersonaPicker
 

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 
 class ToolActions(ActionGroup):
-    @action("Turn tools on or off")
+    @action(
+        "Turn tools on or off", words="mcp servers shell files functions plugins agent permissions"
+    )
     async def tools(self) -> None:
         from termchat.ui.tools.dialog import ToolsDialog
 
@@ -29,7 +31,7 @@ class ToolActions(ActionGroup):
         await self.ask(ChangesDialog(title, await changes.diff()))
         await self._confirm_revert(changes)
 
-    @action("Revert what the tools changed", scope="message")
+    @action("Revert what the tools changed", scope="message", words="undo restore rollback")
     async def revert(self) -> None:
         await self._confirm_revert(await self._changes())
 

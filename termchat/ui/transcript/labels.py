@@ -46,8 +46,6 @@ def footer(reply: Message, earlier_tokens: int = 0) -> list[Span]:
         facts.append(counted(tokens, "token"))
     if reply.timings and reply.timings.tokens_per_s > 0:
         facts.append(speed(reply.timings.tokens_per_s))
-    if reply.usage and reply.usage.cached_tokens:
-        facts.append(f"{reply.usage.cached_tokens:,} cached")
     parts = [Span(fact, "muted") for fact in facts]
     if reply.finish in _ENDINGS:
         parts.append(_ENDINGS[reply.finish])

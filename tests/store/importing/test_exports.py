@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from termchat.core.errors import TermchatError
 from termchat.store.importing import archive
 from termchat.store.importing.foreign import ForeignChat, ForeignMessage
+from termchat.store.importing.sources import load_source
 from termchat.store.importing.tree import join_steps
 from tests.store.importing.exports import (
     BLUE,
@@ -244,3 +245,11 @@ def test_whatever_is_wrong_inside_a_conversation_it_opens_or_is_named(imports, m
     named = sum(loss.kind == "conversation" for _, loss in report.losses)
     assert [s.problem for s in imports.library.summaries()] == [""] * (1 - named)
     assert list(report.lines()) and imports.run([chat]).added == 0 and imports.stored() == before
+
+
+def test_claudes_manifest_is_answered_with_what_to_download(tmp_path):
+    names = ("projects-000.zip", "conversations-000.zip", "conversations-001.zip")
+    files = [{"filename": name, "export_url": "https://example.invalid/x"} for name in names]
+    (path := tmp_path / "manifest.json").write_text(json.dumps({"data_files": files}))
+    with pytest.raises(TermchatError, match=r"of conversations-000.zip, conversations-001.zip in"):
+        list(load_source(path))

@@ -2,6 +2,7 @@ import json
 
 from textual.events import MouseDown, MouseMove, MouseUp
 
+from termchat.core.message import Usage
 from termchat.core.protocol import TokenProbability
 from termchat.ui.chat.inspector import Inspector
 from termchat.ui.chat.state.inspection import Inspection
@@ -107,7 +108,8 @@ async def test_the_inspector_steps_through_tokens_and_forks(launch):
 async def test_the_inspector_keeps_the_indentation_of_code(launch):
     tokens = tuple(TokenProbability(text, 1, ()) for text in ("if x:", "\n   ", " pass"))
     async with launch() as user:
-        await user.app.push_screen(Inspector(Inspection(1, "plain", tokens)))
+        await user.app.push_screen(Inspector(Inspection(1, "plain", tokens), Usage(55, 24)))
+        await user.sees("prompt of 55, 24 cached")
         await user.sees("│ if x:↵", "│     pass")
 
 

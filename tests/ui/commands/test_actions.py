@@ -7,7 +7,7 @@ from textual.events import MouseDown, MouseUp
 from termchat import ui
 from termchat.core.errors import TermchatError
 from termchat.ui.chat import bars, view
-from termchat.ui.commands import palette
+from termchat.ui.commands.action import _MOST_WANTED
 from termchat.ui.commands.keymap import Keymap
 from termchat.ui.composer.actions import ComposerActions
 from termchat.ui.history.state import SavedChats
@@ -162,7 +162,7 @@ def test_a_key_is_taken_only_from_an_action_that_it_would_hide():
 
 
 def test_every_action_that_the_source_names_exists():
-    named = {*palette._FIRST, *palette._AFTER_A_REPLY, *palette._THEN, *approval._ELSEWHERE}
+    named = {*_MOST_WANTED, *approval._ELSEWHERE}
     named |= set(view._WELCOME.values()) - {"/", "@"}
     named.update(*bars._HINTS.values(), *bars._DRAFT_HINTS.values(), *buttons._ACTIONS.values())
     uses = r'(?:perform\(|perform, |keymap\.labels?\(|MessageButton\(|\.id [!=]= |actions\[)"(\w+)"'

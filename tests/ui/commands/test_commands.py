@@ -59,6 +59,21 @@ def test_an_alias_is_offered_only_where_its_command_is_not():
     assert COMMANDS.completions("/q")[0].action.id == "quit"
 
 
+def test_what_people_come_for_is_listed_and_completed_first():
+    listed = [command.slash for command in COMMANDS.completions("/")]
+    assert listed[:6] == ["/new", "/model", "/attach", "/chats", "/tools", "/persona"]
+    firsts = [COMMANDS.completions(f"/{letter}")[0].slash for letter in "scrth"]
+    assert firsts == ["/system", "/chats", "/retry", "/tools", "/help"]
+
+
+@pytest.mark.parametrize("command", ["/system", "/set system"])
+async def test_the_system_prompt_is_read_from_a_file(launch, tmp_path, command):
+    (tmp_path / "rules.txt").write_text("Be brief.\n")
+    async with launch() as user:
+        await user.enter(f"{command} @rules.txt")
+        await user.until(lambda: user.state.chat.conversation.system == "Be brief.")
+
+
 async def test_a_mistyped_command_is_kept_and_can_be_mended_or_sent(launch):
     async with launch() as user:
         await user.enter("/modle seeing")

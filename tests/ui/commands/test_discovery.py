@@ -3,7 +3,14 @@
 import pytest
 from textual import events
 
+from termchat.core.conversation import Conversation
+from termchat.core.message import Message, Usage
+from termchat.core.sampling import Sampling
+from termchat.store.sessions.file import SessionFile
 from termchat.ui import window
+from termchat.ui.commands.keymap import Keymap
+from termchat.ui.commands.palette import palette_entries
+from termchat.ui.fuzzy import by_words
 from termchat.ui.registry import ACTIONS
 
 
@@ -12,6 +19,16 @@ async def test_the_first_screen_shows_the_ways_in_and_an_empty_meter(launch):
         await user.sees("Shift+Tab", "context ░░░░░░ 0/1,024")
         assert user.line("Commands").split()[-1] == "/"
         assert user.line("Mention a file").split()[-1] == "@"
+        await user.sees("a folder", "/tools", "/persona")
+
+
+async def test_a_resumed_chats_meter_starts_from_its_last_reply(launch, folders):
+    chat = Conversation()
+    chat.add(0, Message.of("user", "Q"))
+    chat.add(1, Message.of("assistant", "A", usage=Usage(280, 0, 20)))
+    SessionFile(path := folders.sessions / "chat.toml").write(chat)
+    async with launch(path, hold_loads=True) as user:
+        assert user.state.status.context.used == 300
 
 
 async def test_the_title_bar_and_the_hints_can_be_clicked(launch):
@@ -41,6 +58,8 @@ async def test_the_title_bar_and_the_hints_can_be_clicked(launch):
         ("regenerate", "❯ Retry a reply"),
         ("clear", "❯ New conversation, same settings"),
         ("exit", "❯ Quit"),
+        ("mcp", "❯ Turn tools on or off"),
+        ("banana", "Nothing matches."),
     ],
 )
 async def test_the_palette_knows_other_words_for_things(launch, typed, found):
@@ -50,6 +69,20 @@ async def test_the_palette_knows_other_words_for_things(launch, typed, found):
         assert "Send the message" not in user.screen
         await user.type(typed)
         await user.sees(found)
+
+
+@pytest.mark.parametrize(
+    ("typed", "first"),
+    [
+        *(("dark", "theme"), ("dark mode", "theme"), ("share", "export"), ("exprot", "export")),
+        *(("change the model", "model"), ("delete chat", "chats"), ("upload", "attach")),
+        *(("ctrl+r", "chats"), ("copy code", "copy_code"), ("cat", None), ("weather", None)),
+    ],
+)
+def test_the_palette_goes_by_words_and_not_by_scattered_letters(typed, first):
+    entries = palette_entries(Keymap(ACTIONS, {}), Sampling(), answered=True, on_message=False)
+    found = by_words(typed, entries, lambda each: f"{each.title} {each.remark} {each.keywords}")
+    assert (found[0].target.id if found else None) == first
 
 
 async def test_the_palette_opens_a_sampling_control_in_a_closed_group(launch):

@@ -59,7 +59,8 @@ async def test_commands_complete_and_other_slashes_are_text(launch):
         for text in ("/etc/hosts is a file", "/new ideas, please"):
             await user.ask(text, f"On {text}")
         await user.type("/re")
-        await user.sees("/rename TITLE", "/retry")
+        await user.sees("/rename TITLE", "❯ /retry")
+        await user.type("n")
         await user.press("tab")
         await user.enter("Hosts")
         await user.until(lambda: user.screen.startswith(" Hosts"))

@@ -72,6 +72,13 @@ async def test_a_download_is_paused_and_then_offered_for_use(launch, hub):
         await user.until(lambda: user.state.status.model == "org/tiny:Q8_0")
 
 
+async def test_a_checkpoint_says_why_its_download_is_larger_than_the_model(launch):
+    async with launch(model="") as user:
+        await user.sees("There is no model here yet")
+        await user.type("granite")
+        await user.sees("Downloads the 712 MB original, and keeps a 378 MB conversion.", "Enter d")
+
+
 async def test_an_unknown_repository_is_named(launch):
     async with launch() as user:
         await user.press("ctrl+l")
@@ -94,12 +101,15 @@ async def test_the_filter_is_fuzzy_and_the_last_used_comes_first(launch):
 async def test_a_load_option_is_remembered_for_its_model(launch):
     async with launch(config="loading.threads = 3") as user:
         await user.press("ctrl+l")
-        await user.sees("Threads")
+        await user.sees("❯ plain", "parameters")
+        assert "Threads" not in user.screen
         await user.press("tab", "right")
         await user.sees("2,048")
         await user.press("down", "right", "delete")
         await user.until(lambda: user.line("Threads").strip(" │▎▁▂▃▄▅▆▇").endswith("3"))
-        await user.press("escape", "enter")
+        await user.press("escape")
+        await user.loses_sight_of("Threads")
+        await user.press("enter")
         await user.until(lambda: len(user.engine.of(Load)) == 2)
         options = user.engine.of(Load)[-1].model.options
         assert (options.ctx, options.threads) == (2048, 3)

@@ -36,7 +36,7 @@ async def test_a_reply_is_markdown_with_its_figures_and_a_question_is_as_typed(s
             "",
             "Smol:Q8_0                    ‹ 2/3 ›",
             "No.",
-            "6 tokens · 81 tok/s · 148 cached",
+            "6 tokens · 81 tok/s",
         ]
 
 

@@ -12,6 +12,7 @@ from termchat.core.text import byte_size
 from termchat.media.paths import typed_path
 from termchat.media.signatures import is_image
 from termchat.store.state import StateFile
+from termchat.system.folders import current_folder
 
 
 class FolderEntry(NamedTuple):
@@ -25,8 +26,8 @@ _GLIMPSE_BYTES = 1500
 
 def last_folder(state: StateFile) -> Path:
     """Return the folder that a file was last attached from, if that is still there."""
-    folder = Path(state.read().attach_folder).absolute()
-    return folder if os.path.isdir(folder) else Path.cwd()  # noqa: PTH112 - this one never raises
+    folder = current_folder() / state.read().attach_folder
+    return folder if os.path.isdir(folder) else current_folder()  # noqa: PTH112 - it never raises
 
 
 def remember_folder(state: StateFile, chosen: Path) -> None:

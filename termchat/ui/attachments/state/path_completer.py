@@ -10,6 +10,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.text import common_prefix
 from termchat.media.paths import split_glob, split_suffix
 from termchat.runtime.tasks import Tasks, TaskSlot, in_thread
+from termchat.system.folders import current_folder
 from termchat.ui.attachments.state.browser import FolderEntry, interpret, read_folder
 from termchat.ui.attachments.state.file_search import FileIndex
 
@@ -85,12 +86,12 @@ class PathCompleter:
         return self._index.matching(name) if self._index else []
 
     async def _index_files(self) -> None:
-        self._index = await in_thread(lambda: FileIndex(Path.cwd()))
+        self._index = await in_thread(lambda: FileIndex(current_folder()))
         self._listed()
 
     def _completions(self, typed: str) -> list[tuple[str, str]]:
         """List the entries that start with `typed`, after the folder itself if it names one."""
-        folder, start = interpret(typed, Path.cwd())
+        folder, start = interpret(typed, current_folder())
         if not self._listing or self._listing[0] != folder:
             self._listing = folder, []
             with suppress(TermchatError):

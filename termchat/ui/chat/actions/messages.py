@@ -1,18 +1,18 @@
 """The actions on one message."""
 
 from functools import partial
-from pathlib import Path
 
 from termchat.core.calls import as_one_reply, first_round, last_rounds
 from termchat.core.message import Message
 from termchat.core.text import counted, one_line
+from termchat.system.folders import current_folder
 from termchat.ui.action_group import ActionGroup
 from termchat.ui.commands.action import action
 from termchat.ui.markdown.blocks import CodeBlock, code_blocks
 
 
 class MessageActions(ActionGroup):
-    @action("Copy a message", "c", "message")
+    @action("Copy a message", "c", "message", words="clipboard answer reply")
     async def copy(self) -> None:
         await self.copy_text(self._whole(self.target("copy", _is_reply)).text, "the message")
 
@@ -27,18 +27,18 @@ class MessageActions(ActionGroup):
 
         if not (block := block or await self._choose_code("Save")):
             return
-        asking = ("Save the code as", suggested_name(block), f"In {Path.cwd()}")
+        asking = ("Save the code as", suggested_name(block), f"In {current_folder()}")
         path, writes = code_path(typed or await self.ask_line(*asking)), self.state.runtime.writes
         if not await writes.submit(partial(save_code, block, path)):
             await self.confirm("Replace the file?", f"{path} exists already.", "replace it")
             await writes.submit(partial(save_code, block, path, replace=True))
         self.screen.notify(f"Saved the code to {path}.")
 
-    @action("Show or hide a message's source", "s", "message")
+    @action("Show or hide a message's source", "s", "message", words="raw markdown")
     def source(self) -> None:
         self.screen.transcript.toggle_source(self.target("show", _is_reply).id)
 
-    @action("Edit a message, as a new branch", "e", "message")
+    @action("Edit a message, as a new branch", "e", "message", words="rewrite correct")
     async def edit(self) -> None:
         await self.chat.edit(self.target("edit", lambda message: message.role == "user"))
         self.screen.set_focus(self.screen.composer)
@@ -48,6 +48,7 @@ class MessageActions(ActionGroup):
         "r",
         "message",
         aliases=("/regen", "/regenerate", "/again"),
+        words="redo answer",
     )
     async def retry(self) -> None:
         message = self.target("retry")
@@ -58,17 +59,18 @@ class MessageActions(ActionGroup):
             await self.session.retry(message)
             self.screen.transcript.follow()
 
-    @action("Continue a reply", "n", "message")
+    @action("Continue a reply", "n", "message", words="more finish")
     async def continue_(self) -> None:
         await self.chat.resume(self.target("continue"))
         self.screen.transcript.follow()
 
-    @action("Inspect a reply's tokens", "i", "message")
+    @action("Inspect a reply's tokens", "i", "message", words="probabilities logprobs cached")
     async def inspect(self) -> None:
         from termchat.ui.chat.inspector import Inspector
 
-        if inspection := await self.chat.inspect(self.target("inspect", _is_reply)):
-            await self.chat.fork(inspection, *await self.ask(Inspector(inspection)))
+        reply = self.target("inspect", _is_reply)
+        if inspection := await self.chat.inspect(reply):
+            await self.chat.fork(inspection, *await self.ask(Inspector(inspection, reply.usage)))
             self.screen.transcript.follow()
 
     @action("Show the previous branch", "left", "message")
@@ -79,7 +81,7 @@ class MessageActions(ActionGroup):
     async def next_branch(self) -> None:
         await self._switch(1)
 
-    @action("Unfold thinking, calls or a paste", "t", "message")
+    @action("Unfold thinking, calls or a paste", "t", "message", words="reasoning expand")
     def thinking(self) -> None:
         message = self.target("unfold", lambda message: message.folded or message.tool_calls)
         self.screen.transcript.toggle_thinking(message.id)
@@ -87,7 +89,7 @@ class MessageActions(ActionGroup):
         for each in own or last_rounds(self.chat.conversation.branch(message.id)):
             self.screen.transcript.toggle_calls(each)
 
-    @action("Delete a message and what follows", "d,delete", "message")
+    @action("Delete a message and what follows", "d,delete", "message", words="remove")
     async def delete(self) -> None:
         first = self._first_round(self.target("delete"))
         await self._offer_revert(self.chat.conversation.below(first.id))
@@ -102,7 +104,7 @@ class MessageActions(ActionGroup):
         if not await self.session.undo_delete():
             self.screen.notify("There is no deletion to undo.")
 
-    @action("Keep a message in the model's view", "p", "message")
+    @action("Keep a message in the model's view", "p", "message", words="remember memory")
     def pin_message(self) -> None:
         message = self.target("pin")
         self.session.pin(message.id, not message.pinned)

@@ -7,7 +7,7 @@ from termchat.ui.commands.action import Action, action
 
 
 class NavigationActions(ActionGroup):
-    @action("Stop the reply; else leave a panel", "escape")
+    @action("Stop the reply; else leave a panel", "escape", words="cancel abort interrupt")
     async def stop(self) -> None:
         if self.chat.turn or self.session.comparison:
             await self.state.stop()
@@ -34,7 +34,7 @@ class NavigationActions(ActionGroup):
         else:
             screen.notify(f"To quit: {screen.keymap.label('quit')}", timeout=2)
 
-    @action("Find in this conversation", "ctrl+f", argument="TEXT")
+    @action("Find in this conversation", "ctrl+f", argument="TEXT", words="search")
     async def find(self, typed: str) -> None:
         await self.screen.find(typed)
 
@@ -53,7 +53,12 @@ class NavigationActions(ActionGroup):
     def page_down(self) -> None:
         self.screen.transcript.scroll_pages(1)
 
-    @action("Choose a theme", argument="NAME", aliases=("/themes", "/set theme"))
+    @action(
+        "Choose a theme",
+        argument="NAME",
+        aliases=("/themes", "/set theme"),
+        words="dark light night mode colours colors appearance contrast",
+    )
     async def theme(self, name: str) -> None:
         from termchat.ui.dialogs.prompts import Menu
 
@@ -89,13 +94,18 @@ class NavigationActions(ActionGroup):
         else:
             screen.perform("sampling", target)
 
-    @action("Help", "f1", aliases=("/?", "/commands", "/keys", "/shortcuts"))
+    @action(
+        "Help",
+        "f1",
+        aliases=("/?", "/commands", "/keys", "/shortcuts"),
+        words="manual keyboard hotkeys",
+    )
     def help(self) -> None:
         from termchat.ui.commands.help import Help
 
         self.app.push_screen(Help(self.screen.keymap))
 
-    @action("Quit", "ctrl+q", aliases=("/exit", "/bye", "/q"))
+    @action("Quit", "ctrl+q", aliases=("/exit", "/bye", "/q"), words="close leave")
     async def quit(self) -> None:
         from termchat.ui.dialogs.prompts import ConfirmDialog
 

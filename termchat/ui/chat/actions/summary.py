@@ -7,7 +7,7 @@ from termchat.ui.commands.action import action
 
 
 class SummaryActions(ActionGroup):
-    @action("Summarise the older turns")
+    @action("Summarise the older turns", words="summarize shorten compress context")
     async def compact(self) -> None:
         await self.chat.compact()
 

@@ -130,9 +130,9 @@ class AppState:
 
     async def send(self) -> bool:
         """Send the draft, and keep it among the earlier prompts. False if it has to stay."""
-        text = self.chat.composer.draft.text
-        if sent := await self.chat.send():
-            self.history.add(text)
+        chat, text = self.chat, self.chat.composer.draft.text
+        if sent := await chat.send():
+            self.history.add(text, chat.saver)
             self._make_usual(self.model)
         return sent
 
@@ -219,6 +219,7 @@ class AppState:
         for chat in self.chats:
             chat.saver.tick()
             chat.composer.save()
+        self.history.store()
         self.chats.tidy()
         before, draft = self._untouched_draft, self.chat.composer.draft
         if before is not None and draft.parts not in ((), before.parts) and draft.text[:1] != "/":

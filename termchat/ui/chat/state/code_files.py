@@ -32,7 +32,7 @@ def suggested_name(block: CodeBlock) -> str:
 def code_path(typed: str) -> Path:
     if not typed.strip():
         raise TermchatError("disk", "The file needs a name.")
-    return typed_path(typed, Path.cwd())
+    return typed_path(typed, Path()).absolute()
 
 
 def save_code(block: CodeBlock, path: Path, *, replace: bool = False) -> bool:

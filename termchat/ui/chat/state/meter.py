@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message
 from termchat.core.protocol import Prepare, PromptAccepted
@@ -18,7 +19,7 @@ class ContextMeter:
 
     def __init__(self, session: Session) -> None:
         self._session, self._preparing = session, TaskSlot(session.runtime.tasks)
-        self.context = ContextUsage()
+        self.context = ContextUsage(_recorded_tokens(session.conversation))
         self.costs: dict[str, int] = {}
         """The tokens of the draft's attachments, by path."""
         self.forecaster = DraftForecaster(session)
@@ -55,3 +56,9 @@ class ContextMeter:
                 self.context = self.context.after(event, prompt.messages)
                 self._session.observer(Progressed())
         self.context = replace(self.context, progress=None)
+
+
+def _recorded_tokens(conversation: Conversation) -> int:
+    """Return what the latest reply took, which stands until the engine has counted."""
+    usages = (message.usage for message in reversed(conversation.branch()) if message.usage)
+    return next((usage.prompt_tokens + usage.completion_tokens for usage in usages), 0)

@@ -52,6 +52,7 @@ class ComposerState:
         self.put(self.draft.revised(text="\n\n".join(filter(None, (returned, after)))))
 
     def put(self, draft: Message) -> None:
+        self._session.runtime.workspace.library.release(self.draft.attachments)
         self.draft = draft
         self._emit(DraftChanged(draft))
 

@@ -92,7 +92,11 @@ def repository_rows(reference: str, resolver: ModelResolver) -> list[ModelRow]:
 
     memory = resolver.free_memory()
     return [
-        _download(each.reference, "hub", each.size, memory, "", each.default)
+        replace(
+            _download(each.reference, "hub", each.size, memory, each.default),
+            quantisation=each.quantisation,
+            note=_conversion(each.original, each.size) if each.original else "",
+        )
         for each in variants(reference)
     ]
 
@@ -101,14 +105,20 @@ def _starter(starter: Starter, memory: FreeMemory, *, preferred: bool) -> ModelR
     can = ", ".join(
         f"{name}: {'yes' if key in starter.abilities else 'no'}" for key, name in _ABILITIES.items()
     )
-    note = f"{starter.description}.\n{can.capitalize()}."
-    row = _download(starter.reference, "starter", starter.size, memory, note, preferred)
-    return replace(row, abilities=starter.abilities)
+    note = f"{starter.description}. {can.capitalize()}."
+    if starter.converted:
+        note += f"\n{_conversion(starter.size, starter.converted)}"
+    row = _download(starter.reference, "starter", starter.size, memory, preferred)
+    return replace(row, note=note, abilities=starter.abilities)
 
 
-def _download(
-    name: str, source: str, size: int, memory: FreeMemory, note: str, preferred: bool
-) -> ModelRow:
+def _conversion(original: int, kept: int) -> str:
+    return (
+        f"Downloads the {byte_size(original)} original, and keeps a {byte_size(kept)} conversion."
+    )
+
+
+def _download(name: str, source: str, size: int, memory: FreeMemory, preferred: bool) -> ModelRow:
     return ModelRow(
         "download",
         name,
@@ -116,6 +126,5 @@ def _download(
         size,
         quantisation=name.partition(":")[2],
         verdict=fit.verdict(fit.rough_estimate(size), memory),
-        note=note,
         preferred=preferred,
     )

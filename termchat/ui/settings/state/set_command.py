@@ -8,6 +8,7 @@ from termchat.core.parameters import parse_truth
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import did_you_mean, normal_key, one_line
 from termchat.core.thinking_dialects import EFFORTS
+from termchat.store.settings.personas import system_prompt
 from termchat.ui.chat.state.app import AppState
 from termchat.ui.settings.state.editor import SettingsEditor
 
@@ -90,7 +91,8 @@ def _set_load_option(state: AppState, name: str, value: str) -> str:
 def _set_system(state: AppState, value: str) -> str:
     if not value:
         raise TermchatError("setting", "Put the prompt after /set system, or use /system.")
-    SettingsEditor(state).set_system(None if value.lower() in _DEFAULT else _unquoted(value))
+    text = None if value.lower() in _DEFAULT else system_prompt(_unquoted(value))
+    SettingsEditor(state).set_system(text)
     return (
         f"The system prompt is now: {one_line(SettingsEditor(state).values.system, 80) or 'none'}"
     )
