@@ -16,7 +16,7 @@ _TAG = re.compile(r"(\[img-[0-9]+\])")
 _INTRODUCTIONS = {
     "whole": "From {}:",
     "passages": "Passages from {}, found for the question below. The rest is not shown.",
-    "query": "A query was run on all rows of {} for the question below. Answer from its result.",
+    "query": "This result was computed from all rows of {}.",
     "parts": "Notes taken while reading all of {}, part by part.",
 }
 
@@ -81,6 +81,8 @@ def _passages(readings: Sequence[ReadingPart], pictures: Sequence[PicturePart]) 
             yield fenced(
                 f"[{number}] {passage.label}", _shown(passage.text, passage.name, pictures)
             )
+    if [reading.mode for reading in readings] == ["query"]:  # or a small model reviews the SQL
+        yield "Use the result above to answer this question:"
 
 
 def fenced(label: str, text: str) -> str:

@@ -9,6 +9,7 @@ from termchat.tables.database import Mention, SqlTable, terms_of
 
 _MOST_TABLES = 6
 _MOST_CONDITIONS = 6
+_COLUMNS_IN_AN_OVERVIEW = 12
 _MONTH_NAMES = [names.split()[0] for names in MONTHS]
 _PERIOD = re.compile(
     rf"(?i)\b(?:(?!may (?:i|we|you)\b)({'|'.join(_MONTH_NAMES)}),? ?(?:of )?)?((?:19|20)\d\d)?\b"
@@ -56,7 +57,7 @@ def request(question: str, tables: Sequence[SqlTable], mentions: Sequence[Mentio
 def overview(table: SqlTable) -> str:
     """Write the query that stands for a summary of a table."""
     items = ["count(*) AS rows_in_all"]
-    for column in table.columns:
+    for column in table.columns[:_COLUMNS_IN_AN_OVERVIEW]:
         functions = ("min", "max", "avg") if column.type != "DATE" else ("min", "max")
         if column.type == "TEXT":
             items.append(f"count(DISTINCT {column.name})")

@@ -125,7 +125,7 @@ def _convention(
         return min(own)
     if kind in stated:
         return stated[kind]
-    if kind == "number" and (not delimiter or (delimiter == "," and 1 not in beside)):
+    if kind == "number" and delimiter in ("", ",") and 1 not in beside:
         return 0
     return min(beside) if len(beside) == 1 else None
 

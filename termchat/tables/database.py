@@ -23,9 +23,15 @@ from termchat.tables.grids import SHEET, read_grid
 _CODE = code_key(__name__)
 _LONGEST_VALUE = 4
 """In words. A longer text is looked up by each of its words."""
-_MOST_COLUMNS = 1000
+_MOST_COLUMNS, _MOST_WORDS = 1000, 500
 _WORD, _ENDING = re.compile(r"[^\W_]+"), re.compile(r"(?<=\w{3})(?:ies|es|s|e|y)$")
 _DEFAULT_SHEET = re.compile(r"(?i)(?:sheet|tabelle|feuil|hoja|foglio|blad|лист) ?\d*")
+_ASKING = """
+    total sum average mean number count most least highest lowest largest smallest biggest best
+    worst top first last latest each every per different show list give find mention spend spent
+    pay paid sell sold buy bought cost earn make made get got day month year time row
+    still over under
+"""
 # No table of a user's starts with an underscore.
 _SCHEMA = """
     CREATE TABLE _about (tables BLOB);
@@ -71,10 +77,13 @@ class TableDatabase:
             return run_confined(self._connection, query, [t.name for t in self.tables], check)
 
     def mentions(self, question: str) -> list[Mention]:
-        """Look up every run of a question's words, except within a longer match or a heading."""
-        words, found, covered = _WORD.findall(question), list[Mention](), set[int]()
+        """Look up every run of a question's words, except within a longer match.
+
+        A word that names a column or says what to compute is not looked for within text.
+        """
+        words, found, covered = _WORD.findall(question)[-_MOST_WORDS:], list[Mention](), set[int]()
         names = (f"{t.name} {column.name}" for t in self.tables for column in t.columns)
-        headings = set(terms_of(" ".join(names)))
+        asking = set(terms_of(" ".join([_ASKING, *names])))
         with self._lock:
             for length in range(_LONGEST_VALUE, 0, -1):
                 for start in range(len(words) - length + 1):
@@ -83,7 +92,7 @@ class TableDatabase:
                     term = " ".join(terms_of(written))
                     rows = self._connection.execute("SELECT * FROM _terms WHERE term = ?", (term,))
                     if covered.isdisjoint(run) and (new := [Mention(written, *r) for r in rows]):
-                        found += (each for each in new if each.value or term not in headings)
+                        found += (each for each in new if each.value or term not in asking)
                         covered.update(run)
         return found
 
@@ -136,9 +145,10 @@ def _build(
 ) -> None:
     tables: dict[str, SqlTable] = {}
     database.executescript(_SCHEMA)
-    for number, section in enumerate(sections):
+    for done, number in enumerate(reversed(range(len(sections)))):  # the newest keeps its name
+        section = sections[number]
 
-        def report(share: float, done: int = number) -> None:
+        def report(share: float, done: int = done) -> None:
             progress((done + share) / len(sections))
 
         report(0)
@@ -151,7 +161,8 @@ def _build(
             columns, remark = tuple(column for column, _ in typed), overlong * bool(grid.overlong)
             tables[name] = SqlTable(name, number, columns, len(grid.rows), remark)
             _insert(database, name, typed)
-    database.execute("INSERT INTO _about VALUES (?)", [msgspec.json.encode(list(tables.values()))])
+    about = msgspec.json.encode(list(reversed(tables.values())))
+    database.execute("INSERT INTO _about VALUES (?)", [about])
     database.commit()
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ _SCREENFUL = 24
 _DELIMITERS = "\t;|,"  # on a tie the first wins: commas may be decimal ones
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 60, 2**16
 _LONGEST_HEADING = 60
+_ROUNDING = 1e-4
 _CELL_EDGE = re.compile(r"(?<!\\)\|")
 _RULE = re.compile(r"(?:\|[ :]*---+[ :]*)+\|")
 _YEAR = re.compile(r"(?:19|20)\d\d")
@@ -28,7 +30,6 @@ _TOTAL_WORDS = (
     r"|totaal|totalt|summa|suma|somme|razem|toplam|итого|всего|合計|合计|总计|小計|합계"
 )
 _TOTAL = re.compile(rf"(?i)\b(?:{_TOTAL_WORDS})\b")
-_ONLY_TOTAL = re.compile(rf"(?i)\W*(?:{_TOTAL_WORDS})\W*")
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def is_long_table(section: Section) -> bool:
 def read_grid(section: Section) -> CellGrid | None:
     """Read a table, without its title, totals, footnotes and empty rows. None if it has no data."""
     delimiter = _delimiter(section)
-    text = section.exact or section.text
+    text = unicodedata.normalize("NFC", section.exact or section.text).replace("\xa0", " ")
     rows = [row for row in _rows(text, delimiter) if any(map(_is_filled, row))]
     if not rows:
         return None
@@ -212,21 +213,26 @@ def _without_totals(rows: list[Row]) -> list[Row]:
     """
     numbers = {n for n in _value_columns(rows[:_SAMPLE_ROWS]) if _amounts(rows[:_SAMPLE_ROWS], n)}
     labels = [n for n in range(len(rows[0]) if rows else 0) if n not in numbers]
+    groups = {"", *(row[n] for n in labels[:1] for row in rows)}
 
     def is_total(row: Row) -> bool:
         words = [row[n] for n in labels if row[n]] or [cell for cell in row[:1] if cell]
-        pattern = _TOTAL.search if len(labels) > 1 else _ONLY_TOTAL.fullmatch
-        return len(words) == 1 and bool(pattern(words[0]))
+        if len(words) != 1 or not _TOTAL.search(words[0]):
+            return False
+        return len(labels) > 1 or _TOTAL.sub("", words[0]).strip(" :*()-") in groups
 
     while numbers and rows and sum(map(bool, rows[-1])) == 1 < len(rows[-1]) - 1 and rows[-1][0]:
         rows = rows[:-1]
     kept = [row for row in rows if not is_total(row)] if numbers else rows
     words = " ".join(kept[-1][n] for n in labels).strip() if len(kept) > 2 else "data"
     if not words or _TOTAL.search(words):
-        sums = ((_amounts(kept[-1:], n), sum(_amounts(kept[:-1], n))) for n in numbers)
-        if any(
-            last and total and math.isclose(last[0], total, abs_tol=0.5) for last, total in sums
-        ):
+        sums = [
+            math.isclose(last, sum(_amounts(kept[:-1], n)), rel_tol=_ROUNDING)
+            for n in numbers
+            for last in _amounts(kept[-1:], n)
+            if last
+        ]
+        if any(sums) and (labels or all(sums)):
             return kept[:-1]
     return kept
 

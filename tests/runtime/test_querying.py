@@ -125,10 +125,11 @@ async def test_a_folder_joins_its_files_and_sheets_and_still_searches_its_prose(
     assert modes(turn) == {"shop/": "passages"}
 
 
-async def test_files_of_one_name_are_two_tables():
-    chat = chatting(TOTAL + "_2")
-    turn = await chat.ask("Total?", sales(40), sales(100))
-    assert source(turn).text.endswith("| 5000 |")
+async def test_a_file_that_is_attached_again_is_queried_as_it_is_now():
+    chat = chatting(TOTAL, "Fine.", TOTAL)
+    await chat.ask("Total?", sales(40))
+    assert source(await chat.ask("And now?", sales(100))).text.endswith("| 5000 |")
+    assert chat.prompts[2].count("CREATE TABLE") == 1
 
 
 async def test_a_summary_of_a_long_table_is_computed():

@@ -8,12 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from termchat.media.sections import Section
+from termchat.media.formats.result import Extracted
+from termchat.media.sections import Section, sections_from
 from termchat.system.cache import Cache
 from termchat.tables.cells import parse
 from termchat.tables.columns import stated_conventions
 from termchat.tables.database import open_database
 from termchat.tables.grids import header_above, is_table, read_grid
+from tests.media.test_sheets import extracted, workbook
 
 CLEAN = "Day,Item,Amount\n2026-01-02,Tea,1234.5\n2026-01-20,Jam,-12\n2026-03-04,Tea,7.25\n"
 ROWS = [("2026-01-02", "Tea", 1234.5), ("2026-01-20", "Jam", -12), ("2026-03-04", "Tea", 7.25)]
@@ -61,6 +63,11 @@ def test_a_table_as_people_save_it_has_the_clean_values(text):
 def test_a_firm_that_is_called_total_is_no_total_row():
     assert rows(CLEAN + "2026-03-09,Total,50\n") == [*ROWS, ("2026-03-09", "Total", 50)]
     assert len(rows("Film,Seats\nAlien,4\nHeat,9\nUp,1\nTotal Recall,3\n")) == 4
+
+
+def test_a_subtotal_is_left_out_and_a_row_that_only_looks_like_a_sum_is_kept():
+    assert len(rows("Area,N\nEast,1\nEast,2\nEast Total,3\nWest,4\nWest Total,4\nTotal,7\n")) == 3
+    assert len(rows("X,Y\n1,0\n2,1\n4,0\n9,1\n")) == 4
 
 
 def test_headings_that_are_repeated_empty_or_keywords_get_names_of_their_own():
@@ -145,3 +152,11 @@ def test_any_file_loads_or_has_no_table(cells):
     grid = read_grid(Section("t.csv", "", file.getvalue(), 1))
     for table in load(file.getvalue()).tables:
         assert table.rows == len(grid.rows)
+
+
+def test_a_sheets_numbers_are_not_mistaken_for_those_typed_as_text_beside_them():
+    data = workbook([["Real", "Typed", "Sum"], [1.234, "1.500", "1.234,5"], [2, "7", "3,5"]])
+    sections = sections_from(Extracted([extracted(data)]), "t.xlsx")
+    database = open_database(sections, {}, "key", Cache(None), "", lambda _: None)
+    assert database.run("SELECT real, sum FROM t").rows == [(1.234, 1234.5), (2, 3.5)]
+    assert database.tables[0].columns[1].ambiguity.startswith("1.500 may be 1.5 or 1500.")

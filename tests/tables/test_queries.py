@@ -88,3 +88,8 @@ def test_a_question_is_told_how_the_table_spells_its_words():
     asked = request(question, database.tables, database.mentions(question))
     assert "item = 'Tea'" in asked
     assert "strftime('%Y-%m', day) = '2026-03'" in asked
+
+
+def test_a_word_that_says_what_to_compute_is_no_hint():
+    database = load("Note,N\nA total loss of the cargo at sea,1\nFine,2\n")
+    assert [each.term for each in database.mentions("Total for the cargo?")] == ["the", "cargo"]

@@ -81,7 +81,7 @@ def _literal(token: str) -> str:
 
 def _number(value: float, patterns: list[_Pattern]) -> CellText:
     if not (patterns and patterns[0].digits):
-        return CellText(f"{value:.15g}", f"{value:.15g}")
+        return CellText(f"{value:.15g}", _unmistakable(f"{value:.15g}"))
     section = 1 if value < 0 else 2 if value == 0 else 0
     before, digits, after, percent = patterns[section if section < len(patterns) else 0]
     plain = f"{value * 100 if percent else value:.15g}"
@@ -93,7 +93,13 @@ def _number(value: float, patterns: list[_Pattern]) -> CellText:
     if re.fullmatch(r"0\d+|\d+(?:\D+\d+){2,}", body) and not {",", "."} & set(digits):
         return CellText(shown, shown)  # such as a postal code or a telephone number
     currency = _CURRENCY.search(f"{before} {after}")
-    return CellText(shown, plain + ("%" if percent else f" {currency[0]}" if currency else ""))
+    unit = "%" if percent else f" {currency[0]}" if currency else ""
+    return CellText(shown, _unmistakable(plain) + unit)
+
+
+def _unmistakable(number: str) -> str:
+    """Write 1.234 as 1.2340, so that it cannot pass for a thousand beside numbers typed as text."""
+    return number + "0" * bool(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", number))
 
 
 def _digits(value: Decimal, tokens: tuple[str, ...]) -> str:

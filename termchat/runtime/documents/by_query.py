@@ -1,6 +1,7 @@
 """Has a model write a query for a question about tables, and runs it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -25,7 +26,7 @@ from termchat.runtime.tasks import Reporter, in_thread
 from termchat.tables import briefing
 from termchat.tables.columns import stated_conventions
 from termchat.tables.confinement import MAX_ROWS, QueryError, QueryResult
-from termchat.tables.database import Mention, SqlTable, TableDatabase
+from termchat.tables.database import Mention, SqlTable, TableDatabase, terms_of
 from termchat.tables.grammar import query_grammar
 from termchat.tables.grids import is_long_table, is_table
 from termchat.tables.queries import (
@@ -144,10 +145,11 @@ class _TableReader:
     async def answer(self, room: int, on_progress: OnProgress) -> QueryOutcome:
         """Give a result of at most `room` tokens. A query that fails gets another try."""
         question = self._prompt.messages[-1].text
-        if not (tables := briefing.likeliest(self._database.tables, question, self._mentions)):
+        if not (tables := briefing.likeliest(self._current(), question, self._mentions)):
             return QueryOutcome()
         if is_plain_summary(question):
-            return await self._run(briefing.overview(max(tables, key=lambda t: t.rows)), room)
+            with suppress(QueryError):
+                return await self._run(briefing.overview(max(tables, key=lambda t: t.rows)), room)
         on_progress(WorkProgress("tables", "writing a query", 1))
         messages = [*self._earlier(), briefing.request(question, tables, self._mentions)]
         for _ in range(_TRIES):
@@ -158,6 +160,19 @@ class _TableReader:
             except QueryError as error:
                 messages += [reply, f"That query failed: {error}. Write another."]
         return QueryOutcome(tried=True)
+
+    def _current(self) -> list[SqlTable]:
+        """Leave out an earlier table with the columns of the question's own, unless it is named."""
+        question, tables = self._prompt.messages[-1], self._database.tables
+        own = [table for table in tables if self._sources[table.section][0] in question.documents]
+        shapes = [[column.name for column in table.columns] for table in own]
+        return [
+            table
+            for table in tables
+            if table in own
+            or [column.name for column in table.columns] not in shapes
+            or set(terms_of(table.name)) <= set(terms_of(question.text))
+        ]
 
     def _earlier(self) -> list[str]:
         """List the last questions with their queries, from which a follow-up takes its subject."""
