@@ -133,7 +133,7 @@ def export(session: str, form: str | None, output: Path | None, full: bool, **_:
     conversation, form = SessionFile(path).read(), form or ("json" if _inherited("as_json") else "")
     conversation = conversation if full else as_shown(conversation)
     if output and str(output) != "-":
-        _print(write_export(conversation, path.parent, output, form) + "\n")
+        _print(write_export(conversation, path.parent, output.absolute(), form) + "\n")
         return
     _print(export_text(conversation, path.parent, form))
     if sys.stderr.isatty() and form != "html" and exported_attachments(conversation, form):

@@ -1,6 +1,7 @@
 """What every front starts from: the folders, the config and the command line's choices."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -64,6 +65,13 @@ class Workspace:
         self.library = SessionLibrary(self.folders, self.cache)
         self.personas = PersonaLibrary(self.folders.personas)
         self._toolboxes: dict[Path, Toolbox] = {}
+        self._last_folder = Path()
+
+    def last_folder(self) -> Path:
+        """Return the current folder, even once it is removed: tools must not move to another."""
+        with suppress(FileNotFoundError):
+            self._last_folder = Path.cwd()
+        return self._last_folder
 
     @cached_property
     def catalog(self) -> "Catalog":

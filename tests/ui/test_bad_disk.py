@@ -132,3 +132,8 @@ async def test_the_app_goes_on_when_its_working_folder_is_removed(launch, tmp_pa
         await user.until(lambda: user.attached == ["note.txt"])
         await user.enter("/export ~/a.md")
         await user.until((Path.home() / "a.md").exists)
+        await user.press("ctrl+n")
+        await user.enter("/model seeing")
+        await user.ask("Still there?", "Yes")
+        assert (user.texts[0], user.state.model.name) == ("Still there?", "seeing")
+        assert user.state.chat.session.tools.folder == tmp_path

@@ -21,6 +21,7 @@ from termchat.models.gguf import filenames
 from termchat.models.gguf.checks import CHAT, USABLE, Kinds, check_usable, widths_agree
 from termchat.models.gguf.header import Header, read_header
 from termchat.system.cache import Cache, code_key, digest
+from termchat.system.folders import current_folder
 
 # All headers share one entry: reading 200 small ones would cost more than it saves.
 _HEADERS_KEY = digest("headers", code_key(read_header.__module__))
@@ -173,7 +174,7 @@ class Catalog:
             yield replace(found, name=_claim_name(names, found, found.name, *choices))
 
     def _locate(self, name: str, headers: HeaderCache) -> ModelFile:
-        path = Path(abspath(expanduser(name)))
+        path = Path(abspath(current_folder() / expanduser(name)))
         if isfile(path) or _can_only_be_path(name):
             return self._at_path(path)
         listed = []

@@ -29,7 +29,7 @@ class SessionTools:
         """The user's earlier answers count only in a front that `asks`."""
         self._workspace, self._settings, self.asks = workspace, settings, asks
         self.limits = workspace.config.tools
-        self.starting_folder = _resolved(settings.overlay.folder or Path())
+        self.starting_folder = _resolved(settings.overlay.folder or workspace.last_folder())
         self._chosen = self.starting_folder if settings.overlay.folder else None
         self._chat_grants: set[str] = set()
         flagged = settings.overlay.tools
