@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 JOBS ?= 2
 PYTEST := $(BIN)/pytest -n $(JOBS)
 
-.PHONY: run quick test test-large test-gpu bench docs recheck
+.PHONY: run quick test test-large test-gpu test-agents bench docs recheck
 
 run: $(VENV)/.run
 	@$(BIN)/termchat $(ARGS)
@@ -26,6 +26,10 @@ test-large: $(VENV)/.dev
 
 test-gpu: $(VENV)/.dev
 	$(BIN)/pytest -m gpu $(ARGS)
+
+test-agents: $(VENV)/.dev
+	sh scripts/peers.sh --with-agents
+	$(BIN)/pytest -m agents $(ARGS)
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ARGS)

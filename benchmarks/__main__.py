@@ -11,6 +11,7 @@ import psutil
 
 import termchat
 from benchmarks import (
+    agent,
     calls,
     conversation,
     decoding,
@@ -39,6 +40,7 @@ BENCHMARKS = {
         *(screen.streaming, screen.ui_thread, screen.memory, launch.launch, launch.dialogs),
         *(screen.long_chat, large_model.large_model, tables.tables, tables.large_table),
         *(models.header, models.fit, models.import_memory, scaling.scaling, serving.serving),
+        agent.agent,
     )
 }
 _MOST_STOLEN = 0.02

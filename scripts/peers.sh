@@ -12,3 +12,6 @@ if [ "${1:-}" = --with-oterm ] && [ ! -x "$peers/oterm/bin/oterm" ]; then
     python3 -m venv "$peers/oterm"
     "$peers/oterm/bin/pip" install --quiet oterm
 fi
+if [ "${1:-}" = --with-agents ] && [ ! -x "$peers/agents/bin/opencode" ]; then
+    npm install --global --silent --prefix "$peers/agents" @openai/codex opencode-ai
+fi

@@ -53,7 +53,7 @@ def serve(
     queue: int,
     **params: Any,
 ) -> None:
-    """Serve models to other programs, over OpenAI's and Ollama's protocols."""
+    """Serve models to other programs, over OpenAI's, Anthropic's and Ollama's protocols."""
     if not (find_spec("starlette") and find_spec("uvicorn")):
         problem = "serve needs Starlette and uvicorn."
         way_out = "Install termchat again with its extra: pip install '.[serve]' in its folder."

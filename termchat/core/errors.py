@@ -37,7 +37,7 @@ class ContextOverflowError(TermchatError):
     def __init__(self, needed: int, available: int) -> None:
         self.problem = f"The message needs {needed:,} tokens, but the context holds {available:,}."
         super().__init__("context", f"{self.problem} Shorten it.")
-        self.needed = needed
+        self.needed, self.available = needed, available
 
 
 class TextOnlyError(TermchatError):

@@ -254,6 +254,8 @@ class ReplyFinished:
     timings: Timings = field(default_factory=Timings)
     seed: int | None = None
     replayed: bool = False
+    stop_sequence: str = ""
+    """The stop sequence that ended the reply, if one did and the engine knows which."""
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""HTTP routes in the OpenAI and Ollama styles."""
+"""HTTP routes in the OpenAI, Anthropic and Ollama styles."""

@@ -56,10 +56,11 @@ class AccessPolicy:
     def check_key(self, headers: Mapping[str, str]) -> None:
         if self._key is None:
             return
-        scheme, _, given = headers.get("authorization", "").partition(" ")
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        keys = (token if scheme.lower() == "bearer" else "", headers.get("x-api-key", ""))
         # Digests are of one length, so that the time taken does not give away even the key's.
-        right = hmac.compare_digest(_digest(given.strip().encode("latin-1")), self._key)
-        if not right or scheme.lower() != "bearer":
+        digests = (_digest(key.strip().encode("latin-1")) for key in keys)
+        if not any(hmac.compare_digest(given, self._key) for given in digests):
             problem = "The API key is missing or wrong. Send it as Authorization: Bearer KEY."
             raise RefusalError(401, problem, "invalid_api_key")
 

@@ -1,4 +1,4 @@
-"""The ASGI application: both protocols' routes behind the access checks."""
+"""The ASGI application: every protocol's routes behind the access checks."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -14,9 +14,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from termchat.core.errors import TermchatError
 from termchat.core.text import one_line
 from termchat.server.access import AccessPolicy
+from termchat.server.anthropic.routes import anthropic_routes
 from termchat.server.embedding_routes import EmbeddingRoutes
 from termchat.server.errors import RefusalError
 from termchat.server.ollama.routes import OllamaRoutes
+from termchat.server.openai.responses.routes import response_routes
 from termchat.server.openai.routes import OpenAiRoutes
 from termchat.server.openai.token_routes import TokenRoutes
 from termchat.server.request_log import log_fact, logged
@@ -28,6 +30,8 @@ def application(service: CompletionService, access: AccessPolicy, models: Path) 
     routes = Starlette(
         routes=[
             *OpenAiRoutes(service).routes,
+            *response_routes(service),
+            *anthropic_routes(service),
             *OllamaRoutes(service, models).routes,
             *EmbeddingRoutes(service).routes,
             *TokenRoutes(service).routes,

@@ -1,6 +1,12 @@
 """Gives each error its HTTP status."""
 
-from termchat.core.errors import ErrorKind, TermchatError, TextOnlyError, UnavailableError
+from termchat.core.errors import (
+    ContextOverflowError,
+    ErrorKind,
+    TermchatError,
+    TextOnlyError,
+    UnavailableError,
+)
 from termchat.core.loading import LocalModel, ModelSpec
 
 _BY_KIND: dict[ErrorKind, tuple[int, str]] = {
@@ -29,6 +35,13 @@ def refusal_for(error: TermchatError) -> RefusalError:
     if isinstance(error, TextOnlyError):
         way_out = "Name a vision model, or leave out the images."
         return RefusalError(400, f"{error.reason} {way_out}", "invalid_image")
+    if isinstance(error, ContextOverflowError):
+        # Clients search for these phrases. LiteLLM would take the 429 of "8,429" for a status.
+        problem = (
+            f"The prompt is too long: {error.needed} tokens > {error.available} maximum. "
+            f"This model's maximum context length is {error.available} tokens."
+        )
+        error = TermchatError("context", f"{problem} Shorten it, or serve with a larger --ctx.")
     status, code = _BY_KIND.get(error.kind, (500, "internal_error"))
     return RefusalError(status, error.message, code)
 

@@ -24,6 +24,23 @@ _MISMATCH = re.compile(r"Expected `(.+?)`.* - at `\$\.(.+)`")
 _TYPES = {"str": "a string", "bool": "true or false", "array": "a list", "object": "a JSON object"}
 
 
+class OutputFormat(msgspec.Struct):
+    """The form that a client wants its reply in. Only a chat completion nests the schema."""
+
+    type: str | None = None
+    json_schema: Body | None = None
+    schema: Any = None
+
+    def constraint(self, field: str) -> dict[str, Value]:
+        if self.type in (None, "", "text"):
+            return {}
+        if self.type not in ("json_object", "json_schema"):
+            raise RefusalError(400, f"{field}.type must be text, json_object or json_schema.")
+        inner = (self.json_schema or {}).get("schema")
+        field += ".json_schema.schema" if inner else ".schema"
+        return {"schema": parse_parameter("schema", inner or self.schema or ANY_OBJECT, field)}
+
+
 def parse_body(data: bytes) -> Body:
     try:  # msgspec's own parser refuses a BOM, and the half of an emoji that a cut text ends in
         body = json.loads(data)

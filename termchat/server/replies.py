@@ -7,7 +7,7 @@ from typing import Any
 
 from termchat.core.message import ToolCallPart
 from termchat.core.protocol import ReplyFinished, TokenGenerated
-from termchat.runtime.events import ReplyGrew, TurnEvent
+from termchat.runtime.events import ContextChanged, ReplyGrew, TurnEvent
 from termchat.runtime.turn.turn import Turn, TurnState
 from termchat.server.requests import GenerationRequest
 
@@ -29,6 +29,8 @@ class ReplyStream:
         self.request, self.model, self.index = request, model, index
         self._turn, self._changed = turn, changed
         self._tokens: list[TokenGenerated] = []
+        self.prompt_tokens = 0
+        """The size of the prompt, which is known once it is accepted."""
         if turn:
             turn.observers.append(self._on_event)
 
@@ -71,7 +73,7 @@ class ReplyStream:
         return self._turn.reply.tool_calls[: self.request.most_calls] if self._turn else ()
 
     def logprobs(self, tokens: Iterable[TokenGenerated]) -> list[dict[str, Any]] | None:
-        """Give the tokens' probabilities in the form that the two protocols share."""
+        """Give the tokens' probabilities in the form that OpenAI's and Ollama's chats share."""
         count = self.request.alternatives
         if count is None:
             return None
@@ -94,6 +96,8 @@ class ReplyStream:
     def _on_event(self, event: TurnEvent) -> None:
         if isinstance(event, ReplyGrew):
             self._tokens += event.tokens
+        elif isinstance(event, ContextChanged):
+            self.prompt_tokens = self.prompt_tokens or event.context.used
         self._changed.set()
 
 

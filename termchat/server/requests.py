@@ -6,14 +6,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from termchat.core.message import Attachment, Message
+from termchat.core.message import Attachment
 from termchat.core.parameters import Overrides, Value
 from termchat.core.prompt import Prompt
 from termchat.core.sampling import LogitBias
-from termchat.core.text import one_line, valid_unicode
+from termchat.core.text import valid_unicode
 from termchat.server.errors import RefusalError, unsupported
 from termchat.server.fields import parse_parameter
-from termchat.server.tool_fields import CallMatcher, FunctionEntry
+from termchat.server.prompts import ClientMessage, assemble_prompt
+from termchat.server.tool_fields import FunctionEntry
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class GenerationRequest:
     logit_bias: LogitBias = ()
     most_calls: int | None = None
     """How many of a reply's tool calls the client takes; None for all."""
+    truncate: bool = False
+    """Whether to leave out what does not fit in the context, rather than refuse the prompt."""
 
     @property
     def prompts(self) -> tuple[Prompt, ...]:
@@ -54,7 +57,7 @@ class GenerationRequest:
 
 
 class RequestBody(Struct):
-    """The fields that a request for a reply has in both protocols."""
+    """The fields that a request for a reply has in every protocol."""
 
     model: str | None = None
     stream: bool | None = None
@@ -74,7 +77,7 @@ class RequestBody(Struct):
 
 
 class RequestMessage(Struct):
-    """An item of `messages`. Each protocol adds its own fields for the content."""
+    """An item of a chat's `messages`. OpenAI and Ollama each add their fields for the content."""
 
     role: str | None = None
     tool_calls: list[FunctionEntry] | None = None
@@ -82,44 +85,22 @@ class RequestMessage(Struct):
     tool_name: str | None = None
     function_call: Any = None
 
-    def parse(self, where: str) -> tuple[str | None, list[Attachment], str | None]:
-        """Return its text, images and thinking. `where` starts the name of each of its fields."""
+    def read_content(self, where: str) -> tuple[str | None, list[Attachment], str | None]:
+        """Return its text, images and thinking."""
         raise NotImplementedError
+
+    def read(self, where: str) -> ClientMessage:
+        if self.function_call:
+            raise unsupported(f"{where}.function_call")
+        entries = enumerate(self.tool_calls or ())
+        calls = [entry.call(f"{where}.tool_calls[{index}]") for index, entry in entries]
+        content = self.read_content(where)
+        return ClientMessage(where, self.role, *content, calls, self.tool_call_id, self.tool_name)
 
 
 def parse_messages(messages: Iterable[RequestMessage], think: bool | None) -> Prompt:
-    """Make a prompt of a request's messages, with the system messages gathered at its start."""
-    system, turns, matcher = [], [], CallMatcher()
-    for index, message in enumerate(messages):
-        where = f"messages[{index}]."
-        if message.function_call:
-            raise unsupported(f"{where}function_call")
-        text, images, thinking = message.parse(where)
-        text, thinking = valid_unicode(text or ""), valid_unicode(thinking or "")
-        match role := message.role or "":
-            case "system" | "developer":
-                if images:
-                    raise unsupported("an image in a system message")
-                system.append(text)
-            case "user":
-                turns.append(Message.of("user", text, images))
-                matcher.unanswered.clear()
-            case "assistant":
-                calls = matcher.parse_calls(message.tool_calls or [], where)
-                turns.append(Message.of("assistant", text, images, thinking, tool_calls=calls))
-            case "tool":
-                result = Message.of("user", text, images)
-                turns += matcher.result_messages(
-                    result, message.tool_call_id, message.tool_name, where
-                )
-            case _:
-                problem = f"must be system, user, assistant or tool, not {one_line(role, 40)!r}."
-                raise RefusalError(400, f"{where}role {problem}")
-    if not any(turn.role == "user" for turn in turns):
-        raise RefusalError(400, "messages must hold at least one message from the user.")
-    if turns[-1].tool_calls:
-        raise RefusalError(400, "The last message has tool_calls. Add a tool message for each.")
-    return Prompt(tuple(turns), "\n\n".join(filter(None, system)), think)
+    read = (message.read(f"messages[{index}]") for index, message in enumerate(messages))
+    return assemble_prompt(read, think)
 
 
 def parse_inputs(given: object, field: str, most: int) -> tuple[str | tuple[int, ...], ...]:

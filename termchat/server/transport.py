@@ -1,4 +1,4 @@
-"""Carries requests and answers over ASGI, in either protocol's framing."""
+"""Carries requests and answers over ASGI, in each protocol's framing."""
 
 import asyncio
 import json
@@ -20,6 +20,14 @@ from termchat.server.request_log import log_fact
 
 MAX_BODY = 32 * 10**6
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_OPENAI_ERRORS = {400: "invalid_request_error", 401: "authentication_error", 500: "server_error"}
+_ANTHROPIC_ERRORS = _OPENAI_ERRORS | {
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    500: "api_error",
+    503: "overloaded_error",
+}
 log = logging.getLogger(__name__)
 
 
@@ -28,24 +36,44 @@ class Framing:
     """How a protocol writes its streams and its errors."""
 
     media_type: str
-    line: str
-    """How one object of a stream is written."""
-    error: Callable[[RefusalError], Mapping[str, Any]]
+    line: Callable[[Mapping[str, Any] | str], str]
+    """Writes one item of a stream."""
+    error: Callable[[RefusalError], Body]
 
 
-def _openai_error(refusal: RefusalError) -> Mapping[str, Any]:
-    kind = "invalid_request_error" if refusal.status < 500 else "server_error"
-    kind = "authentication_error" if refusal.status == 401 else kind
-    return {
-        "error": {"message": refusal.message, "type": kind, "param": None, "code": refusal.code}
-    }
+def openai_error(refusal: RefusalError) -> Body:
+    error = {"message": refusal.message, "type": _error_type(refusal, _OPENAI_ERRORS)}
+    return {"error": error | {"param": None, "code": refusal.code}}
 
 
-_OPENAI = Framing("text/event-stream", "data: {}\n\n", _openai_error)
-_OLLAMA = Framing("application/x-ndjson", "{}\n", lambda refusal: {"error": refusal.message})
+def _anthropic_error(refusal: RefusalError) -> Body:
+    error = {"type": _error_type(refusal, _ANTHROPIC_ERRORS), "message": refusal.message}
+    return {"type": "error", "error": error}
+
+
+def _error_type(refusal: RefusalError, types: dict[int, str]) -> str:
+    return types.get(refusal.status) or types[refusal.status // 100 * 100]
+
+
+def _server_sent_event(item: Mapping[str, Any] | str) -> str:
+    if isinstance(item, str):
+        return f"data: {item}\n\n"
+    name = f"event: {item['type']}\n" if "type" in item else ""
+    return f"{name}data: {json.dumps(item)}\n\n"
+
+
+_OPENAI = Framing("text/event-stream", _server_sent_event, openai_error)
+_ANTHROPIC = Framing("text/event-stream", _server_sent_event, _anthropic_error)
+_OLLAMA = Framing(
+    "application/x-ndjson",
+    lambda item: f"{json.dumps(item)}\n",
+    lambda refusal: {"error": refusal.message},
+)
 
 
 def _framing(scope: Scope) -> Framing:
+    if scope["path"].startswith("/v1/messages"):
+        return _ANTHROPIC
     return _OLLAMA if scope["path"].startswith("/api/") else _OPENAI
 
 
@@ -66,7 +94,11 @@ class Responder:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._scope, self._receive, self._send = scope, receive, send
         self._framing = _framing(scope)
-        self._streaming = False
+        self._streaming, self._quiet = False, True
+        self.ping: Callable[[], Body] | None = None
+        """Makes an item of the stream that says nothing."""
+        self.failure: Callable[[RefusalError], list[Body]] = lambda r: [self._framing.error(r)]
+        """Makes the items that end a stream which has failed."""
 
     async def whole(self, content: object) -> None:
         await json_response(content)(self._scope, self._receive, self._send)
@@ -81,14 +113,22 @@ class Responder:
             kind = self._framing.media_type.encode()
             headers = [(b"content-type", kind), (b"cache-control", b"no-cache")]
             await self._send({"type": "http.response.start", "status": 200, "headers": headers})
-        lines = (item if isinstance(item, str) else json.dumps(item) for item in items)
-        body = "".join(map(self._framing.line.format, lines)).encode()
+        body = "".join(map(self._framing.line, items)).encode()
+        self._quiet = False
+        if last:
+            self.ping = None
         await self._send({"type": "http.response.body", "body": body, "more_body": not last})
+
+    async def keep_alive(self) -> None:
+        """Send a ping, if nothing has been sent since the last call."""
+        if self._quiet and self.ping:
+            await self.stream(self.ping())
+        self._quiet = True
 
     async def fail(self, error: TermchatError) -> None:
         if self._streaming:
             log_fact((refusal := refusal_for(error)).code)
-            await self.stream(self._framing.error(refusal), last=True)
+            await self.stream(*self.failure(refusal), last=True)
         else:
             await error_response(self._scope, error)(self._scope, self._receive, self._send)
 

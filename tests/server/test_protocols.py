@@ -3,10 +3,12 @@ import re
 from concurrent.futures import as_completed
 from contextlib import closing
 from http.client import HTTPConnection
+from itertools import islice
 
+import httpx
 import pytest
 
-from termchat.core.errors import TermchatError
+from termchat.core.errors import ContextOverflowError, TermchatError
 from termchat.core.message import Usage
 from termchat.core.protocol import (
     Cancel,
@@ -18,13 +20,16 @@ from termchat.core.protocol import (
     TokenGenerated,
     TokenProbability,
 )
-from termchat.server import transport
-from termchat.server.openai import routes as openai_routes
+from termchat.server import service, transport
 from tests.models import builders
 from tests.support.serving import Puppet, client, server_over, wait_for
 
 OPENAI, CHAT, GENERATE = "/v1/chat/completions", "/api/chat", "/api/generate"
 HELLO = {"model": "tiny", "messages": [{"role": "user", "content": "Hello"}], "prompt": "Hello"}
+
+
+def hello(route):
+    return {"input": "Hello"} if route == "/v1/responses" else HELLO
 
 
 def accept(puppet):
@@ -94,7 +99,7 @@ def test_health_is_503_until_the_model_has_loaded(puppet):
 
 
 def test_health_says_when_the_engine_is_stuck_even_after_its_client_left(http, puppet, monkeypatch):
-    monkeypatch.setattr(openai_routes, "STALLED_AFTER_S", 0)
+    monkeypatch.setattr(service, "STALLED_AFTER_S", 0)
     assert http.get("/health").is_success
     connection = HTTPConnection(http.base_url.host, http.base_url.port)
     connection.request("POST", OPENAI, json.dumps(HELLO))
@@ -104,9 +109,9 @@ def test_health_says_when_the_engine_is_stuck_even_after_its_client_left(http, p
     puppet.expect(Cancel)
     stuck = http.get("/health")
     assert (stuck.status_code, stuck.json()["error"]["code"]) == (503, "stalled")
-    monkeypatch.setattr(openai_routes, "STALLED_AFTER_S", 60)
+    monkeypatch.setattr(service, "STALLED_AFTER_S", 60)
     assert http.get("/health").is_success
-    monkeypatch.setattr(openai_routes, "STALLED_AFTER_S", 0)
+    monkeypatch.setattr(service, "STALLED_AFTER_S", 0)
     puppet.post(ReplyFinished(request, "cancelled"))
     assert http.get("/health").is_success
 
@@ -176,6 +181,51 @@ def test_a_failure_in_mid_reply_ends_the_stream_with_its_cause(http, puppet, lat
     *_, said, failure = filter(None, asked.result().text.splitlines())
     assert "Half" in said
     assert message_of(route, failure) == "Out of memory."
+
+
+@pytest.mark.parametrize(
+    ("route", "ping"),
+    [
+        (OPENAI, '"delta": {"content": ""}'),
+        ("/v1/completions", '"text": ""'),
+        (CHAT, '"content": ""'),
+        (GENERATE, '"response": ""'),
+        ("/v1/responses", '"type": "response.in_progress"'),
+        ("/v1/messages", '"type": "ping"'),
+    ],
+)
+def test_a_stream_stays_alive_while_its_prompt_is_read(
+    http, puppet, later, monkeypatch, route, ping
+):
+    def three_pings():
+        with http.stream("POST", route, json=hello(route) | {"stream": True}) as stream:
+            return list(islice((line for line in stream.iter_lines() if ping in line), 3))
+
+    monkeypatch.setattr(service, "KEEP_ALIVE_S", 0.01)
+    asked = later(three_pings)
+    puppet.load()
+    accept(puppet)
+    assert len(asked.result()) == 3
+
+
+def test_a_stuck_engine_lets_its_clients_time_out(http, puppet, later, monkeypatch):
+    monkeypatch.setattr(service, "KEEP_ALIVE_S", 0.01)
+    monkeypatch.setattr(service, "STALLED_AFTER_S", 0)
+    asked = later(http.post, OPENAI, json=HELLO | {"stream": True}, timeout=0.5)
+    puppet.load()
+    accept(puppet)
+    assert isinstance(asked.exception(timeout=30), httpx.ReadTimeout)
+
+
+@pytest.mark.parametrize("route", [OPENAI, CHAT, "/v1/responses", "/v1/messages"])
+def test_an_overflow_has_the_phrases_that_clients_search_for(http, puppet, later, route):
+    asked = later(http.post, route, json=hello(route))
+    puppet.load()
+    puppet.post(RequestFailed(puppet.expect(Generate).id, ContextOverflowError(8429, 8192)))
+    refused = asked.result()
+    assert refused.status_code == 400
+    assert "this model's maximum context length is 8192 tokens" in refused.text.lower()
+    assert "prompt is too long: 8429 tokens > 8192 maximum" in refused.text
 
 
 @pytest.mark.parametrize("route", [OPENAI, CHAT])

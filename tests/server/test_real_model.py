@@ -3,7 +3,9 @@ import json
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
 
+import httpx
 import ollama
 import openai
 import pytest
@@ -133,6 +135,22 @@ def test_a_prompt_beyond_the_context_is_refused_and_the_next_works(complete, lla
         with pytest.raises(ollama.ResponseError, match=r"context.*400"):
             list(llama.chat(text_model.name, messages, stream=True))
     assert "Paris" in complete().choices[0].message.content
+
+
+def test_a_client_that_asks_for_truncation_loses_old_turns_or_else_the_middle(url, text_model):
+    def ask(*texts):
+        roles = cycle(["user", "assistant"])
+        messages = [{"role": next(roles), "content": text} for text in texts]
+        body = {"model": text_model.name, "messages": messages, "options": GREEDY}
+        return httpx.post(
+            f"{url}/api/chat", json=body | {"truncate": True, "stream": False}, timeout=120
+        ).json()
+
+    long, question = "one two " * 600, QUESTION[0]["content"]
+    alone, after_old_turns, cut = ask(question), ask(long, "Yes.", question), ask(long + question)
+    assert after_old_turns["prompt_eval_count"] == alone["prompt_eval_count"]
+    assert "Paris" in after_old_turns["message"]["content"]
+    assert cut["done"] and 300 < cut["prompt_eval_count"] < 512
 
 
 def test_sixteen_clients_get_their_own_replies_though_some_leave(complete, llama, text_model):

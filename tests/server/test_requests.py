@@ -8,16 +8,27 @@ from hypothesis import strategies as st
 from termchat.core.errors import TermchatError
 from termchat.core.sampling import MAX_SEED, SAMPLING, Sampling
 from termchat.media.layout import lay_out
+from termchat.server.anthropic.requests import parse_message_request
 from termchat.server.errors import refusal_for
 from termchat.server.ollama.requests import parse_chat, parse_generate
 from termchat.server.openai.requests import parse_completion
+from termchat.server.openai.responses.requests import parse_response_request
 from tests.support import samples
 
 HELLO = [{"role": "user", "content": "Hello"}]
 PNG = base64.b64encode(samples.encoded(samples.quadrants())).decode()
 WORDS = """model messages role content type text image_url url images prompt options format think
     response_format json_schema schema stream seed stop mirostat top_logprobs logprobs n raw system
-    user assistant json_object tool_choice chat_template_kwargs max_tokens"""
+    user assistant json_object tool_choice chat_template_kwargs max_tokens input instructions tools
+    name namespace function function_call function_call_output output reasoning effort summary
+    thinking source image data tool_use tool_result output_config allowed_tools mode"""
+PARSERS = [
+    parse_completion,
+    parse_chat,
+    parse_generate,
+    parse_response_request,
+    parse_message_request,
+]
 WORD = st.sampled_from(WORDS.split())
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | WORD | st.just("\ud800"),
@@ -62,6 +73,7 @@ def test_an_effort_reaches_the_template(word, think, effort):
         completion(reasoning_effort=word),
         completion(chat_template_kwargs={"reasoning_effort": word}),
         parse_generate({"prompt": "Hi", "think": word}),
+        parse_response_request({"input": "Hi", "reasoning": {"effort": word}}),
     ):
         assert (ask.prompt.think, ask.sampling["reasoning_effort"]) == (think, effort)
 
@@ -103,20 +115,28 @@ def test_probabilities_are_measured_only_on_request(fields, alternatives, n_prob
 
 def test_each_way_to_ask_for_json_gives_a_schema():
     schema = {"type": "array"}
+    output = {"format": {"type": "json_schema", "schema": schema}}
     asks = [
         completion(json_schema=schema),
         completion(response_format={"type": "json_schema", "json_schema": {"schema": schema}}),
         completion(response_format={"type": "json_object", "schema": schema}),
         parse_chat({"format": schema}),
+        parse_response_request({"input": "Hi", "text": output}),
+        parse_message_request({"messages": HELLO, "output_config": output}),
     ]
-    assert [json.loads(ask.sampling["schema"]) for ask in asks] == [schema] * 4
+    assert [json.loads(ask.sampling["schema"]) for ask in asks] == [schema] * 6
 
 
 def test_images_keep_their_place_among_the_text():
     image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{PNG}"}}
     content = [{"type": "text", "text": "A"}, image, {"type": "text", "text": "B"}]
+    first, _, last = content
+    block = {"type": "image", "source": {"type": "base64", "data": PNG}}
+    part = {"type": "input_image", "image_url": image["image_url"]["url"]}
     asks = [
         completion(messages=[{"role": "user", "content": content}]),
+        parse_response_request({"input": [{"role": "user", "content": [first, part, last]}]}),
+        parse_message_request({"messages": [{"role": "user", "content": [first, block, last]}]}),
         parse_generate({"prompt": "A[img-0]B", "images": [PNG]}),
     ]
     for ask in asks:
@@ -130,10 +150,17 @@ def test_system_messages_become_the_system_prompt():
     assert (prompt.system, len(prompt.messages), prompt.think) == ("One\n\nTwo", 1, False)
 
 
+@pytest.mark.parametrize("read", [parse_completion, parse_chat])
+def test_system_messages_alone_are_the_question(read):
+    prompt = read({"messages": [{"role": "system", "content": "Name a colour."}]}).prompt
+    [question] = prompt.messages
+    assert (prompt.system, question.role, question.text) == ("", "user", "Name a colour.")
+
+
 @given(st.dictionaries(WORD, JSON, max_size=3), st.dictionaries(WORD, JSON, max_size=2))
 def test_any_json_is_understood_or_refused_as_the_clients_fault(fields, message):
-    body = {"messages": [HELLO[0] | message]} | fields
-    for read in (parse_completion, parse_chat, parse_generate):
+    body = dict.fromkeys(("messages", "input"), (HELLO[0] | message,)) | fields
+    for read in PARSERS:
         try:
             ask = read(body)
         except TermchatError as error:
@@ -160,10 +187,11 @@ def test_a_field_of_the_wrong_type_is_named_by_its_path(fields, problem):
     assert refusal.value.message == problem
 
 
-@pytest.mark.parametrize("read", [parse_completion, parse_chat, parse_generate])
+@pytest.mark.parametrize("read", PARSERS)
 def test_null_counts_as_absent(read):
     nulls = dict.fromkeys(WORDS.split())
-    body = {"messages": HELLO, "prompt": "Hello"}
+    body = {"messages": HELLO, "input": HELLO}
+    body |= {"prompt": "Hello"} if read is parse_generate else {}
     assert read(nulls | body | {"messages": [nulls | HELLO[0]]}) == read(body)
 
 

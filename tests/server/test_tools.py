@@ -96,6 +96,22 @@ def test_results_find_their_calls_by_id_by_name_or_in_order():
     assert pairs(parse_chat({"messages": [QUESTION, result("C", tool_name="c")]})) == [("c", "C")]
 
 
+@pytest.mark.parametrize("arguments", ['{"city": "Os', "[1]", [1], "", None])
+def test_an_earlier_call_with_malformed_arguments_is_answered(live, arguments):
+    complaint = {"role": "tool", "content": "Not valid JSON."}
+    messages = [QUESTION, calling("weather", arguments=arguments), complaint]
+    body = {"model": "talker", "messages": messages, "max_tokens": 1}
+    assert live.post(OPENAI, json=body).json()["usage"]["prompt_tokens"] > len("Not valid JSON.")
+
+
+@pytest.mark.parametrize("mode", ["auto", "required"])
+def test_allowed_tools_are_the_only_ones_on_offer(mode):
+    tools = [{"type": "function", "function": {"name": "clock"}}, WEATHER]
+    choice = {"type": "allowed_tools", "allowed_tools": {"mode": mode, "tools": [WEATHER]}}
+    prompt = parse_completion(ASK | {"tools": tools, "tool_choice": choice}).prompt
+    assert ([tool.name for tool in prompt.tools], prompt.tool_choice) == (["weather"], mode)
+
+
 def test_the_nulls_that_ollamas_clients_write_are_no_keywords():
     schema = {"required": None, "properties": {"a": {"items": None, "default": None}}}
     tool = {"function": {"name": "f", "parameters": schema}}
@@ -112,7 +128,6 @@ def test_the_nulls_that_ollamas_clients_write_are_no_keywords():
         ({"tools": [], "tool_choice": "required"}, "tool_choice must be"),
         ({"tool_choice": {"function": {"name": "other"}}}, "tool_choice must be"),
         ({"messages": [QUESTION, calling("a")]}, "Add a tool message"),
-        ({"messages": [QUESTION, calling("a", arguments="[1]")]}, "must be a JSON object"),
         ({"messages": [QUESTION, {"role": "tool", "tool_call_id": "x"}]}, "names no call"),
         ({"logit_bias": {"word": 1}}, "must map token ids"),
         ({"logit_bias": {"5": 101}}, "from -100 to 100"),

@@ -1,7 +1,7 @@
 """A pytest plugin that marks each test by what it uses, and sets up the suite's process.
 
-`slow` tests use a real model, a real terminal or pip, and `large` and `gpu` ones run only when
-asked for. A test is `quick` unless it is slow, works the whole app, starts a process or is
+`slow` tests use a real model, a real terminal or pip, and `large`, `gpu` and `agents` ones run only
+when asked for. A test is `quick` unless it is slow, works the whole app, starts a process or is
 property-based. Nobody marks one by hand.
 """
 
@@ -28,7 +28,7 @@ _SLOW_FIXTURES = {
     "llama_source",
 }
 _LENGTHY = set(map(id, (subprocess, hypothesis.given, stateful.run_state_machine_as_test)))
-_ON_REQUEST = {"large_model": "large", "real_gpu": "gpu"}
+_ON_REQUEST = {"large_model": "large", "real_gpu": "gpu", "coding_agent": "agents"}
 _HIDING_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
 _HIDING_GPUS |= {"GGML_VK_VISIBLE_DEVICES": "", "GGML_METAL_DEVICES": "0"}
 
@@ -38,6 +38,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "quick: tests one part by example (set automatically)")
     config.addinivalue_line("markers", "large: uses a model of 3B parameters")
     config.addinivalue_line("markers", "gpu: needs a real GPU")
+    config.addinivalue_line("markers", "agents: runs a coding agent from npm")
     if config.option.markexpr != "gpu":
         os.environ.update(_HIDING_GPUS | os.environ)
     # A shell starts a background job with SIGINT ignored, and every program that a test starts

@@ -56,7 +56,8 @@ class StopFilter:
     """Ends a stream of text at a stop sequence, without ever showing part of one."""
 
     def __init__(self) -> None:
-        self.stopped = False
+        self.stopped = ""
+        """The stop sequence that has been found, if any."""
         self._held = ""
 
     def feed(self, text: str, stops: Sequence[str]) -> str:
@@ -65,8 +66,9 @@ class StopFilter:
         # The sequence that ends first wins, as it would if the text came a character at a time.
         found = [(at + len(stop), at) for stop in stops if (at := text.find(stop)) >= 0]
         if found:
-            self.stopped, self._held = True, ""
-            return text[: min(found)[1]]
+            end, start = min(found)
+            self.stopped, self._held = text[start:end], ""
+            return text[:start]
         safe = len(text) - unfinished_marker(text, stops)
         self._held = text[safe:]
         return text[:safe]
@@ -104,7 +106,7 @@ class OutputParser:
             )
 
     @property
-    def stopped(self) -> bool:
+    def stopped(self) -> str:
         return self._stops.stopped
 
     @property

@@ -41,6 +41,7 @@ class _Recording(msgspec.Struct):
     reason: FinishReason
     count: int
     seed: int
+    stop: str
 
 
 class Generation(Task):
@@ -75,7 +76,7 @@ class Generation(Task):
         self._sampler = Sampler(model.vocabulary, model.context.size, sampling, self._seed)
         job.post(PromptAccepted(job.id, self._usage.prompt_tokens, built.dropped))
 
-        self._key, self._replayed = "", False
+        self._key, self._replayed, self._stop = "", False, ""
         self._events: list[TokenGenerated] = []
         if command.replay and sampling.deterministic and not prompt.tools:
             self._key = digest(_CODE, model.key, model.context.size, built, sampling, prompt.think)
@@ -116,19 +117,22 @@ class Generation(Task):
 
     def result(self) -> ReplyFinished:
         rest = self._parser.flush(self._sampling)
+        stop = self._stop or self._parser.stopped
         if rest.text or rest.thinking:
             self._post(rest)
         if self._parser.calls.block is not None and self._reason != "cancelled":
             self.job.post(NoticeRaised(self.job.id, _CALL_DROPPED))
         if self._key and self._reason != "cancelled" and not (self._replayed or self.job.retuned):
-            recording = _Recording(self._events, self._reason, self._count, self._seed)
+            recording = _Recording(self._events, self._reason, self._count, self._seed, stop)
             self._model.cache.write(self._key, self.owner, [msgspec.msgpack.encode(recording)])
         span = self._last_at - self._first_at
         speed = (self._count - 1) / span if span else 0.0
         waited = self._first_at - self._started
         timings = Timings(round(self._load_s, 3), round(waited, 3), round(speed, 1))
         usage = replace(self._usage, completion_tokens=self._count)
-        return ReplyFinished(self.job.id, self._reason, usage, timings, self._seed, self._replayed)
+        return ReplyFinished(
+            self.job.id, self._reason, usage, timings, self._seed, self._replayed, stop
+        )
 
     def close(self) -> None:
         self._sampler.close()
@@ -186,7 +190,7 @@ class Generation(Task):
             self.job.post(replace(event, id=self.job.id))
         self._count, self._seed, self._reason = recording.count, recording.seed, recording.reason
         self._usage = replace(self._usage, cached_tokens=self._usage.prompt_tokens)
-        self._replayed = self.ended = True
+        self._stop, self._replayed, self.ended = recording.stop, True, True
 
     def _post(self, event: Output) -> None:
         if self._key and isinstance(event, TokenGenerated):

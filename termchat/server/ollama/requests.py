@@ -44,14 +44,15 @@ class _OllamaMessage(RequestMessage):
     images: list[str] | None = None
     thinking: str | None = None
 
-    def parse(self, where: str) -> tuple[str | None, list[Attachment], str | None]:
-        return self.content, _images(self.images, where), self.thinking
+    def read_content(self, where: str) -> tuple[str | None, list[Attachment], str | None]:
+        return self.content, _images(self.images, f"{where}."), self.thinking
 
 
 class _OllamaBody(RequestBody):
     options: fields.Body | None = None
     format: Any = None
     think: bool | str | None = None
+    truncate: bool | None = None
 
     def thinks(self) -> bool | None:
         if not isinstance(self.think, str):
@@ -71,7 +72,7 @@ class _OllamaBody(RequestBody):
         elif self.format:
             raise RefusalError(400, 'format must be "json" or a JSON schema.')
         request = self.request(prompt, sampling, self.stream is not False)
-        return replace(request, model=parse_model_request(body))
+        return replace(request, model=parse_model_request(body), truncate=bool(self.truncate))
 
 
 class _GenerateBody(_OllamaBody):

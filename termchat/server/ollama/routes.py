@@ -70,9 +70,10 @@ class OllamaRoutes:
         ]
 
     async def _answer(self, body: Body, responder: Responder, *, chat: bool) -> None:
-        started = time.perf_counter()
-        async with self._service.replies(body, parse_chat if chat else parse_generate) as (reply,):
+        started, parse = time.perf_counter(), parse_chat if chat else parse_generate
+        async with self._service.replies(body, parse, responder) as (reply,):
             if reply.request.stream:
+                responder.ping = lambda: _line(reply, [], chat=chat)
                 async for _, batch in ReplyStream.merged([reply]):
                     await responder.stream(*(_line(reply, [token], chat=chat) for token in batch))
             rest, result = await reply.remaining_tokens(), await reply.finished()

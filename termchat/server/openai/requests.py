@@ -3,7 +3,6 @@
 import math
 import re
 from dataclasses import replace
-from typing import Any
 
 from msgspec import Struct
 
@@ -11,9 +10,9 @@ from termchat.core.message import Attachment
 from termchat.core.parameters import Value
 from termchat.core.prompt import Prompt
 from termchat.core.sampling import LogitBias
-from termchat.core.text import one_line
 from termchat.server import fields
-from termchat.server.errors import RefusalError, unsupported
+from termchat.server.errors import RefusalError
+from termchat.server.prompts import ContentPart, read_content
 from termchat.server.requests import GenerationRequest, RequestBody, RequestMessage, parse_messages
 from termchat.server.tool_fields import ToolFields
 
@@ -21,55 +20,12 @@ MOST_CHOICES = 128
 _STRONGEST_BIAS = 100
 
 
-class _ImageUrl(Struct):
-    url: str
-
-
-class _ContentPart(Struct):
-    type: str | None = None
-    text: str | None = None
-    image_url: _ImageUrl | str | None = None
-
-
 class _OpenAiMessage(RequestMessage):
-    content: str | list[_ContentPart] | None = None
+    content: str | list[ContentPart] | None = None
     reasoning_content: str | None = None
 
-    def parse(self, where: str) -> tuple[str | None, list[Attachment], str | None]:
-        if not isinstance(self.content, list):
-            return self.content, [], self.reasoning_content
-        text, after_text = "", False
-        images: list[Attachment] = []
-        for index, part in enumerate(self.content):
-            if part.type == "text":
-                text += "\n" * after_text + (part.text or "")
-            elif part.type == "image_url":
-                url = (
-                    part.image_url.url if isinstance(part.image_url, _ImageUrl) else part.image_url
-                )
-                text += f"[img-{len(images)}]"
-                images.append(fields.decode_image(url or "", f"{where}content[{index}].image_url"))
-            else:
-                raise unsupported(f"content of the type {one_line(part.type or '', 40)!r}")
-            after_text = part.type == "text"
-        return text, images, self.reasoning_content
-
-
-class _ResponseFormat(Struct):
-    type: str | None = None
-    json_schema: fields.Body | None = None
-    schema: Any = None
-
-    def constraint(self) -> dict[str, Value]:
-        if self.type in (None, "", "text"):
-            return {}
-        if self.type not in ("json_object", "json_schema"):
-            problem = "response_format.type must be text, json_object or json_schema."
-            raise RefusalError(400, problem)
-        inner = (self.json_schema or {}).get("schema")
-        field = "response_format.json_schema.schema" if inner else "response_format.schema"
-        schema = inner or self.schema or fields.ANY_OBJECT
-        return {"schema": fields.parse_parameter("schema", schema, field)}
+    def read_content(self, where: str) -> tuple[str | None, list[Attachment], str | None]:
+        return *read_content(self.content, f"{where}.content"), self.reasoning_content
 
 
 class _TemplateOptions(Struct):
@@ -104,7 +60,7 @@ class OpenAiBody(RequestBody):
 
 class _Completion(OpenAiBody):
     messages: list[_OpenAiMessage] | None = None
-    response_format: _ResponseFormat | None = None
+    response_format: fields.OutputFormat | None = None
     reasoning_effort: str | None = None
     chat_template_kwargs: _TemplateOptions | None = None
     parallel_tool_calls: bool | None = None
@@ -116,7 +72,7 @@ def parse_completion(body: fields.Body) -> GenerationRequest:
     sampling = fields.parse_sampling(
         body, max_completion_tokens="max_tokens", thinking_budget_tokens="think_budget"
     )
-    sampling |= (asked.response_format or _ResponseFormat()).constraint()
+    sampling |= (asked.response_format or fields.OutputFormat()).constraint("response_format")
     options = asked.chat_template_kwargs or _TemplateOptions()
     think = options.enable_thinking
     if effort := asked.reasoning_effort or options.reasoning_effort:

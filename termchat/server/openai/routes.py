@@ -14,16 +14,13 @@ from termchat.models.catalog.catalog import ModelEntry
 from termchat.models.gguf.checks import USABLE
 from termchat.server.errors import RefusalError
 from termchat.server.fields import Body
+from termchat.server.openai.answer_parts import closing_chunks, head_fields, usage_fields
 from termchat.server.openai.requests import parse_completion
-from termchat.server.openai.responses import closing_chunks, head_fields, usage_fields
 from termchat.server.openai.text_completions import complete_text
 from termchat.server.replies import ReplyStream, finish_reason
 from termchat.server.served_models import modified_at
 from termchat.server.service import CompletionService
 from termchat.server.transport import Responder, json_response, post
-
-STALLED_AFTER_S = 120.0
-"""This is well above the longest step: a tile of an image, or a large model's batch on a CPU."""
 
 
 class OpenAiRoutes:
@@ -38,7 +35,7 @@ class OpenAiRoutes:
         ]
 
     async def _complete(self, body: Body, responder: Responder) -> None:
-        async with self._service.replies(body, parse_completion) as replies:
+        async with self._service.replies(body, parse_completion, responder) as replies:
             stream = replies[0].request.stream
             kind = "chat.completion.chunk" if stream else "chat.completion"
             head = head_fields("chatcmpl", kind, replies[0].model)
@@ -69,7 +66,7 @@ class OpenAiRoutes:
 
     async def _health(self, _: Request) -> Response:
         models = self._service.runtime.models.values()
-        if (silent_s := self._service.runtime.client.silent_s) > STALLED_AFTER_S:
+        if silent_s := self._service.stalled_s:
             problem = f"The engine has made no progress for {silent_s:.0f} s. Restart the server."
             raise RefusalError(503, problem, "stalled")
         if any(m.progress is not None for m in models) and not any(m.info for m in models):
@@ -98,6 +95,7 @@ async def _stream(replies: list[ReplyStream], head: dict[str, Any], responder: R
 
     opening = {"role": "assistant", "content": ""}
     await responder.stream(*(chunk(reply, delta=opening) for reply in replies))
+    responder.ping = lambda: chunk(replies[0], delta={"content": ""})
     results = []
     async for reply, batch in ReplyStream.merged(replies):
         if batch:

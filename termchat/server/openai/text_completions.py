@@ -10,8 +10,8 @@ from termchat.core.prompt import Prompt
 from termchat.core.protocol import ReplyFinished, TokenGenerated
 from termchat.server import fields
 from termchat.server.errors import RefusalError, unsupported
+from termchat.server.openai.answer_parts import closing_chunks, head_fields, usage_fields
 from termchat.server.openai.requests import MOST_CHOICES, OpenAiBody
-from termchat.server.openai.responses import closing_chunks, head_fields, usage_fields
 from termchat.server.openai.token_routes import MAX_LENGTH
 from termchat.server.replies import ReplyStream, finish_reason
 from termchat.server.requests import GenerationRequest, parse_inputs
@@ -73,7 +73,7 @@ async def complete_text(
         given if isinstance(given, str) else (await service.tokenize(asked.model, given)).text
         for given in _prompts(asked)
     ]
-    async with service.replies(body, lambda _: _request(body, asked, texts)) as replies:
+    async with service.replies(body, lambda _: _request(body, asked, texts), responder) as replies:
         request = replies[0].request
         head = head_fields("cmpl", "text_completion", replies[0].model)
         writers = {
@@ -119,6 +119,7 @@ async def _stream(
     writers: dict[ReplyStream, _ChoiceWriter], head: dict[str, Any], responder: Responder
 ) -> None:
     replies, unfinished = list(writers), len(writers)
+    responder.ping = lambda: head | {"choices": [writers[replies[0]].write([], None)]}
     async for reply, batch in ReplyStream.merged(replies):
         choice = writers[reply].write(batch, None if batch else await reply.finished())
         chunk = head | {"choices": [choice]}
