@@ -50,7 +50,8 @@ def reader_for(data: bytes, name: str) -> Kind | None:
         return "rtf"
     if _NOTEBOOK.match(head) and (named(".ipynb") or all(m in data for m in _NOTEBOOK_MARKS)):
         return "notebook"
+    if named((".eml", "message/rfc822")) and re.match(rb"From |[\w-]+:", head):
+        return "mail"
     headers = _HEADERS.match(head + b"\n")
     known = {each.lower() for each in _MAIL_HEADER.findall(headers[0])} if headers else set()
-    is_mail = named((".eml", "message/rfc822")) or (b"from" in known and len(known) > 1)
-    return "mail" if headers and is_mail else None
+    return "mail" if b"from" in known and len(known) > 1 else None

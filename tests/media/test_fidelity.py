@@ -247,9 +247,9 @@ def mail():
     return message.as_bytes()
 
 
-@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r", b" \n"])
 def test_a_mail_gives_its_headers_its_text_and_its_attachments(line_end):
-    assert text(mail().replace(b"\n", line_end)).split("\n\n") == [
+    assert text(mail().replace(b"\n", line_end), "a.eml").split("\n\n") == [
         "From: Jo <jo@example.org>\nSubject: Café",
         "It costs €385.",
         *("## Attachment: old.eml", "Subject: Old", "It was £5."),
@@ -270,7 +270,8 @@ RTF = (
 
 
 def test_rtf_gives_its_text():
-    assert text(RTF) == "Crème € 10⁶ ~~80~~"
+    assert text(RTF) == text(RTF.decode().encode("utf-16")) == "Crème € 10⁶ ~~80~~"
+    assert text(RTF.replace(b"Cr", "Пр😀".encode())).startswith("Пр😀ème")
 
 
 @pytest.mark.parametrize("data", [RTF, mail()], ids=["rtf", "mail"])
@@ -294,11 +295,29 @@ def pictured_open_text(image):
     return office.saved(document)
 
 
+def pictured_sheet(image):
+    from openpyxl import Workbook
+    from openpyxl.drawing.image import Image
+
+    book = Workbook()
+    book.active.add_image(Image(io.BytesIO(image)))
+    return office.saved(book)
+
+
+def pictured_mail(image):
+    message = EmailMessage()
+    message["From"] = "jo@example.org"
+    message.set_content("<p>See <img src='cid:a@b'>", subtype="html")
+    message.add_related(image, "image", "png", cid="<a@b>")
+    return message.as_bytes()
+
+
 PICTURED = {
+    "sheet": pictured_sheet,
     "word": lambda _: office.illustrated("See", samples.disc("red")),
     "slides": pictured_slide,
     "open text": pictured_open_text,
-    "mail": lambda _: mail(),
+    "mail": pictured_mail,
     "rtf": lambda image: rb"{\rtf1 See {\pict\pngblip %s}}" % image.hex().encode(),
 }
 
@@ -308,9 +327,24 @@ def test_a_picture_is_counted_named_as_left_out_and_can_be_loaded(kind):
     [document] = load_attachment(PICTURED[kind](samples.encoded(samples.disc("red"))), "a")
     assert (document.pictures, all_pictures(document)) == (1, ["picture 1"])
     assert left_out_of(document, vision=False)["a: picture 1"] == "this model reads text only"
-    assert "a: picture 1" not in left_out_of(document)
+    assert not left_out_of(document)
     [picture] = load_pictures([Passage("a", "picture 1", "")], [document])
     assert load_image(picture, 10**6).getpixel((128, 128)) == (255, 0, 0)
+
+
+def test_a_damaged_chart_or_picture_costs_only_itself():
+    deck, figures = pptx.Presentation(io.BytesIO(office.slides())), CategoryChartData()
+    figures.categories = ["North"]
+    figures.add_series("2026", (1,))
+    deck.slides[2].shapes.add_chart(XL_CHART_TYPE.PIE, 0, 0, 9, 9, figures)
+    packed = ZipFile(io.BytesIO(office.saved(deck)))
+    parts = {
+        name: packed.read(name).replace(b'idx="0"><', b'idx="x"><') for name in packed.NameToInfo
+    }
+    assert text(office.archive(parts)).endswith("Thanks\n\n[chart 1, not shown]")
+    data = office.illustrated("See", samples.disc("red"))
+    at = data.index(b"media/image1.png") + 60
+    assert text(data[:at] + bytes(9) + data[at + 9 :]) == "See\n\n[drawing 1, not shown]"
 
 
 def test_a_folder_names_its_guessed_code_pages_and_its_pictures(tmp_path):

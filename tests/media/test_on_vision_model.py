@@ -6,13 +6,14 @@ import sys
 import pytest
 from PIL import Image
 
-from tests.support import samples
+from tests.support import office, samples
 from tests.support.samples import disc, encoded
 
 FILES = {
     "heic": ("red", lambda: samples.heic(disc("red"))),
     "transparent": ("green", lambda: encoded(disc("green", background=(0, 0, 0, 0), mode="RGBA"))),
     "scan": ("blue", lambda: samples.scanned_pdf(disc("blue"))),
+    "in a document": ("green", lambda: office.illustrated("Our flag:", disc("green"))),
     "one pixel": ("red", lambda: encoded(Image.new("RGB", (1, 1), "red"))),
     "sliver": ("red", lambda: encoded(Image.new("RGB", (10, 500), "red"))),
 }

@@ -4,6 +4,7 @@
 import io
 import posixpath
 import re
+from array import array
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from zipfile import ZipFile
 
 from bs4 import BeautifulSoup
 
+from termchat.media.formats.drawings import linked_part
 from termchat.media.formats.markers import Markers
 from termchat.media.formats.markup import by_heading, extract_html
 from termchat.media.formats.result import Piece, UnreadableError
@@ -38,7 +40,7 @@ def extract_open_text(data: bytes, archive: ZipFile, markers: Markers) -> list[P
         description = found[1] * (found[1] != "image")
         if "ObjectReplacements" in found[2]:  # a chart, a formula or the like
             return markers.gap("embedded object", description)
-        return markers.image_file(_linked(archive, "", found[2]), description)
+        return markers.image_file(linked_part(archive, "", found[2]), description)
 
     markdown = re.sub(r"!\[(.*?)]\((\S+)\)\n?", marker, str(document.to_markdown()))
     return _by_heading(markdown)
@@ -59,14 +61,21 @@ def extract_rtf(data: bytes, markers: Markers) -> list[Piece]:
         image = bytes.fromhex("".join(digits[0].split())) if digits else b""
         return markers.image_file(image) + found[0]
 
-    source = data.decode("latin-1")
-    source = _RTF_PICTURE.sub(marked, _RTF_SCRIPT.sub(script, source[source.index("{") :]))
+    try:  # no word processor writes bare UTF-8, but programs do
+        source = _rtf_text(data.decode())
+    except UnicodeError:
+        source = data.decode("latin-1")
+    source = _RTF_PICTURE.sub(marked, _RTF_SCRIPT.sub(script, source))
     source = _RTF_MARGIN.sub(r"{Page \1: ", source)
     return _by_heading(anydoc.to_markdown_bytes(source.encode("latin-1"), "rtf"))
 
 
 def _rtf_text(text: str) -> str:
-    return "".join(c if ord(c) < 256 else rf"\uc0\u{ord(c)} " for c in text)
+    def escaped(found: re.Match[str]) -> str:
+        units = array("h", found[0].encode("utf-16"))[1:]
+        return r"{\uc0" + "".join(rf"\u{unit}" for unit in units) + "}"
+
+    return re.sub(r"[^\0-\x7f]+", escaped, text)
 
 
 def _by_heading(markdown: str) -> list[Piece]:
@@ -90,15 +99,10 @@ def extract_epub(
             raise UnreadableError("is an EPUB that is encrypted with DRM. Use a copy without it.")
         # An HTML parser takes XHTML's <title/> for an opening tag that swallows the rest.
         html = re.sub(rb"<(title|script|style)\b[^<>]*/>", b"", archive.read(path))
-        found = extract_html(html, markers, partial(_linked, archive, path))
+        found = extract_html(html, markers, partial(linked_part, archive, path))
         pieces += [Piece(piece.where or f"chapter {number}", piece.text) for piece in found]
         report(number / len(chapters))
     return pieces
-
-
-def _linked(archive: ZipFile, page: str, link: str) -> bytes:
-    path = posixpath.normpath(posixpath.join(posixpath.dirname(page), unquote(link)))
-    return archive.read(path) if path in archive.NameToInfo else b""
 
 
 def _xml(archive: ZipFile, name: str) -> BeautifulSoup:

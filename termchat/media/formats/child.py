@@ -1,5 +1,6 @@
 """The child process's loop: requests come on stdin, and progress and results go to stdout."""
 
+import codecs
 import faulthandler
 import io
 import sys
@@ -12,9 +13,9 @@ from zipfile import ZipFile
 import msgspec
 
 from termchat.core.errors import TermchatError
-from termchat.media.decoding import decode_text
+from termchat.media.decoding import decode, decode_text
 from termchat.media.formats.markers import Markers
-from termchat.media.formats.result import Extracted, Piece, UnreadableError
+from termchat.media.formats.result import Extracted, Piece, UnreadableError, paragraphs
 from termchat.media.signatures import Kind, is_image, reader_for
 
 Response = float | str | Extracted
@@ -92,11 +93,13 @@ def _extract(
     if kind == "mail":
         from termchat.media.formats.mail import extract_mail
 
-        return Extracted(extract_mail(data, markers, partial(_extract_attached, markers)))
+        return Extracted(
+            extract_mail(_in_bytes(data), markers, partial(_extract_attached, markers))
+        )
     if kind == "rtf":
         from termchat.media.formats.books import extract_rtf
 
-        return Extracted(extract_rtf(data, markers))
+        return Extracted(extract_rtf(_in_bytes(data), markers))
     if not data.startswith(b"PK"):
         return Extracted(_extract_compound_file(data))
     archive = ZipFile(io.BytesIO(data))
@@ -106,6 +109,12 @@ def _extract(
         slides = extract_slides(data, markers)
         return Extracted(slides[wanted], "slide", len(slides))
     return Extracted(_extract_archive(data, archive, markers, report))
+
+
+def _in_bytes(data: bytes) -> bytes:
+    """Undo what an editor does to a format that declares its own encodings."""
+    text = decode(data).text.encode() if b"\0" in data[:8] else data
+    return text.removeprefix(codecs.BOM_UTF8).lstrip()
 
 
 def _extract_attached(markers: Markers, data: bytes, name: str) -> list[Piece]:
@@ -127,6 +136,7 @@ def _extract_archive(
     data: bytes, archive: ZipFile, markers: Markers, report: Callable[[float], None]
 ) -> list[Piece]:
     from termchat.media.formats import books, sheets
+    from termchat.media.formats.drawings import sheet_drawings
 
     names = set(archive.namelist())
     media_type = archive.read("mimetype") if "mimetype" in names else b""
@@ -139,7 +149,8 @@ def _extract_archive(
 
         return extract_word(archive, markers)
     if "xl/workbook.xml" in names:
-        return sheets.extract_excel(data, report)
+        drawings = Piece("drawings", paragraphs(*sheet_drawings(archive, markers)))
+        return [*sheets.extract_excel(data, report), drawings]
     if "xl/workbook.bin" in names or b"opendocument.spreadsheet" in media_type:
         return sheets.extract_other_workbook(data)
     if b"opendocument.text" in media_type:

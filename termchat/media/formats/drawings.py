@@ -1,9 +1,13 @@
-"""Extracts what Word and PowerPoint have in common: pictures, charts, SmartArt and their text."""
+"""Extracts what Office's formats have in common: pictures, charts, SmartArt and their text."""
 # mypy: disable-error-code="import-untyped"
 
+import posixpath
+import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import groupby
 from typing import Any
+from zipfile import ZipFile
 
 from lxml import etree
 
@@ -15,11 +19,28 @@ from termchat.media.formats.styles import Style, styled
 Related = Callable[[str], bytes]
 """Gives the part that a relationship's id leads to. It is empty if that is outside the file."""
 _RECORDINGS = ("{*}videoFile", "{*}audioFile", "{*}wavAudioFile")
+_SHEET_DRAWING = re.compile(r"xl/drawings/\w+\.xml")
 _OBJECTS = ("{*}oleObj", "{*}OLEObject")
 
 
 def parse_xml(data: bytes) -> Any:
-    return etree.fromstring(data, etree.XMLParser(resolve_entities=False, huge_tree=True))
+    return etree.fromstring(
+        data or b"<none/>", etree.XMLParser(resolve_entities=False, huge_tree=True)
+    )
+
+
+def linked_part(archive: ZipFile, source: str, link: str) -> bytes:
+    """Read what a part links to. It is empty if that is damaged, or outside the file."""
+    path = posixpath.normpath(posixpath.join("/", posixpath.dirname(source), link))
+    with suppress(Exception):  # each kind of damage has its own error
+        return archive.read(path.lstrip("/"))
+    return b""
+
+
+def related_to(archive: ZipFile, source: str) -> Related:
+    links = parse_xml(linked_part(archive, source, f"_rels/{posixpath.basename(source)}.rels"))
+    targets = {link.get("Id"): link.get("Target", "") for link in links}
+    return lambda key: linked_part(archive, source, targets.get(key, ""))
 
 
 def attribute(element: Any, name: str, usual: str = "") -> str:
@@ -78,15 +99,30 @@ def graphics(drawing: Any, related: Related, markers: Markers) -> Iterator[str]:
     for image in drawing.iter("{*}blip", "{*}imagedata"):
         data = related(attribute(image, "embed") or attribute(image, "id"))
         yield markers.image_file(data, description)
-    for chart in drawing.iter("{*}chart"):
-        yield _chart(related(attribute(chart, "id")), markers)
-    for diagram in drawing.iter("{*}relIds"):
-        yield _diagram(related(attribute(diagram, "dm"))) or markers.gap("diagram", description)
+    readers = {"chart": ("chart", "id", _chart), "diagram": ("relIds", "dm", _diagram)}
+    for kind, (tag, link, text) in readers.items():
+        for found in drawing.iter(f"{{*}}{tag}"):
+            try:
+                shown = text(parse_xml(related(attribute(found, link))))
+            except (etree.XMLSyntaxError, ValueError):  # it is no reason to refuse the document
+                shown = ""
+            yield shown or markers.gap(kind, description)
 
 
-def _chart(data: bytes, markers: Markers) -> str:
+def sheet_drawings(archive: ZipFile, markers: Markers) -> Iterator[str]:
+    """Yield what lies over a workbook's cells. The figures of a chart are in those already."""
+    for name in filter(_SHEET_DRAWING.fullmatch, archive.namelist()):
+        related = related_to(archive, name)
+        for anchor in parse_xml(linked_part(archive, "", name)):
+            yield text_of(anchor)
+            if anchor.find(".//{*}chart") is None:
+                yield from graphics(anchor, related, markers)
+            else:
+                yield markers.gap("chart")
+
+
+def _chart(root: Any) -> str:
     """Give a chart's titles, and the figures that it was drawn from."""
-    root = parse_xml(data or b"<none/>")
     titles = (text_of(each) or each.findtext(".//{*}v", "") for each in root.iter("{*}title"))
     title, *axes = [" ".join(each.split()) for each in titles] or [""]
     rows: list[list[str]] = []
@@ -97,7 +133,7 @@ def _chart(data: bytes, markers: Markers) -> str:
         name = series.findtext("{*}tx//{*}v") or "Values"
         rows.append([name, *_points(series, "val", "yVal")])
     if not any(row[1:] for row in rows):
-        return markers.gap("chart", title)
+        return ""
     named = ", ".join(filter(None, axes))
     return paragraphs(title and f"Chart: {title}", named and f"Axes: {named}", table(rows))
 
@@ -126,9 +162,8 @@ def _shown(point: Any) -> str:
     return str(value)
 
 
-def _diagram(data: bytes) -> str:
+def _diagram(root: Any) -> str:
     """Give SmartArt as the nested list that it was typed as."""
-    root = parse_xml(data or b"<none/>")
     texts = {point.get("modelId"): text_of(point.find("{*}t")) for point in root.iter("{*}pt")}
     links = [link for link in root.iter("{*}cxn") if link.get("type", "parOf") == "parOf"]
     children: dict[str, list[str]] = {}

@@ -1,5 +1,6 @@
 """Extracts a mail: its headers, its text, and the text of what is attached."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from email import message_from_bytes, policy
@@ -18,13 +19,23 @@ ExtractFile = Callable[[bytes, str], list[Piece]]
 
 def extract_mail(data: bytes, markers: Markers, extract_file: ExtractFile) -> list[Piece]:
     """`extract_file` is given the content and the name of each attachment."""
+    if not re.search(rb"\n\r?\n", data):  # an editor has changed the line that ends the headers
+        data = b"\n".join(line.rstrip() for line in data.splitlines())
     mail = message_from_bytes(data, policy=policy.default)
     headers = [f"{name}: {value}" for name in _HEADERS for value in mail.get_all(name, ())]
     texts, attached = ["\n".join(headers)], []
-    for part in _parts(mail):
+    parts = list(_parts(mail))
+    by_link = {f"cid:{str(part['Content-ID']).strip('<>')}": part for part in parts}
+    placed = set()
+
+    def linked(link: str) -> bytes:
+        placed.add(id(part := by_link.get(link)))
+        return b"" if part is None else _content(part)
+
+    for part in (each for each in parts if id(each) not in placed):
         name, kind = one_line(part.get_filename() or ""), part.get_content_type()
         if kind == "text/html":
-            pieces = extract_html(_text(part), markers, page=True)
+            pieces = extract_html(_text(part), markers, linked, page=True)
         elif kind == "text/plain":
             pieces = [Piece("", _text(part))]
         else:

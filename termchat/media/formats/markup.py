@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import unquote
 
 from bs4 import BeautifulSoup
 from markdownify import MarkdownConverter
@@ -80,7 +81,7 @@ def by_heading(markdown: str) -> list[Piece]:
 def _mark_what_is_not_text(soup: Any, markers: Markers, linked: Callable[[str], bytes]) -> None:
     for picture in soup.find_all(["img", "image"]):
         alt = picture.get("alt")
-        if data := linked(picture.get("src") or picture.get("xlink:href", "")):
+        if data := linked(unquote(picture.get("src") or picture.get("xlink:href", ""))):
             picture.string = markers.image_file(data, alt or "")
         elif alt != "" and picture.get("width") != "1":  # an ornament, or a mail's tracker
             picture.string = markers.gap("linked picture", alt or "")

@@ -2,7 +2,6 @@
 # mypy: disable-error-code="import-untyped"
 
 import io
-import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -17,6 +16,7 @@ from termchat.media.formats.drawings import (
     choose_alternatives,
     graphics,
     parse_xml,
+    related_to,
 )
 from termchat.media.formats.equations import equation
 from termchat.media.formats.markers import Markers
@@ -33,15 +33,17 @@ _MOST_COLUMNS = 63
 
 
 def extract_word(archive: ZipFile, markers: Markers) -> list[Piece]:
-    parts = {name: archive.read(name) for name in archive.namelist()}
+    parts = {
+        name: archive.read(name) for name in archive.namelist() if name.endswith((".xml", ".rels"))
+    }
     numbering, styles = (
-        parse_xml(parts.get(f"word/{name}.xml") or b"<none/>") for name in ("numbering", "styles")
+        parse_xml(parts.get(f"word/{name}.xml", b"")) for name in ("numbering", "styles")
     )
     stories = {found: parse_xml(parts[found[0]]) for found in map(_STORY.fullmatch, parts) if found}
     margins = []
     for found, root in stories.items():
         choose_alternatives(root)
-        _rewrite_drawings(root, _related(parts, found[0]), markers)
+        _rewrite_drawings(root, related_to(archive, found[0]), markers)
         _rewrite_text(root, styles, markers)
         _rewrite_layout(root, Numbering(numbering, styles))
         parts[found[0]] = etree.tostring(root)
@@ -60,12 +62,6 @@ def extract_word(archive: ZipFile, markers: Markers) -> list[Piece]:
         Piece("header and footer", paragraphs(*dict.fromkeys(margins))),
         Piece("left out", paragraphs(*_losses(warnings, list(stories.values()), markers))),
     ]
-
-
-def _related(parts: dict[str, bytes], story: str) -> Related:
-    links = parse_xml(parts.get(f"word/_rels/{posixpath.basename(story)}.rels") or b"<none/>")
-    paths = {link.get("Id"): posixpath.join("/word", link.get("Target", "")) for link in links}
-    return lambda key: parts.get(posixpath.normpath(paths.get(key, "")).lstrip("/"), b"")
 
 
 def _rewrite_drawings(root: Any, related: Related, markers: Markers) -> None:
