@@ -9,7 +9,7 @@ from termchat.core.message import Attachment, DocumentPart, ImagePart, Message, 
 from termchat.core.passages import ReadingPart
 from termchat.core.text import one_line
 from termchat.media.files import is_file
-from termchat.media.formats.markers import NOT_SHOWN
+from termchat.media.formats.markers import MARKER
 from termchat.media.sections import files_of
 
 _TAG = re.compile(r"(\[img-[0-9]+\])")
@@ -32,11 +32,10 @@ def lay_out(message: Message, *, vision: bool = True) -> list[str | ImagePart]:
     pieces = _TAG.split(message.text) if tagged else [message.text]
     placed = set(pieces)
     parts = [_image(image, "\n\n") for tag, image in tagged.items() if tag not in placed]
-    for picture in pictures:
-        parts += [f"{one_line(picture.name)}, {picture.label}:\n", picture, "\n\n"]
-    parts += [_shown(_document(each), each.name, pictures) + "\n\n" for each in message.documents]
+    blocks = [(document.name, _document(document)) for document in message.documents]
     if message.role == "user":  # a reply only keeps the record of what its question was given
-        parts += [block + "\n\n" for block in _passages(message.readings, pictures)]
+        blocks += _passages(message.readings)
+    parts += _illustrated(blocks, pictures)
     if parts and not message.text and isinstance(parts[-1], str):
         parts[-1] = parts[-1].removesuffix("\n\n")
     parts += [_image(tagged[piece]) if piece in tagged else piece for piece in pieces if piece]
@@ -64,25 +63,35 @@ def _document(file: DocumentPart) -> str:
     )
 
 
-def _shown(text: str, name: str, pictures: Sequence[PicturePart]) -> str:
-    """Correct the markers of a document's pictures that the model is given."""
-    for label in (picture.label for picture in pictures if picture.name == name):
-        text = text.replace(f"[{label}{NOT_SHOWN}", f"[{label}, shown above")
-    return text
+def _illustrated(
+    blocks: Sequence[tuple[str, str]], pictures: Sequence[PicturePart]
+) -> list[str | ImagePart]:
+    """Put each picture at its marker in the text of its document, or else after all the text."""
+    left = {(picture.name, picture.label): picture for picture in pictures}
+    parts: list[str | ImagePart] = []
+    for name, text in blocks:
+        start = 0
+        for marker in MARKER.finditer(text) if left else ():
+            if picture := left.pop((name, marker[1]), None):
+                parts += [text[start : marker.start()], picture, f"[{marker[1]}"]
+                start = marker.end() - 1
+        parts.append(text[start:] + "\n\n")
+    for (name, label), picture in left.items():
+        parts += [f"{one_line(name)}, {label}:\n", picture, "\n\n"]
+    return parts
 
 
-def _passages(readings: Sequence[ReadingPart], pictures: Sequence[PicturePart]) -> Iterator[str]:
+def _passages(readings: Sequence[ReadingPart]) -> Iterator[tuple[str, str]]:
+    """Yield each block of text, after the name of the file that it is from."""
     number = 0
     for reading in readings:
         if reading.passages:
-            yield _INTRODUCTIONS[reading.mode].format(reading.names)
+            yield "", _INTRODUCTIONS[reading.mode].format(reading.names)
         for passage in reading.passages:
             number += 1
-            yield fenced(
-                f"[{number}] {passage.label}", _shown(passage.text, passage.name, pictures)
-            )
+            yield passage.name, fenced(f"[{number}] {passage.label}", passage.text)
     if [reading.mode for reading in readings] == ["query"]:  # or a small model reviews the SQL
-        yield "Use the result above to answer this question:"
+        yield "", "Use the result above to answer this question:"
 
 
 def fenced(label: str, text: str) -> str:

@@ -73,7 +73,7 @@ def left_out_of(document: DocumentPart, *, vision: bool = True) -> dict[str, str
     reasons = {}
     for label in markers_in(section.text for section in sections_of(document)):
         if not is_picture(label):
-            reasons[f"{document.name}: {label}"] = "cannot be read"
+            reasons[f"{document.name}: {label}"] = "not text"
         elif not vision:
             reasons[f"{document.name}: {label}"] = "this model reads text only"
     return reasons

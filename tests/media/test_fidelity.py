@@ -212,6 +212,17 @@ def test_a_raised_figure_of_a_pdf_stays_apart(rise, expected):
     )
 
 
+def test_a_table_whose_rows_are_each_one_run_of_text_keeps_its_columns():
+    rows = (
+        b"[(Item) -20000 (In) -3000 (Out)] TJ 0 -14 Td [(Pay) -20200 (75)] TJ 0 -14 Td "
+        b"[(Rent for the little flat in Mill Hill, till April) -8000 (60)] TJ"
+    )
+    table = text(office.drawn(b"BT /F 10 Tf 72 700 Td %s ET" % rows))
+    assert table.endswith(
+        "| Pay | 75 |  |\n| Rent for the little flat in Mill Hill, till April |  | 60 |"
+    )
+
+
 def test_an_arabic_ligature_keeps_the_order_of_its_letters():
     assert text(office.drawn(b"BT /A 12 Tf 72 700 Td (acb) Tj ET")) == "سلام"
 

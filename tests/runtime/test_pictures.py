@@ -37,8 +37,8 @@ async def test_pictures_near_the_passages_are_shown_once_and_stay_after_a_restar
     chat = seeing()
     turn = await chat.ask("Which crane?", report(60))
     assert shown(chat) == [["picture 3"]] and "1 picture shown" in turn.reply.readings[0].extent
-    label, _, passages = lay_out(turn.prompt.messages[-1])
-    assert label == "report.docx, picture 3:\n" and "[picture 3, shown above]" in passages
+    before, _, after = lay_out(turn.prompt.messages[-1])
+    assert before.endswith("Our crane:\n\n") and after.startswith("[picture 3]\n")
     assert "[picture 3, not shown]" in lay_out(turn.prompt.messages[-1], vision=False)[0]
     await chat.runtime.close()
     chat = seeing(chat.session.saver.path)

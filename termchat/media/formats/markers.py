@@ -7,8 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from termchat.core.text import one_line
 from termchat.media.signatures import is_image
 
-NOT_SHOWN = ", not shown"
-MARKER = re.compile(rf"\[([a-z][a-z ]{{1,40}} [\d.]+){NOT_SHOWN}[:\]]")
+MARKER = re.compile(r"\[([a-z][a-z ]{1,40} [\d.]+), not shown[:\]]")
 """Its group is the label, such as `picture 3`, which no other marker of the file has."""
 _PICTURE = re.compile(r"(?:picture|picture on page|scanned page) [\d.]+")
 
@@ -55,4 +54,4 @@ class Markers:
 
 
 def _marker(label: str, description: str) -> str:
-    return f"[{label}{NOT_SHOWN}: {one_line(description, 1000)}".removesuffix(": ") + "]"
+    return f"[{label}, not shown: {one_line(description, 1000)}".removesuffix(": ") + "]"

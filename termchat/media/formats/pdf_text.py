@@ -15,7 +15,7 @@ _HYPHENS = "\x02\ufffe"
 _LINE = re.compile(r"(\s*)(\S(?:.*\S)?)")
 _WORD = re.compile(rf"(\s*)([^\s{_HYPHENS}]+)[{_HYPHENS}]?")
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u06ff]")
-_NOT_PROSE = re.compile(f"[0-9\u0590-\u06ff{_HYPHENS}]")
+_NOT_WHOLE = re.compile(f"[\u0590-\u06ff{_HYPHENS}]")
 _WIDEST_PROSE = 0.5
 """The average width of a letter against its height, in a line that has no wide gaps."""
 _LEAST_COLUMNS = 3
@@ -80,10 +80,11 @@ def _spans(page: Any, letters: Any) -> Iterator[_TextBox]:
         first, last = box(start), box(end - 1)
         return _TextBox(text[start:end], first[0], first[1], last[2], first[3], space)
 
-    for line in _LINE.finditer(text):
-        whole = span(*line.span(2), line[1])
-        narrow = whole.right - whole.left < _WIDEST_PROSE * whole.height * len(whole.text)
-        if narrow and not _NOT_PROSE.search(whole.text) and is_one_run(*line.span(2)):
+    lines = [(line, span(*line.span(2), line[1])) for line in _LINE.finditer(text)]
+    prose = [_is_dense(whole) and is_one_run(*line.span(2)) for line, whole in lines]
+    for number, (line, whole) in enumerate(lines):
+        # A full row of a table can be as dense as prose, but hardly its neighbours too.
+        if all(prose[max(0, number - 1) : number + 2]) and not _NOT_WHOLE.search(whole.text):
             yield whole
             continue
         for word in _WORD.finditer(text, *line.span()):
@@ -96,6 +97,10 @@ def _spans(page: Any, letters: Any) -> Iterator[_TextBox]:
                 # PDFium reverses such a line letter by letter, and so also within a ligature.
                 yield _TextBox(glyph[::-1] if _RIGHT_TO_LEFT.match(glyph) else glyph, *place, space)
                 space = ""
+
+
+def _is_dense(line: _TextBox) -> bool:
+    return line.right - line.left < _WIDEST_PROSE * line.height * len(line.text)
 
 
 def _upright(

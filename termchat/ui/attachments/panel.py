@@ -62,7 +62,8 @@ class Chip(Horizontal, can_focus=True):
             forecast = forecasts.get(file.path)
             way, refused = choice_label(file, forecast)
             tokens = forecast.costs["whole"].tokens if forecast else None
-            facts = [size * (size == "missing" or not (file.range or file.files))]
+            facts = [size * (size == "missing" or not (file.range or file.files or file.pictures))]
+            facts.append(file.encoding if file.files else "")
             facts.append(counted(file.pictures, "picture") if file.pictures else "")
             facts.append(f"{file.left_out:,} left out" if file.left_out else "")
             facts.append("" if tokens is None else counted(tokens, "token"))
@@ -101,10 +102,8 @@ class Chip(Horizontal, can_focus=True):
 
 
 def _kind(document: DocumentPart, readable: bool) -> str:
-    if document.files:
-        return f"{counted(document.files, 'file')} {document.encoding}".strip()
-    if document.range:
-        return str(document.range)
+    if document.range or document.files:
+        return str(document.range or counted(document.files, "file"))
     if document.name.lower().endswith(WEB_PAGE_SUFFIXES):
         return "readable text" if readable else "source"
     return document.encoding or "document"
