@@ -31,4 +31,4 @@ class Answer:
     tool_calls: list[CallRecord] = field(default_factory=list, hash=False)
     """Each call that the model made on the way, with its outcome."""
     left_out: dict[str, str] = field(default_factory=dict, hash=False)
-    """Why files of the question's folders were not attached, by path."""
+    """Why files of the question's folders, or parts of its documents, were left out."""
