@@ -1,9 +1,10 @@
 """Keeps what has been worked out about documents: their indexes, their tables and notes on them."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
+
+from cachetools import LRUCache
 
 from termchat.system.cache import Cache
 
@@ -18,15 +19,15 @@ _OPEN_INDEXES, _OPEN_DATABASES = 16, 4
 
 
 class RetrievalCache:
-    """Keeps them in the disk cache, and in memory in case there is none.
+    """Keeps indexes, tables and notes in the disk cache, and in memory in case there is none.
 
     It is thread-safe.
     """
 
     def __init__(self, cache: Cache) -> None:
         self._cache, self._building = cache, threading.Lock()
-        self._indexes: OrderedDict[str, PassageIndex] = OrderedDict()
-        self._databases: OrderedDict[str, TableDatabase] = OrderedDict()
+        self._indexes: LRUCache[str, PassageIndex] = LRUCache(_OPEN_INDEXES)
+        self._databases: LRUCache[str, TableDatabase] = LRUCache(_OPEN_DATABASES)
         self._notes: dict[str, str] = {}
 
     def index(
@@ -36,13 +37,9 @@ class RetrievalCache:
 
         key = content_key(sections)
         with self._building:
-            index = self._indexes.pop(key, None)
-            self._indexes[key] = index = index or open_index(
-                sections, key, self._cache, owner, progress
-            )
-            if len(self._indexes) > _OPEN_INDEXES:
-                self._indexes.popitem(last=False)
-        return index
+            if key not in self._indexes:
+                self._indexes[key] = open_index(sections, key, self._cache, owner, progress)
+            return self._indexes[key]
 
     def database(
         self,
@@ -55,13 +52,10 @@ class RetrievalCache:
 
         key = database_key(sections, stated, owner)
         with self._building:
-            database = self._databases.pop(key, None)
-            self._databases[key] = database = database or open_database(
-                sections, stated, key, self._cache, owner, progress
-            )
-            if len(self._databases) > _OPEN_DATABASES:
-                self._databases.popitem(last=False)
-        return database
+            if key not in self._databases:
+                opened = open_database(sections, stated, key, self._cache, owner, progress)
+                self._databases[key] = opened
+            return self._databases[key]
 
     def note(self, key: str) -> str | None:
         if key in self._notes:

@@ -13,9 +13,16 @@ _STRING = r"'(?:[^']|'')*'"
 _QUERY = re.compile(
     rf"(?i)\b(?:SELECT\b|WITH\s+(?:RECURSIVE\s+)?\w+[\w\s,()]*?\bAS\s*\()(?:{_STRING}|(?!```)[^;])*"
 )
+_ONE_FIGURE = re.compile(
+    r"(?i)\W*(?:how (?P<how>many|much)|what(?: is| was|'s))\b(?!.*\b(?:each|every|per|by)\b)"
+)
+_MEASURES = re.compile(
+    r"(?i)\b(?:hour|day|dollar|euro|pound|kilo|lit[re]|met[re]|mile|ton)|\bk[gm]"
+)
+_SHORT_LIST = 5
 _LONGEST_CELL = 300
 _EXACT_DIGITS = 10
-_GROUPED_FROM = 10_000
+_YEARS = range(1900, 2101)
 
 
 def query_in(reply: str) -> str:
@@ -78,10 +85,17 @@ def check_types(query: str, tables: Sequence[SqlTable]) -> None:
 
 
 def check_shape(question: str, result: QueryResult) -> None:
-    """Refuse a bare list for a question that wants one figure, which no model could add up."""
-    wants_figure = re.match(r"(?i)\W*how (?:many|much)\b(?!.*\b(?:each|every|per|by)\b)", question)
-    if wants_figure and result.count > 1 and len(result.header) == 1:
+    """Refuse a long list for a question that wants one figure, and money for a count of things."""
+    if len(result.header) > 1 or not result.rows or not (asked := _ONE_FIGURE.match(question)):
+        return
+    value = result.rows[0][0]
+    if result.count > _SHORT_LIST and (asked["how"] or isinstance(value, float)):
         raise QueryError(f"it gives {result.count} rows, not their SUM or COUNT")
+    summed = re.fullmatch(r"(?i)sum\((\w+)\)", result.header[0])
+    counting = (asked["how"] or "").lower() == "many" and not _MEASURES.search(question)
+    unnamed = summed and set(terms_of(summed[1])).isdisjoint(terms_of(question))
+    if counting and unnamed and isinstance(value, float) and value % 1:
+        raise QueryError(f"{result.header[0]} is not a number of things; use an INTEGER column")
 
 
 def source_text(query: str, result: QueryResult, tables: Sequence[SqlTable], rows: int) -> str:
@@ -112,4 +126,4 @@ def _shown(value: object, may_be_an_id: bool) -> str:
     if value % 1 and float(f"{value:.{_EXACT_DIGITS}g}") != float(f"{value:.13g}"):
         value = round(value, 2) if abs(value) >= 1 else float(f"{value:.3g}")
     value = float(f"{value:.13g}") if value % 1 else value
-    return f"{value:.15g}" if may_be_an_id or abs(value) < _GROUPED_FROM else f"{value:,.15g}"
+    return f"{value:.15g}" if may_be_an_id or value in _YEARS else f"{value:,.15g}"

@@ -77,6 +77,11 @@ async def test_a_list_is_no_answer_to_how_much():
     assert (await chat.ask("How much came in?", sales())).reply.readings[0].query == TOTAL
 
 
+async def test_money_is_no_answer_to_how_many():
+    chat = chatting(TOTAL, count := "SELECT count(*) FROM sales")
+    assert (await chat.ask("How many teas?", sales(41))).reply.readings[0].query == count
+
+
 async def test_without_a_query_that_runs_the_user_is_told_that_nothing_was_computed():
     chat = chatting()
     assert modes(await chat.ask("What is the total?", sales(2000))) == {"sales.csv": "passages"}
@@ -119,7 +124,7 @@ async def test_a_folder_joins_its_files_and_sheets_and_still_searches_its_prose(
     (shop / "rates.xlsx").write_bytes(rates)
     chat = chatting("SELECT sum(revenue * tax) FROM sales")
     turn = await chat.ask("What tax is due on the revenue?", shop)
-    assert source(turn).text.endswith("| 4987.5 |")
+    assert source(turn).text.endswith("| 4,987.5 |")
     assert source(turn).name == "shop/rates.xlsx, shop/sales.csv"
     turn = await chat.ask("Who was it that painted the lamp at the harbour?")
     assert modes(turn) == {"shop/": "passages"}
@@ -128,7 +133,7 @@ async def test_a_folder_joins_its_files_and_sheets_and_still_searches_its_prose(
 async def test_a_file_that_is_attached_again_is_queried_as_it_is_now():
     chat = chatting(TOTAL, "Fine.", TOTAL)
     await chat.ask("Total?", sales(40))
-    assert source(await chat.ask("And now?", sales(100))).text.endswith("| 5000 |")
+    assert source(await chat.ask("And now?", sales(100))).text.endswith("| 5,000 |")
     assert chat.prompts[2].count("CREATE TABLE") == 1
 
 
