@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from termchat.core.text import one_line
-from termchat.media.privacy import IGNORED, MAX_SURVEYED, PRIVATE, holds_key, survey
+from termchat.media.privacy import IGNORED, MAX_SURVEYED, PRIVATE, holds_key, private_reason, survey
 from termchat.tools.confinement import ConfinedFolder
 from termchat.tools.tool import ToolError
 
@@ -30,6 +30,8 @@ _TOOLCHAINS = (
 )
 """What is visible of the home, besides the programs on the `PATH`."""
 _BESIDE_PROGRAMS = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")
+_RULE_FILES = (".gitignore", "pyvenv.cfg")
+"""The files that can make what git ignores below them public."""
 _MOST_MOUNTS = 1500
 _NARROW = "Work in a smaller folder, or approve the command unconfined."
 
@@ -68,9 +70,15 @@ class ShellSandbox:
     def confining(self, command: str) -> Iterator[list[str]]:
         """Give the arguments that run a shell command confined, which is to end in the block."""
         view, began = self._view(), time.time()
-        with _confined(view, command) as arguments:
-            yield arguments
-        self._runs.append((began, time.time()))
+        hidden = [path for path in view.hidden if path.is_relative_to(view.folder)]
+        above = {up for path in hidden for up in path.parents if up.is_relative_to(view.folder)}
+        absent = [up / name for up in above for name in _RULE_FILES if not (up / name).exists()]
+        try:
+            with _confined(view, command) as arguments:
+                yield arguments
+        finally:
+            self._runs.append((began, time.time()))
+            _undo_exposure(view.folder, hidden, absent)
 
     def _view(self) -> _View:
         root, fixed = self._folder.root, []
@@ -96,6 +104,14 @@ class ShellSandbox:
         changed = path.lstat().st_ctime
         made_here = any(began <= changed <= ended for began, ended in self._runs)
         return reason == IGNORED and (made_here or path.is_symlink())
+
+
+def _undo_exposure(root: Path, hidden: list[Path], rule_files: list[Path]) -> None:
+    """Set aside each of the rule files that now exists, if a file below it is no longer private."""
+    for made in filter(Path.exists, rule_files):
+        below = (path for path in hidden if path.is_relative_to(made.parent))
+        if not all(private_reason(root, path) for path in below):
+            made.rename(made.with_name(f"{made.name}.refused-{time.time_ns()}"))
 
 
 def _readable() -> list[Path]:

@@ -1,5 +1,6 @@
 """What tests of the shell tool share."""
 
+import os
 from pathlib import Path
 
 import psutil
@@ -9,7 +10,8 @@ from termchat.tools.confinement import ConfinedFolder
 from termchat.tools.sandbox import ShellSandbox
 
 _PROBLEM = ShellSandbox(ConfinedFolder(Path(__file__).parent)).problem
-needs_sandbox = pytest.mark.skipif(bool(_PROBLEM), reason=f"no sandbox works: {_PROBLEM}")
+_SKIPS = bool(_PROBLEM) and not os.environ.get("CI")
+needs_sandbox = pytest.mark.skipif(_SKIPS, reason=f"no sandbox works: {_PROBLEM}")
 
 
 def processes_with(argument: str) -> list[psutil.Process]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from termchat.core.tools import ToolSettings
+from termchat.media.privacy import private_reason
 from termchat.tools.confinement import ConfinedFolder
 from termchat.tools.shell import shell_toolset
 from termchat.tools.tool import CallContext
@@ -49,6 +50,18 @@ def test_a_private_file_cannot_be_carried_out_of_hiding(project):
     run(": > .gitignore; echo '!db.ini' > conf/.gitignore")
     assert "hunter2" not in run("grep -r hunter. .").text
     assert (project / "conf/db.ini").read_text() == (project / ".env").read_text() == "hunter2\n"
+
+
+@pytest.mark.parametrize("command", ["echo '!db.ini' > conf/.gitignore", "touch conf/pyvenv.cfg"])
+def test_a_command_cannot_make_a_private_file_public_for_later(project, command):
+    assert not shell(project)(command).failed
+    assert private_reason(project, project / "conf/db.ini")
+    assert "hunter2" not in shell(project)("cat conf/db.ini").text
+
+
+def test_a_new_ignore_file_that_exposes_nothing_stays(project):
+    shell(project)("echo '*.tmp' > conf/.gitignore")
+    assert (project / "conf/.gitignore").read_text() == "*.tmp\n"
 
 
 def test_it_writes_only_in_the_folder_and_in_scratch(project):
