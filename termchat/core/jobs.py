@@ -86,7 +86,7 @@ class JobQueue:
     def pending(self) -> bool:
         return not self._waiting.empty()
 
-    def take(self, timeout: float | None = None) -> Job | None:
+    def get(self, timeout: float | None = None) -> Job | None:
         """Return the next job, or None once closed. Raise `queue.Empty` after `timeout`."""
         return self._waiting.get(timeout=timeout)
 

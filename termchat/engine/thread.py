@@ -35,7 +35,7 @@ class EngineThread:
         try:
             from termchat.engine.worker import Worker
         except Exception as error:  # a missing or foreign build of the native library
-            while job := self._jobs.take():
+            while job := self._jobs.get():
                 job.fail(TermchatError("engine", explain_import_error(error)))
             return
         worker = Worker(self._cache)
@@ -44,7 +44,7 @@ class EngineThread:
                 worker.step()
                 continue
             try:
-                job = self._jobs.take(worker.idle_delay())
+                job = self._jobs.get(worker.idle_delay())
             except queue.Empty:
                 worker.idle()
                 continue

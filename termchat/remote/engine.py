@@ -61,7 +61,7 @@ class RemoteEngine:
         serving = threading.Thread(target=loop.run_forever, name="remote requests", daemon=True)
         serving.start()
         running: set[Future[None]] = set()
-        while job := self._jobs.take():
+        while job := self._jobs.get():
             running.add(future := asyncio.run_coroutine_threadsafe(self._guarded(job), loop))
             future.add_done_callback(running.discard)
         wait(running.copy())

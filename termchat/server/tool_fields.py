@@ -80,7 +80,7 @@ def tool_spec(
 
 
 def earlier_call(id_: str | None, name: str | None, arguments: object, where: str) -> ToolCallPart:
-    """Take a call with any arguments: a client sends back a malformed one, with its complaint."""
+    """Take a call with any arguments: a client sends back a malformed one, with its error."""
     text = valid_unicode(arguments) if isinstance(arguments, str) else _json(arguments or {})
     return ToolCallPart(valid_unicode(id_ or ""), _name(name, where), text or "{}")
 

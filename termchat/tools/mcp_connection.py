@@ -284,8 +284,8 @@ def _repeats(data: object, texts: list[str]) -> bool:
     """Whether structured content says only what the texts do. SDKs wrap a plain value in a key."""
     values = list(map(_json_or_text, texts))
     wrapped = list(data.values()) if isinstance(data, dict) and len(data) == 1 else []
-    said = [*values, *texts, values, texts] if texts else []
-    return any(each in said for each in (data, *wrapped))
+    forms = [*values, *texts, values, texts] if texts else []
+    return any(each in forms for each in (data, *wrapped))
 
 
 def _json_or_text(text: str) -> object:

@@ -22,7 +22,7 @@ def fuzzy(typed: str, items: Iterable[_T], text_of: Callable[[_T], str]) -> list
 
 
 def by_words(typed: str, items: Sequence[_T], text_of: Callable[[_T], str]) -> list[_T]:
-    """Keep the items in which each typed word starts a word; failing that, is one slip from it.
+    """Keep the items in which each typed word starts a word; failing that, is one typo from it.
 
     Those that have the words whole come first. Unlike `fuzzy`, this suits prose.
     """

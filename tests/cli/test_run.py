@@ -161,7 +161,7 @@ def test_a_failure_names_its_cause(
     done = run("hi", "--json", "--save", "-m", model, *arguments, stdin=stdin)
     answer = json.loads(done.stdout)
     assert (done.returncode, answer["finish_reason"], answer["error"]["kind"]) == (1, "error", kind)
-    assert cause in answer["error"]["message"] and b"max_tokens" in done.stderr.decode()
+    assert cause in answer["error"]["message"] and cause in done.stderr.decode()
     assert not list(folders.sessions.glob("*.toml"))
 
 

@@ -224,7 +224,7 @@ def test_what_was_stored_is_what_was_seen_whatever_becomes_of_the_files(project,
     stored = [a for p in ("src", "a.log:2") for a in attach(Path(p), tmp_path)]
     DraftFile(tmp_path).write(DraftOwner(tmp_path), Message.of("user", "", stored), release=True)
     write_files(project, {"src/util.py": "changed", "a.log": "changed"})
-    (draft,) = DraftFile(tmp_path).take(DraftOwner(tmp_path))
+    (draft,) = DraftFile(tmp_path).claim(DraftOwner(tmp_path))
     folder, line = (locate(tmp_path, a) for a in draft.attachments)
     assert (left_out_of(folder), line.range) == ({"src/.env": "hidden"}, Range(2, 2, "line"))
     assert lay_out(Message(parts=(folder, line))) == [

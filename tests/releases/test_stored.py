@@ -160,7 +160,7 @@ def test_a_draft_is_found_for_its_session(draft, folders):
     # Format 1 keyed a draft on its session's whole path, which need not exist.
     path = Path(draft["path"]) if "path" in draft else folders.sessions / draft["session"]
     owner = DraftOwner(path.parent, path.name) if path.suffix else DraftOwner(path)
-    (found,) = DraftFile(folders.state).take(owner)
+    (found,) = DraftFile(folders.state).claim(owner)
     assert list(map(list, found.pasted)) == draft.get("pasted", [])
     assert found.text == draft["text"]
     assert [(each.name, each.kind, each.path) for each in found.attachments] == [

@@ -36,7 +36,7 @@ def test_each_conversation_has_its_own_draft_until_it_is_emptied(folders, chat):
     draft = Message.of("user", '\n"""\r\n', (ImagePart("a.png", path="attachments/a.png"),))
     DraftFile(folders.state).write(chat, draft, release=True)
     later = DraftFile(folders.state)
-    assert (later.take(DraftOwner(chat.folder)), later.take(chat)) == ([], [draft])
+    assert (later.claim(DraftOwner(chat.folder)), later.claim(chat)) == ([], [draft])
     later.write(chat, said(" "))
     assert draft_paths(chat, folders.state) == []
 
@@ -46,11 +46,11 @@ def test_three_windows_neither_lose_nor_double_a_draft(window, chat):
     window.running.clear()
     for process, found in (("1", [said("old")]), ("2", []), ("3", [])):
         own = window(process)
-        assert own.take(chat) == found
+        assert own.claim(chat) == found
         own.write(chat, said("old and one" if found else f"from {process}"))
     window.running.clear()
-    assert [each.text for each in window("4").take(chat)] == ["old and one", "from 2", "from 3"]
-    assert window("5").take(chat) == []
+    assert [each.text for each in window("4").claim(chat)] == ["old and one", "from 2", "from 3"]
+    assert window("5").claim(chat) == []
 
 
 def test_drafts_move_with_their_folder_and_stay_out_of_git(folders, chat, tmp_path):
@@ -58,7 +58,7 @@ def test_drafts_move_with_their_folder_and_stay_out_of_git(folders, chat, tmp_pa
     for owner in owners:
         DraftFile(folders.state).write(owner, said(f"for {owner.name}"), release=True)
     moved = chat.folder.rename(tmp_path / "moved")
-    found = [DraftFile(folders.state).take(owner._replace(folder=moved)) for owner in owners]
+    found = [DraftFile(folders.state).claim(owner._replace(folder=moved)) for owner in owners]
     assert found == [[said("for chat.toml")], [said("for ")]]
     assert (moved / ".drafts" / ".gitignore").read_text() == "*\n"
 
@@ -70,7 +70,7 @@ def test_a_draft_goes_to_the_state_folder_if_it_has_to(folders, chat):
         file.write(chat, said("two"), release=True)
     with failing_disk(folders.config), pytest.raises(TermchatError, match="No space"):
         file.write(chat, said("three"))
-    assert DraftFile(folders.state).take(chat) == [said("two")]
+    assert DraftFile(folders.state).claim(chat) == [said("two")]
 
 
 def test_a_damaged_draft_is_set_aside(folders, chat):
@@ -78,6 +78,6 @@ def test_a_damaged_draft_is_set_aside(folders, chat):
     (path,) = draft_paths(chat, folders.state)
     os.truncate(path, len('text = "half'))
     later = DraftFile(folders.state)
-    assert later.take(chat) == []
+    assert later.claim(chat) == []
     later.write(chat, Message())
     assert [each.read_text() for each in path.parent.glob("*.damaged-*")] == ['text = "half']

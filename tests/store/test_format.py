@@ -142,7 +142,7 @@ def test_a_documents_guessed_encoding_is_kept_in_a_session_and_a_draft(path):
     chat, drafts, owner = Conversation(), DraftFile(path.parent), DraftOwner(path.parent)
     chat.add(0, message)
     drafts.write(owner, message, release=True)
-    for loaded in (saved_and_loaded(path, chat).messages[1], drafts.take(owner)[0]):
+    for loaded in (saved_and_loaded(path, chat).messages[1], drafts.claim(owner)[0]):
         assert loaded.attachments[0].encoding == "cp1251"
 
 

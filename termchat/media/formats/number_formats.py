@@ -15,7 +15,7 @@ _AS_EXCEL_ROUNDS = Context(prec=400, rounding=ROUND_HALF_UP)
 class CellText(NamedTuple):
     shown: str
     exact: str
-    """With every digit, and no more of the format than a currency or a percent sign."""
+    """The value with every digit, and of its format only a currency or a percent sign."""
 
 
 class _Pattern(NamedTuple):

@@ -102,15 +102,15 @@ class OllamaRoutes:
             with Reporter(reports.put_nowait) as report:
                 details = (reference, self._models, report, lambda: report.stopped)
                 work = partial(pull, *details, allow_folders=False)
-                pulling = asyncio.create_task(in_thread(work))
-                pulling.add_done_callback(lambda _: reports.put_nowait(None))
+                task = asyncio.create_task(in_thread(work))
+                task.add_done_callback(lambda _: reports.put_nowait(None))
                 try:
                     while progress := await reports.get():
                         if stream:
                             await responder.stream(_progress(progress))
-                    await pulling
+                    await task
                 finally:
-                    pulling.cancel()
+                    task.cancel()
         success = {"status": "success"}
         await (responder.stream(success, last=True) if stream else responder.whole(success))
 

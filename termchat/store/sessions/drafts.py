@@ -50,7 +50,7 @@ class DraftFile:
         self._state, self._suffix = state, _window_suffix()
         self._held: set[Path] = set()
 
-    def take(self, owner: DraftOwner) -> list[Message]:
+    def claim(self, owner: DraftOwner) -> list[Message]:
         """Claim the drafts that no other window has, oldest first. `write` then replaces them."""
         drafts = []
         for path in draft_paths(owner, self._state):

@@ -116,7 +116,7 @@ class ChatState:
             return False
         if self._edited:
             await session.stop()  # which may take the edited message back
-        edited, draft = self._edited, composer.take()
+        edited, draft = self._edited, composer.pop()
         if edited:
             await session.edit(edited.id, draft)
         elif self.turn:
@@ -153,7 +153,7 @@ class ChatState:
         parent, question = self._draft_parent, None
         if request.text:
             self.composer.type(request.text)
-            question = self.composer.take()
+            question = self.composer.pop()
         self.session.compare(request.models, question, parent)
 
     async def choose_reply(self, index: int, *, pick: bool) -> None:

@@ -134,7 +134,7 @@ class OpenChats:
                 unseen.failed = update.failed
                 self._emit(update)
                 if chat.saver.path is None:  # its first message was refused, so it is no more
-                    self.shown.composer.give_back(chat.composer.take())
+                    self.shown.composer.give_back(chat.composer.pop())
                     self.shown.composer.save()  # first, so that the text is always in a file
                     chat.composer.save()
                     self._close(chat)

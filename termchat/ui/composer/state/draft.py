@@ -24,7 +24,7 @@ class ComposerState:
     def __init__(self, session: Session, emit: Emit) -> None:
         self._session, self._emit, self.pastes = session, emit, Pastes()
         self._file = DraftFile(session.runtime.workspace.folders.state)
-        self.draft = _joined(*map(self.pastes.learn, self._file.take(self._owner)))
+        self.draft = _joined(*map(self.pastes.learn, self._file.claim(self._owner)))
         self.problem: TermchatError | None = None
         """Why the draft is not on disk."""
         self.held_back = ""
@@ -56,7 +56,7 @@ class ComposerState:
         self.draft = draft
         self._emit(DraftChanged(draft))
 
-    def take(self) -> Message:
+    def pop(self) -> Message:
         """Empty the composer, which ends an edit."""
         draft, aside = self.draft, self._set_aside
         self.editing, self._set_aside = None, Message()
@@ -100,12 +100,12 @@ class ComposerState:
     def cancel_edit(self) -> bool:
         """Drop the edit and bring back the earlier draft. False if there was no edit."""
         if editing := self.editing is not None:
-            self.take()
+            self.pop()
         return editing
 
     def keep_edit_as_draft(self) -> None:
         """Turn the edit into a plain draft, since there is no message left to edit."""
-        edit = self.take()
+        edit = self.pop()
         self.put(_joined(edit, self.draft))
 
     def add(self, attachment: Attachment) -> None:
