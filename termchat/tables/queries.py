@@ -9,9 +9,13 @@ from termchat.tables.columns import SqlColumn
 from termchat.tables.confinement import QueryError, QueryResult
 from termchat.tables.database import SqlTable, terms_of
 
-_STRING = r"'(?:[^']|'')*'"
+_STRING = r"'(?:[^']|'')*+'"
 _QUERY = re.compile(
     rf"(?i)\b(?:SELECT\b|WITH\s+(?:RECURSIVE\s+)?\w+[\w\s,()]*?\bAS\s*\()(?:{_STRING}|(?!```)[^;])*"
+)
+_FILTERED = re.compile(
+    rf"(?i)(?P<head>[^']*? WHERE )(?P<conditions>(?:{_STRING}|[^'])+?)"
+    r"(?P<rest>(?: (?:GROUP BY|ORDER BY|LIMIT) .*)?)"
 )
 _ONE_FIGURE = re.compile(
     r"(?i)\W*(?:how (?P<how>many|much)|what(?: is| was|'s))\b(?!.*\b(?:each|every|per|by)\b)"
@@ -33,6 +37,23 @@ def query_in(reply: str) -> str:
     query = re.sub(rf"({_STRING})|(?:\s|--.*)+", lambda each: each[1] or " ", found[0]).strip()
     # SQLite would round a share of two counts down to 0.
     return re.sub(r"(?i) ?(?<!\.0 )/ ?(?=(?:\( ?SELECT )?count\()", " * 1.0 / ", query)
+
+
+def with_earlier_conditions(query: str, earlier: str, tables: Sequence[SqlTable]) -> str:
+    """Keep the conditions that a follow-up says nothing of, which a small model tends to drop."""
+    new, old = _FILTERED.fullmatch(query), _FILTERED.fullmatch(earlier)
+    if not (new and old and new["head"].lower() == old["head"].lower()):
+        return query
+    if _words(f"{new['conditions']} {old['conditions']}") & {"or", "between", "select", "case"}:
+        return query
+    replaced = _words(new["conditions"]) & {c.name for table in tables for c in table.columns}
+    conditions = re.findall(rf"(?i)(?:^| AND )((?:{_STRING}|(?! AND )[^'])+)", old["conditions"])
+    kept = [each for each in conditions if replaced.isdisjoint(_words(each))]
+    return new["head"] + " AND ".join([*kept, new["conditions"]]) + new["rest"]
+
+
+def asks_for_one_figure(question: str) -> bool:
+    return _ONE_FIGURE.match(question) is not None
 
 
 def with_joins(query: str, tables: Sequence[SqlTable]) -> str:

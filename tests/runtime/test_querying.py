@@ -65,6 +65,29 @@ async def test_a_follow_up_sees_the_query_before_it_after_a_restart_too():
     assert source(turn).text.endswith(f"| {sum(n + 0.5 for n in range(2, 400, 3)):,} |")
 
 
+TEA, JAM, MARCH = "item = 'tea AND cake'", "item = 'jam'", "day LIKE '%-03-%'"
+
+
+@pytest.mark.parametrize(
+    ("before", "question", "written", "run"),
+    [
+        (TEA, "and in March?", MARCH, f"{TEA} AND {MARCH}"),
+        (f"{TEA} AND {MARCH}", "What about jam?", f"{JAM} LIMIT 1", f"{MARCH} AND {JAM} LIMIT 1"),
+        (TEA, "and jam?", JAM, JAM),
+        (TEA, "How much in March?", MARCH, MARCH),
+        (TEA, "Total revenue in March?", MARCH, MARCH),
+        (f"{TEA} OR {JAM}", "and in March?", MARCH, MARCH),
+    ],
+)
+async def test_only_a_fragment_keeps_the_conditions_that_it_leaves_unsaid(
+    before, question, written, run
+):
+    chat = chatting(f"{TOTAL} WHERE {before}")
+    await chat.ask("What is the revenue?", sales())
+    chat.engine.replies.append(f"{TOTAL} WHERE {written};")
+    assert (await chat.ask(question)).reply.readings[0].query == f"{TOTAL} WHERE {run}"
+
+
 async def test_a_failed_query_gets_another_try():
     chat = chatting("SELECT sum(takings) FROM sales", TOTAL)
     turn = await chat.ask("What is the total?", sales())

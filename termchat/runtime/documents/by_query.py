@@ -30,18 +30,20 @@ from termchat.tables.database import Mention, SqlTable, TableDatabase, terms_of
 from termchat.tables.grammar import query_grammar
 from termchat.tables.grids import is_long_table, is_table
 from termchat.tables.queries import (
+    asks_for_one_figure,
     check_shape,
     check_types,
     named_columns,
     query_in,
     source_text,
+    with_earlier_conditions,
     with_joins,
 )
 
 _NO_QUERY_AT_ALL = "The model wrote no query that runs. Ask again with the columns' names."
 _NO_QUERY = f"{_NO_QUERY_AT_ALL} This reply is from the text, so its figures are not computed."
 _TRIES = 3
-_FOLLOW_UP_WORDS = 6
+_FOLLOW_UP_WORDS, _FRAGMENT_WORDS = 6, 2
 _LONGEST_QUERY = 300
 _EARLIER_QUERIES = 2
 _USUAL_RESULT = 1500
@@ -152,11 +154,13 @@ class _TableReader:
                 return await self._run(briefing.overview(max(tables, key=lambda t: t.rows)), room)
         on_progress(WorkProgress("tables", "writing a query", 1))
         messages = [*self._earlier(), briefing.request(question, tables, self._mentions)]
+        continued = self._continued_query()
         for _ in range(_TRIES):
             if (reply := await self._ask(messages, tables)) is None:
                 break
             try:
-                return await self._run(with_joins(query_in(reply), tables), room)
+                query = with_joins(query_in(reply), tables)
+                return await self._run(with_earlier_conditions(query, continued, tables), room)
             except QueryError as error:
                 messages += [reply, f"That query failed: {error}. Write another."]
         return QueryOutcome(tried=True)
@@ -179,6 +183,15 @@ class _TableReader:
         *earlier, question = self._prompt.messages
         pairs = [(each.text, f"{query};") for each in earlier if (query := _query_of(each))]
         return [] if question.documents else [t for pair in pairs[-_EARLIER_QUERIES:] for t in pair]
+
+    def _continued_query(self) -> str:
+        """Return the last query if the question is only a fragment, such as "and in March?"."""
+        *earlier, question = self._prompt.messages
+        fillers = [is_function_word(word) for word in question_words(question.text)]
+        fragment = fillers[:1] == [True] and fillers.count(False) <= _FRAGMENT_WORDS
+        if not fragment or question.documents or asks_for_one_figure(question.text):
+            return ""
+        return next(filter(None, map(_query_of, earlier[-2:])), "")
 
     async def _ask(self, texts: Sequence[str], tables: Sequence[SqlTable]) -> str | None:
         """Return the model's reply, or None if the columns alone overflow its context."""
