@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from termchat.cli.interrupts import run_until_interrupted
-from termchat.cli.output import FAILED, as_json, say, write
+from termchat.cli.output import FAILED, as_json, has_failed, say, write
 from termchat.cli.progress import ProgressPrinter
 from termchat.core.answer import Answer
 from termchat.core.errors import TermchatError
@@ -64,7 +64,7 @@ class _Report:
             write(as_json(answer, id=id_) + "\n")
         self._done += 1
         self._tokens += answer.usage.completion_tokens
-        self.failed += answer.error is not None
+        self.failed += has_failed(answer)
         self._show()
 
     def _show(self) -> None:

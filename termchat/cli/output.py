@@ -30,6 +30,11 @@ def say(message: str) -> None:
     click.echo(f"termchat: {printable(message)}", err=True)
 
 
+def has_failed(answer: Answer) -> bool:
+    """Whether an answer has an error, or leaves its job unfinished at the limit of rounds."""
+    return answer.error is not None or answer.finish_reason == "rounds"
+
+
 def call_line(call: ToolCallPart, result: Message) -> str:
     """Describe a finished call, such as `git.git_log {"max_count": 1}: done.`"""
     arguments = one_line(call.arguments, _LONGEST_ARGUMENTS)

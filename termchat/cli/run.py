@@ -17,7 +17,7 @@ from termchat.cli.flags import (
     session_from,
 )
 from termchat.cli.interrupts import run_until_interrupted
-from termchat.cli.output import FAILED, INTERRUPTED, as_json, call_line, say, write
+from termchat.cli.output import FAILED, INTERRUPTED, as_json, call_line, has_failed, say, write
 from termchat.core.answer import Answer
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, DocumentPart, Message
@@ -116,7 +116,7 @@ async def _ask(
         answer = await _print_reply(session, question, printer)
     cut = answer.dropped_messages or answer.finish_reason == "context"
     printer.finish(answer, enlarging_hint(model) if cut else "")
-    if answer.error or answer.finish_reason == "rounds":
+    if has_failed(answer):
         return FAILED
     return INTERRUPTED if answer.finish_reason == "cancelled" else 0
 

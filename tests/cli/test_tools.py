@@ -72,6 +72,21 @@ def test_a_runs_changes_are_shown_and_reverted(tmp_path):
     assert (tmp_path / "list.txt").read_text() == "milk\n"
 
 
+@pytest.mark.parametrize("asking", [["Go"], ["--batch", "prompts.txt"]], ids=["one", "batch"])
+def test_a_job_left_unfinished_at_the_limit_of_rounds_is_a_failure(tmp_path, folders, asking):
+    folders.config.mkdir()
+    folders.config_file.write_text("[tools]\nmax_rounds = 1")
+    (tmp_path / "prompts.txt").write_text("Go\n")
+    with scripted_remote() as remote:
+        remote.replies(calling("files_list"), calling("files_list"), saying("More is left."))
+        flags = ("--remote", remote.url, "--tools", "files", "--allow", "files", "--json")
+        done = termchat(tmp_path, "run", *asking, *flags)
+    answer = json.loads(done.stdout)
+    assert [call["error"] for call in answer["tool_calls"]] == [None, "not run"]
+    assert (answer["text"], answer["finish_reason"]) == ("More is left.", "rounds")
+    assert done.returncode == 1
+
+
 @pytest.mark.parametrize(
     "ending", [signal.SIGHUP, pytest.param(signal.SIGKILL, marks=needs_sandbox)], ids=str
 )
