@@ -50,8 +50,9 @@ def write_in_place(path: Path, data: bytes) -> None:
     existed = path.exists()
     path.parent.mkdir(parents=True, exist_ok=True)
     size = path.stat().st_size if existed else 0
+    file = path.open("r+b" if existed else "xb")  # if this fails, there is nothing to undo
     try:
-        with path.open("r+b" if existed else "xb") as file:
+        with file:
             for start, end in (size, len(data)), (0, size):
                 file.seek(start)
                 file.write(data[start:end])
