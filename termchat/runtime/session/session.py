@@ -148,7 +148,7 @@ class Session:
 
     async def retry(self, message: Message) -> Turn | None:
         """Ask for another reply to a question, or beside a reply from before any of its calls."""
-        message = self._first_round(message)
+        message = self.first_round(message)
         parent = message.parent if message.role == "assistant" else message.id
         return await self.restart(TurnRequest(parent))
 
@@ -192,11 +192,15 @@ class Session:
         await self.stop()
         if message_id not in self.conversation.messages:
             return 0
-        first = self._first_round(self.conversation.messages[message_id])
+        first = self.first_round(self.conversation.messages[message_id])
         self._deleted.append(removed := self.conversation.remove(first.id))
         self.runtime.workspace.library.release(file for m in removed for file in m.attachments)
         self.saver.commit()
         return len(removed)
+
+    def first_round(self, message: Message) -> Message:
+        known = message.id in self.conversation.messages
+        return first_round(self.conversation.branch(message.id)) if known else message
 
     async def undo_delete(self) -> bool:
         if not self._deleted:
@@ -319,10 +323,6 @@ class Session:
     def _show_compaction(self, progress: events.WorkProgress | None) -> None:
         self.compacting = progress
         self._emit(events.Progressed())
-
-    def _first_round(self, message: Message) -> Message:
-        known = message.id in self.conversation.messages
-        return first_round(self.conversation.branch(message.id)) if known else message
 
     def _settings_under(self, model: ModelHandle) -> SettingsResolver:
         return replace(self.settings, model=model.resolved)

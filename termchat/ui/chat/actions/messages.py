@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from termchat.core.calls import as_one_reply, first_round, last_rounds
+from termchat.core.calls import as_one_reply, last_rounds
 from termchat.core.message import Message
 from termchat.core.text import counted, one_line
 from termchat.system.folders import current_folder
@@ -54,7 +54,7 @@ class MessageActions(ActionGroup):
         message = self.target("retry")
         if self.chat.can_reply():
             conversation = self.chat.conversation
-            above = len(conversation.branch(self._first_round(message).parent))
+            above = len(conversation.branch(self.session.first_round(message).parent))
             await self._offer_revert(conversation.branch()[above:])
             await self.session.retry(message)
             self.screen.transcript.follow()
@@ -91,7 +91,7 @@ class MessageActions(ActionGroup):
 
     @action("Delete a message and what follows", "d,delete", "message", words="remove")
     async def delete(self) -> None:
-        first = self._first_round(self.target("delete"))
+        first = self.session.first_round(self.target("delete"))
         await self._offer_revert(self.chat.conversation.below(first.id))
         count = await self.session.delete(first.id)
         on_message = self.screen.focused is self.screen.transcript
@@ -124,9 +124,6 @@ class MessageActions(ActionGroup):
         if changes.files and await self.ask_choice(title, choices):
             await self.revert_changes(changes)
 
-    def _first_round(self, message: Message) -> Message:
-        return first_round(self.chat.conversation.branch(message.id))
-
     async def _choose_code(self, verb: str) -> CodeBlock | None:
         blocks = code_blocks(self._whole(self.target(f"{verb.lower()} from", _is_reply)).text)
         if not blocks:
@@ -144,7 +141,7 @@ class MessageActions(ActionGroup):
         forks = self.chat.siblings()
         message = self.target("switch", lambda message: message.id in forks)
         if message.id not in forks:
-            message = self._first_round(message)
+            message = self.session.first_round(message)
         if message.id in forks:
             await self.session.switch(message.id, step)
 
