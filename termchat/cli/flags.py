@@ -68,13 +68,9 @@ def _write_sections(
 
 def _show_sampling_help(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
     if wanted and not ctx.resilient_parsing:
-        params, formatter = (
-            {param.name: param for param in ctx.command.params},
-            ctx.make_formatter(),
-        )
-        _write_sections(
-            ctx, formatter, ((row.group, params[row.name]) for row in SAMPLING.values())
-        )
+        params = {param.name: param for param in ctx.command.params}
+        grouped = ((row.group, params[row.name]) for row in SAMPLING.values())
+        _write_sections(ctx, formatter := ctx.make_formatter(), grouped)
         click.echo(formatter.getvalue(), nl=False)
         ctx.exit()
 

@@ -94,10 +94,8 @@ class SessionTools:
         if not is_folder(folder):
             problem = f"The working folder {folder} does not exist."
             raise TermchatError("setting", f"{problem} Start termchat in one that does.")
-        self._chosen, self._settings.conversation.working_folder = (
-            folder,
-            valid_unicode(str(folder)),
-        )
+        self._chosen = folder
+        self._settings.conversation.working_folder = valid_unicode(str(folder))
 
     async def start(self) -> None:
         """Start the MCP servers side by side, and wait until each has its tools or its problem."""

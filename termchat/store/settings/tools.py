@@ -14,6 +14,7 @@ from termchat.media.paths import typed_path
 from termchat.store.entry import Entry, Shape, listed
 
 _Seconds = Annotated[float, Meta(ge=0.1, le=86_400)]
+_URL_OR_VARIABLE = re.compile(r"(?i)https?://\S|\$|\{(env|file):")
 
 
 class _ToolKeys(Shape):
@@ -61,9 +62,7 @@ def parse_server(entry: Entry, name: str) -> McpServer | None:
     command, url = keys.command.strip(), keys.url.strip()
     if bool(command) == bool(url):
         raise entry.error("a server needs a command to start, or else a url. Give one of the two.")
-    if url and not re.match(
-        r"(?i)https?://\S|\$|\{(env|file):", url
-    ):  # it may hold a secret: never show it
+    if url and not _URL_OR_VARIABLE.match(url):  # it may hold a secret: never show it
         raise entry.error("url must start with http:// or https://.")
     return McpServer(
         name,

@@ -156,9 +156,8 @@ class ApprovalDialog(Dialog[None]):
             self._answer(choice)
 
     def _answer(self, choice: int) -> None:
-        self._question.respond(
-            ApprovalAnswer(list(self._question.choices)[choice], self._reason.value)
-        )
+        key = list(self._question.choices)[choice]
+        self._question.respond(ApprovalAnswer(key, self._reason.value))
         self._main.state.refresh()
 
     def _lay_out(self) -> None:

@@ -98,9 +98,8 @@ class ToolsDialog(Dialog[None]):
         parts: list[Styled] = [(row.label if row.heading else row.name, "bold"), f"  {row.about}"]
         if row.grants:
             what = f"{counted(len(row.grants), 'tool')} of it" if row.heading else "it"
-            parts.insert(
-                0, (f"You let {what} run unasked here. Del takes that back.\n", "$warning")
-            )
+            warning = f"You let {what} run unasked here. Del takes that back.\n"
+            parts.insert(0, (warning, "$warning"))
         if row.state == "not started":
             parts.append(("\nSwitch it on to start it and list its tools.", "$muted"))
         elif row.heading and self._switches.problems:

@@ -122,10 +122,8 @@ class Attacher:
         if is_html(document) and not document.readable and not document.left_out:
             way = "For its readable text: Tab, v, then t."
             return f"{one_line(document.name)} goes in as HTML source if that fits.\n{way}"
-        saver, vision = (
-            self._session.saver,
-            not (self._session.model and self._session.model.text_only),
-        )
+        saver, model = self._session.saver, self._session.model
+        vision = not (model and model.text_only)
         notes = [code_page_note([file], saver), left_out_note([file], saver, vision=vision)]
         lines = [one_line(note, _LONGEST_NOTE) for note in notes if note]
         return "\n".join(lines + ["To see them all: Tab, v, then l."] * bool(document.left_out))
