@@ -7,6 +7,7 @@ from termchat.core.passages import Passage
 from termchat.media.sections import Section
 from termchat.retrieval.cutting import cut
 from termchat.retrieval.places import passage_at, span_of
+from termchat.tables.grids import header_above
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class DocumentSlice:
         """Split a slice that turned out too large. A piece that is cut keeps its whole place."""
         size = sum(map(_size, self.pieces)) // 2 + 1
         pieces = [
-            Passage(piece.name, piece.where, piece.text[start:stop])
+            Passage(piece.name, piece.where, _header(piece, start) + piece.text[start:stop])
             for piece in self.pieces
             for start, stop in cut(piece.text, size)
         ]
@@ -57,6 +58,12 @@ def _pieces(section: Section, size: int) -> Iterator[Passage]:
     for start, stop in cut(section.text, size):
         lines, counted = lines + section.text.count("\n", counted, start), start
         yield passage_at(section, start, stop, lines)
+
+
+def _header(piece: Passage, start: int) -> str:
+    """A piece that begins within a Markdown table has its header, but not the rule under that."""
+    rule = "|---|\n" * piece.text.startswith("| ")
+    return header_above(Section(piece.name, "", rule + piece.text), len(rule) + start)
 
 
 def _size(piece: Passage) -> int:

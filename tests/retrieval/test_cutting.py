@@ -53,6 +53,17 @@ def test_parts_and_their_halves_hold_all_of_a_document(texts, size):
 
 
 @pytest.mark.parametrize(
+    ("name", "header", "row"),
+    [("t.csv", "Item,N\n", "Tea,4\n"), ("t.xlsx", "| Item | N |\n|---|---|\n", "| Tea | 4 |\n")],
+)
+def test_each_half_of_a_part_of_a_table_has_its_header(name, header, row):
+    parts = divide(name, [Section(name, "", header + row * 300, 1)], 800)
+    pieces = [piece for part in parts for half in part.halves() for piece in half.pieces]
+    assert all(piece.text.startswith(header.splitlines()[0]) for piece in pieces)
+    assert sum(piece.text.count("Tea") for piece in pieces) == 300
+
+
+@pytest.mark.parametrize(
     ("places", "label"),
     [
         ([("d", "p. 3"), ("d", "p. 4"), ("d", "p. 9")], "d, p. 3-9"),

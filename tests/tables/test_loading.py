@@ -47,6 +47,8 @@ def columns(text):
         'Day,Item,Amount\n1/2/2026,Tea,"$1,234.50"\n1/20/2026,Jam,($12)\n3/4/2026,Tea,$7.25\n',
         "Day;Item;Amount\n02/01/2026;Tea;1 234,5\n20/01/2026;Jam;12-\n04/03/2026;Tea;7,25\n",
         'Day,Item,Amount\n"Jan 2nd, 2026",Tea,1234.5\n20-Jan-26,Jam,−12\n4. März 2026,Tea,7.25\n',
+        CLEAN.replace(",", ";").replace("1234.5", "1\xa0234,50\xa0€").replace("7.25", "7,25"),
+        CLEAN.replace("1234.5", "1\u202f234.5").replace("7.25", "\xa07.25\xa0"),
         "Takings,,\nPrinted:,2026-04-01,\n,,\n" + CLEAN,
         "Takings\n\n" + CLEAN.replace("\n", "\n\n"),
         CLEAN + "Total,,1229.75\n",
