@@ -5,8 +5,9 @@ from zipfile import ZipFile
 import pytest
 from openpyxl import Workbook
 
+from termchat.media.formats.markers import Markers
 from termchat.media.formats.number_formats import cell_text
-from termchat.media.formats.sheets import extract_excel, extract_other_workbook
+from termchat.media.formats.sheets import embedded_objects, extract_excel, extract_other_workbook
 
 
 def workbook(rows, formats=None, merged=()):
@@ -72,3 +73,11 @@ def test_a_strict_workbook_reads_like_a_usual_one():
             archive.writestr(name, data)
     assert extracted(strict.getvalue()) == extracted(usual)
     assert "| Tea | 2.00 |" in extracted(usual).text
+
+
+def test_the_pictures_and_charts_of_an_open_document_sheet_leave_markers():
+    with ZipFile(io.BytesIO(), "w") as archive:
+        for name in ("Pictures/", "Pictures/a.png", "Thumbnails/t.png", "Object 1/content.xml"):
+            archive.writestr(name, b"\x89PNG")
+        found = list(embedded_objects(archive, Markers()))
+    assert found == ["[picture 1, not shown]", "[chart 1, not shown]"]

@@ -152,7 +152,8 @@ def _extract_archive(
         drawings = Piece("drawings", paragraphs(*sheet_drawings(archive, markers)))
         return [*sheets.extract_excel(data, report), drawings]
     if "xl/workbook.bin" in names or b"opendocument.spreadsheet" in media_type:
-        return sheets.extract_other_workbook(data)
+        drawings = Piece("drawings", paragraphs(*sheets.embedded_objects(archive, markers)))
+        return [*sheets.extract_other_workbook(data), drawings]
     if b"opendocument.text" in media_type:
         return books.extract_open_text(data, archive, markers)
     if "META-INF/container.xml" in names:

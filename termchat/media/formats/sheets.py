@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from zipfile import ZipFile
 
+from termchat.media.formats.markers import Markers
 from termchat.media.formats.number_formats import CellText, cell_text
 from termchat.media.formats.result import Piece, paragraphs, table
 
@@ -56,6 +57,15 @@ def extract_other_workbook(data: bytes) -> list[Piece]:
             _fill_down(rows[top : bottom + 1], left)
         pieces.append(_sheet(sheet.name, rows))
     return pieces
+
+
+def embedded_objects(archive: ZipFile, markers: Markers) -> Iterator[str]:
+    """Yield a marker for each picture of an `.ods` or `.xlsb` file, and for each of its charts."""
+    for name in archive.namelist():
+        if re.fullmatch(r"(?:Pictures|media|xl/media)/[^/]+", name):
+            yield markers.image_file(archive.read(name))
+        elif re.fullmatch(r"Object[^/]*/content\.xml|xl/charts/chart\d+\.xml", name):
+            yield markers.gap("chart")
 
 
 def _transitional(data: bytes) -> bytes:
