@@ -18,7 +18,7 @@ from termchat.media.sections import Section
 from termchat.system.cache import Cache, code_key, digest
 from termchat.tables.columns import Conventions, SqlColumn, Value, sql_name, typed_columns
 from termchat.tables.confinement import QueryResult, run_confined
-from termchat.tables.grids import SHEET, read_grid
+from termchat.tables.grids import SHEET, read_grid, second_header
 
 _CODE = code_key(__name__)
 _LONGEST_VALUE = 4
@@ -47,6 +47,10 @@ class SqlTable:
     columns: tuple[SqlColumn, ...]
     rows: int
     remark: str
+    second_header: str
+    """A row that seems to head another table, whose rows are then among this one's."""
+    period: tuple[str, ...]
+    """The earliest and the latest day in its first column of dates, if it has one."""
 
 
 class Mention(NamedTuple):
@@ -159,11 +163,18 @@ def _build(
             name = sql_name(_title(section), tables, "table_1")
             overlong = f"{counted(grid.overlong, 'row')} of {name} had too many cells."
             columns, remark = tuple(column for column, _ in typed), overlong * bool(grid.overlong)
-            tables[name] = SqlTable(name, number, columns, len(grid.rows), remark)
+            found = (remark, second_header(grid), _period(typed))
+            tables[name] = SqlTable(name, number, columns, len(grid.rows), *found)
             _insert(database, name, typed)
     about = msgspec.json.encode(list(reversed(tables.values())))
     database.execute("INSERT INTO _about VALUES (?)", [about])
     database.commit()
+
+
+def _period(typed: Sequence[tuple[SqlColumn, list[Value]]]) -> tuple[str, ...]:
+    dates = (values for column, values in typed if column.type == "DATE" and not column.ambiguity)
+    days = [str(value) for value in next(dates, []) if value]
+    return (min(days), max(days)) if days else ()
 
 
 def _insert(

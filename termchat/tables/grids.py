@@ -24,6 +24,7 @@ _LONGEST_HEADING = 60
 _ROUNDING = 1e-4
 _CELL_EDGE = re.compile(r"(?<!\\)\|")
 _RULE = re.compile(r"(?:\|[ :]*---+[ :]*)+\|")
+_DIGIT = re.compile(r"\d")
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _TOTAL_WORDS = (
     r"(?:(?:grand|sub)[- ]?)?total[se]?|sum|average|mean|(?:zwischen|gesamt)?summe|(?:ins)?gesamt"
@@ -67,6 +68,18 @@ def read_grid(section: Section) -> CellGrid | None:
     overlong = sum(any(row[width:]) for row in body)
     body = _without_totals([row if len(row) == width else _sized(row, width) for row in body])
     return CellGrid(_sized(header, width), body, delimiter, overlong) if body else None
+
+
+def second_header(grid: CellGrid) -> str:
+    """Return a row of new words that stands where the others have values, or else nothing."""
+    columns = _value_columns(grid.rows[:_SAMPLE_ROWS]) or _value_columns(grid.rows[:2])
+    counts = Counter(row[0] for row in grid.rows)
+    for row in grid.rows[:-1]:
+        if counts[row[0]] == 1 and not _DIGIT.search("".join(row)):
+            words = [cell for cell in row if not is_blank(cell)]
+            if len(set(words)) == len(words) > 1 and any(row[n] in words for n in columns):
+                return ", ".join(words)
+    return ""
 
 
 def header_above(section: Section, start: int) -> str:

@@ -192,3 +192,46 @@ def test_a_real_model_gets_the_total_and_follows_up(tool_model, tmp_path):
         second = chat.send("and from jam?").answer()
     assert "999500" in first.text.replace(",", "")
     assert "1000500" in second.text.replace(",", "")
+
+
+def months(day="2026-0{}-15"):
+    texts = ("Day,Revenue\n" + f"{day.format(month)},{month}\n" * 30 for month in range(1, 9))
+    return [DocumentPart(f"m{n}.csv", text.encode()) for n, text in enumerate(texts, 1)]
+
+
+@pytest.mark.parametrize(
+    ("day", "question", "total", "warned"),
+    [
+        ("2026-0{}-15", "What is the total revenue?", "1,080", False),
+        ("2026-0{}-15", "What is the total revenue of m3?", "90", False),
+        ("2026-0{}-15", "What is the total revenue in March?", "90", True),
+        ("2026-01-15", "What is the total revenue?", "90", True),
+    ],
+)
+async def test_a_total_over_like_files_is_of_them_all_or_has_a_warning(
+    day, question, total, warned
+):
+    chat = chatting("SELECT sum(revenue) FROM m3")
+    assert source(await chat.ask(question, *months(day))).text.endswith(f"| {total} |")
+    assert any("leaves out 7 tables" in each for each in warnings(chat)) == warned
+
+
+async def test_a_follow_up_on_a_series_builds_on_the_query_as_it_was_written():
+    chat = chatting("SELECT sum(revenue) FROM m3")
+    await chat.ask("What is the total revenue?", *months())
+    chat.engine.replies.append(f"SELECT sum(revenue) FROM m3 WHERE {MARCH.replace('3', '5')}")
+    assert source(await chat.ask("and in May?")).text.endswith("| 150 |")
+    assert "SELECT sum(revenue) FROM m3;" in chat.prompts[-2]
+
+
+async def test_a_second_table_on_a_sheet_gets_a_warning():
+    rows = [
+        ["Client", "Revenue"],
+        *[["Ash", 100]] * 30,
+        [],
+        ["Supplier", "Cost"],
+        *[["Gas", 7]] * 9,
+    ]
+    chat = chatting(TOTAL)
+    await chat.ask("What is the total revenue?", DocumentPart("sales.xlsx", workbook(rows)))
+    assert '"Supplier, Cost" in sales seems to head a second table' in warnings(chat)[0]

@@ -39,6 +39,7 @@ from termchat.tables.queries import (
     with_earlier_conditions,
     with_joins,
 )
+from termchat.tables.series import as_written, doubts, with_whole_series
 
 _NO_QUERY_AT_ALL = "The model wrote no query that runs. Ask again with the columns' names."
 _NO_QUERY = f"{_NO_QUERY_AT_ALL} This reply is from the text, so its figures are not computed."
@@ -66,10 +67,11 @@ class QueryOutcome:
     """Whether any row matched."""
     covered: frozenset[DocumentPart] = frozenset()
     """The identities of the documents that need no other reading."""
+    doubts: tuple[str, ...] = ()
 
     @property
     def warnings(self) -> list[str]:
-        return [_NO_QUERY] if self.tried and not self.readings else []
+        return [_NO_QUERY] if self.tried and not self.readings else list(self.doubts)
 
 
 async def read_by_query(
@@ -95,7 +97,7 @@ async def read_by_query(
         if is_about_whole(question.text) and not summary:
             return QueryOutcome()
     outcome = await reader.answer(sizer.room if only_tables else sizer.room // 2, on_progress)
-    if insisting and outcome.warnings:
+    if insisting and outcome.tried and not outcome.readings:
         raise TermchatError("attachment", _NO_QUERY_AT_ALL)
     return replace(outcome, covered=frozenset(map(identity, pure if outcome.found else ())))
 
@@ -207,12 +209,13 @@ class _TableReader:
         return None
 
     async def _run(self, query: str, room: int) -> QueryOutcome:
-        tables = self._database.tables
+        tables, question = self._database.tables, self._prompt.messages[-1].text
+        query = with_whole_series(query, question, self._current())
         check_types(query, tables)
         self._refuse_ambiguous(query)
         with Reporter[None](lambda _: None) as report:
             result = await in_thread(self._database.run, query, report.check)
-        check_shape(self._prompt.messages[-1].text, result)
+        check_shape(question, result)
         read = [t for t in tables if t.name in {name for name, _ in result.columns_read}]
         documents, sections = zip(*(self._sources[table.section] for table in read), strict=True)
         name = ", ".join(dict.fromkeys(section.name for section in sections))
@@ -220,7 +223,8 @@ class _TableReader:
         passage = Passage(name, where, await self._fitted(query, result, room))
         names, rows = tuple(dict.fromkeys(d.name for d in documents)), sum(t.rows for t in read)
         reading = ReadingPart("query", names, (passage,), read=rows, total=rows)
-        return QueryOutcome(True, (reading,), not result.is_empty)
+        found = tuple(dict.fromkeys(doubts(read, question, self._current())))
+        return QueryOutcome(True, (reading,), not result.is_empty, doubts=found)
 
     async def _fitted(self, query: str, result: QueryResult, room: int) -> str:
         """Write as many rows of a result as there is room for."""
@@ -242,4 +246,4 @@ class _TableReader:
 
 def _query_of(message: Message) -> str:
     given = message.readings if message.role == "user" else ()
-    return next((each.query for each in given if each.query), "")
+    return as_written(next((each.query for each in given if each.query), ""))
