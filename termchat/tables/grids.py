@@ -49,9 +49,15 @@ def is_table(section: Section) -> bool:
     return _is_sheet(section) or bool(_delimiter(section))
 
 
-def is_long_table(section: Section) -> bool:
-    """Tell whether a section is a table of more than a screenful."""
-    return is_table(section) and section.text.count("\n", 0, _SAMPLE_CHARACTERS * 16) > _SCREENFUL
+def has_long_table(sections: Sequence[Section]) -> bool:
+    """Tell whether a table is more than a screenful. Those with one header count together."""
+    lines = Counter[str | int]()
+    for number, section in enumerate(filter(is_table, sections)):
+        header = header_above(section, min(len(section.text) - 1, _SAMPLE_CHARACTERS)) or number
+        lines[header] += section.text.count("\n", 0, _SAMPLE_CHARACTERS * 16)
+        if lines[header] > _SCREENFUL:
+            return True
+    return False
 
 
 def read_grid(section: Section) -> CellGrid | None:

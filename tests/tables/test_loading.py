@@ -14,7 +14,7 @@ from termchat.system.cache import Cache
 from termchat.tables.cells import parse
 from termchat.tables.columns import stated_conventions
 from termchat.tables.database import open_database
-from termchat.tables.grids import header_above, is_table, read_grid
+from termchat.tables.grids import has_long_table, header_above, is_table, read_grid
 from tests.media.test_sheets import extracted, workbook
 
 CLEAN = "Day,Item,Amount\n2026-01-02,Tea,1234.5\n2026-01-20,Jam,-12\n2026-03-04,Tea,7.25\n"
@@ -125,6 +125,11 @@ def test_a_pipe_is_a_table_only_if_it_looks_like_one():
     assert is_table(Section("stdin", "", CLEAN, 1))
     assert not is_table(Section("stdin", "", "Roses are red, they say\nViolets, too\n", 1))
     assert not is_table(Section("a.py", "", CLEAN, 1))
+
+
+def test_short_tables_with_one_header_make_a_long_one():
+    assert has_long_table([Section(f"{n}.csv", "", CLEAN, 1) for n in range(12)])
+    assert not has_long_table([Section("t.csv", "", f"{n}{CLEAN}", 1) for n in "abcdefghijkl"])
 
 
 def test_the_header_goes_with_any_row_below_it():

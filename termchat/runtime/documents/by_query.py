@@ -28,7 +28,7 @@ from termchat.tables.columns import stated_conventions
 from termchat.tables.confinement import MAX_ROWS, QueryError, QueryResult
 from termchat.tables.database import Mention, SqlTable, TableDatabase, terms_of
 from termchat.tables.grammar import query_grammar
-from termchat.tables.grids import is_long_table, is_table
+from termchat.tables.grids import has_long_table, is_table
 from termchat.tables.queries import (
     asks_for_one_figure,
     check_shape,
@@ -53,8 +53,9 @@ _AROUND_A_RESULT = 60
 
 def wants_query(document: DocumentPart) -> bool:
     """Tell whether a document has a table that is to be queried. Use a thread."""
-    test = {"query": is_table, "auto": is_long_table}.get(document.read)
-    return bool(test and any(map(test, sections_of(document))))
+    if document.read == "auto":
+        return has_long_table(sections_of(document))
+    return document.read == "query" and any(map(is_table, sections_of(document)))
 
 
 @dataclass(frozen=True)
