@@ -52,6 +52,15 @@ def with_earlier_conditions(query: str, earlier: str, tables: Sequence[SqlTable]
     return new["head"] + " AND ".join([*kept, new["conditions"]]) + new["rest"]
 
 
+def with_every_group(query: str, question: str) -> str:
+    """Drop the `LIMIT 1` that a small model adds though a figure for each group was asked for."""
+    grouped = re.fullmatch(r"(?i)(.* GROUP BY (?:\w+\.)?(\w+) (?:.* )?)LIMIT 1", query)
+    asked = " ".join(re.findall(r"(?i)\b(?:each|every|per|by) (\w+)", question))
+    if grouped and not set(terms_of(grouped[2])).isdisjoint(terms_of(asked)):
+        return grouped[1].rstrip()
+    return query
+
+
 def asks_for_one_figure(question: str) -> bool:
     return _ONE_FIGURE.match(question) is not None
 

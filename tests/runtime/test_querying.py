@@ -88,6 +88,21 @@ async def test_only_a_fragment_keeps_the_conditions_that_it_leaves_unsaid(
     assert (await chat.ask(question)).reply.readings[0].query == f"{TOTAL} WHERE {run}"
 
 
+@pytest.mark.parametrize(
+    ("question", "ending"),
+    [
+        ("What came in per item?", ""),
+        ("Give the revenue of each item.", ""),
+        ("Which item brought the most?", " LIMIT 1"),
+        ("Which item brought the most per day?", " LIMIT 1"),
+    ],
+)
+async def test_a_question_about_each_group_gets_them_all(question, ending):
+    ranked = "SELECT item, sum(revenue) FROM sales GROUP BY item ORDER BY 2 DESC"
+    turn = await chatting(f"{ranked} LIMIT 1").ask(question, sales())
+    assert turn.reply.readings[0].query == ranked + ending
+
+
 async def test_a_failed_query_gets_another_try():
     chat = chatting("SELECT sum(takings) FROM sales", TOTAL)
     turn = await chat.ask("What is the total?", sales())

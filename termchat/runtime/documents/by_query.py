@@ -37,6 +37,7 @@ from termchat.tables.queries import (
     query_in,
     source_text,
     with_earlier_conditions,
+    with_every_group,
     with_joins,
 )
 from termchat.tables.series import as_written, doubts, with_whole_series
@@ -162,7 +163,7 @@ class _TableReader:
             if (reply := await self._ask(messages, tables)) is None:
                 break
             try:
-                query = with_joins(query_in(reply), tables)
+                query = with_every_group(with_joins(query_in(reply), tables), question)
                 return await self._run(with_earlier_conditions(query, continued, tables), room)
             except QueryError as error:
                 messages += [reply, f"That query failed: {error}. Write another."]
