@@ -46,12 +46,22 @@ def bert_files(*, lowercase=True, pooling=None, modules=(), tokenizer="WordPiece
     return checkpoint_files(config | changes, weights, tokenizer=described, **others)
 
 
-def test_minilm_gives_the_vectors_of_its_onnx_export(embedding_model):
-    reference = json.loads(Path(__file__).with_name("minilm_vectors.json").read_text())
-    with termchat.load(embedding_model.path, threads=1) as model:
+def assert_gives_vectors(entry, name, least):
+    reference = json.loads(Path(__file__).with_name(name).read_text())
+    with termchat.load(entry.path, threads=1) as model:
         vectors = model.embed(reference)
     for (text, packed), vector in zip(reference.items(), vectors, strict=True):
-        assert np.frombuffer(base64.b64decode(packed), "<f2") @ vector > 0.995, text
+        assert np.frombuffer(base64.b64decode(packed), "<f2") @ vector > least, text
+
+
+def test_minilm_gives_the_vectors_of_its_onnx_export(embedding_model):
+    assert_gives_vectors(embedding_model, "minilm_vectors.json", 0.995)
+
+
+def test_a_multilingual_model_gives_the_vectors_of_its_checkpoint(search_model):
+    """The reference is its weights run in NumPy, on tokens from the `tokenizers` library."""
+    assert_gives_vectors(search_model, "granite_vectors.json", 0.9995)
+    assert search_model.header.context == 512
 
 
 @pytest.mark.parametrize(
@@ -88,7 +98,7 @@ def test_a_cased_model_keeps_case_and_accents(folders, tmp_path, lowercase):
         ({"hidden_act": "relu"}, "activation relu"),
         ({"position_embedding_type": "relative_key"}, "absolute positions"),
         ({"num_attention_heads": 3}, "whole number of heads"),
-        ({"tokenizer": "Unigram"}, "not BERT's WordPiece"),
+        ({"tokenizer": "BPE"}, "neither WordPiece nor Unigram"),
         ({"modules": ["Dense"]}, "through a Dense module"),
         ({"pooling": {"pooling_mode_max_tokens": True}}, "pools by max_tokens"),
         ({"architectures": ["BertForSequenceClassification"]}, "its architecture is"),
@@ -97,3 +107,22 @@ def test_a_cased_model_keeps_case_and_accents(folders, tmp_path, lowercase):
 def test_a_bert_that_would_give_other_vectors_is_refused(folders, tmp_path, changes, reason):
     with pytest.raises(TermchatError, match=reason):
         pull(str(write_files(tmp_path, bert_files(**changes))), folders.models, print)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [{"type": "NFKC"}, {"type": "Replace", "pattern": {"Regex": " {2,}"}}],
+        [{"type": "Precompiled"}, {"type": "Lowercase"}],
+        [{"type": "Precompiled"}],
+    ],
+)
+def test_a_unigram_tokenizer_that_would_give_other_tokens_is_refused(folders, tmp_path, steps):
+    described = {
+        "model": {"type": "Unigram", "vocab": [[word, 0] for word in WORDS]},
+        "normalizer": {"type": "Sequence", "normalizers": steps},
+        "pre_tokenizer": {"type": "Metaspace", "prepend_scheme": "always"},
+    }
+    files = bert_files() | {"tokenizer.json": json.dumps(described).encode()}
+    with pytest.raises(TermchatError, match="splits text in a way"):
+        pull(str(write_files(tmp_path, files)), folders.models, print)

@@ -16,6 +16,7 @@ LARGER_TEXT = "HuggingFaceTB/SmolLM2-360M-Instruct"
 THINKING = "HuggingFaceTB/SmolLM3-3B"
 TOOLS = "ibm-granite/granite-4.0-350m"
 EMBEDDING = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_EMBEDDING = "ibm-granite/granite-embedding-107m-multilingual"
 VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 # Found at import, before each test is given a home of its own.
@@ -53,3 +54,9 @@ def large_model() -> ModelEntry:
 @pytest.fixture(scope="session")
 def embedding_model() -> ModelEntry:
     return real_model(EMBEDDING)
+
+
+@pytest.fixture(scope="session")
+def search_model() -> ModelEntry:
+    """The recommended embedder, which knows many languages."""
+    return real_model(MULTILINGUAL_EMBEDDING)

@@ -1,4 +1,4 @@
-"""Plans the GGUF of a BERT model, which gives embeddings."""
+"""Plans the GGUF of a BERT or XLM-RoBERTa model, which gives embeddings."""
 
 import json
 from collections.abc import Iterator
@@ -19,9 +19,10 @@ from termchat.models.convert.plan import (
     read_json,
 )
 from termchat.models.convert.sources import MODULES, POOLING, UnsupportedError
-from termchat.models.convert.vocabulary import wordpiece_metadata
+from termchat.models.convert.vocabulary import encoder_vocabulary_metadata
 
-ARCHITECTURE = "BertModel"
+_ROBERTA = "XLMRobertaModel"
+ARCHITECTURES = ("BertModel", _ROBERTA)
 _POOLINGS = {
     "mean": PoolingType.MEAN,
     "mean_tokens": PoolingType.MEAN,
@@ -40,7 +41,7 @@ def check_config(config: Json) -> None:
 
 def plan_encoder(folder: Path, config: Json) -> ImportPlan:
     settings: dict[str, Setting] = {
-        "context_length": count(config, "max_position_embeddings", 512),
+        "context_length": _positions(config).shape[0],
         "embedding_length": count(config, "hidden_size"),
         "block_count": count(config, "num_hidden_layers", limit=MAX_LAYERS),
         "feed_forward_length": count(config, "intermediate_size"),
@@ -55,7 +56,7 @@ def plan_encoder(folder: Path, config: Json) -> ImportPlan:
         "general.type": "model",
         **{f"bert.{key}": value for key, value in settings.items()},
         "tokenizer.ggml.token_type_count": count(config, "type_vocab_size", 2),
-        **wordpiece_metadata(folder, count(config, "vocab_size", limit=2**21)),
+        **encoder_vocabulary_metadata(folder, count(config, "vocab_size", limit=2**21)),
     }
     return ImportPlan("bert", metadata, list(_tensors(config)))
 
@@ -76,16 +77,29 @@ def _pooling(folder: Path) -> PoolingType:
     return _POOLINGS[mode]
 
 
+def _positions(config: Json) -> PlannedTensor:
+    """Plan the table of positions, which RoBERTa counts from just after its padding token."""
+    first = count(config, "pad_token_id", 1) + 1 if _ROBERTA in config["architectures"] else 0
+    rows = count(config, "max_position_embeddings", 512) - first
+    if rows < 1:
+        raise UnsupportedError("its configuration has no usable max_position_embeddings")
+    return PlannedTensor(
+        "position_embd.weight",
+        "embeddings.position_embeddings.weight",
+        (rows, config["hidden_size"]),
+        GGMLQuantizationType.F32,
+        other_rows=(first, 0),
+    )
+
+
 def _tensors(config: Json) -> Iterator[PlannedTensor]:
     width, hidden = config["hidden_size"], config["intermediate_size"]
     words = (config["vocab_size"], width)
     yield planned("token_embd.weight", "embeddings.word_embeddings.weight", words)
-    for name, source, rows in (
-        ("position_embd", "position", count(config, "max_position_embeddings", 512)),
-        ("token_types", "token_type", count(config, "type_vocab_size", 2)),
-    ):
-        source = f"embeddings.{source}_embeddings.weight"
-        yield PlannedTensor(f"{name}.weight", source, (rows, width), GGMLQuantizationType.F32)
+    yield _positions(config)
+    kinds = (count(config, "type_vocab_size", 2), width)
+    source = "embeddings.token_type_embeddings.weight"
+    yield PlannedTensor("token_types.weight", source, kinds, GGMLQuantizationType.F32)
     yield from _with_bias("token_embd_norm", "embeddings.LayerNorm", (width,))
     for layer in range(config["num_hidden_layers"]):
         for name, source, shape in (

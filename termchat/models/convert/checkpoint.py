@@ -13,7 +13,10 @@ from termchat.models.convert.writer import write_gguf
 from termchat.models.progress import ProgressReporter
 
 _VISION = ("Idefics3ForConditionalGeneration", "SmolVLMForConditionalGeneration")
-_CHECKS = {bert.ARCHITECTURE: bert.check_config, granite.ARCHITECTURE: granite.check_config}
+_CHECKS = {
+    **dict.fromkeys(bert.ARCHITECTURES, bert.check_config),
+    granite.ARCHITECTURE: granite.check_config,
+}
 _REDUNDANT = ("rotary_emb.inv_freq", "lm_head.weight", "pooler.dense.weight", "pooler.dense.bias")
 
 
@@ -65,7 +68,7 @@ class SafetensorsModel:
 
     def _text_model(self) -> ImportPlan:
         config = self._config
-        if self._architecture == bert.ARCHITECTURE:
+        if self._architecture in bert.ARCHITECTURES:
             return bert.plan_encoder(self._folder, config)
         if self._architecture == granite.ARCHITECTURE:
             return granite.plan_text_model(self._folder, config)
@@ -91,15 +94,10 @@ def _architecture(config: Json) -> str:
     if not config:
         raise UnsupportedError(f"it has no {CONFIG}")
     architecture = (config.get("architectures") or [config.get("model_type", "unnamed")])[0]
-    if architecture not in (
-        *llama.ARCHITECTURES,
-        *_VISION,
-        bert.ARCHITECTURE,
-        granite.ARCHITECTURE,
-    ):
+    if architecture not in (*llama.ARCHITECTURES, *_VISION, *_CHECKS):
         raise UnsupportedError(
             f"its architecture is {one_line(str(architecture), 60)}, "
-            "and only Llama, SmolLM3, dense Granite 4, SmolVLM, Idefics3 and BertModel "
+            "and only Llama, SmolLM3, dense Granite 4, SmolVLM, Idefics3, BERT and XLM-RoBERTa "
             "checkpoints are converted"
         )
     if config.get("quantization_config"):

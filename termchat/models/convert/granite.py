@@ -16,10 +16,11 @@ _MULTIPLIERS = {
     "logits_scaling": "logit_scale",
 }
 _FEED_FORWARD = {
-    # The weight in a Llama, the one in Granite that holds it, and which share of its rows.
-    "gate_proj.weight": ("input_linear.weight", (0, 2)),
-    "up_proj.weight": ("input_linear.weight", (1, 2)),
-    "down_proj.weight": ("output_linear.weight", (0, 1)),
+    # The weight in a Llama, the one in Granite that holds it, and how many others of its size lie
+    # before and after it there.
+    "gate_proj.weight": ("input_linear.weight", (0, 1)),
+    "up_proj.weight": ("input_linear.weight", (1, 0)),
+    "down_proj.weight": ("output_linear.weight", (0, 0)),
 }
 
 
@@ -55,5 +56,6 @@ def _with_granite_source(tensor: PlannedTensor) -> PlannedTensor:
     layer, in_feed_forward, weight = tensor.source.partition(".mlp.")
     if not in_feed_forward:
         return tensor
-    source, share = _FEED_FORWARD[weight]
-    return replace(tensor, source=f"{layer}.shared_mlp.{source}", share=share)
+    source, (before, after) = _FEED_FORWARD[weight]
+    others = (before * tensor.shape[0], after * tensor.shape[0])
+    return replace(tensor, source=f"{layer}.shared_mlp.{source}", other_rows=others)

@@ -14,7 +14,7 @@ from termchat.models.convert.sources import UnsupportedError
 MAX_LAYERS = 512
 _Q8_BLOCK = 32
 Json = dict[str, Any]
-Setting = bool | int | float | str | list[int] | list[float] | list[str]
+Setting = bool | int | float | str | bytes | list[int] | list[float] | list[str]
 # These stand in where a row is no whole number of blocks.
 _SUBSTITUTES = {Format.Q4_K: Format.Q5_0, Format.Q5_K: Format.Q5_1, Format.Q6_K: Format.Q8_0}
 _SENSITIVE = ("attn_v.weight", "ffn_down.weight")
@@ -31,12 +31,12 @@ class PlannedTensor:
     type: Format
     rotary_heads: int = 0
     """If set, the rows of each of this many heads are put in llama.cpp's order."""
-    share: tuple[int, int] = (0, 1)
-    """Which of how many equal runs of the source's rows it is, where the source fuses several."""
+    other_rows: tuple[int, int] = (0, 0)
+    """How many of the source's rows are left out before it, and how many after."""
 
     @property
     def source_shape(self) -> tuple[int, ...]:
-        return (self.shape[0] * self.share[1], *self.shape[1:])
+        return (self.shape[0] + sum(self.other_rows), *self.shape[1:])
 
     @property
     def size(self) -> int:

@@ -42,9 +42,9 @@ class StoredTensor:
     def size(self) -> int:
         return math.prod(self.shape) * _TYPES[self.type].itemsize
 
-    def share(self, index: int, count: int) -> "StoredTensor":
-        """Return one of `count` equal runs of its rows."""
-        start, rows = self.start + index * self.size // count, self.shape[0] // count
+    def without_rows(self, before: int, after: int) -> "StoredTensor":
+        start = self.start + before * self.size // self.shape[0]
+        rows = self.shape[0] - before - after
         return StoredTensor(self.path, start, self.type, (rows, *self.shape[1:]))
 
     def blocks(self, rows: int) -> Iterator[Floats]:

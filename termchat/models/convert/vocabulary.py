@@ -1,5 +1,6 @@
-"""Turns a byte-level BPE or WordPiece tokenizer into GGUF metadata."""
+"""Turns a byte-level BPE, WordPiece or Unigram tokenizer into GGUF metadata."""
 
+import base64
 from pathlib import Path
 from typing import Any
 
@@ -20,19 +21,16 @@ _SPLITTERS: dict[tuple[str, ...], str] = {
     (_WORDS % r"\p{N}", "bytes"): "qwen2",
 }
 _ROLES = {"bos": "bos", "eos": "eos", "unk": "unknown", "pad": "padding"}
-_BERT_ROLES = {
-    "cls": "bos",
-    "sep": "seperator",  # as GGUF spells it
-    "unk": "unknown",
-    "pad": "padding",
-}
+_ENCODER_ROLES = {"cls": "bos", "sep": "eos", "unk": "unknown", "pad": "padding"}
+_BERT_ROLES = _ENCODER_ROLES | {"sep": "seperator"}  # as GGUF spells it
+_UNKNOWN_SPLITTING = "its tokenizer splits text in a way that the import does not know"
 
 
 def vocabulary_metadata(folder: Path, config: Json, size: int) -> dict[str, Setting]:
     tokenizer = read_json(folder, "tokenizer.json")
     settings = read_json(folder, "tokenizer_config.json")
     splitter = _splitter(tokenizer)
-    tokens, types = _tokens(tokenizer, size)
+    tokens, types = _tokens(tokenizer, tokenizer["model"]["vocab"], size)
     merges = tokenizer["model"]["merges"]
     metadata: dict[str, Setting] = {
         "tokenizer.ggml.model": "gpt2",
@@ -56,31 +54,73 @@ def vocabulary_metadata(folder: Path, config: Json, size: int) -> dict[str, Sett
     return metadata
 
 
-def wordpiece_metadata(folder: Path, size: int) -> dict[str, Setting]:
+def encoder_vocabulary_metadata(folder: Path, size: int) -> dict[str, Setting]:
     tokenizer = read_json(folder, "tokenizer.json")
-    model, normaliser = tokenizer.get("model") or {}, tokenizer.get("normalizer") or {}
-    if (model.get("type"), normaliser.get("type")) != ("WordPiece", "BertNormalizer"):
-        raise UnsupportedError("its tokenizer is not BERT's WordPiece")
-    if model["continuing_subword_prefix"] != "##" or not normaliser["handle_chinese_chars"]:
-        raise UnsupportedError("its tokenizer splits text in a way that the import does not know")
-    tokens, types = _tokens(tokenizer, size)
-    settings, strips = read_json(folder, "tokenizer_config.json"), normaliser["strip_accents"]
-    lowercase = bool(normaliser["lowercase"])
-    metadata: dict[str, Setting] = {
+    settings = read_json(folder, "tokenizer_config.json")
+    match (tokenizer.get("model") or {}).get("type"):
+        case "WordPiece":
+            tokens, metadata = _wordpiece(tokenizer, size)
+            roles = _BERT_ROLES
+        case "Unigram":
+            tokens, metadata = _unigram(tokenizer, size)
+            roles = _ENCODER_ROLES
+        case _:
+            raise UnsupportedError("its tokenizer is neither WordPiece nor Unigram")
+    for role, key in roles.items():
+        named = settings.get(f"{role}_token") or f"[{role.upper()}]"
+        if (token := _special_token_id(tokens, named, None)) is None:
+            raise UnsupportedError(f"its tokenizer has no {role}_token")
+        metadata[f"tokenizer.ggml.{key}_token_id"] = token
+    return metadata
+
+
+def _wordpiece(tokenizer: Json, size: int) -> tuple[list[str], dict[str, Setting]]:
+    model, normaliser = tokenizer["model"], tokenizer.get("normalizer") or {}
+    if model["continuing_subword_prefix"] != "##" or not normaliser.get("handle_chinese_chars"):
+        raise UnsupportedError(_UNKNOWN_SPLITTING)
+    tokens, types = _tokens(tokenizer, model["vocab"], size)
+    lowercase, strips = bool(normaliser["lowercase"]), normaliser["strip_accents"]
+    return tokens, {
         "tokenizer.ggml.model": "bert",
         "tokenizer.ggml.tokens": _distinct(list(map(_with_start_mark, tokens, types))),
         "tokenizer.ggml.token_type": types,
         "tokenizer.ggml.normalizer.lowercase": lowercase,
         "tokenizer.ggml.normalizer.strip_accents": lowercase if strips is None else bool(strips),
     }
-    for role, key in _BERT_ROLES.items():
-        token = _special_token_id(
-            tokens, settings.get(f"{role}_token") or f"[{role.upper()}]", None
-        )
-        if token is None:
-            raise UnsupportedError(f"its tokenizer has no {role}_token")
-        metadata[f"tokenizer.ggml.{key}_token_id"] = token
-    return metadata
+
+
+def _unigram(tokenizer: Json, size: int) -> tuple[list[str], dict[str, Setting]]:
+    """Describe SentencePiece as XLM-RoBERTa has it: a table of characters, then merged spaces."""
+    model, normaliser = tokenizer["model"], tokenizer.get("normalizer") or {}
+    splitter = tokenizer.get("pre_tokenizer") or {}
+    normalisers = normaliser.get("normalizers", [normaliser])
+    table, *steps, last = normalisers + splitter.get("pretokenizers", [splitter])
+    marks_start = last.get("add_prefix_space", last.get("prepend_scheme") != "never")
+    if (
+        (table.get("type"), last.get("type"), marks_start) != ("Precompiled", "Metaspace", True)
+        or not (steps and all(map(_merges_spaces, steps)))
+        or model.get("byte_fallback")
+    ):
+        raise UnsupportedError(_UNKNOWN_SPLITTING)
+    pieces = _distinct([piece for piece, _ in model["vocab"]])
+    tokens, types = _tokens(tokenizer, {piece: n for n, piece in enumerate(pieces)}, size)
+    scores = [float(score) for _, score in model["vocab"]]
+    return tokens, {
+        "tokenizer.ggml.model": "t5",
+        "tokenizer.ggml.tokens": tokens,
+        "tokenizer.ggml.token_type": types,
+        # Rows that pad the table score so low that no text is ever spelt with them.
+        "tokenizer.ggml.scores": scores + [-1e9] * (size - len(scores)),
+        "tokenizer.ggml.precompiled_charsmap": base64.b64decode(table["precompiled_charsmap"]),
+        "tokenizer.ggml.add_space_prefix": True,
+        "tokenizer.ggml.remove_extra_whitespaces": True,
+        "tokenizer.ggml.add_bos_token": True,
+        "tokenizer.ggml.add_eos_token": True,
+    }
+
+
+def _merges_spaces(step: Json) -> bool:
+    return step["type"] in ("WhitespaceSplit", "Strip") or step.get("pattern") == {"Regex": " {2,}"}
 
 
 def _with_start_mark(token: str, kind: int) -> str:
@@ -98,7 +138,7 @@ def _splitter(tokenizer: Json) -> str:
         raise UnsupportedError("its tokenizer is not byte-level BPE")
     known = _SPLITTERS.get(tuple(map(_step, steps)))
     if known is None:
-        raise UnsupportedError("its tokenizer splits text in a way that the import does not know")
+        raise UnsupportedError(_UNKNOWN_SPLITTING)
     # Both names split alike, but "llama-bpe" takes a word in the vocabulary whole, without merging.
     return "dbrx" if known == "llama-bpe" and model.get("ignore_merges") is False else known
 
@@ -111,10 +151,10 @@ def _step(step: Json) -> str:
     return str(step.get("pattern", {}).get("Regex", ""))
 
 
-def _tokens(tokenizer: Json, size: int) -> tuple[list[str], list[int]]:
+def _tokens(tokenizer: Json, ids: dict[str, int], size: int) -> tuple[list[str], list[int]]:
     tokens = [f"[PAD{number}]" for number in range(size)]
     types = [int(TokenType.UNUSED)] * size
-    entries = [(t, n, TokenType.NORMAL) for t, n in tokenizer["model"]["vocab"].items()]
+    entries = [(t, n, TokenType.NORMAL) for t, n in ids.items()]
     for added in tokenizer.get("added_tokens") or []:
         text = added["content"]
         control = added.get("special") or (text.startswith("<|") and text.endswith("|>"))

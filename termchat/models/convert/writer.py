@@ -18,6 +18,7 @@ _VALUE_TYPES = {
     int: GGUFValueType.UINT32,
     float: GGUFValueType.FLOAT32,
     str: GGUFValueType.STRING,
+    bytes: GGUFValueType.ARRAY,
     list: GGUFValueType.ARRAY,
 }
 
@@ -47,7 +48,7 @@ def write_gguf(
         for vector in computed.values():
             writer.write_tensor_data(vector)
         for tensor in plan.tensors:
-            source = stored[tensor.source].share(*tensor.share)
+            source = stored[tensor.source].without_rows(*tensor.other_rows)
             writer.write_tensor_data(_convert(tensor, source, quantise, advance))
     with path.open("r+b") as file:
         os.fsync(file.fileno())
