@@ -9,10 +9,12 @@ import click
 
 from termchat.cli.output import say
 from termchat.cli.progress import ProgressPrinter
+from termchat.core.errors import TermchatError
 from termchat.core.sampling import SAMPLING
 from termchat.core.text import byte_size, counted, one_line, valid_unicode
 from termchat.models.catalog.catalog import Catalog, ModelEntry
 from termchat.models.catalog.locations import OWN
+from termchat.models.catalog.starters import EMBEDDER, is_starter
 from termchat.models.gguf.checks import USABLE
 from termchat.models.memory.free import FreeMemory
 from termchat.runtime.models.resolver import ModelResolver
@@ -25,21 +27,48 @@ _json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 @click.command()
-@click.argument("reference", metavar="REPO[:QUANT]")
-def pull(reference: str) -> None:
+@click.argument("reference", metavar="[REPO[:QUANT]]", required=False)
+@click.option(
+    "--embedder/--no-embedder",
+    default=None,
+    help=f"Get the model that {EMBEDDER.description} ({byte_size(EMBEDDER.size)}), or leave it "
+    "out. By default it comes with a starter.",
+)
+def pull(reference: str | None, embedder: bool | None) -> None:
     """Download a model, or import a safetensors checkpoint.
 
     Takes a repository on the hub, the address of its page, or a local folder. Without QUANT it
     takes Q4_K_M, or the nearest there is; a checkpoint is imported as Q8_0. Run it again to carry
     on after an interruption.
     """
+    if reference is None and not embedder:
+        raise click.UsageError("Name a model to pull, or give --embedder.")
+    if reference is not None:
+        click.echo(name := _pull(reference))
+        if embedder is None and is_starter(name):
+            _add_embedder()
+    if embedder:
+        click.echo(_pull(EMBEDDER.reference))
+
+
+def _pull(reference: str) -> str:
     folder = Folders.locate().models
     had = {entry.name for entry in Catalog(folder).entries(USABLE) if entry.source == OWN}
     with ProgressPrinter(sys.stderr) as progress:
         name = pull_model(reference, folder, progress)
     if name in had:
         say(f"{name} was here already. To get a newer upload, termchat models rm it first.")
-    click.echo(name)
+    return name
+
+
+def _add_embedder() -> None:
+    """Fetch the embedder too, unless the user has one. The starter is of use without it."""
+    try:
+        if ModelResolver(Workspace(Flags())).lacks_embedder():
+            say(f"With it comes a {byte_size(EMBEDDER.size)} model that {EMBEDDER.description}.")
+            _pull(EMBEDDER.reference)
+    except TermchatError as error:
+        say(f"{error.message} To search by meaning, run termchat pull --embedder later.")
 
 
 @click.group(invoke_without_command=True)

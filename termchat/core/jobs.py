@@ -28,6 +28,10 @@ class Job:
     def id(self) -> int:
         return self.command.id
 
+    @property
+    def background(self) -> bool:
+        return isinstance(self.command, p.Embed) and self.command.background
+
     def check(self) -> None:
         """Raise `StoppedError` if the job has been cancelled."""
         if self.cancelled:
@@ -75,10 +79,10 @@ class JobQueue:
                 else:
                     job.cancelled = True
             return
-        for job in list(self._open.values()):
-            if isinstance(job.command, p.Prepare):
-                job.cancelled = True
         job = Job(command, self._listener, lambda: self._open.pop(command.id, None))
+        for other in list(self._open.values()):
+            if isinstance(other.command, p.Prepare) and not job.background:
+                other.cancelled = True
         self._open[command.id] = job
         self._waiting.put(job)
 

@@ -97,7 +97,10 @@ class Measure:
 
 @dataclass(frozen=True)
 class Embed:
-    """Give each input a vector, with an embedding model. Yields progress. Ends in `Embedded`."""
+    """Give each input a vector, with an embedding model. Yields progress. Ends in `Embedded`.
+
+    It needs no `Load`. Without one, the model is loaded only if it fits beside the others.
+    """
 
     id: int
     model: ModelSpec
@@ -108,6 +111,8 @@ class Embed:
     normalise: bool = True
     dimensions: int = 0
     """How many of each vector's first values to keep; 0 for all."""
+    background: bool = False
+    """Whether it waits, between any two batches, for as long as the engine has other work."""
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from termchat.models.gguf.header import Header
 from termchat.models.memory import fit
 from termchat.models.memory.free import measure_memory
 from termchat.models.memory.offload import Offload, attempts, shortfall
+from termchat.system.memory import return_freed_memory
 
 Runner = Scheduler | Embedder
 """Steps all the work on one model."""
@@ -66,8 +67,11 @@ class ModelPool:
     def schedulers(self) -> list[Scheduler]:
         return [runner for runner in self.runners if isinstance(runner, Scheduler)]
 
-    def get(self, spec: LocalModel, job: Job) -> Runner | None:
-        """Return a model's runner, loading it. Return None while busy models hold the memory."""
+    def get(self, spec: LocalModel, job: Job, *, evict: bool) -> Runner | None:
+        """Return a model's runner, loading it. Return None while busy models hold the memory.
+
+        Without `evict`, it is an error if the model does not fit beside the others.
+        """
         if spec in self._idle() and self._residents[spec].overwritten:
             self.free(spec)
         resident = self._residents.pop(spec, None)
@@ -75,7 +79,7 @@ class ModelPool:
             headers = check_model(spec.path, spec.mmproj, EMBEDDING if spec.embedding else CHAT)
             for adapter in adapters_in(spec.options):
                 check_adapter(adapter.path, headers[0])
-            if (needs := self._make_room(spec, headers)) is None:
+            if (needs := self._make_room(spec, headers, evict)) is None:
                 return None
             job.check()
             mapped = filenames.shards(spec.path) if spec.options.mmap else []
@@ -99,13 +103,16 @@ class ModelPool:
                     runner.model.snapshots.save(runner.sequences, within_s)
             finally:
                 runner.model.close()
+                return_freed_memory()
                 self._freed(spec)
 
     def close(self, deadline: float) -> None:
         for spec in reversed(list(self._residents)):
             self.free(spec, deadline - time.monotonic())
 
-    def _make_room(self, spec: LocalModel, headers: tuple[Header, Header | None]) -> fit.Fit | None:
+    def _make_room(
+        self, spec: LocalModel, headers: tuple[Header, Header | None], evict: bool
+    ) -> fit.Fit | None:
         for other in self._idle():
             if other.path == spec.path:  # the same file with other options
                 self.free(other)
@@ -116,6 +123,9 @@ class ModelPool:
             )
             if fits or not loaded:
                 return needs
+            if not evict:
+                problem = f"There is not enough memory for {spec.name} beside the chat model."
+                raise NoMemoryError("model", f"{problem} Close other programs, or lower --ctx.")
             if not (idle := self._idle()):
                 return None
             self.free(idle[0])

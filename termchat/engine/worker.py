@@ -29,27 +29,35 @@ class Worker:
         """The `Load` job of each model that is wanted, whether it is in memory or not."""
         self._waiting: deque[Job] = deque()
         """Jobs yet to start. The first waits for memory for its model, and the rest behind it."""
+        self._background: deque[Job] = deque()
+        """Jobs that start only when there is no other work, since loading a model stalls it."""
 
     @property
     def busy(self) -> bool:
-        return bool(self._waiting) or any(runner.busy for runner in self._pool.runners)
+        queued = bool(self._waiting or self._background)
+        return queued or any(runner.busy for runner in self._pool.runners)
 
     def accept(self, job: Job) -> None:
-        self._waiting.append(job)
+        (self._background if job.background else self._waiting).append(job)
         self._start_waiting()
 
     def step(self) -> None:
-        """Step each model that has work once."""
-        for runner in self._pool.runners:
-            if runner.busy:
-                try:
-                    runner.step()
-                except Exception as error:  # not one task's fault, so none can be trusted
-                    runner.fail_all(error)
-                    if isinstance(error, DeviceError):
-                        self._pool.free(runner.model.spec)
-                if not runner.busy:
-                    self._start_waiting()
+        """Step each model that has work once, but background work only if there is no other."""
+        busy = [runner for runner in self._pool.runners if runner.busy]
+        if self._background and not (busy or self._waiting):
+            self._waiting.append(self._background.popleft())
+            self._start_waiting()
+        for runner in [runner for runner in busy if not _can_wait(runner)] or busy:
+            if not runner.busy:  # a job that has just started has unloaded it
+                continue
+            try:
+                runner.step()
+            except Exception as error:  # not one task's fault, so none can be trusted
+                runner.fail_all(error)
+                if isinstance(error, DeviceError):
+                    self._pool.free(runner.model.spec)
+            if not runner.busy:
+                self._start_waiting()
         if self._waiting and self._waiting[0].cancelled:
             self._start_waiting()
 
@@ -65,6 +73,7 @@ class Worker:
             scheduler.model.snapshots.save(scheduler.sequences)
 
     def close(self, deadline: float) -> None:
+        self._waiting += self._background
         self._start_waiting()  # all are cancelled by now
         self._loads.clear()
         self._pool.close(min(deadline, time.monotonic() + BEFORE_EXIT_S))
@@ -90,9 +99,10 @@ class Worker:
             job.finish(p.ModelUnloaded(job.id))
             return True
         job.check()
-        if not isinstance(command, p.Load) and command.model not in self._loads:
+        wanted = isinstance(command, p.Load) or command.model in self._loads
+        if not (wanted or isinstance(command, p.Embed)):
             raise TermchatError("model", "No model is loaded. Choose one first.")
-        if runner := self._pool.get(command.model, job):
+        if runner := self._pool.get(command.model, job, evict=wanted):
             self._perform(job, runner)
         return runner is not None
 
@@ -132,6 +142,10 @@ class Worker:
     def _report_freed(self, spec: LocalModel) -> None:
         if job := self._loads.get(spec):
             job.post(p.ModelUnloaded(job.id))
+
+
+def _can_wait(runner: Runner) -> bool:
+    return isinstance(runner, Embedder) and runner.only_background
 
 
 def _tokenized(model: ChatModel | EmbeddingModel, command: p.Tokenize) -> p.Tokenized:

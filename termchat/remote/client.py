@@ -6,7 +6,7 @@ import logging
 import math
 import re
 import time
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
 
@@ -27,7 +27,9 @@ FIRST_TOKEN_S = 600.0
 """A server may be loading the model, serving others, or prefilling a long prompt on a CPU."""
 STALL_S = 60.0
 """This does not hold with tools on offer: Ollama, for one, is silent until a call is whole."""
-_TOO_LONG = re.compile(r"(?i)context.(size|length|window)|maximum model length")
+_TOO_LONG = re.compile(
+    r"(?i)context.(size|length|window)|maximum model length|too large to process"
+)
 
 logging.getLogger("httpx").setLevel(logging.WARNING)  # it logs each URL, whose query may be a key
 MAX_EVENT = 2**24
@@ -46,7 +48,7 @@ class BusyError(TermchatError):
 
 
 class RemoteClient:
-    """Lists models and streams completions from one OpenAI-compatible server."""
+    """Lists models, and gets completions and embeddings, from one OpenAI-compatible server."""
 
     def __init__(self, remote: Remote) -> None:
         self._remote = remote
@@ -67,6 +69,10 @@ class RemoteClient:
             return await self._fetch(self._address.root + route, body, within_s)
         except TermchatError:
             return Json()
+
+    async def embeddings(self, model: str, texts: Sequence[object]) -> Json:
+        body = {"model": model, "input": texts, "encoding_format": "float"}
+        return await self._fetch(f"{self._address.api}/embeddings", body, STALL_S)
 
     async def complete(self, body: Mapping[str, object]) -> AsyncGenerator[Json, None]:
         """Stream a chat completion's chunks. Raise unless the server brings it to its end."""

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from termchat.core.errors import StoppedError, TermchatError
@@ -29,6 +30,7 @@ from termchat.core.protocol import (
 )
 from termchat.remote.client import BusyError, StillLoadingError
 from termchat.remote.discovery import Endpoint, discover
+from termchat.remote.embedding import embed
 from termchat.remote.generation import RemoteGeneration
 from termchat.remote.sizes import estimate_size
 
@@ -97,8 +99,8 @@ class RemoteEngine:
             case Score():
                 problem = "A remote gives probabilities only while it writes."
                 raise TermchatError("remote", f"{problem} Set Top tokens (--n-probs), and retry.")
-            case Embed():
-                raise TermchatError("remote", "A remote is for chat only. Use a local model.")
+            case Embed(model=RemoteModel() as spec):
+                return await _unless_cancelled(job, partial(embed, spec, command))
             case Render():
                 problem = "A remote applies its template itself, so the prompt cannot be shown."
                 raise TermchatError("remote", f"{problem} Use a local model.")

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from termchat.cli.models import models, pull
 from termchat.cli.progress import ProgressPrinter
+from termchat.models.catalog.starters import EMBEDDER
 from termchat.models.progress import PullProgress
 from termchat.runtime.models.resolver import ModelResolver
 from termchat.runtime.workspace import Flags, Workspace
@@ -18,6 +19,8 @@ from termchat.ui.models.state.listing import local_listing
 from tests.models import builders
 from tests.support.hub import cut
 from tests.support.tiny import tiny_bert
+
+STARTER = "unsloth/Qwen3.5-2B-GGUF"
 
 
 @pytest.fixture
@@ -41,6 +44,40 @@ def test_pull_prints_the_name_alone_and_plain_progress_on_stderr(hub):
     assert result.stdout == "org/m:Q4_0\n"
     assert result.stderr.endswith("Downloading org/m:Q4_0: 17 kB of 17 kB\n")
     assert "\r" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "config", "comes"),
+    [
+        (["--embedder"], "", True),
+        (["org/m", "--embedder"], "", True),
+        ([STARTER], "", True),
+        ([STARTER, "--no-embedder"], "", False),
+        ([STARTER], "embedder = 'mine'", False),
+        (["org/m"], "", False),
+    ],
+)
+def test_the_embedder_comes_when_asked_for_and_with_a_starter(
+    hub, folders, tmp_path, arguments, config, comes
+):
+    hub.add(STARTER, {"m-Q4_0.gguf": builders.content(builders.model)})
+    hub.add(EMBEDDER.reference, {"e-Q8_0.gguf": tiny_bert(tmp_path / "e.gguf").read_bytes()})
+    folders.config_file.parent.mkdir(parents=True, exist_ok=True)
+    folders.config_file.write_text(config)
+    result = run(pull, *arguments)
+    assert result.exit_code == 0
+    assert (EMBEDDER.reference in run(models).stdout) == comes
+    assert (EMBEDDER.reference in result.stdout) == ("--embedder" in arguments)
+    assert ("With it comes a 223 MB model" in result.stderr) == (comes and STARTER in arguments)
+    assert not ModelResolver(Workspace(Flags())).usual().startswith(EMBEDDER.reference)
+
+
+def test_a_starter_is_pulled_even_if_the_embedder_cannot_be(hub):
+    hub.add(STARTER, {"m-Q4_0.gguf": builders.content(builders.model)})
+    result = run(pull, STARTER)
+    assert (result.exit_code, result.stdout) == (0, f"{STARTER}:Q4_0\n")
+    assert "run termchat pull --embedder later" in result.stderr
+    assert "Name a model to pull" in run(pull).stderr
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")

@@ -1,3 +1,4 @@
+import itertools
 import random
 import string
 import unicodedata
@@ -145,3 +146,40 @@ def test_each_kind_of_model_refuses_the_work_of_the_other(bert, tiny):
     bert.embedder = tiny().model
     with pytest.raises(TermchatError, match="tiny is a chat model"):
         embed(bert, "a")
+
+
+def test_background_work_waits_for_a_reply_and_a_query_does_not(tiny, tmp_path):
+    driver, order = tiny(), []
+    spec = LocalModel("bert", tiny_bert(tmp_path / "bert.gguf"), embedding=True)
+    reply = driver.command("Hi", {"ignore_eos": True})
+
+    def watch(event):
+        order.append(event)
+        if len(order) == 1:
+            driver.engine.submit(reply)
+        elif isinstance(event, p.PromptAccepted):
+            driver.engine.submit(p.Embed(1000, spec, ("query",)))
+
+    driver.run(lambda id_: p.Embed(id_, spec, ("a" * 60,) * 5, background=True), watch, p.Embedded)
+    turns = [id_ for id_, _ in itertools.groupby(event.id for event in order)]
+    assert turns == [order[0].id, reply.id, 1000, reply.id, order[0].id]
+
+
+def test_background_work_leaves_a_prompt_that_is_being_prepared_alone(tiny, tmp_path):
+    driver, prompt = tiny(options={"batch": 16}), chat("one two three " * 8)
+    spec = LocalModel("bert", tiny_bert(tmp_path / "bert.gguf"), embedding=True)
+    driver.engine.submit(p.Prepare(1000, driver.model, prompt))
+    driver.run(lambda id_: p.Embed(id_, spec, ("a",), background=True), until=p.Embedded)
+    assert driver.generate(prompt, max_tokens=1).usage.cached_tokens > 50
+
+
+def test_an_embedder_that_nobody_loaded_never_takes_a_chat_models_place(
+    tiny, tmp_path, monkeypatch
+):
+    driver = tiny()
+    driver.generate("Hi", max_tokens=1)
+    driver.embedder = LocalModel("bert", tiny_bert(tmp_path / "bert.gguf"), embedding=True)
+    monkeypatch.setattr(hardware, "free_memory", lambda _: FreeMemory(10**6))
+    with pytest.raises(TermchatError, match="not enough memory for bert beside the chat model"):
+        embed(driver, "a")
+    assert driver.generate("Hi", max_tokens=1).usage.cached_tokens

@@ -8,6 +8,7 @@ import platformdirs
 import pytest
 
 from termchat.models.catalog.catalog import Catalog, ModelEntry
+from termchat.models.catalog.starters import EMBEDDER
 from termchat.models.gguf.checks import USABLE
 from termchat.runtime.pull import pull
 
@@ -16,7 +17,6 @@ LARGER_TEXT = "HuggingFaceTB/SmolLM2-360M-Instruct"
 THINKING = "HuggingFaceTB/SmolLM3-3B"
 TOOLS = "ibm-granite/granite-4.0-350m"
 EMBEDDING = "sentence-transformers/all-MiniLM-L6-v2"
-MULTILINGUAL_EMBEDDING = "ibm-granite/granite-embedding-107m-multilingual"
 VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 # Found at import, before each test is given a home of its own.
@@ -59,4 +59,4 @@ def embedding_model() -> ModelEntry:
 @pytest.fixture(scope="session")
 def search_model() -> ModelEntry:
     """The recommended embedder, which knows many languages."""
-    return real_model(MULTILINGUAL_EMBEDDING)
+    return real_model(EMBEDDER.reference)

@@ -34,6 +34,10 @@ class Embedder:
     def busy(self) -> bool:
         return bool(self._requests)
 
+    @property
+    def only_background(self) -> bool:
+        return all(request.job.background for request in self._requests)
+
     def add(self, job: Job, command: Embed) -> None:
         width = self.model.context.width
         if not 0 <= command.dimensions <= width:
@@ -42,7 +46,8 @@ class Embedder:
         self._requests.append(_Request(job, command))
 
     def step(self) -> None:
-        request = self._requests.popleft()
+        request = min(self._requests, key=lambda each: each.job.background)
+        self._requests.remove(request)
         try:
             self._advance(request)
         except Exception as error:

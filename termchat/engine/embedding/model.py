@@ -1,5 +1,6 @@
 """Loads an embedding model, which turns inputs into tokens and tokens into vectors."""
 
+import ctypes
 import sys
 import unicodedata
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ from termchat.models.gguf.header import Header
 from termchat.models.memory import fit
 from termchat.models.memory.offload import Offload
 from termchat.system.cpus import default_threads
+from termchat.system.memory import discard_pages
 
 _LOWERCASE = "tokenizer.ggml.normalizer.lowercase"
 _STRIP_ACCENTS = "tokenizer.ggml.normalizer.strip_accents"
@@ -54,7 +56,9 @@ class EmbeddingModel:
             owned.enter_context(closing(weights))
             self.vocabulary = Vocabulary(weights.handle)
             threads = options.threads or default_threads()
-            self.context = EmbeddingContext(weights, header, options.ctx, threads)
+            self.context = EmbeddingContext(
+                weights, header, options.ctx, threads, bool(offload.gpus)
+            )
             owned.enter_context(closing(self.context))
             self.close = owned.pop_all().close
         self.batch = min(
@@ -108,7 +112,10 @@ class EmbeddingModel:
 class EmbeddingContext:
     """Owns a context that pools each sequence into one vector. Close it before the weights."""
 
-    def __init__(self, weights: Weights, header: Header, size: int, threads: int) -> None:
+    def __init__(
+        self, weights: Weights, header: Header, size: int, threads: int, gpu: bool
+    ) -> None:
+        self._gpu, self._largest = gpu, 0
         self.size, self._slice = size, fit.embedding_batch(header, size)
         self.sequences = 1 if weights.recurrent else min(MOST_SEQUENCES, self._slice)
         params = llama.llama_context_default_params()
@@ -158,6 +165,18 @@ class EmbeddingContext:
         if status:
             cause = one_line(library.pop_errors()) or status
             raise TermchatError("engine", f"llama.cpp could not embed the text ({cause}).")
+        if len(cells) > self._largest and not self._gpu:  # a GPU's driver pins that memory
+            self._largest = len(cells)
+            self._discard_logits()
+
+    def _discard_logits(self) -> None:
+        """Give back the logits, which llama.cpp clears room for though nothing reads them.
+
+        With a multilingual vocabulary they take 1 MB a token. The embeddings lie right after them.
+        """
+        parts = llama.llama_get_logits(self._handle), llama.llama_get_embeddings(self._handle)
+        if all(parts):
+            discard_pages(*(ctypes.addressof(part.contents) for part in parts))
 
 
 @cache

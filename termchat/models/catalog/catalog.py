@@ -116,13 +116,13 @@ class Catalog:
     def find(self, name: str, kinds: Kinds = CHAT) -> ModelEntry:
         """Look up a path, a listed name, a repository or an unambiguous part of a name."""
         headers = HeaderCache(self._cache)
-        entry = _entry(self._locate(name, headers), headers, kinds, [])
+        entry = _entry(self._locate(name, headers, kinds[:1]), headers, kinds, [])
         headers.save(complete=False)
         return entry
 
     def locate(self, name: str) -> ModelFile:
         """Look up a model as `find` does, but accept a damaged file."""
-        return self._locate(name, HeaderCache(self._cache))
+        return self._locate(name, HeaderCache(self._cache), CHAT)
 
     def files_to_remove(self, model: ModelEntry | ModelFile) -> list[Path]:
         """List what `remove` would delete, or refuse a model outside termchat's folder."""
@@ -173,7 +173,7 @@ class Catalog:
             choices = [f"{found.name} ({place})" for place in places]
             yield replace(found, name=_claim_name(names, found, found.name, *choices))
 
-    def _locate(self, name: str, headers: HeaderCache) -> ModelFile:
+    def _locate(self, name: str, headers: HeaderCache, preferred: Kinds) -> ModelFile:
         path = Path(abspath(current_folder() / expanduser(name)))
         if isfile(path) or _can_only_be_path(name):
             return self._at_path(path)
@@ -187,7 +187,7 @@ class Catalog:
             for candidate in location.candidates():
                 if name in (candidate.name, candidate.alias or candidate.name):
                     return candidate
-        if match := best_match(name, listed, lambda candidate: _has_kind(CHAT, candidate, headers)):
+        if match := best_match(name, listed, lambda each: _has_kind(preferred, each, headers)):
             return match
         if name.strip() and exists(path):
             return loose_file(path)  # reading it will say what it is instead of a model

@@ -46,6 +46,19 @@ STARTERS = (
     ),
 )
 """The ablest comes first, so that the next one is the fallback for each."""
+EMBEDDER = Starter(
+    "ibm-granite/granite-embedding-107m-multilingual",
+    "searches documents by meaning",
+    223 * _MB,
+    converted=121 * _MB,
+)
+"""The recommended embedding model, which comes with any of the starters."""
+
+
+def is_starter(name: str) -> bool:
+    """Tell whether a model is one of the starters, in any quantisation."""
+    repositories = (starter.reference.partition(":")[0].casefold() for starter in STARTERS)
+    return name.partition(":")[0].casefold() in repositories
 
 
 def best_starter(memory: FreeMemory) -> Starter:

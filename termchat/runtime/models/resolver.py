@@ -15,11 +15,14 @@ from termchat.store.state import State
 
 if TYPE_CHECKING:
     from termchat.models.catalog.catalog import ModelEntry
+    from termchat.models.gguf.checks import Kinds
     from termchat.models.memory.fit import Fit, Verdict
     from termchat.models.memory.free import FreeMemory
 
 _T = TypeVar("_T")
 _RECENT_MODELS = 50
+_SEARCH_CONTEXT = 256
+"""Tokens. It holds a passage, and keeps each batch short, since a question waits for that."""
 
 
 @dataclass(frozen=True)
@@ -56,21 +59,9 @@ class ModelResolver:
         """`MODEL@REMOTE` is a remote's model; any other name is looked up in the catalog."""
         from termchat.models.gguf.checks import CHAT, USABLE
 
-        model, at, remote = name.rpartition("@")
-        if at and remote in self.remotes:
-            return self._configured(
-                RemoteModel(self.remotes[remote], model, self.options(name).parallel), None
-            )
-        try:
-            entry = self._workspace.catalog.find(name, USABLE if self.embedders else CHAT)
-        except TermchatError as error:
-            if not at or "/" in remote or remote.lower().endswith(".gguf"):
-                raise
-            raise TermchatError(
-                "remote",
-                f"{name} runs on a remote that you have not named. "
-                "To use it, give its address with --remote, or add it to the config.",
-            ) from error
+        entry = self._find(name, USABLE if self.embedders else CHAT)
+        if isinstance(entry, RemoteModel):
+            return self._configured(replace(entry, parallel=self.options(name).parallel), None)
         self._note_alias(entry)
         self._first_chosen = self._first_chosen or entry.name
         if self._flags.mmproj and self._first_chosen == entry.name:
@@ -78,6 +69,29 @@ class ModelResolver:
         embedding = entry.header.kind == "embedding"
         spec = LocalModel(entry.name, entry.path, entry.mmproj, self.options(entry.name), embedding)
         return self._configured(spec, entry)
+
+    def embedder(self) -> ModelSpec | None:
+        """Find the config's embedding model, else the recommended one if it is installed."""
+        from termchat.models.catalog.starters import EMBEDDER
+        from termchat.models.gguf.checks import EMBEDDING
+
+        try:
+            found = self._find(self._config.embedder or EMBEDDER.reference, EMBEDDING)
+        except TermchatError as error:
+            if not self._config.embedder:
+                return None
+            problem = f"The embedder in {self._workspace.folders.config_file} cannot be used"
+            raise TermchatError(error.kind, f"{problem}: {error.message}") from error
+        if isinstance(found, RemoteModel):
+            return found
+        # The other load options, such as a LoRA or a template, are meant for chat models.
+        usual = self.options(found.name)
+        options = LoadOptions(_SEARCH_CONTEXT, usual.threads, usual.gpu_layers, mmap=usual.mmap)
+        return LocalModel(found.name, found.path, options=options, embedding=True)
+
+    def lacks_embedder(self) -> bool:
+        """Tell whether the recommended embedder is worth offering."""
+        return not (self._config.embedder or self.embedder())
 
     def flagged(self, stored: str = "") -> str:
         """Name the model that the command line asks for, if any. `stored` is the session's."""
@@ -141,6 +155,21 @@ class ModelResolver:
 
         change(self._chosen_options)
         self._workspace.state.update(lambda state: change(state.loading))
+
+    def _find(self, name: str, kinds: "Kinds") -> "RemoteModel | ModelEntry":
+        model, at, remote = name.rpartition("@")
+        if at and remote in self.remotes:
+            return RemoteModel(self.remotes[remote], model)
+        try:
+            return self._workspace.catalog.find(name, kinds)
+        except TermchatError as error:
+            if not at or "/" in remote or remote.lower().endswith(".gguf"):
+                raise
+            raise TermchatError(
+                "remote",
+                f"{name} runs on a remote that you have not named. "
+                "To use it, give its address with --remote, or add it to the config.",
+            ) from error
 
     def _note_alias(self, entry: "ModelEntry") -> None:
         if entry.alias:

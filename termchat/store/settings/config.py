@@ -36,6 +36,7 @@ class Config:
     """All of `config.toml`, validated."""
 
     model: str = ""
+    embedder: str = ""
     system: str = ""
     think: bool | None = None
     theme: str = ""
@@ -61,6 +62,7 @@ class _ModelKeys(Shape):
 
 class _ConfigKeys(Shape):
     model: str = ""
+    embedder: str = ""
     system: str = ""
     think: bool | None = None
     theme: str = ""
@@ -90,6 +92,7 @@ def load_config(path: Path) -> Config:
     keys = top.parse(_ConfigKeys)
     return Config(
         model=keys.model.strip(),
+        embedder=keys.embedder.strip(),
         system=keys.system,
         think=keys.think,
         theme=keys.theme.strip(),

@@ -4,11 +4,13 @@ import pytest
 
 from termchat.core.protocol import Load
 from termchat.engine import hardware
+from termchat.models.catalog.starters import EMBEDDER
 from termchat.models.memory.free import FreeMemory
 from tests.models import builders
 from tests.support.hub import cut, status
 from tests.support.scripted import install
 from tests.support.serving import scripted_remote
+from tests.support.tiny import tiny_bert
 
 
 @pytest.fixture(autouse=True)
@@ -30,6 +32,23 @@ async def test_on_the_first_run_a_refused_starter_leaves_the_next_one_key_away(l
         await user.press("enter")
         await user.until(lambda: user.state.status.info and not user.in_dialog)
         assert user.state.status.model == "ggml-org/gemma-4-E2B-it-GGUF:Q4_0"
+
+
+async def test_the_embedder_comes_after_a_starter_and_is_never_offered_for_chat(
+    launch, hub, tmp_path
+):
+    hub.add("unsloth/Qwen3.5-4B-GGUF", {"q-Q4_K_M.gguf": builders.content(builders.model)})
+    hub.add(EMBEDDER.reference, {"e-Q8_0.gguf": tiny_bert(tmp_path / "e.gguf").read_bytes()})
+    async with launch(model="", size=(80, 24)) as user:
+        await user.sees("With it comes a 223 MB model that searches documents by meaning.")
+        await user.press("enter")
+        await user.sees("The model that searches documents by meaning is ready.")
+        assert user.state.status.model == "unsloth/Qwen3.5-4B-GGUF:Q4_K_M"
+        assert not user.state.resolver.lacks_embedder()
+        await user.press("ctrl+l", "down")
+        await user.sees("Enter downloads it.")
+        assert "With it comes" not in user.screen
+        assert "embedding" not in user.screen
 
 
 async def test_a_repository_is_listed_and_downloads_while_the_chat_goes_on(launch, hub):

@@ -152,6 +152,13 @@ class AppState:
         else:
             self.runtime.tasks.start(self._download(reference))
 
+    def download_embedder(self) -> None:
+        """Start the recommended embedder's download, unless there is one or it is under way."""
+        from termchat.models.catalog.starters import EMBEDDER
+
+        if EMBEDDER.reference not in self.downloads.active and self.resolver.lacks_embedder():
+            self.toggle_download(EMBEDDER.reference)
+
     def use_model(self, name: str) -> None:
         """Choose the conversation's model. A reply that is under way keeps the one it has."""
         self._use(model := self._handle(name))
@@ -307,6 +314,8 @@ class AppState:
         self.emit(SettingsChanged())
 
     async def _download(self, reference: str) -> None:
+        from termchat.models.catalog.starters import EMBEDDER, is_starter
+
         try:
             name = await self.downloads.pull(reference)
         except TermchatError as error:
@@ -315,6 +324,11 @@ class AppState:
         if name is None:
             return
         self.emit(DownloadEnded(reference, name))
+        if reference == EMBEDDER.reference:
+            self.emit(events.Noticed(f"The model that {EMBEDDER.description} is ready."))
+            return
+        if is_starter(name):
+            self.download_embedder()
         if self.model:
             self.emit(events.Noticed(f"{name} is downloaded, and ready in the model picker."))
             return

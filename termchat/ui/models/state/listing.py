@@ -6,7 +6,7 @@ from typing import Literal
 from termchat.core.loading import Remote, RemoteModel
 from termchat.core.text import byte_size
 from termchat.models.catalog.catalog import ModelEntry
-from termchat.models.catalog.starters import STARTERS, Ability, Starter, best_starter
+from termchat.models.catalog.starters import EMBEDDER, STARTERS, Ability, Starter, best_starter
 from termchat.models.memory import fit
 from termchat.models.memory.free import FreeMemory
 from termchat.runtime.models.resolver import ModelResolver
@@ -50,8 +50,9 @@ def local_listing(workspace: Workspace, resolver: ModelResolver) -> ModelListing
     rows = [local_row(entry, resolver, memory, state) for entry in entries]
     best = None if rows else best_starter(memory)
     owned = {row.name.partition(":")[0] for row in rows}
+    with_embedder = resolver.lacks_embedder()
     rows += [
-        _starter(each, memory, preferred=each is best)
+        _starter(each, memory, preferred=each is best, with_embedder=with_embedder)
         for each in STARTERS
         if each.reference.partition(":")[0] not in owned
     ]
@@ -78,12 +79,13 @@ def local_row(
     )
 
 
-def remote_rows(remote: Remote) -> list[ModelRow]:
+def remote_rows(remote: Remote, embedder: str) -> list[ModelRow]:
+    """List a remote's models, but for the config's `embedder`: few servers mark one as such."""
     from termchat.remote.discovery import list_models
 
     note = f"Runs on {remote.name}: the conversation is sent there."
     names = (RemoteModel(remote, model).name for model in list_models(remote))
-    return [ModelRow("remote", name, "remote", note=note) for name in names]
+    return [ModelRow("remote", name, "remote", note=note) for name in names if name != embedder]
 
 
 def repository_rows(reference: str, resolver: ModelResolver) -> list[ModelRow]:
@@ -101,13 +103,17 @@ def repository_rows(reference: str, resolver: ModelResolver) -> list[ModelRow]:
     ]
 
 
-def _starter(starter: Starter, memory: FreeMemory, *, preferred: bool) -> ModelRow:
+def _starter(
+    starter: Starter, memory: FreeMemory, *, preferred: bool, with_embedder: bool
+) -> ModelRow:
     can = ", ".join(
         f"{name}: {'yes' if key in starter.abilities else 'no'}" for key, name in _ABILITIES.items()
     )
     note = f"{starter.description}. {can.capitalize()}."
     if starter.converted:
         note += f"\n{_conversion(starter.size, starter.converted)}"
+    if with_embedder:
+        note += f"\nWith it comes a {byte_size(EMBEDDER.size)} model that {EMBEDDER.description}."
     row = _download(starter.reference, "starter", starter.size, memory, preferred)
     return replace(row, note=note, abilities=starter.abilities)
 

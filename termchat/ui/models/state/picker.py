@@ -36,9 +36,9 @@ class ModelPickerState:
         return self._listing is not None
 
     async def refresh(self) -> None:
-        state = self._state
+        state, embedder = self._state, self._state.workspace.config.embedder
         remotes = (
-            self._fetch(self._remote, name, partial(listing.remote_rows, remote))
+            self._fetch(self._remote, name, partial(listing.remote_rows, remote, embedder))
             for name, remote in state.resolver.remotes.items()
         )
         await asyncio.gather(self._list_local(), *remotes)
