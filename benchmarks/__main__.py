@@ -6,6 +6,7 @@ import statistics
 import sys
 import time
 import traceback
+from collections.abc import Iterator
 
 import psutil
 
@@ -26,9 +27,10 @@ from benchmarks import (
     scaling,
     screen,
     serving,
+    soak,
     tables,
 )
-from benchmarks.measure import HEADER
+from benchmarks.measure import HEADER, MISSED, NOT_JUDGED, TINY, Result
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
@@ -40,7 +42,7 @@ BENCHMARKS = {
         *(screen.streaming, screen.ui_thread, screen.memory, launch.launch, launch.dialogs),
         *(screen.long_chat, large_model.large_model, tables.tables, tables.large_table),
         *(models.header, models.fit, models.import_memory, scaling.scaling, serving.serving),
-        agent.agent,
+        *(agent.agent, soak.soak),
     )
 }
 _MOST_STOLEN = 0.02
@@ -52,21 +54,27 @@ def main(names: list[str]) -> None:
     compileall.compile_dir(termchat.__path__[0], quiet=1)  # as installing it would
     cores, memory = psutil.cpu_count(logical=False), psutil.virtual_memory().total / 2**30
     print(f"{platform.platform()}, {cores} cores, {memory:.0f} GiB. Median (range).\n\n{HEADER}")
-    broken = []
+    faults = []
     for name in names or BENCHMARKS:
         try:
-            _report(name)
+            for result in _report(name):
+                if result.verdict in (MISSED, NOT_JUDGED) and not TINY:
+                    row = f"{result.work}, {result.subject}, beside {result.peer}"
+                    faults.append(f"{name}: {result.verdict}: {row}")
         except Exception:  # the whole run takes hours, so one fault must not end it
             traceback.print_exc()
-            broken.append(name)
-    if broken:
-        sys.exit(f"These did not finish: {', '.join(broken)}.")
+            faults.append(f"{name}: did not finish")
+    if faults:
+        sys.exit("\n".join(faults))
 
 
-def _report(name: str) -> None:
-    started, stolen = time.monotonic(), _stolen_s()
+def _report(name: str) -> Iterator[Result]:
+    started, stolen, result = time.monotonic(), _stolen_s(), None
     for result in BENCHMARKS[name]():
         print(result.row(), flush=True)
+        yield result
+    if result is None:
+        raise RuntimeError(f"{name} measured nothing.")
     share = (_stolen_s() - stolen) / (time.monotonic() - started)
     if share > _MOST_STOLEN:
         print(f"| `{name}` was disturbed: the host took {share:.0%} of the CPU. |", flush=True)

@@ -12,13 +12,14 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from benchmarks.material import CODE, CONTEXT
-from benchmarks.measure import Result, alternate, column
-from benchmarks.servers import MODEL
-from tests.support.peers import find_peer, ollama_server
+from benchmarks.measure import Result, alternate, column, sized
+from benchmarks.servers import MODEL, ollama_with, wait_until_loaded
+from tests.support.peers import find_peer
 from tests.support.real_models import TOOLS, real_model
-from tests.support.serving import client, termchat_server, wait_for
+from tests.support.serving import client, termchat_server
 
 _Start = Callable[[Path, Path], AbstractContextManager[tuple[str, str]]]
 """Takes a folder that outlasts a restart, and the model. Yields the URL and the model's name."""
@@ -83,10 +84,10 @@ _OLLAMA_TEMPLATE = """<|start_of_role|>system<|end_of_role|>{{ .System }}
 {{ end }}{{ end }}<|start_of_role|>assistant<|end_of_role|>"""
 
 
-def agent(rounds: int = 1, rules: int = 96) -> Iterator[Result]:
-    play = partial(_play, real_model(TOOLS).path, list(_requests(rules)))
+def agent() -> Iterator[Result]:
+    play = partial(_play, real_model(TOOLS).path, list(_requests()))
     peer = partial(play, _ollama) if find_peer("ollama") else None
-    results = alternate(rounds, partial(play, _termchat), peer)
+    results = alternate(1, partial(play, _termchat), peer)
     rows = [
         ("An agent's wait for first tokens over ten steps", "s", "<= 0.4"),
         ("The first step after the restart", "s", ""),
@@ -97,15 +98,17 @@ def agent(rounds: int = 1, rules: int = 96) -> Iterator[Result]:
         yield Result(work, "Granite 350M", ours, "Ollama", theirs, unit, target)
 
 
-def _requests(rules: int) -> Iterator[dict]:
+def _requests() -> Iterator[dict[str, Any]]:
     """Each request repeats the instructions, the tools and all the steps before it."""
     sentences = [f"- When {when}, {rule}." for when, rule in product(_OCCASIONS, _RULES)]
-    instructions = "\n".join(["You are a coding agent in a terminal.", *sentences[:rules]])
+    instructions = "\n".join(
+        ["You are a coding agent in a terminal.", *sentences[: sized(None, 1)]]
+    )
     tools = [_tool(name, *details) for name, details in _TOOLS.items()]
     fixed = {"instructions": instructions, "tools": tools, "max_output_tokens": 1}
-    items: list[dict] = [{"type": "message", "role": "user", "content": _TASK}]
+    items: list[dict[str, Any]] = [{"type": "message", "role": "user", "content": _TASK}]
     yield fixed | {"input": items}
-    for number, (name, values, output) in enumerate(_STEPS):
+    for number, (name, values, output) in enumerate(_STEPS[: sized(None, 1)]):
         arguments = json.dumps(dict(zip(_TOOLS[name][1:], values, strict=True)))
         id_ = {"call_id": f"call_{number}"}
         call = id_ | {"type": "function_call", "name": name, "arguments": arguments}
@@ -113,13 +116,13 @@ def _requests(rules: int) -> Iterator[dict]:
         yield fixed | {"input": items}
 
 
-def _tool(name: str, description: str, *keys: str) -> dict:
+def _tool(name: str, description: str, *keys: str) -> dict[str, Any]:
     properties = {key: {"type": "string"} for key in keys}
     schema = {"type": "object", "properties": properties, "required": list(keys)}
     return {"type": "function", "name": name, "description": description, "parameters": schema}
 
 
-def _play(model: Path, requests: list[dict], start: _Start) -> tuple[float, float, int]:
+def _play(model: Path, requests: list[dict[str, Any]], start: _Start) -> tuple[float, float, int]:
     waits, half = [], len(requests) // 2
     with tempfile.TemporaryDirectory() as home:
         for part in (requests[:half], requests[half:]):
@@ -135,17 +138,11 @@ def _play(model: Path, requests: list[dict], start: _Start) -> tuple[float, floa
 @contextmanager
 def _termchat(home: Path, model: Path) -> Iterator[tuple[str, str]]:
     with termchat_server(home, "-m", str(model), "--ctx", str(CONTEXT)) as (url, _):
-        with client(url) as http:
-            wait_for(lambda: http.get("/health").is_success)
+        wait_until_loaded(url)
         yield url, model.stem
 
 
 @contextmanager
 def _ollama(home: Path, model: Path) -> Iterator[tuple[str, str]]:
-    with ollama_server(home, OLLAMA_CONTEXT_LENGTH=str(CONTEXT)) as server:
-        if not (modelfile := home / "Modelfile").exists():
-            modelfile.write_text(f'FROM {model}\nTEMPLATE """{_OLLAMA_TEMPLATE}"""\n')
-            server.run("create", MODEL, "-f", str(modelfile))
-        with client(server.url) as http:
-            http.post("/api/generate", json={"model": MODEL}).raise_for_status()
+    with ollama_with(home, model, _OLLAMA_TEMPLATE) as server:
         yield server.url, MODEL

@@ -79,14 +79,16 @@ def calls() -> Iterator[Result]:
             theirs = [sum(map(test, asked[part], attempts[part]))] if attempts else []
             yield Result(work, _SUBJECT, ours, peer, theirs, "calls", target)
     both = [pair for pair in zip(held, free, strict=True) if all(each.calls for each in pair)]
-    ours_s, free_s = ([sum(each.writing_s for each in side)] for side in zip(*both, strict=True))
+    ours_s, free_s = (
+        [sum(pair[side].writing_s for pair in both)] if both else [] for side in (0, 1)
+    )
     work = f"Write the {len(both)} calls that both made"
     yield Result(work, _SUBJECT, ours_s, "unconstrained", free_s, "s", "<= 0.6")
 
 
 def _questions(category: str, count: int) -> list[Question]:
     if not _DATA.exists():
-        install = ["install", "--quiet", "--no-deps", "--target", PEERS / "bfcl", "bfcl-eval"]
+        install = ["install", "--quiet", "--no-deps", "--target", str(PEERS / "bfcl"), "bfcl-eval"]
         subprocess.run([sys.executable, "-m", "pip", *install], check=True)
 
     def rows(folder: Path) -> list[dict[str, Any]]:
@@ -137,7 +139,8 @@ async def _by_termchat(path: Path, asked: list[Question]) -> tuple[list[Attempt]
 
 async def _attempt(model: ModelHandle, question: Question) -> Attempt:
     prompt = Prompt((Message.of("user", question.text),), tools=(question.tool,))
-    turn, events = Turn(model, prompt, Sampling(temperature=0, max_tokens=_LONGEST_CALL)), []
+    turn = Turn(model, prompt, Sampling(temperature=0, max_tokens=_LONGEST_CALL))
+    events: list[object] = []
     turn.observers.append(events.append)
     started = time.perf_counter()
     turn.start()

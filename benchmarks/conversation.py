@@ -1,12 +1,12 @@
 """Measures the waiting in a whole conversation, with no time for work while the user types."""
 
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.material import CONTEXT, document
-from benchmarks.measure import Result, alternate, isolated
+from benchmarks.measure import Result, alternate, isolated, sized
 from benchmarks.servers import SERVERS, Ask, Start, Timed, on_each
 from termchat.system.cache import Cache
 from tests.support.driver import Driver, chat
@@ -15,7 +15,10 @@ from tests.support.real_models import LARGER_TEXT, real_model
 _REPLY_TOKENS = 48
 _BEFORE_RESTART = (
     ("send", "I am writing the history of a small harbour. Explain at length how to begin."),
-    ("send", f"Here is its log:\n\n{document(140)}\n\nDescribe at length what it records."),
+    (
+        "send",
+        f"Here is its log:\n\n{document(sized(140, 2))}\n\nDescribe at length what it records.",
+    ),
     ("send", "Describe at length the keeper's work."),
     ("edit", "Describe at length the pilot's work."),
     ("send", "Write a long paragraph on the fog bell."),
@@ -68,7 +71,7 @@ def _play(
 
 @contextmanager
 def termchat(home: Path, model: Path) -> Iterator[Ask]:
-    def ask(turns: list[str], count: int) -> Timed:
+    def ask(turns: Sequence[str], count: int) -> Timed:
         reply = driver.generate(
             chat(*turns, owner="chat"), max_tokens=count, ignore_eos=True, seed=1
         )

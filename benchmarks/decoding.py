@@ -1,6 +1,5 @@
 """Measures decoding, through the runtime that every front uses."""
 
-import os
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -8,7 +7,7 @@ from pathlib import Path
 
 from benchmarks import native
 from benchmarks.material import CONTEXT, STORY, document
-from benchmarks.measure import Result, alternate, column, isolated
+from benchmarks.measure import Result, alternate, column, isolated, own_home, require, sized
 from benchmarks.relay import Pace, relay
 from benchmarks.servers import SERVERS, Start
 from termchat import Model
@@ -19,7 +18,7 @@ from termchat.runtime.workspace import Flags, Workspace
 from termchat.system.cache import Cache
 from tests.support.real_models import TEXT, real_model
 
-_TOKENS = 1500
+_TOKENS = sized(1500, 60)
 
 
 def decode() -> Iterator[Result]:
@@ -43,7 +42,7 @@ def decode() -> Iterator[Result]:
 
 
 def warm() -> Iterator[Result]:
-    path, count = real_model(TEXT).path, 600
+    path, count = real_model(TEXT).path, sized(600, 60)
     contenders = partial(_ours, path, count, others=4), partial(native.bare_decode, path, 40, count)
     (rounds,) = alternate(3, partial(relay, *contenders))
     work = (f"Decode {count} tokens, with four other conversations warm", "135M", column(rounds, 0))
@@ -70,18 +69,14 @@ def _ours(path: Path, count: int, pace: Pace | None = None, *, others: int = 0) 
 
         return EngineThread(listen, Cache(None))
 
-    flags = Flags(
-        model=str(path),
-        loading={"ctx": CONTEXT, "speculate": False},
-    )
-    with tempfile.TemporaryDirectory() as home:
-        os.environ["TERMCHAT_HOME"] = home
-        with Model(Runtime(Workspace(flags), start_engine)) as model:
-            chats = [model.chat(max_tokens=1) for _ in range(others)]
-            for number, chat in enumerate(chats):
-                chat.send(f"Log {number}. {document(31)}").answer()
-            timed = True
-            model.chat().send(STORY, max_tokens=count, ignore_eos=True, seed=1).answer()
-            timed = False
-            assert all(chat.send("Why?").answer().usage.cached_tokens > 350 for chat in chats)
+    flags = Flags(model=str(path), loading={"ctx": CONTEXT, "speculate": False})
+    with own_home(), Model(Runtime(Workspace(flags), start_engine)) as model:
+        chats = [model.chat(max_tokens=1) for _ in range(others)]
+        for number, chat in enumerate(chats):
+            chat.send(f"Log {number}. {document(sized(31, 1))}").answer()
+        timed = True
+        model.chat().send(STORY, max_tokens=count, ignore_eos=True, seed=1).answer()
+        timed = False
+        cached = [chat.send("Why?").answer().usage.cached_tokens for chat in chats]
+    require(all(tokens > 350 for tokens in cached), "A conversation went cold.")
     return pace.tokens_per_s

@@ -11,14 +11,14 @@ from pathlib import Path
 import httpx
 
 from benchmarks.material import document
-from benchmarks.measure import Result, alternate
+from benchmarks.measure import Result, alternate, sized
 from tests.support.peers import find_peer, ollama_server
 from tests.support.real_models import EMBEDDING, real_model
 from tests.support.serving import client, termchat_server
 
 _ROUNDS = 3
-_SENTENCES = 1000
-_SINGLY = 100
+_SENTENCES = sized(1000, 10)
+_SINGLY = sized(100, 2)
 
 
 def embedding() -> Iterator[Result]:

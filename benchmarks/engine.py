@@ -1,29 +1,28 @@
 """Measures the inference thread, with replay off, and speculation off unless it is the work."""
 
-import json
 import random
 import shutil
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from benchmarks import native
+from benchmarks.app import run
 from benchmarks.material import CODE, CONTEXT, MISSPELT, STORY, document
-from benchmarks.measure import Result, alternate, column, isolated
+from benchmarks.measure import Result, alternate, column, isolated, require, sized
 from benchmarks.servers import SERVERS, Start, on_each
 from termchat.core import protocol as p
 from termchat.core.message import ImagePart, Message
-from tests.support.driver import Driver, Outcome, chat
-from tests.support.real_models import LARGER_TEXT, TEXT, VISION, real_model
+from tests.support.driver import Driver, chat
+from tests.support.real_models import FULL_SIZE, LARGER_TEXT, TEXT, VISION, real_model
 from tests.support.samples import disc, encoded
-from tests.support.serving import TERMCHAT, environment
 
 _ROUNDS = 3
-_LONG = f"{document(330)}\n\nWho painted the lamp?"  # about 4,000 tokens
+_LONG = f"{document(sized(330, 30))}\n\nWho painted the lamp?"  # about 4,000 tokens
 _REWRITE = f"Repeat this text with the spelling corrected:\n\n{MISSPELT}"
 _QUESTIONS = ("What colour is the circle?", "What shape is it?")
 
@@ -53,25 +52,15 @@ def resume() -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder)
 
-        def run(*arguments: str) -> dict:
-            command = [
-                *TERMCHAT,
-                "run",
-                "--json",
-                "--no-speculate",
-                "--max-tokens",
-                "4",
-                *arguments,
-            ]
-            return json.loads(subprocess.check_output(command, env=environment(home), input=b""))
+        def ask(*arguments: str) -> Any:
+            return run(home, "--max-tokens", "4", *arguments)
 
         def follow_up(*flags: str) -> float:
             shutil.copy(original, session)
-            return run("-c", f"And on day {random.randrange(99)}?", *flags)["timings"][
-                "first_token_s"
-            ]
+            answer = ask("-c", f"And on day {random.randrange(99)}?", *flags)
+            return float(answer["timings"]["first_token_s"])
 
-        session = run(_LONG, "-m", str(real_model(TEXT).path), "--save")["session"]
+        session = ask(_LONG, "-m", str(real_model(TEXT).path), "--save")["session"]
         original = shutil.copy(session, home / "original")
         ours, cold = alternate(_ROUNDS, follow_up, lambda: follow_up("--no-cache"))
     work = "First token on resuming 4,000 tokens"
@@ -80,7 +69,7 @@ def resume() -> Iterator[Result]:
 
 def image() -> Iterator[Result]:
     """At full detail, so that both sides have the same tiles in their context."""
-    entry, png = real_model(VISION), encoded(disc("red", (800, 600)))
+    entry, png = real_model(VISION), encoded(disc("red", sized((800, 600), (64, 64))))
     files = (entry.path, entry.mmproj, png)
     ours, handler = alternate(
         2, isolated(_follow_up, *files), isolated(native.handler_follow_up, *files, _QUESTIONS)
@@ -112,7 +101,7 @@ def speculation() -> Iterator[Result]:
 
 def speculation_large() -> Iterator[Result]:
     """Above temperature 0 the two sides may write different texts."""
-    path = real_model("HuggingFaceTB/SmolLM2-1.7B-Instruct", "Q4_0").path
+    path = real_model(FULL_SIZE, "Q4_0").path
     tasks = (
         ("rewriting text", _REWRITE, 0, 2),
         ("rewriting text", _REWRITE, 0.7, 1.5),
@@ -144,19 +133,20 @@ def switches() -> Iterator[Result]:
     )
 
 
-def _answer(path: Path, prompt: str, *, speculate: bool = False, **sampling: object) -> Outcome:
+def _answer(path: Path, prompt: str, speculate: bool = False, **sampling: Any) -> p.ReplyFinished:
     with Driver() as driver:
         driver.load(path, ctx=CONTEXT, speculate=speculate)
-        return driver.generate(prompt, **sampling)
+        end: p.ReplyFinished = driver.generate(prompt, **sampling).end
+    return end
 
 
-def _speed(path: Path, prompt: str, **options: object) -> float:
-    return _answer(path, prompt, **options).end.timings.tokens_per_s
+def _speed(path: Path, prompt: str, **options: Any) -> float:
+    return _answer(path, prompt, **options).timings.tokens_per_s
 
 
 def _prefill(path: Path) -> float:
-    outcome = _answer(path, _LONG, max_tokens=1, ignore_eos=True)
-    return outcome.usage.prompt_tokens / outcome.end.timings.first_token_s
+    end = _answer(path, _LONG, max_tokens=1, ignore_eos=True)
+    return end.usage.prompt_tokens / end.timings.first_token_s
 
 
 def _follow_up(path: Path, mmproj: Path, png: bytes) -> float:
@@ -167,12 +157,12 @@ def _follow_up(path: Path, mmproj: Path, png: bytes) -> float:
         second = driver.generate(
             chat(question, first.text, _QUESTIONS[1]), max_tokens=1, temperature=0
         )
-        return second.end.timings.first_token_s
+        return float(second.end.timings.first_token_s)
 
 
 def _stop(path: Path) -> tuple[float, float]:
     """The request comes just after a batch has begun. The 30 tokens are decoded at that depth."""
-    asked = []
+    asked: list[float] = []
 
     def cancel(event: p.Event) -> None:
         if isinstance(event, p.PromptProgressed) and event.fraction > 0.875 and not asked:
@@ -181,9 +171,10 @@ def _stop(path: Path) -> tuple[float, float]:
 
     with Driver() as driver:
         driver.load(path, ctx=CONTEXT, speculate=False)
-        assert driver.generate(_LONG, watch=cancel).end.reason == "cancelled"
+        reason = driver.generate(_LONG, watch=cancel).end.reason
         took = time.perf_counter() - asked[0]
         after = driver.generate(_LONG[: len(_LONG) * 7 // 8], max_tokens=31, ignore_eos=True)
+    require(reason == "cancelled", "The prefill ended before it was stopped.")
     return took, 30 / after.end.timings.tokens_per_s
 
 
@@ -191,9 +182,9 @@ def _switch(models: list[tuple[Path, Path | None]]) -> tuple[float, float]:
     """Compares the same model, once after the first switch and once twenty switches later."""
     sizes = []
     with Driver() as driver:
-        for number in range(22):
+        for number in range(sized(22, 4)):
             driver.load(*models[(number + 1) % 2], ctx=CONTEXT)
             driver.generate(STORY, max_tokens=8)
             sizes.append(psutil.Process().memory_info().rss / 1e6)
             driver.unload()  # or both would stay loaded
-    return sizes[21], sizes[1]
+    return sizes[-1], sizes[1]

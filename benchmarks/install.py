@@ -28,7 +28,7 @@ def seconds_to_first_screen(clone: Path) -> float:
                     sys.exit(term.screen)
                 term.read(1)
             term.wait_for_output("sk anything", term.output.find(_ALTERNATE_SCREEN))
-            seconds = time.perf_counter() - term.started
+            seconds: float = time.perf_counter() - term.started
             os.killpg(term.process.pid, signal.SIGHUP)  # make would not pass it on
             term.wait_for_exit()
             return seconds

@@ -13,9 +13,10 @@ from pathlib import Path
 import termchat
 from benchmarks.app import running, seconds_until, settle
 from benchmarks.material import document
-from benchmarks.measure import Result, alternate, column, isolated
+from benchmarks.measure import Result, alternate, column, isolated, require, sized
 from benchmarks.scaling import IN_PROPORTION, cost
 from termchat.core.errors import TermchatError
+from termchat.core.message import DocumentPart
 from termchat.media.decoding import decode
 from termchat.media.folders import MAX_FILES
 from termchat.media.sections import sections_of
@@ -26,7 +27,7 @@ from termchat.system.cache import Cache
 from tests.support.samples import pdf, write_files
 from tests.support.terminal import Terminal
 
-_PAGES, _FILES = 500, 2000
+_PAGES, _FILES = sized(500, 2), sized(2000, 5)
 _LINES_A_PAGE, _FILE_BYTES = 45, 3000
 _ROUNDS = 3
 _READY = "<= 2"
@@ -40,8 +41,9 @@ def intake() -> Iterator[Result]:
     for subject, (write, bare) in cases.items():
         with tempfile.TemporaryDirectory() as folder:
             usual, large = (write(Path(folder, f"{times}x"), times) for times in (1, 10))
-            contenders = isolated(cost, partial(bare, usual)), isolated(_costs, usual)
-            reading, ours = alternate(_ROUNDS, *contenders)
+            reading, ours = alternate(
+                _ROUNDS, isolated(cost, partial(bare, usual)), isolated(_costs, usual)
+            )
             tenfold = [isolated(_costs, large)()]
             peer = "reading its text", column(reading, 0), "s", _READY
             yield Result("Attached, with its text ready", subject, column(ours, 0), *peer)
@@ -51,7 +53,9 @@ def intake() -> Iterator[Result]:
                 yield Result("Both, at ten times the size", subject, *figures, unit, IN_PROPORTION)
             yield _typing(large, f"ten times a {subject}")
     with tempfile.TemporaryDirectory() as folder:
-        write_files(Path(folder), {f"{n % 100}/{n}.txt": "text" for n in range(MAX_FILES + 1)})
+        write_files(
+            Path(folder), {f"{n % 100}/{n}.txt": "text" for n in range(sized(MAX_FILES + 1, 2))}
+        )
         refusing, reading = alternate(
             1, *(isolated(cost, partial(work, Path(folder))) for work in (_refused, _folder_text))
         )
@@ -59,13 +63,15 @@ def intake() -> Iterator[Result]:
     yield Result("Refused", f"{MAX_FILES + 1:,} files", *figures, "s", "<= 1")
 
 
-def _costs(path: Path) -> tuple[float, float, float]:
+def _costs(path: Path) -> tuple[float, ...]:
     """Seconds until it is stored and its text is at hand, and until it is indexed; then memory."""
-    attached = []
+    attached: list[float] = []
 
     def work() -> None:
         [stored] = attach(path, Path(home))
-        sections = sections_of(locate(Path(home), stored))
+        located = locate(Path(home), stored)
+        assert isinstance(located, DocumentPart)
+        sections = sections_of(located)
         attached.append(time.perf_counter() - started)
         RetrievalCache(Cache(Path(home))).index(sections, "chat", lambda _: None)
 
@@ -78,7 +84,7 @@ def _costs(path: Path) -> tuple[float, float, float]:
 def _refused(folder: Path) -> None:
     with suppress(TermchatError):
         attach(folder, None)
-        raise AssertionError("The folder was taken.")
+        require(False, "The folder was taken.")
 
 
 def _typing(path: Path, subject: str) -> Result:
@@ -87,13 +93,13 @@ def _typing(path: Path, subject: str) -> Result:
         settle(term)
         letters = cycle(map(chr, range(0x430, 0x450)))  # none of these is on the screen otherwise
         term.type(f"/attach {path}\r")
-        term.wait_for(r"attaching .*[█░] \d+%")
-        waits = []
+        term.wait_for(r"attaching .*[█░] \d+%|passages")
+        waits = [1000 * _echo(term, letters)]
         while "attaching" in term.screen:
             waits.append(1000 * _echo(term, letters))
             term.idle(0.05)
         term.wait_for("passages")
-        term.idle(1)
+        term.idle(sized(1, 0))
         idle = [1000 * _echo(term, letters) for _ in range(10)]
     work = f"A key shows while attaching (slowest of {len(waits)}: {max(waits):.0f} ms)"
     during, after = statistics.median(waits), statistics.median(idle)
@@ -129,5 +135,5 @@ def _write_folder(root: Path, times: int) -> Path:
     texts = cycle([path.read_text("utf-8")[:_FILE_BYTES] for path in sources])
     files = {f"part{n // 400}/{n // 20}/{n}.py": next(texts) for n in range(_FILES * times)}
     ignored = (Path(termchat.__path__[0]).parent / ".gitignore").read_text()
-    write_files(root, files | {".gitignore": ignored})
+    write_files(root, {**files, ".gitignore": ignored})
     return root

@@ -6,16 +6,16 @@ from pathlib import Path
 
 from benchmarks import conversation
 from benchmarks.material import STORY, document
-from benchmarks.measure import Result, alternate, column, isolated
+from benchmarks.measure import Result, alternate, column, isolated, sized
 from benchmarks.servers import SERVERS, Start
-from tests.support.real_models import real_model
+from tests.support.real_models import FULL_SIZE, real_model
 
 _SUBJECT, _TOKENS = "1.7B Q4_0", 128
-_LONG = f"{document(80)}\n\nWho painted the lamp?"
+_LONG = f"{document(sized(80, 2))}\n\nWho painted the lamp?"
 
 
 def large_model() -> Iterator[Result]:
-    path, ollama = real_model("HuggingFaceTB/SmolLM2-1.7B-Instruct", "Q4_0").path, SERVERS["Ollama"]
+    path, ollama = real_model(FULL_SIZE, "Q4_0").path, SERVERS["Ollama"]
     ours, theirs = alternate(
         3,
         isolated(_speeds, conversation.termchat, path),

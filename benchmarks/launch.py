@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.app import SIZE, running, seconds_until, settle
 from benchmarks.material import save_conversation
-from benchmarks.measure import Result, alternate, column
+from benchmarks.measure import Result, alternate, column, sized
 from tests.support.terminal import Terminal
 from tests.support.tiny import tiny_model
 
@@ -31,7 +31,7 @@ def launch() -> Iterator[Result]:
         with Terminal(sys.executable, "-c", _MINIMAL_APP, size=SIZE) as term:
             return _until_typing_shows(term)
 
-    launches = (partial(_launch, messages) for messages in (0, 1000, 10_000))
+    launches = (partial(_launch, messages) for messages in (0, sized(1000, 2), sized(10_000, 4)))
     theirs, empty, long, longer = alternate(_ROUNDS, minimal, *launches)
     work = "Launch until typing shows"
     yield Result(work, "new chat", empty, "minimal Textual app", theirs, "s", "<= 2")
@@ -44,13 +44,13 @@ def dialogs() -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder, "termchat")
         (home / "models").mkdir(parents=True)
-        for number in range(200):
+        for number in range(sized(200, 2)):
             tiny_model(home / "models" / f"shelved-{number}.gguf", seed=number)
         save_conversation(home / "sessions" / "needle.toml", 10)
-        for number in range(1999):
+        for number in range(sized(1999, 2)):
             save_conversation(home / "sessions" / f"chat-{number}.toml", 10)
 
-        def once() -> tuple[float, float, float]:
+        def once() -> tuple[float, ...]:
             shutil.rmtree(home / "cache", ignore_errors=True)
             with running(home=Path(folder)) as term:
                 settle(term)
@@ -60,7 +60,8 @@ def dialogs() -> Iterator[Result]:
                 settle(term)
                 return listed, found, seconds_until(term, "\x0c", "shelved-")
 
-        ours, empty = alternate(3, once, partial(_launch, 0))
+        ours, launches = alternate(3, once, lambda: (_launch(0),))
+    empty = column(launches, 0)
     for index, (work, subject) in enumerate(
         [
             ("First results of listing", "2,000 conversations"),

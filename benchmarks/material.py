@@ -59,18 +59,12 @@ def document(sentences: int) -> str:
     )
 
 
-def exchanges(messages: int) -> list[tuple[str, str]]:
-    return [
-        ("assistant", _REPLY.format(n)) if n % 2 else ("user", f"How do I solve problem {n}?")
-        for n in range(messages)
-    ]
-
-
 def save_conversation(path: Path, messages: int) -> Path:
     conversation = Conversation(title=f"Problems {path.stem}", created=now(), head=messages)
-    for index, (role, text) in enumerate(exchanges(messages)):
+    for index in range(messages):
+        text = _REPLY.format(index) if index % 2 else f"How do I solve problem {index}?"
         conversation.messages[index + 1] = Message.of(
-            role, text, id=index + 1, parent=index, created=now()
+            "assistant" if index % 2 else "user", text, id=index + 1, parent=index, created=now()
         )
     SessionFile(path).write(conversation)
     return path

@@ -4,20 +4,16 @@ Some imports are local, so that they do not count in the peak of a measured proc
 """
 
 import math
-import multiprocessing
 import queue
-import resource
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from functools import partial
 from io import BytesIO
 from pathlib import Path
 
-from benchmarks.measure import Result, alternate
+from benchmarks.measure import Result, alternate, isolated, peak_memory, sized
 from termchat.core.loading import LoadOptions, LocalModel
 from termchat.core.message import ImagePart, Message
 from termchat.core.prompt import Prompt
@@ -56,7 +52,7 @@ def fit() -> Iterator[Result]:
         entry = real_model(repo)
         model = LocalModel(entry.name, entry.path, entry.mmproj, options)
         estimated = estimate(entry.header, entry.projector, options, _CONTEXT) / _MB
-        peak = _peak_of(partial(_fill_context, model))
+        peak = isolated(_peak_of, partial(_fill_context, model))()
         work = f"Estimate memory, {_CONTEXT:,}-token context"
         yield Result(work, _short(repo), [estimated], "measured peak", [peak], "MB", "0.85..1.15")
 
@@ -67,7 +63,7 @@ def import_memory() -> Iterator[Result]:
 
     for repo in (TEXT, LARGER_TEXT, VISION):
         with tempfile.TemporaryDirectory() as folder:
-            peak = _peak_of(partial(_pull, repo, Path(folder)))
+            peak = isolated(_peak_of, partial(_pull, repo, Path(folder)))()
             files = [parse(path) for path in Path(folder).rglob("*.gguf")]
         largest = max(math.prod(tensor.shape) for file in files for tensor in file.tensors)
         limit = 3 * largest * 4 / _MB + 150
@@ -86,17 +82,8 @@ def _milliseconds(read: Callable[[Path], object], path: Path) -> float:
 
 
 def _peak_of(work: Callable[[], None]) -> float:
-    """The most memory, in MB, that a new process holds while doing `work`."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_run_and_measure, work).result() / _MB
-
-
-def _run_and_measure(work: Callable[[], None]) -> int:
     work()
-    if sys.platform == "linux":  # where getrusage would include the parent's peak
-        status = Path("/proc/self/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak_memory()
 
 
 def _pull(repo: str, folder: Path) -> None:
@@ -108,7 +95,7 @@ def _fill_context(model: LocalModel) -> None:
     from termchat.engine.thread import EngineThread
 
     files = (ImagePart("photo.png", _picture()),) if model.mmproj else ()
-    text = "apple " * (_CONTEXT - 700)
+    text = "apple " * sized(_CONTEXT - 700, 10)
     sampling = Sampling(temperature=0, max_tokens=16, ignore_eos=True)
     commands: list[Command] = [
         Load(1, model),

@@ -3,6 +3,7 @@
 import base64
 import time
 from pathlib import Path
+from typing import Any
 
 import llama_cpp as llama
 import numpy as np
@@ -27,7 +28,10 @@ class BareLoop:
         params.flash_attn_type = llama.LLAMA_FLASH_ATTN_TYPE_DISABLED
         params.n_seq_max, params.kv_unified = sequences, True
         self._context = llama.llama_init_from_model(model, params)
-        self._size = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
+        self._size: int = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
+
+    def filler(self, count: int) -> list[int]:
+        return [(1000 + index % 5000) % self._size for index in range(count)]
 
     def step(self, tokens: list[int]) -> int:
         array = (llama.llama_token * len(tokens))(*tokens)
@@ -59,7 +63,8 @@ class BareLoop:
 
 
 def bare_decode(path: Path, prompt_tokens: int, count: int, pace: Pace) -> float:
-    loop, tokens = BareLoop(path), _filler(prompt_tokens)
+    loop = BareLoop(path)
+    tokens = loop.filler(prompt_tokens)
     for _ in range(count):
         tokens = [loop.step(tokens)]
         pace.token()
@@ -69,10 +74,10 @@ def bare_decode(path: Path, prompt_tokens: int, count: int, pace: Pace) -> float
 def bare_batched(path: Path, sequences: int, shared: int, own: int, count: int) -> float:
     """Tokens a second in all. Each prompt is `shared` tokens, read beforehand, and `own` more."""
     loop = BareLoop(path, sequences=sequences)
-    loop.step(_filler(shared))
+    loop.step(loop.filler(shared))
     loop.share(sequences)
     started = time.perf_counter()
-    tokens = loop.step_all(shared, [_filler(own + n)[n:] for n in range(sequences)])
+    tokens = loop.step_all(shared, [loop.filler(own + n)[n:] for n in range(sequences)])
     for position in range(shared + own, shared + own + count - 1):
         tokens = loop.step_all(position, [[token] for token in tokens])
     return sequences * count / (time.perf_counter() - started)
@@ -81,13 +86,13 @@ def bare_batched(path: Path, sequences: int, shared: int, own: int, count: int) 
 def bare_prefill(path: Path, count: int) -> float:
     loop = BareLoop(path)
     started = time.perf_counter()
-    loop.step(_filler(count))
+    loop.step(loop.filler(count))
     return count / (time.perf_counter() - started)
 
 
 def bare_memory(path: Path, count: int) -> float:
     loop = BareLoop(path, CPU_BATCH)  # larger batches would swell it with their buffers
-    loop.step(_filler(count))
+    loop.step(loop.filler(count))
     return psutil.Process().memory_info().rss / 1e6
 
 
@@ -124,11 +129,8 @@ def token_count(path: Path, text: str) -> int:
     return len(_llama(path).tokenize(text.encode(), add_bos=False))
 
 
-def _llama(path: Path, **options: object) -> llama.Llama:
+def _llama(path: Path, **options: Any) -> Any:
+    """Upstream's own class, whose types do not tell a stream from a whole reply."""
     library.start()
-    threads = dict.fromkeys(("n_threads", "n_threads_batch"), default_threads())
-    return llama.Llama(str(path), n_ctx=CONTEXT, verbose=False, **threads, **options)
-
-
-def _filler(count: int) -> list[int]:
-    return [1000 + index % 5000 for index in range(count)]
+    options |= dict.fromkeys(("n_threads", "n_threads_batch"), default_threads())
+    return llama.Llama(str(path), n_ctx=CONTEXT, verbose=False, **options)

@@ -11,13 +11,11 @@ import psutil
 
 from benchmarks import native
 from benchmarks.app import SIZE
-from benchmarks.material import CONTEXT
-from benchmarks.servers import MODEL
-from tests.support.peers import find_peer, ollama_server
-from tests.support.serving import client
+from benchmarks.servers import MODEL, ollama_with
+from tests.support.peers import find_peer
 from tests.support.terminal import Terminal
 
-AVAILABLE = bool(find_peer("oterm") and find_peer("ollama"))
+PROGRAM = find_peer("ollama") and find_peer("oterm")
 # Opens oterm on a new chat, without its splash screen or its check for updates on the network.
 _LAUNCHER = """
 import asyncio, json, sys
@@ -39,17 +37,11 @@ oterm.app.run()
 """
 
 
-def on_screen(path: Path, prompt: str, count: int) -> float:
+def on_screen(program: Path, path: Path, prompt: str, count: int) -> float:
     """From when Ollama starts to work until oterm stores the reply, which it does last."""
-    python = find_peer("oterm").resolve().with_name("python")
+    python = program.resolve().with_name("python")
     chat = {"name": "bench", "model": MODEL, "parameters": {"max_tokens": count, "seed": 1}}
-    with (
-        tempfile.TemporaryDirectory() as home,
-        ollama_server(Path(home), OLLAMA_CONTEXT_LENGTH=str(CONTEXT)) as ollama,
-        client(ollama.url) as http,
-    ):
-        ollama.create(MODEL, path)
-        http.post("/api/generate", json={"model": MODEL}).raise_for_status()
+    with tempfile.TemporaryDirectory() as home, ollama_with(Path(home), path) as ollama:
         (runner,) = psutil.Process(ollama.process.pid).children()
         env = ollama.environment | {"OTERM_DATA_DIR": home}
         with Terminal(
@@ -73,4 +65,4 @@ def on_screen(path: Path, prompt: str, count: int) -> float:
 def _stored_reply(home: Path) -> str | None:
     with closing(sqlite3.connect(home / "store.db")) as store:
         row = store.execute("SELECT text FROM message WHERE author = 'assistant'").fetchone()
-    return row and row[0]
+    return str(row[0]) if row else None

@@ -12,13 +12,13 @@ from pathlib import Path
 
 from benchmarks import native
 from benchmarks.material import CONTEXT, STORY, document
-from benchmarks.measure import Result, alternate, isolated
-from benchmarks.servers import Timed, stream_chat
-from tests.support.peers import find_peer, ollama_server
+from benchmarks.measure import Result, alternate, isolated, require, sized
+from benchmarks.servers import MODEL, Timed, ollama_with, stream_chat
+from tests.support.peers import find_peer
 from tests.support.real_models import LARGER_TEXT, real_model
 from tests.support.serving import termchat_server
 
-_CLIENTS, _TOKENS = 8, 64
+_CLIENTS, _TOKENS = 8, sized(64, 4)
 _SUBJECTS = ("fox", "pilot", "baker", "river", "clock", "garden", "storm", "library")
 _numbers = itertools.count(100)
 Ask = Callable[..., Timed]
@@ -38,7 +38,7 @@ def parallel() -> Iterator[Result]:
 
 def shared_prompt() -> Iterator[Result]:
     def total(ask: Ask) -> float:
-        return _total(partial(ask, system=f"Log {next(_numbers)}. {document(84)}"))
+        return _total(partial(ask, system=f"Log {next(_numbers)}. {document(sized(84, 2))}"))
 
     with _servers() as (ours, ollama):
         rounds = alternate(2, partial(total, ours), ollama and partial(total, ollama))
@@ -61,9 +61,9 @@ def few_at_once() -> Iterator[Result]:
         def beside_a_long_reply() -> float:
             with ThreadPoolExecutor(1) as pool:
                 long = pool.submit(ask, [STORY], 150)
-                time.sleep(0.5)
+                time.sleep(sized(0.5, 0))
                 waited = first_token()
-                assert not long.done()
+                require(not long.done(), "The long reply ended too soon.")
             return waited
 
         busy, idle = alternate(3, beside_a_long_reply, first_token)
@@ -80,9 +80,8 @@ def _servers(*, peer: bool = True) -> Iterator[tuple[Ask, Ask | None]]:
         ours = partial(stream_chat, url, path.stem, temperature=0.8)
         if peer and find_peer("ollama"):
             settings = {"OLLAMA_NUM_PARALLEL": str(_CLIENTS), "OLLAMA_CONTEXT_LENGTH": "2048"}
-            server = stack.enter_context(ollama_server(home / "ollama", **settings))
-            server.create("model", path)
-            ollama = partial(stream_chat, server.url, "model", temperature=0.8)
+            server = stack.enter_context(ollama_with(home / "ollama", path, **settings))
+            ollama = partial(stream_chat, server.url, MODEL, temperature=0.8)
         for ask in filter(None, (ours, ollama)):
             ask([_prompt()], 8)  # loads the model
         yield ours, ollama

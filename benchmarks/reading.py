@@ -7,10 +7,11 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 from time import perf_counter
+from typing import Literal
 
 import termchat
 from benchmarks.material import CONTEXT, document
-from benchmarks.measure import Result, alternate, column, isolated, own_home
+from benchmarks.measure import Result, alternate, column, isolated, own_home, sized
 from termchat.core.message import DocumentPart, Message
 from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
@@ -23,14 +24,14 @@ from tests.support.real_models import TEXT, real_model
 _XQUAD = "TERMCHAT_XQUAD"
 """One of XQuAD's files, or a folder of them."""
 _XQUAD_CONTEXT = 4096
-_ROUNDS = int(os.environ.get("TERMCHAT_ROUNDS", "3"))
+_ROUNDS = 3
 _QUESTIONS = ("Who painted the lamp on day 212?", "What happened to the fog bell on day 37?")
 
 
 def xquad() -> Iterator[Result]:
     """Each file is one document, and each question starts a new chat about it."""
     if not (given := os.environ.get(_XQUAD)):
-        print(f"| XQuAD | absent: set {_XQUAD} to its files' folder |" + " |" * 5)
+        yield Result(f"XQuAD, which {_XQUAD} names", "135M", [], "asked", [], "", ">= 0.95")
         return
     for path in sorted(Path(given).glob("xquad*.json")) or [Path(given)]:
         found, count, tokens = isolated(_recall, path, real_model(TEXT).path)()
@@ -80,11 +81,11 @@ async def _count_found(path: Path, model: Path) -> tuple[int, int, float]:
     return found, len(sizes), statistics.median(sizes)
 
 
-def _ask(model: Path, read: str) -> tuple[float, int, int, int]:
+def _ask(model: Path, read: Literal["passages", "whole"]) -> tuple[float, int, int, int]:
     """Seconds to the first token, with indexing; the prompt; a follow-up's computed and own."""
     with own_home(), termchat.load(model, ctx=CONTEXT, speculate=False) as loaded:
         file = Path(os.environ["TERMCHAT_HOME"], "log.txt")
-        file.write_text(document(570))
+        file.write_text(document(sized(570, 40)))
         chat, started = loaded.chat(temperature=0, max_tokens=8), perf_counter()
         pieces = iter(reply := chat.send(_QUESTIONS[0], attach=file, read=read))
         next(pieces)

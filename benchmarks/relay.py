@@ -3,10 +3,11 @@
 The contenders run in processes of their own, and take turns every few tokens.
 """
 
-import multiprocessing
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+
+from benchmarks.measure import PROCESSES
 
 _TOKENS_PER_TURN = 50
 
@@ -33,11 +34,10 @@ class Pace:
 
 
 def relay(*contenders: Callable[[Pace], float]) -> list[float]:
-    spawn = multiprocessing.get_context("spawn")
     running, results = {}, {}
     for number, contender in enumerate(contenders):
-        running[number], theirs = spawn.Pipe()
-        spawn.Process(target=_contend, args=(contender, theirs), daemon=True).start()
+        running[number], theirs = PROCESSES.Pipe()
+        PROCESSES.Process(target=_contend, args=(contender, theirs), daemon=True).start()
         theirs.close()
     while running:
         for number, pipe in list(running.items()):

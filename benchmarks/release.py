@@ -21,6 +21,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from benchmarks.measure import TINY
 from tests.support.peers import PEERS
 from tests.support.serving import environment
 
@@ -48,7 +49,7 @@ def last_release() -> Path | None:
 
 def on_both(work: Callable[[Path], _T]) -> tuple[Callable[[], _T], Callable[[], _T] | None]:
     """Contenders for `alternate`: `work` given the working tree, and given the last release."""
-    release = last_release()
+    release = None if TINY else last_release()
     return partial(work, WORKING_TREE), partial(work, release) if release else None
 
 

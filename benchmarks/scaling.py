@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.material import document, save_conversation
-from benchmarks.measure import Result, alternate, column, isolated
+from benchmarks.measure import Result, alternate, column, isolated, peak_memory, sized
 from termchat.core.message import ImagePart
 from termchat.media.decoding import decode_text
 from termchat.media.images import load_image
@@ -33,10 +33,9 @@ def scaling() -> Iterator[Result]:
         for index, unit in enumerate(("s", "MB")):
             figures = column(large, index), "a tenth of that", column(usual, index)
             yield Result(work, subject, *figures, unit, IN_PROPORTION)
-    large, usual = alternate(5, *(isolated(_stream_table, rows) for rows in (1000, 100)))
-    yield Result(
-        "Stream a table", "1,000 rows", large, "a tenth of that", usual, "s", IN_PROPORTION
-    )
+    rows = sized(100, 2)
+    long, short = alternate(5, isolated(_stream_table, 10 * rows), isolated(_stream_table, rows))
+    yield Result("Stream a table", "1,000 rows", long, "a tenth of that", short, "s", IN_PROPORTION)
 
 
 def _stream_table(rows: int) -> float:
@@ -53,20 +52,16 @@ def _stream_table(rows: int) -> float:
     return time.process_time() - started
 
 
-def cost(work: Callable[[], object]) -> tuple[float, float]:
+def cost(work: Callable[[], object]) -> tuple[float, ...]:
     """Seconds, and the growth of the process's peak memory. Linux only."""
-
-    def peak() -> float:
-        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1000
-
     Path("/proc/self/clear_refs").write_text("5")
-    before, started = peak(), time.perf_counter()
+    before, started = peak_memory(), time.perf_counter()
     work()
-    return time.perf_counter() - started, peak() - before
+    return time.perf_counter() - started, peak_memory() - before
 
 
 def _write_session(path: Path, times: int) -> Path:
-    return save_conversation(path, 1000 * times)
+    return save_conversation(path, sized(1000, 2) * times)
 
 
 def _open_and_save(path: Path) -> None:
@@ -75,7 +70,7 @@ def _open_and_save(path: Path) -> None:
 
 
 def _write_text(path: Path, times: int) -> Path:
-    path.write_text(document(2400) * 10 * times, "utf-16")
+    path.write_text(document(sized(2400, 2)) * 10 * times, "utf-16")
     return path
 
 
@@ -84,7 +79,7 @@ def _read_text(path: Path) -> None:
 
 
 def _write_image(path: Path, times: int) -> Path:
-    side = math.isqrt(4_800_000 * times)
+    side = math.isqrt(sized(4_800_000, 1000) * times)
     path.write_bytes(encoded(disc("red", (side, side))))
     return path
 

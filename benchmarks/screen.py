@@ -13,14 +13,14 @@ import psutil
 from benchmarks import native, oterm
 from benchmarks.app import running, seconds_until, settle
 from benchmarks.material import TUTORIAL
-from benchmarks.measure import Result, alternate, column, isolated
+from benchmarks.measure import Result, alternate, column, isolated, require, sized
 from benchmarks.relay import Pace, relay
 from termchat.store.sessions.file import SessionFile
 from tests.support.real_models import TEXT, real_model
 from tests.support.terminal import Terminal
 
-_TOKENS = 600
-_IDLE_S = 5
+_TOKENS = sized(600, 20)
+_IDLE_S = sized(5, 0.1)
 _FLAGS = ("--max-tokens", _TOKENS, "--ignore-eos", "--seed", 1)
 _TURN_S = 0.7
 
@@ -30,15 +30,17 @@ def streaming() -> Iterator[Result]:
     pairs, peer = alternate(
         5,
         partial(relay, _on_screen, partial(native.bare_decode, path, 50, _TOKENS)),
-        partial(oterm.on_screen, path, TUTORIAL, _TOKENS) if oterm.AVAILABLE else None,
+        (lambda: [oterm.on_screen(program, path, TUTORIAL, _TOKENS)])
+        if (program := oterm.PROGRAM)
+        else None,
     )
     work = ("Tokens on screen, Markdown with code", "135M", column(pairs, 0))
     yield Result(*work, "bare loop", column(pairs, 1), "tok/s", ">= 0.95")
-    yield Result(*work, "oterm on Ollama", peer, "tok/s")
+    yield Result(*work, "oterm on Ollama", column(peer, 0), "tok/s")
 
 
 def ui_thread() -> Iterator[Result]:
-    chats = {"new chat": 0, "10,000 messages": 10_000}
+    chats = {"new chat": 0, "10,000 messages": sized(10_000, 10)}
     loads = alternate(3, *(partial(_ui_load, messages) for messages in chats.values()))
     for subject, rounds in zip(chats, loads, strict=True):
         for index, (when, target) in enumerate([("streaming", "<= 0.06"), ("idle", "<= 0.01")]):
@@ -47,14 +49,15 @@ def ui_thread() -> Iterator[Result]:
 
 
 def long_chat() -> Iterator[Result]:
-    long, short = alternate(1, *(partial(_longest_waits, count) for count in (100_000, 100)))
+    long, short = _longest_waits(sized(100_000, 10)), _longest_waits(sized(100, 2))
     work = "Longest wait for a key while a message is sent"
-    yield Result(work, "100,000 messages", *long, "100 messages", *short, "ms")
+    yield Result(work, "100,000 messages", long, "100 messages", short, "ms")
 
 
 def memory() -> Iterator[Result]:
     """Both sides have read as much of the conversation as the app keeps in its context."""
-    with running(messages=1000) as term:
+    with running(messages=sized(1000, 4)) as term:
+        term.wait_for(r"[1-9][\d,]*/[\d,]+")
         settle(term)
         ours = psutil.Process(term.process.pid).memory_info().rss / 1e6
         (used,) = re.findall(r"([\d,]+)/[\d,]+", term.screen.splitlines()[-1])
@@ -85,7 +88,9 @@ def _on_screen(pace: Pace) -> float:
         term.process.send_signal(signal.SIGCONT)
         settle(term)  # the reply is saved after it is drawn
         reply = SessionFile(*Path(home).glob("termchat/sessions/*.toml")).read().branch()[-1]
-    assert "```" in reply.text and reply.timings.first_token_s < _TURN_S
+    assert reply.timings
+    require("```" in reply.text, "The reply has no code.")
+    require(reply.timings.first_token_s < _TURN_S, "The first token came after the first turn.")
     return (_TOKENS - 1) / (spent - reply.timings.first_token_s)
 
 
@@ -106,10 +111,10 @@ def _longest_waits(messages: int) -> list[float]:
     """For each of three messages, over the three seconds after Enter."""
     letters, waits = map(chr, range(0x4E00, 0x9FFF)), []
     with running("--max-tokens", 20, "--ctx", 512, messages=messages) as term:
-        for _ in range(3):
+        for _ in range(sized(3, 1)):
             _type_the_question(term)
             term.press("enter")
-            until, times = time.monotonic() + 3, []
+            until, times = time.monotonic() + sized(3, 0.1), []
             while time.monotonic() < until:
                 times.append(seconds_until(term, letter := next(letters), letter))
                 term.idle(0.05)

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from benchmarks.material import CONTEXT
 from termchat.system.cpus import default_threads
-from tests.support.peers import find_peer, ollama_server
+from tests.support.peers import Ollama, find_peer, ollama_server
 from tests.support.serving import client, llama_server, wait_for
 
 MODEL = "model"
@@ -33,12 +34,20 @@ Start = Callable[[Path, Path], AbstractContextManager[Ask]]
 
 
 @contextmanager
-def ollama(home: Path, model: Path) -> Iterator[Ask]:
-    with ollama_server(home, OLLAMA_CONTEXT_LENGTH=str(CONTEXT)) as server:
-        if not server.models.joinpath("manifests", "registry.ollama.ai").exists():
-            server.create(MODEL, model)
+def ollama_with(home: Path, model: Path, template: str = "", **settings: str) -> Iterator[Ollama]:
+    """Ollama, with `model` loaded under the name `MODEL`."""
+    with ollama_server(home, **{"OLLAMA_CONTEXT_LENGTH": str(CONTEXT)} | settings) as server:
+        if not (modelfile := home / "Modelfile").exists():
+            modelfile.write_text(f"FROM {model}\n" + (template and f'TEMPLATE """{template}"""\n'))
+            server.run("create", MODEL, "-f", str(modelfile))
         with client(server.url) as http:
             http.post("/api/generate", json={"model": MODEL}).raise_for_status()
+        yield server
+
+
+@contextmanager
+def ollama(home: Path, model: Path) -> Iterator[Ask]:
+    with ollama_with(home, model) as server:
         yield _asker(server.url)
 
 
@@ -46,8 +55,7 @@ def ollama(home: Path, model: Path) -> Iterator[Ask]:
 def llama_cpp_server(home: Path, model: Path) -> Iterator[Ask]:
     flags = ("-c", str(CONTEXT), "-t", str(default_threads()), "-np", "1")
     with llama_server(home, model, *flags) as url:
-        with client(url) as http:
-            wait_for(lambda: http.get("/health").is_success)
+        wait_until_loaded(url)
         yield _asker(url)
 
 
@@ -72,6 +80,11 @@ def on_each(
     return [start and contender(start) for start in servers.values()]
 
 
+def wait_until_loaded(url: str) -> None:
+    with client(url) as http:
+        wait_for(lambda: http.get("/health").is_success)
+
+
 def stream_chat(
     url: str, model: str, turns: Sequence[str], count: int, system: str = "", **sampling: object
 ) -> Timed:
@@ -87,7 +100,8 @@ def stream_chat(
         "ignore_eos": True,  # which Ollama does not know, so its replies may end early
         **sampling,
     }
-    text, arrivals, usage = "", [], {}
+    text, arrivals = "", []
+    usage: dict[str, Any] = {}
     with client(url) as http:
         started = time.perf_counter()
         with http.stream("POST", "/v1/chat/completions", json=body, timeout=900) as response:

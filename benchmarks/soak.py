@@ -1,7 +1,7 @@
-"""`python -m benchmarks.soak [MINUTES]`: many clients at once on `termchat serve`, for a while.
+"""Puts many clients at once on `termchat serve`, for ten minutes.
 
 Each request shows its model a number of its own to copy, so a reply that holds any other has been
-mixed up, in the server or in the model's context. Fails on that, on an error, or if memory grows.
+mixed up, in the server or in the model's context.
 """
 
 import json
@@ -11,21 +11,24 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import httpx
 import psutil
 
+from benchmarks.measure import Result, sized
 from tests.support.real_models import EMBEDDING, LARGER_TEXT, MODELS_FOLDER, TEXT, real_model
 from tests.support.serving import client, termchat_server
 
 _CLIENTS = 16
 _ROUTES = ("/v1/chat/completions", "/v1/completions", "/api/chat", "/api/generate")
 _DIGITS = 6
-_FLAT = 1.03
+_SECONDS, _SAMPLES = sized(600, 1), sized(600, 5)
 _PATIENCE_S = 600
 _FAULTS = ("mixed up", "failed")
 
@@ -45,7 +48,7 @@ class SoakClient:
             try:
                 outcomes[act()] += 1
             except httpx.HTTPError as error:
-                print(f"failed: {error!r}")
+                print(f"failed: {error!r}", file=sys.stderr)
                 outcomes["failed"] += 1
         return outcomes
 
@@ -57,7 +60,7 @@ class SoakClient:
         text = "".join(map(_text, objects))
         if text.strip() == code and {each.get("model") for each in objects} == {body["model"]}:
             return "answered"
-        print(f"mixed up: {route} gave {answer.text!r} for {body}")
+        print(f"mixed up: {route} gave {answer.text!r} for {body}", file=sys.stderr)
         return "mixed up"
 
     def _leave_early(self) -> str:
@@ -101,7 +104,7 @@ class SoakClient:
         )
 
 
-def main(minutes: float) -> None:
+def soak() -> Iterator[Result]:
     *chat, embedder = (real_model(repo).name for repo in (TEXT, LARGER_TEXT, EMBEDDING))
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder)
@@ -112,31 +115,27 @@ def main(minutes: float) -> None:
             client(url) as http,
             ThreadPoolExecutor(_CLIENTS) as pool,
         ):
-            process, until = psutil.Process(server.pid), time.monotonic() + 60 * minutes
+            process, until = psutil.Process(server.pid), time.monotonic() + _SECONDS
             clients = (SoakClient(http, seed, chat, embedder) for seed in range(_CLIENTS))
             running = [pool.submit(each.run, until) for each in clients]
             sizes, unhealthy = [], 0
-            while time.monotonic() < until:
-                time.sleep(1)
+            for _ in range(_SAMPLES):
+                time.sleep(_SECONDS / _SAMPLES)
                 sizes.append(process.memory_info().rss / 10**6)
                 unhealthy += "stalled" in http.get("/health").text
             outcomes = sum((each.result() for each in running), Counter(failed=unhealthy))
-    fifth = len(sizes) // 5
-    medians = [statistics.median(sizes[at * fifth : (at + 1) * fifth]) for at in range(5)]
-    print(", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common()))
-    print("Memory in each fifth of the run:", ", ".join(f"{size:,.0f} MB" for size in medians))
-    # In the first fifth, models load and caches fill.
-    if any(outcomes[fault] for fault in _FAULTS) or medians[-1] > _FLAT * medians[1]:
-        sys.exit("The soak failed.")
+    subject, faults = f"{_CLIENTS} clients", sum(outcomes[fault] for fault in _FAULTS)
+    work = "Requests that failed or were mixed up"
+    yield Result(work, subject, [faults], "all", [outcomes.total()], "requests", "<= 0")
+    fifth = _SAMPLES // 5  # in the first, models load and caches fill
+    late, early = statistics.median(sizes[-fifth:]), statistics.median(sizes[fifth : 2 * fifth])
+    work = "Memory in the last fifth of the run"
+    yield Result(work, subject, [late], "the second fifth", [early], "MB", "<= 1.03")
 
 
-def _text(piece: dict) -> str:
+def _text(piece: dict[str, Any]) -> Any:
     if "choices" not in piece:
         return piece.get("message", {}).get("content") or piece.get("response", "")
     [choice] = piece["choices"]
     said = choice.get("delta") or choice.get("message") or {}
     return said.get("content") or choice.get("text", "")
-
-
-if __name__ == "__main__":
-    main(float(sys.argv[1]) if sys.argv[1:] else 10)

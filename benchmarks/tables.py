@@ -10,7 +10,7 @@ from pathlib import Path
 from time import perf_counter
 
 import termchat
-from benchmarks.measure import Result, alternate, isolated, own_home
+from benchmarks.measure import Result, alternate, isolated, own_home, sized
 from benchmarks.table_questions import HELD_OUT, TABLES, TUNING, Rows, sales
 from tests.support.real_models import TOOLS, real_model
 
@@ -19,22 +19,24 @@ _ROUNDS = 3
 
 def tables() -> Iterator[Result]:
     for name, conversations in (("tuning", TUNING), ("held-out", HELD_OUT)):
-        right, asked = isolated(count_right, conversations)()
+        right, asked = isolated(_count_right, conversations[: sized(None, 1)])()
         work = f"Right answers from tables, {name} questions"
         yield Result(work, "Granite 350M", [right], "asked", [asked], "questions", ">= 0.8")
 
 
 def large_table() -> Iterator[Result]:
-    large, small = alternate(_ROUNDS, *(isolated(second_question, n) for n in (200_000, 2000)))
+    large, small = alternate(
+        _ROUNDS, *(isolated(_second_question, n) for n in (sized(200_000, 2000), 2000))
+    )
     work = "A second question about 200,000 rows"
     yield Result(work, "Granite 350M", large, "2,000 rows", small, "s", "<= 2")
 
 
-def count_right(conversations: list[tuple[str, dict[str, str]]], **loading: int) -> tuple[int, int]:
+def _count_right(conversations: list[tuple[str, dict[str, str]]]) -> tuple[int, int]:
     """An answer is right if its own words hold every expected value. Misses go to stderr."""
     right = asked = 0
     path = real_model(TOOLS).path
-    with own_home() as home, termchat.load(path, **loading) as model:
+    with own_home() as home, termchat.load(path) as model:
         for names, questions in conversations:
             files = [_saved(home / f"{name}.csv", TABLES[name]()) for name in names.split()]
             chat = model.chat(temperature=0, max_tokens=150)
@@ -49,9 +51,9 @@ def count_right(conversations: list[tuple[str, dict[str, str]]], **loading: int)
     return right, asked
 
 
-def second_question(rows: int, **loading: int) -> float:
+def _second_question(rows: int) -> float:
     path = real_model(TOOLS).path
-    with own_home() as home, termchat.load(path, **loading) as model:
+    with own_home() as home, termchat.load(path) as model:
         chat = model.chat(temperature=0, max_tokens=16)
         chat.send("What is the total revenue?", attach=_saved(home / "s.csv", sales(rows))).answer()
         started = perf_counter()
@@ -69,7 +71,9 @@ def _expected(query: str) -> list[str | float]:
     with closing(sqlite3.connect(":memory:")) as database:
         for name, make in TABLES.items():
             header, *rows = make()
-            database.execute(f"CREATE TABLE {name} ({','.join(header).replace(' ', '_')})")
+            database.execute(
+                f"CREATE TABLE {name} ({','.join(map(str, header)).replace(' ', '_')})"
+            )
             database.executemany(f"INSERT INTO {name} VALUES ({','.join('?' * len(header))})", rows)
         return [value for (value,) in database.execute(f"SELECT {query}")]
 

@@ -14,6 +14,7 @@ from termchat.runtime.pull import pull
 
 TEXT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LARGER_TEXT = "HuggingFaceTB/SmolLM2-360M-Instruct"
+FULL_SIZE = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 THINKING = "HuggingFaceTB/SmolLM3-3B"
 TOOLS = "ibm-granite/granite-4.0-350m"
 EMBEDDING = "sentence-transformers/all-MiniLM-L6-v2"

@@ -26,6 +26,7 @@ _SLOW_FIXTURES = {
     "embedding_model",
     "installation",
     "llama_source",
+    "terminals",
 }
 _LENGTHY = set(map(id, (subprocess, hypothesis.given, stateful.run_state_machine_as_test)))
 _ON_REQUEST = {"large_model": "large", "real_gpu": "gpu", "coding_agent": "agents"}

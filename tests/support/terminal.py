@@ -96,7 +96,7 @@ class Terminal:
     def wait_for(self, pattern):
         self.wait_until(lambda: re.search(pattern, self.screen, re.MULTILINE))
 
-    def wait_for_output(self, text, since=0):
+    def wait_for_output(self, text: str, since: int = 0) -> float:
         """Cheap enough for timing. Returns the moment at which `text` was written."""
         self.wait_until(lambda: self.output.find(text.encode(), since) >= 0)
         return time.perf_counter()
