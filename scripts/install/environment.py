@@ -23,10 +23,16 @@ class Environment:
     def pip(
         self, title: str, *arguments: str | Path, variables: Mapping[str, str] | None = None
     ) -> bool:
+        return self.step(title, "-m", "pip", *arguments, variables=variables)
+
+    def step(
+        self, title: str, *arguments: str | Path, variables: Mapping[str, str] | None = None
+    ) -> bool:
+        """Run Python, and show its progress."""
         progress = StepProgress(title)
         with self.log.open(errors="replace") as output:
             output.seek(0, os.SEEK_END)
-            with self._start("-m", "pip", *arguments, variables=variables) as process:
+            with self._start(*arguments, variables=variables) as process:
                 while process.returncode is None:
                     with suppress(subprocess.TimeoutExpired):
                         process.wait(_REDRAW_S)
@@ -36,7 +42,7 @@ class Environment:
         progress.finish()
         return process.returncode == 0
 
-    def python(self, *arguments: str) -> bool:
+    def python(self, *arguments: str | Path) -> bool:
         return self._start(*arguments).wait() == 0
 
     def failure(self, what: str) -> str:

@@ -9,6 +9,7 @@ import tarfile
 import threading
 import venv
 import zipfile
+from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -42,11 +43,15 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
 """
 
 
-def write_wheel(folder, origin, on_start="pass"):
+def write_wheel(folder, origin, on_token="pass", finds_gpu=False):
     files = {
         "llama_cpp/__init__.py": f"__version__, origin = {VERSION!r}, {origin!r}\n"
-        f"def llama_backend_init(): {on_start}\n"
-        "def llama_supports_gpu_offload(): return False\n",
+        "def llama_backend_init(): pass\n"
+        f"def llama_supports_gpu_offload(): return {finds_gpu}\n"
+        "class Llama:\n"
+        "    scores = [[1, 2]] * 99\n"
+        "    def __init__(self, path, n_gpu_layers, **_): self.gpu = n_gpu_layers\n"
+        f"    def eval(self, tokens): {on_token}\n",
         "llama_cpp/mtmd_cpp.py": "",
         f"{NAME}.dist-info/METADATA": "Metadata-Version: 2.1\n"
         f"Name: llama_cpp_python\nVersion: {VERSION}\n",
@@ -79,7 +84,7 @@ class Installation:
         (folder / "builds").touch()
 
     def publish(self, variant, **behaviour):
-        write_wheel(self.folder / "index" / variant / "llama-cpp-python", "prebuilt", **behaviour)
+        write_wheel(self.folder / "index" / variant / "llama-cpp-python", variant, **behaviour)
 
     def run(self, machine=None):
         """Returns which llama.cpp the environment then has."""
@@ -118,9 +123,9 @@ def test_a_prebuilt_wheel_needs_no_compiler_and_yields_to_a_native_build(install
     installation.publish("cpu")
     with monkeypatch.context() as without:
         without.setenv("CXX", "absent")
-        assert installation.run() == "prebuilt"
+        assert installation.run() == "cpu"
     installation.requests.clear()
-    assert installation.run() == "prebuilt"
+    assert installation.run() == "cpu"
 
     monkeypatch.setenv("TERMCHAT_BUILD", "native")
     monkeypatch.setenv("SOURCE_DATE_EPOCH", "1")
@@ -132,10 +137,11 @@ def test_a_prebuilt_wheel_needs_no_compiler_and_yields_to_a_native_build(install
 
 
 def test_a_wheel_that_crashes_is_replaced_by_a_build_that_shows_progress(installation, capsys):
-    installation.publish("cpu", on_start=ILLEGAL_INSTRUCTION)
+    installation.publish("cpu", on_token=ILLEGAL_INSTRUCTION)
     assert installation.run() == "compiled"
     shown = capsys.readouterr().out
-    assert "does not load" in shown and "50%" in shown
+    assert "does not work" in shown and "50%" in shown
+    assert "Illegal instruction" in (installation.folder / "venv/install.log").read_text()
 
 
 def test_a_gpu_falls_back_from_its_wheel_to_its_build_to_the_cpu(installation, capsys):
@@ -144,7 +150,24 @@ def test_a_gpu_falls_back_from_its_wheel_to_its_build_to_the_cpu(installation, c
     assert installation.requests[0] == "/cu124/llama-cpp-python/"
     (cuda, _), (cpu, _) = installation.builds
     assert cuda == f"{cpu};-DGGML_CUDA=on;-DCMAKE_CUDA_COMPILER=/opt/cuda/nvcc"
-    assert "The CUDA build does not work" in capsys.readouterr().out
+    assert "It does not compile here" in capsys.readouterr().out
+
+
+def test_a_wheel_that_dies_at_a_token_yields_to_the_next_without_a_compiler(
+    installation, monkeypatch
+):
+    monkeypatch.setenv("CXX", "absent")
+    installation.publish("cu124", finds_gpu=True, on_token=ILLEGAL_INSTRUCTION)
+    installation.publish("vulkan", finds_gpu=True)
+    assert installation.run(replace(NVIDIA, any_gpu=True, vulkan_loader=True)) == "vulkan"
+
+
+def test_a_wheel_that_fails_only_on_the_gpu_is_not_left_installed(installation, monkeypatch):
+    monkeypatch.setenv("CXX", "absent")
+    installation.publish("cu124", finds_gpu=True, on_token="assert not self.gpu")
+    with pytest.raises(SystemExit, match="needs a C"):
+        installation.run(NVIDIA)
+    assert not list(installation.folder.glob("venv/lib/*/site-packages/llama_cpp/*.py"))
 
 
 @pytest.mark.parametrize("index", ["without the wheel", "silent", "none"])
