@@ -43,6 +43,22 @@ def test_the_hint_rebuilds_this_version_for_this_gpu(tmp_path):
     assert "llama-cpp-python==0." in gpu.rebuild_hint()
 
 
+@pytest.mark.parametrize(
+    ("system", "has_pip", "command"),
+    [
+        ("linux", True, "CMAKE_ARGS=-DGGML_CUDA=on '/a b/py' -m pip install --force-reinstall"),
+        ("linux", False, "CMAKE_ARGS=-DGGML_CUDA=on uv pip install --python '/a b/py' --reinstall"),
+        ("win32", True, '$env:CMAKE_ARGS="-DGGML_CUDA=on"; & "/a b/py" -m pip install'),
+        ("win32", False, '$env:CMAKE_ARGS="-DGGML_CUDA=on"; & uv pip install --python "/a b/py"'),
+    ],
+)
+def test_the_hint_uses_uv_where_there_is_no_pip(tmp_path, monkeypatch, system, has_pip, command):
+    nvidia_smi(tmp_path, "echo GPU 0")
+    monkeypatch.setattr(gpu, "sys", SimpleNamespace(platform=system, executable="/a b/py"))
+    monkeypatch.setattr(gpu, "find_spec", {"pip": has_pip}.get)
+    assert f"with CUDA's nvcc installed: {command} " in gpu.rebuild_hint()
+
+
 def test_a_gpu_backend_is_told_from_the_libraries_of_the_build(tmp_path):
     write_files(tmp_path, {"lib/libggml-cpu.so": b""})
     assert not gpu.build_has_backend()

@@ -11,6 +11,12 @@ from pathlib import Path
 
 _CARDS = Path("/sys/class/drm")
 _BACKENDS = ("cann", "cuda", "hip", "metal", "musa", "opencl", "sycl", "vulkan")
+_TOOLKITS = {
+    "CUDA": "CUDA's nvcc",
+    "HIP": "ROCm",
+    "METAL": "Xcode's tools",
+    "VULKAN": "the Vulkan SDK",
+}
 _AMD, _INTEL = "0x1002", "0x8086"
 _QUERY_TIMEOUT_S = 3
 
@@ -24,12 +30,18 @@ def rebuild_hint() -> str | None:
         return None
     hardware, backend = found
     package = f"llama-cpp-python=={version('llama-cpp-python')}"
-    install = f"-m pip install --force-reinstall --no-deps --no-cache-dir {package}"
-    if sys.platform == "win32":
-        command = f'$env:CMAKE_ARGS="-DGGML_{backend}=on"; & "{sys.executable}" {install}'
-    else:
-        command = f"CMAKE_ARGS=-DGGML_{backend}=on {shlex.quote(sys.executable)} {install}"
-    return f"This machine has {hardware} that this build cannot use. To rebuild for it: {command}"
+    windows = sys.platform == "win32"
+    python = f'"{sys.executable}"' if windows else shlex.quote(sys.executable)
+    if find_spec("pip"):
+        install = f"{python} -m pip install --force-reinstall --no-cache-dir"
+    else:  # uv makes its environments without pip
+        install = f"uv pip install --python {python} --reinstall --no-cache"
+    option = f"-DGGML_{backend}=on"
+    setting = f'$env:CMAKE_ARGS="{option}"; &' if windows else f"CMAKE_ARGS={option}"
+    return (
+        f"This machine has {hardware} that this build cannot use. To rebuild for it, with "
+        f"{_TOOLKITS[backend]} installed: {setting} {install} --no-deps {package}"
+    )
 
 
 def build_has_backend() -> bool:
