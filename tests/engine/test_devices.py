@@ -64,6 +64,25 @@ def test_llama_cpp_is_given_the_gpu_only_if_layers_go_there(tiny, gpu, llama_log
     assert len(driver.generate("go", max_tokens=3).text) == 3
 
 
+@pytest.mark.parametrize(
+    ("integrated", "options", "mode"),
+    [
+        (False, {}, "mmap"),
+        (True, {}, "none"),
+        (True, {"mlock": True}, "mlock"),
+        (True, {"gpu_layers": 0}, "mmap"),
+    ],
+)
+def test_a_model_is_not_mapped_for_an_integrated_gpu(
+    tiny, gpu, llama_log, monkeypatch, integrated, options, mode
+):
+    gpu(10**10)
+    if integrated:
+        monkeypatch.setattr(devices, "suits_mapping", lambda _: False)
+    tiny(options=options)
+    assert f"(load_mode = {mode})" in llama_log()
+
+
 def test_with_no_gpu_layers_no_card_is_even_asked_for_its_memory(tiny, gpu, monkeypatch):
     gpu(10**10)
     monkeypatch.setattr(devices, "devices", None)

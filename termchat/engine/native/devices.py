@@ -23,7 +23,8 @@ class _DeviceProperties(ctypes.Structure):
         ("total", c_size_t),
         ("kind", c_int),
         ("address", c_char_p),
-        ("abilities", c_bool * 5),
+        ("other_abilities", c_bool * 4),
+        ("suits_mapping", c_bool),
     )
 
 
@@ -55,9 +56,19 @@ def device_list(names: Sequence[str]) -> Any:
     return (c_void_p * (len(names) + 1))(*(_by_name(name.encode()) for name in names))
 
 
-def _describe(handle: int) -> Device:
+def suits_mapping(name: str) -> bool:
+    """Whether a model for this device should be mapped. Integrated GPUs say no, Apple's aside."""
+    return bool(_properties_of(_by_name(name.encode())).suits_mapping)
+
+
+def _properties_of(handle: int) -> _DeviceProperties:
     found = _DeviceProperties()
     _properties(handle, ctypes.byref(found))
+    return found
+
+
+def _describe(handle: int) -> Device:
+    found = _properties_of(handle)
     return Device(
         name=found.name.decode(),
         description=found.description.decode(errors="replace").strip(),

@@ -49,7 +49,9 @@ class Weights:
         self._kept_on_cpu = _cpu_expert_overrides(offload.cpu_experts)
         params.devices = ctypes.addressof(self.gpus)
         params.tensor_buft_overrides = ctypes.addressof(self._kept_on_cpu)
-        params.load_mode = _LOAD_MODES[options.mmap, options.mlock]
+        # llama.cpp's automatic mode asks the devices too, but it cannot lock.
+        mapped = options.mmap and all(map(devices.suits_mapping, offload.gpus))
+        params.load_mode = _LOAD_MODES[mapped, options.mlock]
         params.kv_overrides = self._metadata_overrides = _metadata_overrides(switches or {})
         params.progress_callback = self._progress = library.progress_callback(progress)
         self.handle = llama.llama_model_load_from_file(os.fsencode(path), params)
