@@ -23,6 +23,7 @@ from termchat.core.text import byte_size
 from termchat.media.formats.child import ExtractRequest, Response
 from termchat.media.formats.result import Extracted
 from termchat.media.signatures import Kind
+from termchat.system.children import python_use
 
 MAX_SECONDS = 60
 MAX_MEMORY = 10**9
@@ -125,7 +126,7 @@ class Extractor:
         self, child: subprocess.Popen[bytes], name: str, on_progress: OnProgress
     ) -> Extracted | str:
         deadline, share = time.monotonic() + MAX_SECONDS, 0.0
-        while time.monotonic() < deadline and _memory(child) <= MAX_MEMORY:
+        while time.monotonic() < deadline and python_use(child.pid).memory <= MAX_MEMORY:
             on_progress(share)
             with suppress(queue.Empty):
                 if not (line := self._lines.get(timeout=_POLL_S)).endswith(b"\n"):
@@ -148,14 +149,3 @@ def _relay(child: subprocess.Popen[bytes], lines: queue.SimpleQueue[bytes]) -> N
         for line in child.stdout:
             lines.put(line)
     lines.put(b"")
-
-
-def _memory(child: subprocess.Popen[bytes]) -> int:
-    import psutil
-
-    with suppress(psutil.Error):
-        process = psutil.Process(child.pid)
-        # In a Windows virtual environment, python.exe only launches the real interpreter.
-        family = [process, *process.children()] if sys.platform == "win32" else [process]
-        return sum(member.memory_info().rss for member in family)
-    return 0

@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import subprocess
 import threading
 import time
@@ -14,6 +13,7 @@ from pathlib import Path
 
 from termchat.core.text import byte_size
 from termchat.core.tools import SHELL, ToolSettings
+from termchat.system.children import ProcessGroup
 from termchat.tools.confinement import ConfinedFolder
 from termchat.tools.functions import builtin_tool
 from termchat.tools.sandbox import ShellSandbox
@@ -76,7 +76,7 @@ class _ShellProcess:
     """A running command. It has no input or terminal, and its process group ends with it."""
 
     def __init__(self, command: str | list[str], folder: Path, env: Mapping[str, str]) -> None:
-        self._process = subprocess.Popen(
+        self._group = ProcessGroup(
             command,
             shell=isinstance(command, str),
             cwd=folder,
@@ -85,8 +85,8 @@ class _ShellProcess:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            start_new_session=True,
         )
+        self._process = self._group.leader
         self._output, self._shown = bytearray(), 0
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
@@ -94,13 +94,13 @@ class _ShellProcess:
     def wait(self, timeout_s: float, context: CallContext) -> ToolOutput:
         deadline = time.monotonic() + timeout_s
         try:
-            with context.calling(self._kill):
+            with context.calling(self._group.kill):
                 while (status := self._process.poll()) is None and time.monotonic() < deadline:
                     self._show(context)
                     with suppress(subprocess.TimeoutExpired):
                         self._process.wait(min(_SHOW_EVERY_S, deadline - time.monotonic()))
         finally:
-            self._kill()
+            self._group.kill()
             self._process.wait()
         self._reader.join(_LAST_OUTPUT_S)  # a daemon that has left the group may hold the pipe
         self._show(context)
@@ -126,11 +126,4 @@ class _ShellProcess:
                 if not (chunk := pipe.read(_CHUNK)):
                     return
                 self._output += chunk
-            self._kill()
-
-    def _kill(self) -> None:
-        with suppress(OSError):
-            if os.name == "posix":
-                os.killpg(self._process.pid, signal.SIGKILL)
-            else:
-                self._process.kill()
+            self._group.kill()

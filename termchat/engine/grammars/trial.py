@@ -7,7 +7,7 @@ import sys
 import tempfile
 from contextlib import suppress
 
-import psutil
+from termchat.system.children import python_use
 
 MAX_SECONDS = 2
 MAX_BYTES = 2**29
@@ -58,7 +58,6 @@ def _watch(child: subprocess.Popen[bytes]) -> bytes:
     while True:
         with suppress(subprocess.TimeoutExpired):
             return child.communicate(timeout=_POLL_S)[0]
-        with suppress(psutil.Error):
-            process = psutil.Process(child.pid)
-            if process.cpu_times().user > MAX_SECONDS or process.memory_info().rss > MAX_BYTES:
-                return b""
+        use = python_use(child.pid)
+        if use.cpu_s > MAX_SECONDS or use.memory > MAX_BYTES:
+            return b""
