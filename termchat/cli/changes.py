@@ -8,15 +8,18 @@ from termchat.cli.output import FAILED, say, write
 from termchat.core.errors import TermchatError
 from termchat.core.text import counted, one_line
 from termchat.runtime.workspace import Flags, Workspace
-from termchat.store.changes.record import ChangeRecord
 
 _NOTHING = "The tools have no changes on record in this folder."
 
 
 @click.command()
-def changes() -> None:
+@click.option("--forget", is_flag=True, help="Remove this folder's record, and its old copies.")
+def changes(forget: bool) -> None:
     """Show what the tools last changed in this folder."""
-    if record := _latest():
+    history = Workspace(Flags()).changes(Path())
+    if forget:
+        say(f"Removed the record of {counted(history.forget(), 'turn')}.")
+    elif record := next(history.records(), None):
         write(record.diff() + "\n")
     else:
         say(_NOTHING)
@@ -29,14 +32,13 @@ def revert(yes: bool) -> int:
 
     A file that you have edited since stays as it is. Run it again to go one more turn back.
     """
-    if not (record := _latest()):
+    workspace = Workspace(Flags())
+    if not (record := next(workspace.changes(Path()).records(), None)):
         raise TermchatError("session", _NOTHING)
     files = f"{counted(len(record.files), 'file')} ({one_line(', '.join(record.files))})"
     if not (yes or click.confirm(f"Revert {files}?", err=True)):
         return FAILED
     say(str(outcome := record.revert()))
+    if conversation := workspace.library.owned_by(record.owner):
+        workspace.library.edit(conversation, record.recount)
     return FAILED if outcome.left else 0
-
-
-def _latest() -> ChangeRecord | None:
-    return next(Workspace(Flags()).changes(Path()).records(), None)

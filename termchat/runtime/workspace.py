@@ -12,6 +12,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.parameters import Overrides
 from termchat.core.passages import ReadChoice
 from termchat.core.tools import McpServer
+from termchat.store.changes.removal import expire_changes
 from termchat.store.library.library import SessionLibrary
 from termchat.store.settings.config import load_config
 from termchat.store.settings.mcp_files import load_mcp_file
@@ -66,6 +67,7 @@ class Workspace:
         self.personas = PersonaLibrary(self.folders.personas)
         self._toolboxes: dict[Path, Toolbox] = {}
         self._last_folder = Path()
+        expire_changes(self.folders)
 
     def last_folder(self) -> Path:
         """Return the current folder, even once it is removed: tools must not move to another."""

@@ -60,16 +60,32 @@ def termchat(folder, *arguments):
     )
 
 
-def test_a_runs_changes_are_shown_and_reverted(tmp_path):
-    (tmp_path / "list.txt").write_text("milk\n")
+def add_soap(folder, *flags):
+    (folder / "list.txt").write_text("milk\n")
     with scripted_remote() as remote:
         remote.replies(calling("files_append", path="list.txt", text="soap"), saying("Added."))
-        done = run(tmp_path, "Go", "--remote", remote.url, "--tools", "files", "--allow", "files")
+        tools = ("--tools", "files", "--allow", "files")
+        return termchat(folder, "run", "Add soap", "--remote", remote.url, *tools, *flags)
+
+
+def test_a_runs_changes_are_shown_and_reverted(tmp_path, folders):
+    done = add_soap(tmp_path, "--save")
+    (saved,) = folders.sessions.glob("*.toml")
+    assert "files_changed = 1" in saved.read_text()
     assert done.stdout == "Added.\n" and "1 file changed" in done.stderr
     assert termchat(tmp_path, "changes").stdout == "list.txt\n@ line 1\n milk\n+soap\n"
     assert termchat(tmp_path, "revert").returncode != 0
     assert "Reverted 1 file" in termchat(tmp_path, "revert", "--yes").stderr
     assert (tmp_path / "list.txt").read_text() == "milk\n"
+    assert "files_changed" not in saved.read_text()
+
+
+def test_an_unsaved_runs_record_has_none_of_its_words_and_can_be_removed(tmp_path, folders):
+    add_soap(tmp_path)
+    kept = b"".join(path.read_bytes() for path in folders.changes.glob("*/*"))
+    assert b"milk" in kept and b"soap" not in kept and b"Added" not in kept
+    assert "record of 1 turn" in termchat(tmp_path, "changes", "--forget").stderr
+    assert not list(folders.changes.iterdir())
 
 
 @pytest.mark.parametrize("asking", [["Go"], ["--batch", "prompts.txt"]], ids=["one", "batch"])
@@ -84,7 +100,7 @@ def test_a_job_left_unfinished_at_the_limit_of_rounds_is_a_failure(tmp_path, fol
     answer = json.loads(done.stdout)
     assert [call["error"] for call in answer["tool_calls"]] == [None, "not run"]
     assert (answer["text"], answer["finish_reason"]) == ("More is left.", "rounds")
-    assert done.returncode == 1
+    assert done.returncode == 1 and "After 1 round of calls" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from termchat.runtime.workspace import Flags, Workspace
 from termchat.store.changes import versions
 from termchat.store.changes.history import ChangeHistory
 from termchat.system.folders import Folders
@@ -156,3 +157,13 @@ def test_nothing_is_restored_through_a_link_that_has_taken_a_folders_place(
     shutil.rmtree(project.root / "docs")
     (project.root / "docs").symlink_to(elsewhere)
     assert project.latest.revert().left and not list(elsewhere.iterdir())
+
+
+def test_only_the_records_of_unsaved_conversations_expire_after_a_day(project):
+    for owner, hours in (("chat", 25), ("", 25), ("", 23)):
+        record = project.history.begin(owner, f"{owner}{hours}")
+        with record.watching(project.root):
+            project.run("echo more >> b.txt")
+        os.utime(record.path, (time.time() - hours * 3600,) * 2)
+    Workspace(Flags())
+    assert [record.reply for record in project.history.records()] == ["23", "chat25"]

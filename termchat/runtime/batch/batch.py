@@ -3,11 +3,14 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from termchat.core.answer import Answer
 from termchat.core.errors import as_termchat_error
+from termchat.core.text import one_line
 from termchat.runtime import questions
 from termchat.runtime.batch.items import BatchItem
+from termchat.runtime.events import Noticed, SessionEvent
 from termchat.runtime.models.handle import ModelHandle
 from termchat.runtime.runtime import Runtime
 from termchat.runtime.session.session import Session
@@ -77,11 +80,18 @@ class Batch:
         )
         session = Session(self._runtime, overlay, keep=self._keep)
         session.use(self._model)
+        session.observer = partial(self._pass_on, item)
         read = self._runtime.workspace.flags.read
         question = await questions.compose(session, item.prompt, item.attach, read)
         await self._free_slots.acquire()
         self._turns.add(turn := session.send(question))
         return asyncio.create_task(self._answer(session, turn))
+
+    def _pass_on(self, item: BatchItem, event: SessionEvent) -> None:
+        """Give the runtime's observer an item's notices, under its id."""
+        if isinstance(event, Noticed):
+            message = f"Item {one_line(str(item.id), 40)}: {event.message}"
+            self._runtime.observer(replace(event, message=message))
 
     async def _answer(self, session: Session, turn: Turn) -> Answer:
         try:

@@ -38,16 +38,6 @@ class ReplyChanges:
             reverted = await session.runtime.writes.submit(record.revert)
             outcome.restored |= reverted.restored
             outcome.left |= reverted.left
-            self._recount(record)
+            record.recount(session.conversation)
         session.saver.commit()
         return outcome
-
-    def _recount(self, record: ChangeRecord) -> None:
-        conversation = self.session.conversation
-        children = conversation.children()
-        rounds = [m for m in conversation.messages.values() if m.uid == record.reply]
-        for message in rounds:
-            if message.files_changed:
-                conversation.update(message.id, files_changed=len(record.files))
-            below = (conversation.messages[n] for n in children.get(message.id, ()))
-            rounds.extend(each for each in below if each.role != "user")

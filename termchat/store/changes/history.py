@@ -11,12 +11,12 @@ from zipfile import BadZipFile
 import msgspec
 
 from termchat.store.changes.record import ChangeRecord
+from termchat.store.changes.removal import UNSAVED
 from termchat.system.cache import digest
 from termchat.system.files import matching
 from termchat.system.folders import Folders
 
 _KEPT_PER_FOLDER = 50
-_UNSAVED = "unsaved"
 log = logging.getLogger(__name__)
 
 
@@ -31,7 +31,7 @@ class ChangeHistory:
         """Start a turn's record, in place of the oldest. An unsaved conversation has no `owner`."""
         for path in self._paths()[_KEPT_PER_FOLDER:]:
             rmtree(path, ignore_errors=True)
-        path = self._folder / f"{time.time_ns()}.{self._key}.{owner or _UNSAVED}"
+        path = self._folder / f"{time.time_ns()}.{self._key}.{owner or UNSAVED}"
         return ChangeRecord(path, self._root, self._own, reply)
 
     def records(self) -> Iterator[ChangeRecord]:
@@ -45,10 +45,11 @@ class ChangeHistory:
             if record.files:
                 yield record
 
+    def forget(self) -> int:
+        """Remove all the folder's records, and return how many there were."""
+        for path in (paths := self._paths()):
+            rmtree(path)
+        return len(paths)
+
     def _paths(self) -> list[Path]:
         return sorted(matching(self._folder, f"*.{self._key}.*"), reverse=True)
-
-
-def forget_changes(folders: Folders, owner: str) -> None:
-    for path in matching(folders.changes, f"*.{owner}"):
-        rmtree(path)

@@ -17,6 +17,7 @@ from zipfile import ZipFile
 
 import msgspec
 
+from termchat.core.conversation import Conversation
 from termchat.core.diffs import diff
 from termchat.core.errors import TermchatError
 from termchat.core.text import counted
@@ -89,6 +90,10 @@ class ChangeRecord:
         return self._content.reply
 
     @property
+    def owner(self) -> str:
+        return self.path.suffix.removeprefix(".")
+
+    @property
     def files(self) -> list[str]:
         changes = self._content.changes.copy()  # a stopped call's thread may still be adding some
         return sorted(name for name, change in changes.items() if not change.is_of_folder)
@@ -135,6 +140,16 @@ class ChangeRecord:
                 outcome.restored.add(name)
         self._save()
         return outcome
+
+    def recount(self, conversation: Conversation) -> None:
+        """Correct the number of changed files under each round of the reply, after `revert`."""
+        children = conversation.children()
+        rounds = [m for m in conversation.messages.values() if m.uid == self.reply]
+        for message in rounds:
+            if message.files_changed:
+                conversation.update(message.id, files_changed=len(self.files))
+            below = (conversation.messages[n] for n in children.get(message.id, ()))
+            rounds.extend(each for each in below if each.role != "user")
 
     def _obstacles(self) -> dict[str, str]:
         """Say which files cannot be restored, and which cannot be removed without a loss."""

@@ -17,6 +17,7 @@ from termchat.core.message import Attachment
 from termchat.core.text import did_you_mean, one_line
 from termchat.media.files import is_file
 from termchat.media.paths import typed_path
+from termchat.store.changes.removal import forget_changes
 from termchat.store.library.index import Index, load_summary, session_paths
 from termchat.store.library.purging import TRASH, forget_prompts, purge, remove_unused
 from termchat.store.library.search import ChatSearch, Hit
@@ -84,6 +85,10 @@ class SessionLibrary:
         path = self._named(reference, self.folder)
         return path or _choose(str(reference), self.summaries(), "termchat sessions")
 
+    def owned_by(self, owner: str) -> Path | None:
+        """Find the conversation whose cache entries and records have this tag."""
+        return next((path for path in session_paths(self.folder) if owner_of(path) == owner), None)
+
     def search(
         self,
         text: str,
@@ -142,8 +147,6 @@ class SessionLibrary:
             path = _choose(str(reference), everything, "termchat sessions [--trash]")
         self._check_in_library(path, self.folder, self._trash)
         home = self.folder / _original_name(path) if _is_in(path, self._trash) else path
-        from termchat.store.changes.history import forget_changes
-
         forget_changes(self._folders, owner_of(home))
         self._cache.forget(owner_of(home))
         self._cache.forget(UNSAVED)  # where earlier versions kept what a draft had read
