@@ -26,6 +26,7 @@ from benchmarks import (
     reading,
     scaling,
     screen,
+    search,
     serving,
     soak,
     tables,
@@ -42,7 +43,7 @@ BENCHMARKS = {
         *(screen.streaming, screen.ui_thread, screen.memory, launch.launch, launch.dialogs),
         *(screen.long_chat, large_model.large_model, tables.tables, tables.large_table),
         *(models.header, models.fit, models.import_memory, scaling.scaling, serving.serving),
-        *(agent.agent, soak.soak),
+        *(agent.agent, soak.soak, search.search, search.large_folder),
     )
 }
 _MOST_STOLEN = 0.02

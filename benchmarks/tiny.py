@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.__main__ import BENCHMARKS
+from termchat.models.catalog.starters import EMBEDDER
 from tests.models.builders import checkpoint_files
 from tests.support import real_models as real
 from tests.support.hub import serving
@@ -19,7 +20,7 @@ from tests.support.samples import write_files
 from tests.support.tiny import tiny_bert, tiny_model, tiny_projector
 
 _CHAT_MODELS = (real.TEXT, real.LARGER_TEXT, real.TOOLS, real.VISION, real.FULL_SIZE, real.THINKING)
-_EMBEDDERS = (real.EMBEDDING,)
+_EMBEDDERS = (real.EMBEDDING, EMBEDDER.reference)
 _PARAGRAPH = {
     "context": "The keeper painted the lamp.",
     "qas": [{"question": "Who painted it?", "answers": [{"text": "keeper", "answer_start": 4}]}],
@@ -46,6 +47,7 @@ def main(names: list[str]) -> int:
             "TERMCHAT_TEST_MODELS": str(folder / "models"),
             "TERMCHAT_PEERS": scratch,
             "TERMCHAT_XQUAD": scratch,
+            "TERMCHAT_SEARCH_SETS": scratch,
             "HF_ENDPOINT": hub.url,
             "no_proxy": "127.0.0.1",
             "PATH": os.pathsep.join(filter(_has_no_peer, os.get_exec_path())),
