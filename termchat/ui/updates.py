@@ -132,6 +132,7 @@ class DownloadEnded:
     reference: str
     result: str | TermchatError
     """The model's name, or why there is none."""
+    embedding: bool = False
 
 
 Update = (

@@ -9,7 +9,6 @@ from textual.containers import Horizontal
 from termchat.core.errors import TermchatError
 from termchat.core.loading import LOADING
 from termchat.core.text import byte_size
-from termchat.models.catalog.starters import EMBEDDER
 from termchat.system.folders import current_folder
 from termchat.ui.attachments.file_dialog import FileDialog
 from termchat.ui.chat.state.app import AppState
@@ -124,9 +123,7 @@ class ModelPicker(Picker[ModelRow, str]):
             self._picker.set_notice(update.result.message, "error")
             if self.rows.current and self.rows.current.name == update.reference:
                 self.rows.move_to(self.rows.index + 1)  # so the next choice is one key away
-        elif isinstance(update, DownloadEnded) and update.reference == EMBEDDER.reference:
-            spawn(self, self._picker.refresh())
-        elif isinstance(update, DownloadEnded) and self._state.model is None:
+        elif isinstance(update, DownloadEnded) and not (self._state.model or update.embedding):
             self.finish()
         elif isinstance(update, DownloadEnded):
             if self.rows.current and self.rows.current.name == update.reference:

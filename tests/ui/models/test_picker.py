@@ -51,6 +51,16 @@ async def test_the_embedder_comes_after_a_starter_and_is_never_offered_for_chat(
         assert "embedding" not in user.screen
 
 
+async def test_another_embedding_model_is_not_taken_for_a_chat_model(launch, hub, tmp_path):
+    hub.add("org/e", {"e-Q8_0.gguf": tiny_bert(tmp_path / "e.gguf").read_bytes()})
+    async with launch(model="") as user:
+        await user.sees("There is no model here yet")
+        user.state.toggle_download("org/e")
+        await user.sees("org/e:Q8_0 is an embedding model. To use it")
+        assert user.in_dialog
+        assert user.state.model is None
+
+
 async def test_a_repository_is_listed_and_downloads_while_the_chat_goes_on(launch, hub):
     content, hold = builders.content(builders.model), threading.Event()
     hub.add("org/tiny", {"tiny-Q8_0.gguf": content, "tiny-Q4_K_M.gguf": content})

@@ -315,17 +315,20 @@ class AppState:
 
     async def _download(self, reference: str) -> None:
         from termchat.models.catalog.starters import EMBEDDER, is_starter
+        from termchat.models.gguf.checks import USABLE
 
         try:
-            name = await self.downloads.pull(reference)
+            if (name := await self.downloads.pull(reference)) is None:
+                return
+            entry = await in_thread(self.workspace.catalog.find, name, USABLE)
         except TermchatError as error:
             self.emit(DownloadEnded(reference, error))
             return
-        if name is None:
-            return
-        self.emit(DownloadEnded(reference, name))
-        if reference == EMBEDDER.reference:
-            self.emit(events.Noticed(f"The model that {EMBEDDER.description} is ready."))
+        self.emit(DownloadEnded(reference, name, embedding := entry.header.kind == "embedding"))
+        if embedding:
+            ready = f"The model that {EMBEDDER.description} is ready."
+            other = f"{name} is an embedding model. To use it, make it the config's embedder."
+            self.emit(events.Noticed(ready if name.startswith(EMBEDDER.reference) else other))
             return
         if is_starter(name):
             self.download_embedder()
