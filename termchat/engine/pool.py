@@ -14,7 +14,7 @@ from termchat.core.loading import LocalModel
 from termchat.core.protocol import NoticeRaised
 from termchat.engine import hardware
 from termchat.engine.chat_model import ChatModel
-from termchat.engine.embedding.embedder import Embedder
+from termchat.engine.embedding.embedder import EmbeddingRunner
 from termchat.engine.embedding.model import EmbeddingModel
 from termchat.engine.kv.snapshots import BEFORE_UNLOADING_S, SnapshotWriter
 from termchat.engine.native import library
@@ -28,7 +28,7 @@ from termchat.models.memory.free import measure_memory
 from termchat.models.memory.offload import Offload, attempts, shortfall
 from termchat.system.memory import return_freed_memory
 
-Runner = Scheduler | Embedder
+Runner = Scheduler | EmbeddingRunner
 """Steps all the work on one model."""
 _NO_GPU = "llama.cpp finds no GPU, so the model runs on the CPU. termchat doctor says more."
 
@@ -94,7 +94,7 @@ class ModelPool:
         if resident := self._residents.pop(spec, None):
             runner = resident.runner
             try:
-                if isinstance(runner, Embedder):
+                if isinstance(runner, EmbeddingRunner):
                     runner.fail_all(TermchatError("model", f"{spec.name} was unloaded. Try again."))
                 else:
                     for task in runner.tasks:
@@ -166,4 +166,4 @@ def _load_with_fallback(
     if notice := shortfall(offload, wanted, every):
         job.post(NoticeRaised(job.id, notice))
     model.load_s = time.perf_counter() - started
-    return Embedder(model) if isinstance(model, EmbeddingModel) else Scheduler(model)
+    return EmbeddingRunner(model) if isinstance(model, EmbeddingModel) else Scheduler(model)

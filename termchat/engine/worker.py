@@ -8,7 +8,7 @@ from termchat.core.errors import DeviceError, TermchatError
 from termchat.core.jobs import Job
 from termchat.core.loading import LocalModel
 from termchat.engine.chat_model import ChatModel
-from termchat.engine.embedding.embedder import Embedder
+from termchat.engine.embedding.embedder import EmbeddingRunner
 from termchat.engine.embedding.model import EmbeddingModel
 from termchat.engine.kv.snapshots import BEFORE_EXIT_S, SnapshotWriter
 from termchat.engine.pool import ModelPool, Runner
@@ -114,7 +114,7 @@ class Worker:
                 job.finish(p.ModelLoaded(job.id, model.info))
             case p.Tokenize():
                 job.finish(_tokenized(model, command))
-            case p.Embed() if isinstance(runner, Embedder):
+            case p.Embed() if isinstance(runner, EmbeddingRunner):
                 runner.add(job, command)
             case p.Embed():
                 raise wrong_kind(model.spec.name, "chat")
@@ -145,7 +145,7 @@ class Worker:
 
 
 def _can_wait(runner: Runner) -> bool:
-    return isinstance(runner, Embedder) and runner.only_background
+    return isinstance(runner, EmbeddingRunner) and runner.only_background
 
 
 def _tokenized(model: ChatModel | EmbeddingModel, command: p.Tokenize) -> p.Tokenized:

@@ -23,7 +23,7 @@ class _Request:
     """The next input's tokens, which the last batch had no room for."""
 
 
-class Embedder:
+class EmbeddingRunner:
     """Runs embedding requests a batch at a time, in turns, so that a long one holds up no other."""
 
     def __init__(self, model: EmbeddingModel) -> None:
