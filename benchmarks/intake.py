@@ -20,7 +20,7 @@ from termchat.core.message import DocumentPart
 from termchat.media.decoding import decode
 from termchat.media.folders import MAX_FILES
 from termchat.media.sections import sections_of
-from termchat.retrieval.cache import RetrievalCache
+from termchat.retrieval.index import DocumentIndex
 from termchat.runtime.documents.attachments import attach
 from termchat.store.sessions.attachments import locate
 from termchat.system.cache import Cache
@@ -71,9 +71,9 @@ def _costs(path: Path) -> tuple[float, ...]:
         [stored] = attach(path, Path(home))
         located = locate(Path(home), stored)
         assert isinstance(located, DocumentPart)
-        sections = sections_of(located)
+        sections_of(located)
         attached.append(time.perf_counter() - started)
-        RetrievalCache(Cache(Path(home))).index(sections, "chat", lambda _: None)
+        DocumentIndex(Cache(Path(home))).corpus([located], lambda _: None)
 
     with tempfile.TemporaryDirectory() as home:
         started = time.perf_counter()

@@ -18,6 +18,7 @@ from termchat.core.sampling import Sampling
 from termchat.runtime import questions
 from termchat.runtime.documents.planner import ReadingPlanner
 from termchat.runtime.runtime import Runtime
+from termchat.runtime.search.searcher import Searcher
 from termchat.runtime.workspace import Flags, Workspace
 from tests.support.real_models import TEXT, real_model
 
@@ -63,12 +64,15 @@ async def _count_found(path: Path, model: Path) -> tuple[int, int, float]:
     found, sizes, offset = 0, [], 0
     flags = Flags(str(model), loading={"ctx": _XQUAD_CONTEXT}, cache=False)
     runtime = Runtime(Workspace(flags))
+    searcher = Searcher(runtime, lambda _: None)
     try:
         await (handle := questions.required_model(runtime)).load()
         for paragraph in paragraphs:
             for item in paragraph["qas"]:
                 prompt = Prompt((Message.of("user", item["question"], [file]),))
-                plan = await ReadingPlanner(handle, prompt, Sampling(), lambda _: None).plan()
+                plan = await ReadingPlanner(
+                    handle, prompt, Sampling(), searcher, lambda _: None
+                ).plan()
                 answer = item["answers"][0]
                 start = offset + answer["answer_start"]
                 spans = [(text.find(p.text), len(p.text)) for p in plan.readings[0].sources]

@@ -1,6 +1,7 @@
 """A conversation, as a program sees it."""
 
 import asyncio
+import weakref
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -54,6 +55,7 @@ class Chat:
         self._overlay, self._unsent_files = session.settings.overlay, list(files)
         self._one_at_a_time = asyncio.Lock()
         self._latest: Reply | None = None
+        weakref.finalize(self, mailbox.thread.call_soon, session.documents.close).atexit = False
 
     @property
     def messages(self) -> list[dict[str, str]]:

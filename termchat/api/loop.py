@@ -65,6 +65,10 @@ class LoopThread:
             if not threading.current_thread().daemon:  # termchat's own would wait for themselves
                 outcome.result()
 
+    def call_soon(self, function: Callable[[], object]) -> None:
+        if not self.forked:
+            self._loop.call_soon_threadsafe(function)
+
     def call(self, function: Callable[[], _T]) -> _T:
         """Call a plain function that is quick, but has to run on the loop."""
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from termchat.core.message import what_changed
 from termchat.core.passages import numbered_sources
 from termchat.core.text import one_line
 from termchat.runtime import events
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 _STAGES = {
     "attach": "Attaching",
     "index": "Indexing",
+    "embed": "Embedding",
     "tables": "Querying",
     "notes": "Taking notes",
 }
@@ -31,6 +33,8 @@ class ReadingReport(ExitStack):
             self.progress(event.context.work)
         else:
             self.close()
+        if isinstance(event, events.DocumentsRefreshed):
+            click.echo(f"termchat: Updated: {what_changed(event.documents)}.", err=True)
         if isinstance(event, events.DocumentsRead):
             sources = list(enumerate(numbered_sources(event.readings), 1))
             for reading in event.readings:

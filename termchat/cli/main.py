@@ -28,6 +28,7 @@ _COMMANDS = {
     "pull": "models",
     "models": "models",
     "sessions": "sessions",
+    "index": "index",
     "changes": "changes",
     "revert": "changes",
     "serve": "serve",

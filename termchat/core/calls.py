@@ -104,6 +104,7 @@ def as_one_reply(rounds: Sequence[Message]) -> Message:
         text=BETWEEN_ROUNDS.join(reply.text for reply in replies if reply.text),
         thinking=BETWEEN_ROUNDS.join(reply.thinking for reply in replies if reply.thinking),
         readings=replies[0].readings,
+        refreshed=replies[0].refreshed,
         usage=replace(usages[-1], completion_tokens=written) if usages else None,
     )
 

@@ -146,3 +146,5 @@ class Persona:
     tools: tuple[str, ...] = ()
     """The names of toolsets. Naming one grants nothing."""
     sampling: Overrides = field(default_factory=dict)
+    attach: tuple[str, ...] = ()
+    """The absolute paths and the addresses that its conversations start with."""

@@ -1,14 +1,16 @@
 """A message and its parts: the one shape that it has from the composer to the template."""
 
+import hashlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 from termchat.core.parameters import Overrides
-from termchat.core.passages import ReadChoice, ReadingPart
+from termchat.core.passages import ReadChoice, ReadingPart, ReadMode
+from termchat.core.text import one_line
 
 Role = Literal["user", "assistant", "tool"]
 FinishReason = Literal["stop", "length", "context", "rounds", "cancelled", "interrupted", "error"]
@@ -98,10 +100,34 @@ class DocumentPart(Attachment):
     """How many of its files or parts cannot be given to any model. The source says which."""
     pictures: int = field(default=0, compare=False)
     """How many pictures it has that a vision model can be shown."""
+    origin: str = ""
+    """The absolute path or the address that it came from, with any glob or range."""
+    seal: str = field(default="", compare=False)
+    """The proof that this user attached that path. Without it, the path is never read."""
+    changes: str = ""
+    """What differs from the version before, if termchat took this one up by itself."""
+    packs: Mapping[str, bytes] = field(default_factory=dict, compare=False, repr=False)
+    """The packs of a folder's text, by name, unless they are stored beside its source."""
+
+    @property
+    def id(self) -> str:
+        """Identifies one version of one document, whatever it is called and however it is read."""
+        version = (self.origin, self.path or hash(self.source), str(self.range))
+        return hashlib.sha256(repr(version).encode()).hexdigest()[:12]
 
     @property
     def label(self) -> str:
         return f"{self.name}, {self.range}" if self.range else self.name
+
+
+def what_changed(refreshed: Iterable[DocumentPart]) -> str:
+    return "; ".join(one_line(document.changes, 500) for document in refreshed)
+
+
+def reading_of(documents: Iterable[DocumentPart], mode: ReadMode, *details: Any) -> ReadingPart:
+    """Make the record of how some documents were read. `details` are its further fields."""
+    names = {document.id: document.name for document in documents}
+    return replace(ReadingPart(mode, tuple(dict.fromkeys(names.values())), *details), ids=(*names,))
 
 
 @dataclass(frozen=True, slots=True)
@@ -187,6 +213,8 @@ class Message:
     """Keys that this version does not know, kept for the next save."""
     pasted: tuple[tuple[int, int], ...] = ()
     """The start and end of each long paste within its text, which the app shows folded."""
+    refreshed: tuple[DocumentPart, ...] = ()
+    """The new versions of attached documents that were taken up for this reply."""
 
     @classmethod
     def of(
@@ -233,6 +261,16 @@ class Message:
         return [part for part in self.parts if isinstance(part, DocumentPart)]
 
     @property
+    def files(self) -> tuple[Attachment, ...]:
+        """All that it may have a stored copy of."""
+        return (*self.attachments, *self.refreshed)
+
+    @property
+    def brings_documents(self) -> bool:
+        """Whether the user attached documents to it, which starts a new subject."""
+        return any(not document.changes for document in self.documents)
+
+    @property
     def readings(self) -> tuple[ReadingPart, ...]:
         return tuple([part for part in self.parts if type(part) is ReadingPart])
 
@@ -248,6 +286,11 @@ class Message:
     def is_blank(self) -> bool:
         """Whether there is nothing in it to send."""
         return not (self.text.strip() or self.attachments or self.tool_calls or self.tool_result)
+
+    def with_files(self, change: Callable[[Any], Attachment]) -> Self:
+        """Return a copy in which each of `files` has been changed."""
+        refreshed = tuple(map(change, self.refreshed))
+        return self.revised(attachments=map(change, self.attachments), refreshed=refreshed)
 
     def revised(self, **changes: Any) -> Self:
         """Return a changed copy, like `replace`, but also taking kinds of part, such as `text`."""

@@ -1,4 +1,4 @@
-"""Records what a reply was given of a document."""
+"""The pieces of a document, and the record of which a reply was given."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +11,24 @@ ReadMode = Literal["whole", "passages", "parts", "query"]
 ReadChoice = Literal["auto", ReadMode]
 READ_CHOICES: tuple[ReadChoice, ...] = get_args(ReadChoice)
 _MOST_NAMES = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    """A page, slide, sheet or chapter of a document, or all of a text file."""
+
+    name: str
+    """The file's name, or its relative path within a folder."""
+    where: str
+    """Its place, such as `p. 12`, `slide 3`, `sheet Sales` or a heading. Plain text has none."""
+    text: str
+    first_line: int = 0
+    """The number of its first line in the text. 0 where `where` tells its place."""
+    exact: str = ""
+    """A sheet's table with every digit of its numbers, where the text shows them rounded."""
+
+    def named(self, name: str) -> "Section":
+        return Section(name, self.where, self.text, self.first_line, self.exact)
 
 
 @dataclass(frozen=True)
@@ -44,6 +62,12 @@ class ReadingPart:
     total: int = 0
     pictures: tuple[Passage, ...] = ()
     """The places of the pictures that the model was shown, such as `picture 3`."""
+    ids: tuple[str, ...] = ()
+    """The `id` of each attachment. Older files have only their names."""
+
+    @property
+    def found_nothing(self) -> bool:
+        return self.mode == "passages" and self.total > 0 and not self.sources
 
     @property
     def sources(self) -> tuple[Passage, ...]:
@@ -68,6 +92,8 @@ class ReadingPart:
 
     @property
     def _text_extent(self) -> str:
+        if self.found_nothing:
+            return f"nothing in {counted(self.total, 'passage')} fits the question"
         if self.mode == "passages":
             return f"{self.read:,} of {counted(self.total, 'passage')} read"
         if self.mode == "query":

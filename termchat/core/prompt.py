@@ -27,6 +27,8 @@ class Prompt:
     """The conversation's key in the cache. Without one, no snapshot is read or written."""
     documents: tuple[DocumentPart, ...] = ()
     """Earlier messages' documents that a question may need passages of. Engines ignore them."""
+    attached: tuple[DocumentPart, ...] = ()
+    """The newest version of every document on the branch. Engines ignore these too."""
     tools: tuple[ToolSpec, ...] = ()
     tool_choice: ToolChoice = "auto"
     """With `none` the tools stay in the prompt, and so in the cache, but cannot be called."""

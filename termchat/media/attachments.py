@@ -6,18 +6,22 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path, PurePath
+from typing import TypeVar
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, DocumentPart, ImagePart, Range
+from termchat.core.passages import Section
 from termchat.core.text import counted, valid_unicode
 from termchat.media.decoding import decode_document
 from termchat.media.extraction import Extractor, OnProgress, extract, ignore_progress
+from termchat.media.file_texts import TextCache
 from termchat.media.files import check_size, is_folder, read_file
 from termchat.media.folders import load_folder
 from termchat.media.formats.markers import is_picture, markers_in
 from termchat.media.formats.result import Extracted
+from termchat.media.packs import listing_of
 from termchat.media.paths import AS_TEXT, parse_range, split_glob, split_suffix
-from termchat.media.sections import Section, is_html, is_scan, sections_from, sections_of
+from termchat.media.sections import is_html, is_scan, sections_from, sections_of
 from termchat.media.signatures import IMAGE_NAME, Kind, is_image, reader_for
 from termchat.media.walking import walk
 from termchat.system.folders import current_folder
@@ -25,9 +29,12 @@ from termchat.system.folders import current_folder
 MAX_PICTURES = 50
 """The most images that one scan or one glob may give."""
 _CHECK_PIXELS = 64 * 64
+_File = TypeVar("_File", bound=Attachment)
 
 
-def load_path(named: Path, *, on_progress: OnProgress = ignore_progress) -> Sequence[Attachment]:
+def load_path(
+    named: Path, *, cache: TextCache | None = None, on_progress: OnProgress = ignore_progress
+) -> Sequence[Attachment]:
     """Load what a user typed: a file, a range of one, a folder or a glob.
 
     A path from a model or a client must go to `load_attachment`, which expands nothing.
@@ -39,10 +46,40 @@ def load_path(named: Path, *, on_progress: OnProgress = ignore_progress) -> Sequ
     if (glob := split_glob(path)) or is_folder(path):
         if part:
             raise _no_range_error(_shown_name(path))
-        files = _load_many(*(glob or (path, "")), on_progress)
+        files = _load_many(*(glob or (path, "")), cache or TextCache(), on_progress)
     else:
         files = load_attachment(path, _shown_name(path), part=part, on_progress=on_progress)
+    origin = valid_unicode(origin_of(named))
+    files = [replace(f, origin=origin) if isinstance(f, DocumentPart) else f for f in files]
     return [as_text(file) for file in files] if suffix == AS_TEXT else files
+
+
+def origin_of(named: Path) -> str:
+    """Return a path that names the same files, glob and range from any current folder."""
+    path, suffix = split_suffix(named)
+    real = os.path.realpath(path)
+    return f"{real}:{suffix}" if suffix not in ("", AS_TEXT) else real
+
+
+def load_again(
+    document: DocumentPart, cache: TextCache | None, on_progress: OnProgress, prefix: str = ""
+) -> DocumentPart:
+    """Load what is at a document's origin now, under its name and, by default, its prefix."""
+    path, suffix = split_suffix(Path(document.origin))
+    is_glob = document.files and not document.name.endswith("/")
+    root, pattern = (split_glob(path) if is_glob else None) or (path, "")
+    # A link that has taken its place could lead to any file.
+    if not os.path.lexists(root) or os.path.realpath(root) != str(root):
+        raise TermchatError("attachment", f"{document.name} is no longer where it was attached.")
+    if document.files:
+        prefix, cache = prefix or listing_of(document).prefix, cache or TextCache()
+        now: Attachment = load_folder(root, pattern, document.name, prefix, cache, on_progress)
+    else:
+        part = parse_range(suffix, path) if suffix else None
+        now = load_attachment(path, document.name, part=part, on_progress=on_progress)[0]
+    if not isinstance(now := as_text(now) if document.readable else now, DocumentPart):
+        raise TermchatError("attachment", f"{document.name} is now a picture. Attach it again.")
+    return replace(now, origin=document.origin, seal=document.seal, read=document.read)
 
 
 def _shown_name(path: Path) -> str:
@@ -52,14 +89,16 @@ def _shown_name(path: Path) -> str:
     return Path(os.path.relpath(current_folder() / path, current_folder())).as_posix()
 
 
-def _load_many(root: Path, pattern: str, on_progress: OnProgress) -> Sequence[Attachment]:
+def _load_many(
+    root: Path, pattern: str, cache: TextCache, on_progress: OnProgress
+) -> Sequence[Attachment]:
     if not is_folder(root):
         raise TermchatError("attachment", f"{root} does not exist. Check the path.")
     prefix = "" if (shown := _shown_name(root)) == "." else shown.removesuffix("/") + "/"
     name = valid_unicode(prefix + pattern or f"{current_folder().name}/")
     if IMAGE_NAME.search(pattern) and (pictures := _matching_pictures(root, pattern, name)):
         return [image for picture in pictures for image in load_attachment(picture)]
-    return [load_folder(root, pattern, name, prefix, on_progress)]
+    return [load_folder(root, pattern, name, prefix, cache, on_progress)]
 
 
 def _matching_pictures(root: Path, pattern: str, name: str) -> list[Path]:
@@ -70,7 +109,7 @@ def _matching_pictures(root: Path, pattern: str, name: str) -> list[Path]:
     return paths
 
 
-def as_text(file: Attachment, *, insist: bool = False) -> Attachment:
+def as_text(file: _File, *, insist: bool = False) -> _File | DocumentPart:
     """Have a web page go as its readable text. One with none is refused, or else stays source."""
     if not (isinstance(file, DocumentPart) and is_html(file)):
         return file

@@ -5,7 +5,14 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from termchat.core.message import Attachment, DocumentPart, ImagePart, Message, PicturePart
+from termchat.core.message import (
+    Attachment,
+    DocumentPart,
+    ImagePart,
+    Message,
+    PicturePart,
+    what_changed,
+)
 from termchat.core.passages import ReadingPart
 from termchat.core.text import one_line
 from termchat.media.files import is_file
@@ -19,6 +26,8 @@ _INTRODUCTIONS = {
     "query": "This result was computed from all rows of {}.",
     "parts": "Notes taken while reading all of {}, part by part.",
 }
+_NOTHING_FITS = "A search of {} found nothing on the message below."
+_CHANGED = "Since the messages above, these files are different: {}. Go by what they say now."
 
 
 def lay_out(message: Message, *, vision: bool = True) -> list[str | ImagePart]:
@@ -34,6 +43,8 @@ def lay_out(message: Message, *, vision: bool = True) -> list[str | ImagePart]:
     parts = [_image(image, "\n\n") for tag, image in tagged.items() if tag not in placed]
     blocks = [(document.name, _document(document)) for document in message.documents]
     if message.role == "user":  # a reply only keeps the record of what its question was given
+        if message.refreshed:
+            blocks.insert(0, ("", _CHANGED.format(what_changed(message.refreshed))))
         blocks += _passages(message.readings)
     parts += _illustrated(blocks, pictures)
     if parts and not message.text and isinstance(parts[-1], str):
@@ -85,6 +96,8 @@ def _passages(readings: Sequence[ReadingPart]) -> Iterator[tuple[str, str]]:
     """Yield each block of text, after the name of the file that it is from."""
     number = 0
     for reading in readings:
+        if reading.found_nothing:
+            yield "", _NOTHING_FITS.format(reading.names)
         if reading.passages:
             yield "", _INTRODUCTIONS[reading.mode].format(reading.names)
         for passage in reading.passages:

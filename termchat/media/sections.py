@@ -3,50 +3,24 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 
-import msgspec
-
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart
+from termchat.core.passages import Section
 from termchat.core.text import unix_newlines
 from termchat.media.decoding import decode_document
 from termchat.media.extraction import Extractor, extract
 from termchat.media.files import content
 from termchat.media.formats.markers import is_picture, markers_in
 from termchat.media.formats.result import Extracted, paragraphs
+from termchat.media.packs import folder_sections, forget_packs, listing_of
 from termchat.media.signatures import is_web_page, packed_kind, reader_for
 
 _SCAN = re.compile(r"\[scanned page |\[picture on page [^]]*]$")
-
-
-@dataclass(frozen=True, slots=True)
-class Section:
-    """A page, slide, sheet or chapter of a document, or all of a text file."""
-
-    name: str
-    """The file's name, or its relative path within a folder."""
-    where: str
-    """Its place, such as `p. 12`, `slide 3`, `sheet Sales` or a heading. Plain text has none."""
-    text: str
-    first_line: int = 0
-    """The number of its first line in the text. 0 where `where` tells its place."""
-    exact: str = ""
-    """A sheet's table with every digit of its numbers, where the text shows them rounded."""
-
-
-@dataclass(frozen=True)
-class FolderCopy:
-    """What is stored of a folder, as JSON."""
-
-    sections: tuple[Section, ...]
-    left_out: dict[str, str]
-    """The reason for each path. A folder that was left out whole ends in a slash."""
-    code_pages: dict[str, str] = field(default_factory=dict)
-    """The guess for each file that is not Unicode."""
 
 
 def sections_of(document: DocumentPart) -> Sequence[Section]:
@@ -59,6 +33,12 @@ def sections_of(document: DocumentPart) -> Sequence[Section]:
     return _cached_sections(replace(document, read="whole"), version)
 
 
+def forget_sections() -> None:
+    """Free the memory of all the documents that have been read."""
+    _cached_sections.cache_clear()
+    forget_packs()
+
+
 def is_html(document: DocumentPart) -> bool:
     """Tell whether a document is mostly web pages, for which `readable` picks source or text."""
     sections = sections_of(replace(document, readable=False))
@@ -69,7 +49,7 @@ def is_html(document: DocumentPart) -> bool:
 def left_out_of(document: DocumentPart, *, vision: bool = True) -> dict[str, str]:
     """Map what is left out to the reasons: the files of a folder, or the parts of a document."""
     if document.files:
-        return _folder_copy(document).left_out
+        return listing_of(document).left_out
     reasons = {}
     for label in markers_in(section.text for section in sections_of(document)):
         if not is_picture(label):
@@ -83,9 +63,7 @@ def code_pages_of(document: DocumentPart) -> dict[str, str]:
     """Map each file that is not Unicode to the code page that it was guessed to be in."""
     if not document.encoding:
         return {}
-    return (
-        _folder_copy(document).code_pages if document.files else {document.name: document.encoding}
-    )
+    return listing_of(document).code_pages if document.files else {document.name: document.encoding}
 
 
 def is_scan(result: Extracted) -> bool:
@@ -115,7 +93,7 @@ def _cached_sections(document: DocumentPart, _version: object) -> tuple[Section,
     answers, or the source of a notebook, a mail or an RTF file.
     """
     if document.files:
-        sections = _folder_copy(document).sections
+        sections = folder_sections(document)
         return _as_readable(sections) if document.readable else sections
     data, name, part = content(document), document.name, document.range
     if kind := reader_for(data, name) if document.readable else packed_kind(data):
@@ -126,14 +104,6 @@ def _cached_sections(document: DocumentPart, _version: object) -> tuple[Section,
         text = "\n".join(text.split("\n", part.last)[part.first - 1 : part.last])
     sections = (Section(name, "", text, part.first if part else 1),)
     return _as_readable(sections) if document.readable else sections
-
-
-def _folder_copy(document: DocumentPart) -> FolderCopy:
-    try:
-        return msgspec.json.decode(content(document), type=FolderCopy)
-    except (msgspec.DecodeError, UnicodeError):
-        problem = f"The stored copy of {document.name} is damaged. Attach the folder again."
-        raise TermchatError("attachment", problem) from None
 
 
 def _is_page(section: Section) -> bool:

@@ -12,6 +12,7 @@ from termchat.media.files import is_file
 from termchat.media.ignoring import Rules, outer_rules, rules_in, slashed
 from termchat.media.privacy import BUILT, IGNORED, SECRET, private_reason, reason_by_name
 
+HIDDEN = "hidden"
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _MOST_ALTERNATIVES = 64
 _Patterns = set[tuple[str, ...]]
@@ -64,7 +65,7 @@ def _reason_to_leave_out(
 ) -> str:
     name, wanted = entry.name, [pattern[-1] for pattern in glob if pattern]
     if name[0] == "." and not any(each[0] == "." and fnmatch(name, each) for each in wanted):
-        return "hidden"
+        return HIDDEN
     reason = reason_by_name(path, rules)
     if reason and not (reason == SECRET and name in wanted):
         return IGNORED if reason == BUILT else reason

@@ -1,4 +1,4 @@
-"""Keeps what has been worked out about documents: their indexes, their tables and notes on them."""
+"""Keeps what has been worked out about documents: their tables, and notes on them."""
 
 import threading
 from collections.abc import Sequence
@@ -9,37 +9,24 @@ from cachetools import LRUCache
 from termchat.system.cache import Cache
 
 if TYPE_CHECKING:
+    from termchat.core.passages import Section
     from termchat.media.extraction import OnProgress
-    from termchat.media.sections import Section
-    from termchat.retrieval.index import PassageIndex
     from termchat.tables.columns import Conventions
     from termchat.tables.database import TableDatabase
 
-_OPEN_INDEXES, _OPEN_DATABASES = 16, 4
+_OPEN_DATABASES = 4
 
 
 class RetrievalCache:
-    """Keeps indexes, tables and notes in the disk cache, and in memory in case there is none.
+    """Keeps tables and notes in the disk cache, and in memory in case there is none.
 
     It is thread-safe.
     """
 
     def __init__(self, cache: Cache) -> None:
         self._cache, self._building = cache, threading.Lock()
-        self._indexes: LRUCache[str, PassageIndex] = LRUCache(_OPEN_INDEXES)
         self._databases: LRUCache[str, TableDatabase] = LRUCache(_OPEN_DATABASES)
         self._notes: dict[str, str] = {}
-
-    def index(
-        self, sections: "Sequence[Section]", owner: str, progress: "OnProgress"
-    ) -> "PassageIndex":
-        from termchat.retrieval.index import content_key, open_index
-
-        key = content_key(sections)
-        with self._building:
-            if key not in self._indexes:
-                self._indexes[key] = open_index(sections, key, self._cache, owner, progress)
-            return self._indexes[key]
 
     def database(
         self,

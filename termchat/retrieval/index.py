@@ -1,140 +1,148 @@
-"""A full-text index of one document's passages, in SQLite's FTS5."""
+"""The one index of all documents: their text, their words, and the vectors of their passages."""
 
-import hashlib
-import math
-import sqlite3
+import os
 import threading
-import weakref
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import accumulate, groupby
+from pathlib import Path
 
+from termchat.core.message import DocumentPart
+from termchat.core.passages import Section
 from termchat.media.extraction import OnProgress
-from termchat.media.sections import Section
-from termchat.retrieval.cutting import cut, titles
-from termchat.retrieval.terms import TERM_PUNCTUATION, as_title, indexed, words_of
-from termchat.system.cache import Cache, code_key, digest
+from termchat.media.file_texts import FileText, TextCache
+from termchat.media.sections import files_of
+from termchat.retrieval.contents import FileContent, Passages
+from termchat.retrieval.corpus import Corpus, IndexedFile
+from termchat.retrieval.database import Holder, HolderKind, IndexDatabase, IndexLostError
+from termchat.system.cache import DEFAULT_LIMIT, Cache
 
-PASSAGE_BYTES = 600
-_CODE = code_key(__name__)
-_MOST_HITS = 2000
-_PASSAGES_PER_REPORT = 200
-_SCHEMA = f"""
-    PRAGMA temp_store = MEMORY;
-    CREATE TABLE spans (section INTEGER, start INTEGER, stop INTEGER);
-    CREATE VIRTUAL TABLE terms USING fts5(
-        words, further, content='', tokenize="ascii tokenchars '{TERM_PUNCTUATION}'"
-    );
-"""
+_CHARACTERS_AT_A_TIME, _CHARACTERS_PER_REPORT = 2_000_000, 100_000
+_File = tuple[int, Sequence[Section]]
 
 
-class Extent(NamedTuple):
-    """A run of characters in one of a document's sections."""
+class DocumentIndex:
+    """Keeps what belongs to saved conversations in the cache folder. It is thread-safe.
 
-    section: int
-    start: int
-    stop: int
+    An unsaved conversation uses what is there, but adds only to a temporary database.
+    """
 
+    def __init__(self, cache: Cache) -> None:
+        self._cache, self._building = cache, threading.Lock()
+        self._lasting, self._temporary = IndexDatabase(cache.index_file), IndexDatabase(None)
 
-class PassageIndex:
-    """Says which passages hold a term. It lives in memory, and the cache keeps a copy."""
+    @property
+    def lasts(self) -> bool:
+        """Whether it is on disk, which it is not without a cache or once that has failed."""
+        return self._lasting.path is not None
 
-    def __init__(self, sections: Sequence[Section], database: sqlite3.Connection) -> None:
-        self.sections, self._database, self._lock = sections, database, threading.Lock()
-        weakref.finalize(self, database.close)
-        self.extents = [Extent(*row) for row in database.execute("SELECT * FROM spans")]
-        """The passages, in the document's order."""
+    def text_cache(self, *, saved: bool) -> TextCache:
+        return _IndexedTexts(self._databases(saved))
 
-    def text(self, extent: Extent) -> str:
-        return self.sections[extent.section].text[extent.start : extent.stop]
+    def hold(self, document: DocumentPart) -> None:
+        """Keep the text that was read for a document for as long as its stored copy is there."""
+        with suppress(IndexLostError):
+            self._hold(document, self._databases(_is_saved(document))[0])
 
-    def gap_after(self, passage: int) -> str | None:
-        """Return the blank space between a passage and the next, or None where a section ends."""
-        if not 0 <= passage < len(self.extents) - 1:
-            return None
-        first, second = self.extents[passage : passage + 2]
-        if first.section != second.section:
-            return None
-        return self.text(Extent(first.section, first.stop, second.start))
+    def corpus(
+        self, documents: Sequence[DocumentPart], progress: OnProgress, *, requested: bool = False
+    ) -> Corpus:
+        """Index the words of any new files. What is `requested` stays until the user removes it."""
+        databases = self._databases(requested or all(map(_is_saved, documents)))
+        files = [file for each in documents for file in self._hold(each, databases[0], requested)]
+        with self._building:
+            known: dict[int, tuple[IndexDatabase, Passages]] = {}
+            for database in databases:
+                found = database.passages([key for key, _ in files if key not in known])
+                known |= {key: (database, passages) for key, passages in found.items()}
+            if new := {key: sections for key, sections in files if key not in known}:
+                _add(databases[0], list(new.values()), progress)
+                found = databases[0].passages(list(new))
+                known |= {key: (databases[0], passages) for key, passages in found.items()}
+                self._trim(databases[0], spare=len(documents))
+        if not all(key in known for key in new):
+            raise IndexLostError("disk", "Another termchat has just emptied the index. Try again.")
+        return Corpus([IndexedFile(sections, *known[key]) for key, sections in files], databases)
 
-    def count(self, phrase: str) -> int:
-        """Count the passages that hold these terms, one after the other."""
-        return int(self._rows("SELECT count(*) FROM terms WHERE terms MATCH ?", phrase)[0][0])
+    def requested(self) -> list[Holder]:
+        """List what the user has asked to have indexed."""
+        holders = self._lasting.holders() if self._lasting.exists else []
+        return [holder for holder in holders if holder.kind == "requested"]
 
-    def hits(self, phrase: str, count: int) -> list[tuple[int, float]]:
-        """Find the passages where a phrase weighs most, by BM25 without its factor for rarity.
+    def sweep(self, *paths: str, unsaved: bool = False) -> None:
+        """Erase what only some requested `paths` held, or stored copies that have gone."""
+        file = self._lasting.path
+        try:
+            if self._lasting.exists:
+                self._lasting.release(
+                    holder.path
+                    for holder in self._lasting.holders()
+                    if holder.path in paths
+                    or (holder.kind == "unsaved" and unsaved)
+                    or (holder.kind == "copy" and not os.path.lexists(holder.path))
+                )
+        except IndexLostError:
+            IndexDatabase(file).discard()  # what was to be erased must not stay
 
-        That factor is taken out because it has to come from all documents together.
-        """
-        rarity = math.log((len(self.extents) - count + 0.5) / (count + 0.5))
-        rarity = rarity if rarity > 0 else 1e-6  # as FTS5 has it
-        order = f"ORDER BY rank LIMIT {_MOST_HITS}" if count > _MOST_HITS else ""
-        rows = self._rows(f"SELECT rowid, rank FROM terms WHERE terms MATCH ? {order}", phrase)
-        return [(int(number), -rank / rarity) for number, rank in rows]
+    def _databases(self, saved: bool) -> list[IndexDatabase]:
+        """List the one to write to, and then any other to look in."""
+        if saved or self._cache.keep_unsaved:
+            return [self._lasting]
+        return [self._temporary, *[self._lasting] * self._lasting.exists]
 
-    def _rows(self, query: str, phrase: str) -> list[tuple[float, ...]]:
-        quoted = '"' + phrase.replace('"', '""') + '"'  # which FTS5 never reads as its syntax
-        with self._lock:
-            return self._database.execute(query, (quoted,)).fetchall()
+    def _hold(
+        self, document: DocumentPart, database: IndexDatabase, requested: bool = False
+    ) -> list[_File]:
+        files: list[_File] = [(FileContent.of(each).key, each) for _, each in files_of(document)]
+        holder: tuple[str, HolderKind] = (document.id, "unsaved")
+        if requested:
+            holder = (document.origin, "requested")
+        elif isinstance(document.source, Path):
+            holder = (str(document.source), "copy")
+        database.hold(*holder, [key for key, _ in files])
+        return files
 
-
-def content_key(sections: Sequence[Section]) -> str:
-    """Return a cache key that depends on the text, and not on where it is stored."""
-    content = hashlib.sha256()
-    for section in sections:
-        content.update(repr((section.name, section.where, len(section.text))).encode())
-        content.update(section.text.encode(errors="replace"))
-    return digest(_CODE, content.hexdigest())
-
-
-def open_index(
-    sections: Sequence[Section], key: str, cache: Cache, owner: str, progress: OnProgress
-) -> PassageIndex:
-    """Load an index from the cache, or build it if it is missing or damaged there."""
-    if stored := cache.load(key, lambda data: _index(sections, lambda new: new.deserialize(data))):
-        return stored
-
-    def build(database: sqlite3.Connection) -> None:
-        _build(database, sections, progress)
-        if cache.limit:
-            cache.write(key, owner, [database.serialize()])
-
-    return _index(sections, build)
-
-
-def _index(sections: Sequence[Section], fill: Callable[[sqlite3.Connection], None]) -> PassageIndex:
-    database = sqlite3.connect(":memory:", check_same_thread=False)
-    try:
-        fill(database)
-        return PassageIndex(sections, database)
-    except BaseException:
-        database.close()
-        raise
-
-
-def _build(database: sqlite3.Connection, sections: Sequence[Section], progress: OnProgress) -> None:
-    total, done = sum(len(section.text) for section in sections), 0
-    database.executescript(_SCHEMA)
-    with database:
-        for number, (extent, labels) in enumerate(_passages(sections)):
-            if number % _PASSAGES_PER_REPORT == 0:
-                progress(done / total)
-            words, further = indexed(sections[extent.section].text[extent.start : extent.stop])
-            database.execute("INSERT INTO spans VALUES (?, ?, ?)", extent)
-            database.execute(
-                "INSERT INTO terms (rowid, words, further) VALUES (?, ?, ?)",
-                (number, words, f"{further} {labels}"),
-            )
-            done += extent.stop - extent.start
+    def _trim(self, database: IndexDatabase, spare: int) -> None:
+        """Keep to half of the cache's limit, by releasing the least recently used holders."""
+        for holder in database.holders()[:-spare]:
+            if database.size() <= (self._cache.limit or DEFAULT_LIMIT) // 2:
+                return
+            if holder.kind != "requested":
+                database.release([holder.path])
 
 
-def _passages(sections: Sequence[Section]) -> Iterator[tuple[Extent, str]]:
-    """Yield each passage with the terms of its file, its place, and the titles over and in it."""
-    several = len({section.name for section in sections}) > 1
-    for number, section in enumerate(sections):
-        above: list[str] = []
-        for start, stop in cut(section.text, PASSAGE_BYTES):
-            own = titles(section.text[start:stop])
-            labels = indexed(" ".join([section.name * several, section.where, *above[-1:]]))
-            defined = map(as_title, words_of(" ".join(own)))
-            yield Extent(number, start, stop), " ".join([*labels, *defined])
-            above = own or above
+class _IndexedTexts(TextCache):
+    def __init__(self, databases: Sequence[IndexDatabase]) -> None:
+        self._databases = databases
+
+    def texts(self, stamps: Sequence[str], /) -> dict[str, FileText]:
+        with suppress(IndexLostError):
+            return {key: text for d in self._databases for key, text in d.texts(stamps).items()}
+        return {}
+
+    def keep_texts(self, texts: Mapping[str, FileText], /) -> None:
+        with suppress(IndexLostError):
+            if texts:
+                self._databases[0].keep_texts(texts)
+
+
+def _is_saved(document: DocumentPart) -> bool:
+    return isinstance(document.source, Path)
+
+
+def _add(database: IndexDatabase, files: Sequence[Sequence[Section]], progress: OnProgress) -> None:
+    """Add some files at a time, so that a kill loses little and other work gets its turn."""
+    sizes = [sum(len(section.text) for section in sections) for sections in files]
+    total, done = sum(sizes), 0
+
+    def advance(characters: int) -> None:
+        nonlocal done
+        if (done := done + characters) % _CHARACTERS_PER_REPORT < characters:
+            progress(done / total)
+
+    progress(0)
+    batches = groupby(
+        zip(accumulate(sizes), files, strict=True), lambda f: f[0] // _CHARACTERS_AT_A_TIME
+    )
+    for _, batch in batches:
+        database.add([FileContent.of(sections) for _, sections in batch], advance)

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from termchat.core.passages import Passage
-from termchat.media.sections import Section
+from termchat.core.passages import Passage, Section
 from termchat.retrieval.cutting import cut
 from termchat.retrieval.places import passage_at, span_of
 from termchat.tables.grids import header_above

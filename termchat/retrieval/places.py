@@ -3,8 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from termchat.core.passages import Passage
-from termchat.media.sections import Section
+from termchat.core.passages import Passage, Section
 from termchat.tables.grids import header_above
 
 _NUMBERED = re.compile(r"(p\.|line|slide)s? (\d+)(?:-(\d+))?")

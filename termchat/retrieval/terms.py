@@ -55,6 +55,15 @@ def as_title(word: Word) -> str:
     return f"^{word.term}"
 
 
+def as_pattern(term: str) -> str:
+    """Make a regular expression that finds a term in folded text that has not been indexed."""
+    letters = re.escape(term.lstrip(TERM_PUNCTUATION))
+    starts, ends = rf"(?<![^\W_]{letters})", r"(?![^\W_])"
+    if term.startswith(f"{_GRAM}^"):
+        return letters + starts
+    return letters if term[0] == _GRAM or _RUN.match(term) else letters + starts + ends
+
+
 def folded(text: str) -> str:
     """Remove case and accents, and write every script's digits as 0 to 9."""
     if text.isascii():

@@ -8,7 +8,7 @@ from typing import Literal, Self
 
 from termchat.core import protocol as p
 from termchat.core.errors import TermchatError
-from termchat.core.message import FinishReason, Message, ToolCallPart
+from termchat.core.message import DocumentPart, FinishReason, Message, ToolCallPart
 from termchat.core.passages import ReadingPart
 from termchat.core.prompt import Prompt
 
@@ -34,7 +34,7 @@ class TurnRequest:
 class WorkProgress:
     """How far the work on documents, or on a summary, has come."""
 
-    stage: Literal["attach", "index", "tables", "notes"]
+    stage: Literal["attach", "index", "embed", "tables", "notes"]
     label: str
     """Such as `reading part 3 of 12`."""
     fraction: float
@@ -103,6 +103,13 @@ class ContextChanged:
 
 
 @dataclass(frozen=True)
+class DocumentsRefreshed:
+    """Attached files have changed, and the coming reply gets them as they are now."""
+
+    documents: Sequence[DocumentPart]
+
+
+@dataclass(frozen=True)
 class DocumentsRead:
     """What the reply that is about to be written has been given."""
 
@@ -126,7 +133,7 @@ class ApprovalAnswer:
 
 @dataclass(frozen=True, eq=False)
 class ApprovalWanted:
-    """A call, or a turn that needs a decision about its tools, awaits the user's `answer`."""
+    """A call, or a turn that needs a decision, awaits the user's `answer`."""
 
     title: str
     choices: Mapping[str, str]
@@ -200,6 +207,7 @@ class SaveFailed:
 
 RuntimeEvent = Noticed | Failed | Progressed | ModelReady
 CallEvent = Noticed | ApprovalWanted | CallStarted | CallPrinted | CallEnded
-TurnEvent = CallEvent | ContextChanged | DocumentsRead | ReplyGrew | QuestionReturned | TurnEnded
+_DocumentEvent = DocumentsRefreshed | DocumentsRead
+TurnEvent = CallEvent | ContextChanged | _DocumentEvent | ReplyGrew | QuestionReturned | TurnEnded
 SaveEvent = Noticed | ConversationChanged | SaveFailed
 SessionEvent = TurnEvent | SaveEvent | TurnStarted | Progressed

@@ -1,6 +1,6 @@
 """Works out what a model sees of a branch: each question as it was given, after any summary."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from termchat.core.passages import ReadingPart
 from termchat.core.prompt import Prompt, pinned_among
 from termchat.media.layout import is_missing
 from termchat.media.pictures import load_pictures
+from termchat.runtime.versions import DocumentVersions, with_refreshed
 from termchat.store.sessions.attachments import located
 
 _SUMMARY = "A summary of the earlier part of this conversation:"
@@ -21,18 +22,19 @@ def as_given(
     """Keep a question's documents that were read whole, with passages or notes for the others."""
     if not (readings or question.documents):
         return question
-    modes = {name: reading.mode for reading in readings[::-1] for name in reading.documents}
+    modes = {key: each.mode for each in readings[::-1] for key in (*each.documents, *each.ids)}
 
     def is_shown(file: Attachment) -> bool:
         if not isinstance(file, DocumentPart):
             return True
-        if file.name in modes:
-            return modes[file.name] == "whole"
+        if mode := modes.get(file.id) or modes.get(file.name):  # older files have no ids
+            return mode == "whole"
         return file.read == "whole" or is_missing(file)
 
     return question.revised(
         attachments=(*filter(is_shown, question.attachments), *pictures),
-        readings=[reading for reading in readings if reading.passages],
+        readings=[reading for reading in readings if reading.passages or reading.found_nothing],
+        refreshed=tuple(document for document in question.documents if document.changes),
     )
 
 
@@ -43,6 +45,7 @@ def prompt_from(
 
     An empty reply at the branch's end is left out, unless it is being `continued` in its thinking.
     """
+    branch = with_refreshed(branch)
     if branch and (end := branch[-1]).role == "assistant":
         begun = end.text or (end.id == continued and end.thinking)
         words = end.revised(tool_calls=()) if end.tool_calls else end
@@ -64,20 +67,22 @@ def _with_history(blank: Prompt, branch: Sequence[Message]) -> Prompt:
     """
     covered = summarised(branch[:-1])
     seen: list[Message] = []
-    searchable: dict[DocumentPart, DocumentPart] = {}
-    replaced = 0
+    searchable: dict[str, DocumentPart] = {}
+    versions, replaced = DocumentVersions(branch), 0
     for index, message in enumerate(branch):
         last = index == len(branch) - 1
         if message.role == "user" and not last:
-            for document in message.documents:
-                searchable.pop(key := identity(document), None)
-                if document.read != "whole" or index < covered:
-                    searchable[key] = document
             readings = branch[index + 1].readings
-            places = [place for reading in readings for place in reading.pictures]
-            documents = (each for earlier in branch[: index + 1] for each in earlier.documents)
-            pictures = load_pictures(places, documents) if places and index >= covered else ()
-            message = as_given(message, readings, pictures)
+            if readings or message.documents:
+                message = _with_reread(message, readings, searchable)
+                for document in versions.current(index, message.documents):
+                    searchable.pop(document.id, None)
+                    if document.read != "whole" or index < covered:
+                        searchable[document.id] = document
+                places = [place for reading in readings for place in reading.pictures]
+                shown = places and index >= covered
+                pictures = load_pictures(places, versions.current_at(index)) if shown else ()
+                message = versions.without_outdated(index, as_given(message, readings, pictures))
         if message.role != "assistant" or message.text or message.tool_calls or last:
             seen.append(message)
             replaced += index < covered
@@ -86,6 +91,7 @@ def _with_history(blank: Prompt, branch: Sequence[Message]) -> Prompt:
         messages=(*pinned_among(seen[:replaced]), *seen[replaced:]),
         system=_with_summary(blank.system, branch[covered - 1].summary if covered else ""),
         documents=tuple(searchable.values()),
+        attached=versions.newest,
     )
 
 
@@ -94,9 +100,14 @@ def summarised(branch: Sequence[Message]) -> int:
     return max((n + 1 for n, message in enumerate(branch) if message.summary), default=0)
 
 
-def identity(document: DocumentPart) -> DocumentPart:
-    """Return a key that is the same for one file, however it is to be read."""
-    return replace(document, read="whole", readable=False)
+def _with_reread(
+    question: Message, readings: Sequence[ReadingPart], earlier: Mapping[str, DocumentPart]
+) -> Message:
+    """Add to a question the documents of earlier ones that were read whole for it."""
+    own = {document.id for document in question.documents}
+    whole = (key for each in readings if each.mode == "whole" for key in each.ids)
+    again = [earlier[key] for key in whole if key in earlier and key not in own]
+    return question.revised(attachments=(*question.attachments, *again)) if again else question
 
 
 def _with_summary(system: str, summary: str) -> str:

@@ -14,7 +14,7 @@ from termchat.core.message import Attachment, DocumentPart, Message, Timings, Us
 from termchat.core.passages import ReadChoice, numbered_sources
 from termchat.core.text import valid_unicode
 from termchat.runtime import events
-from termchat.runtime.documents.attachments import Source, attach_in_thread, left_out
+from termchat.runtime.documents.attachments import Source, left_out
 from termchat.runtime.documents.read_choice import with_choice
 from termchat.runtime.history import has_documents
 from termchat.runtime.models.handle import ModelHandle
@@ -50,10 +50,10 @@ async def compose(
     on_progress: events.OnProgress = lambda _: None,
 ) -> Message:
     """Make a question, with its files checked. With `keep`, a saved session gets their copies."""
-    folder = session.saver.folder if keep else None
     attached: list[Attachment] = []
-    for file in files:
-        attached += await attach_in_thread(file, folder, attached, on_progress)
+    for file in (*session.persona_files, *files):
+        new = await session.documents.attach(file, attached, on_progress, keep=keep)
+        attached += [each for each in new if each.kind == "image" or each not in attached]
     question = Message.of("user", valid_unicode(text), attached)
     if question.is_blank:
         raise TermchatError("setting", "The prompt is empty. Give some text, or attach a file.")
@@ -143,8 +143,15 @@ async def render(session: Session, question: Message, on_progress: events.OnProg
     await session.tools.start()
     for problem in session.tools.problems():
         session.observer(events.Noticed(problem, "warning"))
-    prompt = await session.prompt(session.conversation.head, question)
+    head, documents = session.conversation.head, session.documents
+    prompt = await session.prompt(head, question)
+    if refreshed := await documents.refresh(prompt.attached, on_progress, keep=False):
+        session.observer(events.DocumentsRefreshed(refreshed))
+        prompt = await session.prompt(head, question, Message("assistant", refreshed=refreshed))
     if has_documents(prompt):
-        prompt = (await ReadingPlanner(model, prompt, sampling, on_progress).plan()).prompt
+        plan = await ReadingPlanner(model, prompt, sampling, documents.searcher, on_progress).plan()
+        for warning in plan.warnings:
+            session.observer(events.Noticed(warning, "warning"))
+        prompt = plan.prompt
     request = model.client.request(p.Render, model.spec, prompt, sampling)
     return (await request.result(p.PromptRendered)).text

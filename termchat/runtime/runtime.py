@@ -1,8 +1,10 @@
 """Puts together what a front needs to get replies."""
 
+import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from weakref import WeakSet
 
 from termchat.core.errors import TermchatError
 from termchat.core.loading import ModelSpec, RemoteModel
@@ -46,6 +48,9 @@ class Runtime:
         self.tasks = Tasks(self._on_task_done)
         self.writes = Writes(self._on_task_done, patient=not interactive)
         self.models: dict[ModelSpec, ModelHandle] = {}
+        self.embedding_turn = asyncio.Lock()
+        """Held while some passages are embedded."""
+        self.embedder_users = WeakSet[object]()
         self._retrieval = RetrievalCache(workspace.cache)
 
     def model(self, resolved: ResolvedModel) -> ModelHandle:

@@ -14,6 +14,7 @@ from termchat.core.passages import ReadChoice
 from termchat.core.tools import McpServer
 from termchat.store.changes.removal import expire_changes
 from termchat.store.library.library import SessionLibrary
+from termchat.store.sessions.seals import Seals
 from termchat.store.settings.config import load_config
 from termchat.store.settings.mcp_files import load_mcp_file
 from termchat.store.settings.personas import PersonaLibrary
@@ -23,6 +24,7 @@ from termchat.system.folders import Folders
 
 if TYPE_CHECKING:
     from termchat.models.catalog.catalog import Catalog
+    from termchat.retrieval.index import DocumentIndex
     from termchat.store.changes.history import ChangeHistory
     from termchat.tools.toolbox import Toolbox
 
@@ -63,6 +65,7 @@ class Workspace:
         folder = None if flags.cache is False else self.folders.cache
         self.cache = Cache(folder, self.config.cache_limit, keep_unsaved=bool(flags.cache))
         self.state = StateFile(self.folders.state)
+        self.seals = Seals(self.folders.state)
         self.library = SessionLibrary(self.folders, self.cache)
         self.personas = PersonaLibrary(self.folders.personas)
         self._toolboxes: dict[Path, Toolbox] = {}
@@ -80,6 +83,12 @@ class Workspace:
         from termchat.models.catalog.catalog import Catalog
 
         return Catalog(self.folders.models, self.config.model_folders, self.cache)
+
+    @cached_property
+    def index(self) -> "DocumentIndex":
+        from termchat.retrieval.index import DocumentIndex
+
+        return DocumentIndex(self.cache)
 
     @property
     def own_paths(self) -> list[Path]:

@@ -77,6 +77,8 @@ class Cache:
         self, folder: Path | None, limit: int = DEFAULT_LIMIT, *, keep_unsaved: bool = False
     ) -> None:
         self._folder = folder / "entries" if folder else None
+        self.index_file = folder / "index.sqlite" if folder and limit else None
+        """Where the index of documents goes. It counts towards the limit."""
         self.limit, self.keep_unsaved = limit if folder else 0, keep_unsaved
         self._unsaved = LRUCache[str, bytes](_UNSAVED_IN_MEMORY, len)
         self._lock = threading.Lock()
@@ -168,6 +170,8 @@ class Cache:
                 elif time.time() - stat.st_mtime > _ABANDONED_AFTER_S:
                     _remove(path)
         total = 0
+        with suppress(OSError):
+            total = min(self.index_file.stat().st_size, self.limit // 2) if self.index_file else 0
         for _, size, path in sorted(entries, reverse=True):
             total += size
             if total > self.limit:

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import msgspec
 
+from termchat.core.passages import Section
 from termchat.core.text import counted
 from termchat.media.extraction import OnProgress
-from termchat.media.sections import Section
 from termchat.system.cache import Cache, code_key, digest
 from termchat.tables.columns import Conventions, SqlColumn, Value, sql_name, typed_columns
 from termchat.tables.confinement import QueryResult, run_confined
@@ -26,6 +26,16 @@ _LONGEST_VALUE = 4
 _MOST_COLUMNS, _MOST_WORDS = 1000, 500
 _WORD, _ENDING = re.compile(r"[^\W_]+"), re.compile(r"(?<=\w{3})(?:ies|es|s|e|y)$")
 _DEFAULT_SHEET = re.compile(r"(?i)(?:sheet|tabelle|feuil|hoja|foglio|blad|лист) ?\d*")
+FILLERS = frozenset(
+    """
+    a about after all also am an and any are as at be been but by can could d did do does else for
+    from had has have he her here him his how i if in into is it its just ll m many may me more
+    much my no not of ok okay on or our please re s say says she should so some t tell than thank
+    thanks that the their them then there these they this those to us ve was we were what when
+    where which who whom whose why will with would yes you your
+    """.split()  # noqa: SIM905
+)
+"""Words that only hold an English question together, though a cell may happen to have them."""
 _ASKING = """
     total sum average mean number count most least highest lowest largest smallest biggest best
     worst top first last latest each every per different show list give find mention spend spent
@@ -96,7 +106,8 @@ class TableDatabase:
                     term = " ".join(terms_of(written))
                     rows = self._connection.execute("SELECT * FROM _terms WHERE term = ?", (term,))
                     if covered.isdisjoint(run) and (new := [Mention(written, *r) for r in rows]):
-                        found += (each for each in new if each.value or term not in asking)
+                        if not FILLERS.issuperset(written.lower().split()):
+                            found += (each for each in new if each.value or term not in asking)
                         covered.update(run)
         return found
 

@@ -12,7 +12,7 @@ from functools import partial
 from itertools import accumulate, islice, zip_longest
 from pathlib import PurePath
 
-from termchat.media.sections import Section
+from termchat.core.passages import Section
 from termchat.tables.cells import is_blank, parse
 
 Row = Sequence[str]

@@ -7,7 +7,7 @@ from termchat.core.text import one_line
 from termchat.media.formats.result import paragraphs
 from termchat.tables.columns import SqlColumn
 from termchat.tables.confinement import QueryError, QueryResult
-from termchat.tables.database import SqlTable, terms_of
+from termchat.tables.database import FILLERS, SqlTable, terms_of
 
 _STRING = r"'(?:[^']|'')*+'"
 _QUERY = re.compile(
@@ -23,6 +23,7 @@ _ONE_FIGURE = re.compile(
 _MEASURES = re.compile(
     r"(?i)\b(?:hour|day|dollar|euro|pound|kilo|lit[re]|met[re]|mile|ton)|\bk[gm]"
 )
+_FRAGMENT_WORDS = 2
 _SHORT_LIST = 5
 _LONGEST_CELL = 300
 _EXACT_DIGITS = 10
@@ -61,8 +62,16 @@ def with_every_group(query: str, question: str) -> str:
     return query
 
 
-def asks_for_one_figure(question: str) -> bool:
-    return _ONE_FIGURE.match(question) is not None
+def is_fragment(question: str, tables: Sequence[SqlTable]) -> bool:
+    """Tell whether a question only varies the one before it, as "and in March?" does."""
+    words = re.findall(r"\w+", question.lower())
+    fillers = [word in FILLERS for word in words]
+    columns = terms_of(" ".join(column.name for table in tables for column in table.columns))
+    in_english = fillers[:1] == [True] and fillers.count(False) <= _FRAGMENT_WORDS
+    in_any_language = len(words) <= _FRAGMENT_WORDS + 1 and set(columns).isdisjoint(
+        terms_of(question)
+    )
+    return (in_english or in_any_language) and not _ONE_FIGURE.match(question)
 
 
 def with_joins(query: str, tables: Sequence[SqlTable]) -> str:

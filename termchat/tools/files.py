@@ -1,35 +1,31 @@
 """The built-in `files` toolset."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from itertools import accumulate, islice, takewhile
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
 
 from termchat.core.diffs import diff
-from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, ImagePart
 from termchat.core.text import byte_size, counted, unix_newlines
 from termchat.core.tools import FILES
 from termchat.media.attachments import load_attachment
-from termchat.media.decoding import decode_text
 from termchat.media.files import read_file
 from termchat.media.sections import document_text
-from termchat.media.walking import walk
 from termchat.system.files import write_in_place
-from termchat.tools import editing
+from termchat.tools import editing, searching
 from termchat.tools.confinement import ConfinedFolder
 from termchat.tools.functions import builtin_tool
 from termchat.tools.tool import CallContext, Review, Seen, ToolError, ToolOutput, Toolset
 
 MAX_TEXT_BYTES = 2 * 10**6
-"""The size of the largest file that is searched or changed."""
+"""The size of the largest file that is changed."""
 MAX_ENTRIES, MAX_MATCHES, USUAL_LINES = 500, 100, 200
-_AROUND_MATCH = 100
 _ROOM_FOR_NOTE = 50
 _Positive = Annotated[int, Meta(ge=1)]
 
@@ -96,7 +92,7 @@ class FileTools:
         """Find the file names and the lines that contain some text, in any letter case."""
         if not text.strip():
             raise ToolError("Give some text to search for.")
-        matches = self._matches(text.lower(), self._folder.existing(path), context)
+        matches = searching.matches(self._folder, self._folder.existing(path), text, context)
         found = list(islice(matches, MAX_MATCHES + 1))
         if len(found) > MAX_MATCHES:
             found[-1] = "[There are more. Search for a longer text, or in one folder.]"
@@ -178,30 +174,6 @@ class FileTools:
                     f"{name}/" if entry.is_dir() else f"{name} ({byte_size(entry.stat().st_size)})"
                 )
         return f"{name} (a link that cannot be followed)"
-
-    def _matches(self, wanted: str, start: Path, context: CallContext) -> Iterator[str]:
-        """Search one file, or else the files that attaching the folder `start` would look at."""
-        if not start.is_dir():
-            yield from self._matches_in(start, wanted)
-            return
-        if self._folder.private_reason(start):
-            raise ToolError("This folder is private, and is not searched. Name one of its files.")
-        for found in takewhile(lambda _: not context.stopped, walk(start)):
-            file = start / found.path
-            matches = list(self._matches_in(file, wanted)) if found.is_usable_file else []
-            if matches and not self._folder.private_reason(file.resolve()):
-                yield from matches
-
-    def _matches_in(self, file: Path, wanted: str) -> Iterator[str]:
-        name = self._folder.relative(file)
-        if wanted in file.name.lower():
-            yield name
-        with suppress(TermchatError):  # binary, too large or unreadable
-            text = decode_text(read_file(file, limit=MAX_TEXT_BYTES), name)
-            for number, line in enumerate(text.split("\n"), 1):
-                if (at := line.lower().find(wanted)) >= 0:
-                    near = line[max(at - _AROUND_MATCH, 0) : at + len(wanted) + _AROUND_MATCH]
-                    yield f"{name}:{number}: {near.strip()}"
 
     def _text(self, file: Path) -> str:
         """Read a file exactly as stored, since it will be written back. A new file gives ""."""

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from termchat.core.message import ImagePart
+from termchat.core.message import DocumentPart, ImagePart
+from termchat.core.passages import Passage
 from termchat.core.tools import ToolSettings, ToolSpec
+from termchat.media.file_texts import TextCache
 
 Arguments = Mapping[str, Any]
 
@@ -77,6 +79,9 @@ class CallContext(StopSignal):
     show: Callable[[str], object] = lambda _: None
     """Passes output on to the user as it comes."""
     unconfined: bool = False
+    texts: TextCache = field(default_factory=TextCache)
+    find_passages: Callable[[DocumentPart, str], Sequence[Passage]] = lambda _document, _text: ()
+    """Searches a document as a question would. It blocks."""
 
     def __post_init__(self) -> None:
         super().__init__()

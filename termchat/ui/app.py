@@ -63,7 +63,9 @@ class TermchatApp(App[None], inherit_bindings=False):
             gc.enable()
         self.app_resume_signal.subscribe(self, lambda _: self._window.repeat_title())
         self.state.start()
-        self.state.chat.attacher.start(self._attach_first)
+        self.state.chat.attacher.start(
+            [*self.state.chat.session.persona_files, *self._attach_first]
+        )
         self.main.attempt(HistoryActions(self.main).offer_rescues)
         self.main.attempt(self.state.mention_unused_gpu)
         self.run_worker(self.state.keep_ticking())

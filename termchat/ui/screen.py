@@ -55,6 +55,8 @@ class ChatScreen(ChatView):
                 self.attempt(lambda: ModelActions(self).pick(reason, vision=vision))
             case updates.ContextOutgrown():
                 self.attempt(lambda: ModelActions(self).offer_larger_context(update))
+            case updates.EmbedderWanted(document=document):
+                DocumentActions(self).offer_embedder(document)
             case SaveFailed(error=UnsavedError(rescue=Path()) as error):
                 self.notify(error.message, severity="error")
             case SaveFailed():

@@ -17,6 +17,7 @@ from termchat.runtime.events import (
     ReplyGrew,
     SaveFailed,
     TurnRequest,
+    WorkProgress,
 )
 from termchat.runtime.session.comparison import ComparedReply
 
@@ -79,10 +80,12 @@ class Status:
     """How many messages are queued behind the reply."""
     unsaved: Unsaved | None
     downloads: "tuple[PullProgress, ...]"
+    indexing: WorkProgress | None
+    """The work in the background on the conversation's documents."""
     costs: Mapping[str, int]
     """The tokens of the draft's attachments, by path."""
     forecasts: "Mapping[str, ReadingForecast]"
-    """How its documents would be read, by path."""
+    """How its documents would be read, by id."""
     tools: ToolStatus
     elsewhere: Mapping[Path, Activity]
     """The other conversations that are at work, or have finished unseen."""
@@ -106,6 +109,13 @@ class ModelWanted:
 
     reason: str = ""
     vision: bool = False
+
+
+@dataclass(frozen=True)
+class EmbedderWanted:
+    """A document will be searched, and there is no model to search it by meaning."""
+
+    document: str
 
 
 @dataclass(frozen=True)
@@ -139,6 +149,7 @@ Update = (
     BranchChanged
     | ComparisonChanged
     | ContextOutgrown
+    | EmbedderWanted
     | DownloadEnded
     | DraftChanged
     | Failed

@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from termchat.core.message import ImagePart, Message
-from termchat.media.sections import Section
 from termchat.models.catalog.catalog import Catalog
 from termchat.retrieval.cache import RetrievalCache
 from termchat.store.library.library import SessionLibrary
@@ -53,11 +52,6 @@ def summaries(cache, folders):
     return lambda: SessionLibrary(folders, cache).summaries()
 
 
-def passages(cache, folders):
-    sections = [Section("a.txt", "", "The keeper mends the pier. " * 99)]
-    return lambda: RetrievalCache(cache).index(sections, "", lambda _: None).count("pier")
-
-
 def note(cache, folders):
     def work():
         if (known := RetrievalCache(cache).note("key")) is None:
@@ -85,9 +79,7 @@ def damages(cache, chance):
     yield lambda path: shutil.rmtree(path.parent)
 
 
-@pytest.mark.parametrize(
-    "kind", [snapshot, recording, embedding, headers, summaries, passages, note]
-)
+@pytest.mark.parametrize("kind", [snapshot, recording, embedding, headers, summaries, note])
 def test_a_damaged_entry_is_dropped_and_made_again(kind, cache, folders):
     folders.models.mkdir(parents=True)
     work = kind(cache, folders)
@@ -107,7 +99,6 @@ def test_a_damaged_entry_is_dropped_and_made_again(kind, cache, folders):
         (embedding, "engine.chat_model.IMAGE_CODE"),
         (headers, "models.catalog.catalog._HEADERS_KEY"),
         (summaries, "store.library.index._CODE"),
-        (passages, "retrieval.index._CODE"),
     ],
 )
 def test_an_entry_that_other_code_wrote_is_made_again(kind, key, cache, folders, monkeypatch):

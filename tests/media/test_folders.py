@@ -7,11 +7,12 @@ import pytest
 
 from termchat.core.errors import StoppedError, TermchatError
 from termchat.core.message import Message, Range
+from termchat.core.passages import Section
 from termchat.media import folders as folder_reading
 from termchat.media.attachments import load_path
 from termchat.media.layout import lay_out
 from termchat.media.paths import pasted_paths, typed_files
-from termchat.media.sections import Section, left_out_of, sections_of
+from termchat.media.sections import left_out_of, sections_of
 from termchat.media.walking import walk
 from termchat.runtime.documents.attachments import attach
 from termchat.store.sessions.attachments import locate
@@ -58,7 +59,7 @@ def test_single_files_keep_their_paths_too(project, tmp_path, monkeypatch):
 
 @pytest.mark.skipif(os.name == "nt", reason="POSIX links and pipes")
 def test_what_is_left_out_is_listed_with_its_reason(project, tmp_path, monkeypatch):
-    monkeypatch.setattr(folder_reading, "MAX_TEXT_FILE_BYTES", 10**5)
+    monkeypatch.setattr("termchat.media.file_texts.MAX_TEXT_FILE_BYTES", 10**5)
     (tmp_path / "outside.txt").write_text("private")
     bad = {"half.pdf": samples.pdf("A")[:60], "locked.pdf": samples.pdf("A", encrypted=True)}
     other = {"a.bin": bytes(99), "a.png": samples.encoded(samples.quadrants()), "none.txt": ""}

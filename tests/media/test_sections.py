@@ -1,5 +1,6 @@
 from termchat.core.message import DocumentPart
-from termchat.media.sections import Section, sections_of
+from termchat.core.passages import Section
+from termchat.media.sections import sections_of
 from tests.support import samples
 
 

@@ -9,7 +9,7 @@ from termchat.core.errors import TermchatError
 from termchat.media import web
 from termchat.media.sections import document_text
 from termchat.media.web import WebAddress, addresses_in, path_or_address
-from termchat.runtime.documents.attachments import attach_in_thread
+from termchat.runtime.documents.attachments import attach
 from tests.support import samples
 from tests.support.site import serving_site
 
@@ -21,7 +21,7 @@ def site():
 
 
 async def attached(url):
-    [file] = await attach_in_thread(path_or_address(url), None, [], lambda _: None)
+    [file] = attach(await web.fetch(path_or_address(url)), None)
     return file
 
 

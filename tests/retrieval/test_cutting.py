@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from termchat.core.passages import Passage
-from termchat.media.sections import Section
+from termchat.core.passages import Passage, Section
 from termchat.retrieval.cutting import cut
 from termchat.retrieval.parts import divide, gather
 from termchat.retrieval.places import find_passage

@@ -9,7 +9,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.loading import LocalModel, Remote, RemoteModel
 from termchat.core.message import DocumentPart, Message
 from termchat.media.layout import lay_out
-from termchat.runtime import events
+from termchat.runtime import events, questions
 from termchat.runtime.documents import by_parts
 from termchat.runtime.documents.attachments import attach
 from termchat.runtime.documents.read_choice import with_choice
@@ -32,10 +32,12 @@ def log(lines=200, name="log.txt"):
 
 
 class Chatting:
-    def __init__(self, path=None, *, remote=False, keep=True, **flags):
+    def __init__(self, path=None, *, remote=False, keep=True, interactive=False, **flags):
         self.engine, self.heard = ScriptedEngine(), []
         self.engine.drops = not remote
-        self.runtime = Runtime(Workspace(Flags(**flags)), self.engine.start)
+        self.runtime = Runtime(
+            Workspace(Flags(**flags)), self.engine.start, interactive=interactive
+        )
         self.session = Session(self.runtime, Overlay(), path, keep=keep)
         self.session.observer = self.heard.append
         spec = RemoteModel(Remote("r", "http://r"), "m") if remote else LocalModel("m", Path("m"))
@@ -52,6 +54,18 @@ class Chatting:
         await turn.task
         await settle(self.runtime)
         return turn
+
+    async def ask_about(self, text, *paths, read="auto"):
+        """Attach paths as a front does."""
+        turn = self.session.send(await questions.compose(self.session, text, paths, read))
+        await turn.task
+        await self.session.saver.flush()
+        assert not turn.error
+        return turn
+
+    @property
+    def notices(self):
+        return [event.message for event in self.heard if type(event) is events.Noticed]
 
     @property
     def prompts(self):
@@ -129,8 +143,8 @@ async def test_a_small_document_goes_whole_beside_a_large_one():
     assert modes(turn) == {"note.txt": "whole", "log.txt": "passages"}
 
 
-@pytest.mark.parametrize("question", ["Summarise this.", "Any zeppelins?", ""])
-async def test_a_question_about_the_whole_or_about_nothing_there_has_every_part_read(question):
+@pytest.mark.parametrize("question", ["Summarise this.", "Review it", ""])
+async def test_a_question_about_the_whole_has_every_part_read(question):
     chat = Chatting()
     (reading,) = (await chat.ask(question, log())).reply.readings
     *parts, final = chat.prompts
@@ -141,8 +155,21 @@ async def test_a_question_about_the_whole_or_about_nothing_there_has_every_part_
     assert reading.passages[-1].where.endswith("-200")
 
 
-async def test_chosen_passages_stay_passages_when_nothing_matches():
-    (reading,) = (await Chatting().ask("Any zeppelins?", log(), read="passages")).reply.readings
+@pytest.mark.parametrize("question", ["Any zeppelins?", "Wo steht die Zusammenfassung?"])
+async def test_when_nothing_fits_the_model_is_told_so_and_nothing_is_read(question):
+    chat = Chatting()
+    (reading,) = (await chat.ask(question, log())).reply.readings
+    assert reading.extent == f"nothing in {reading.total} passages fits the question"
+    assert chat.prompts == [
+        f"\nA search of log.txt found nothing on the message below.\n\n{question}"
+    ]
+    resumed = Chatting(chat.session.saver.path)
+    await resumed.ask("Who painted the lamp?")
+    assert resumed.prompts[0].startswith(chat.prompts[0])
+
+
+async def test_chosen_passages_stay_passages_for_a_question_about_the_whole():
+    (reading,) = (await Chatting().ask("Summarise this.", log(), read="passages")).reply.readings
     assert (reading.mode, reading.passages[0].where[:8]) == ("passages", "lines 1-")
 
 

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -5,7 +7,7 @@ from hypothesis import strategies as st
 from termchat.core.conversation import Persona
 from termchat.core.errors import TermchatError
 from termchat.store.sessions.file import SessionFile
-from termchat.store.settings.personas import PersonaLibrary, system_prompt
+from termchat.store.settings.personas import PersonaLibrary, load_persona, system_prompt
 
 REVIEWER = Persona("Reviewer", "Be exact.", "qwen", False, ("files", "git"), {"top_k": 20})
 
@@ -99,3 +101,16 @@ def test_a_system_prompt_that_names_no_file_is_itself(typed):
 def test_a_missing_system_prompt_file_is_an_error(typed):
     with pytest.raises(TermchatError, match="does not exist"):
         system_prompt(typed)
+
+
+def test_attachments_are_the_same_files_from_any_folder(tmp_path):
+    (file := tmp_path / "p.toml").write_text(
+        'attach = ["~/notes", "docs/*.md", "https://a.test/b"]'
+    )
+    expected = (str(Path.home() / "notes"), str(tmp_path / "docs/*.md"), "https://a.test/b")
+    assert load_persona(file).attach == expected
+    file.write_text('attach = "~/notes"')
+    assert load_persona(file).attach == expected[:1]
+    file.write_text("attach = [3]")
+    with pytest.raises(TermchatError, match="a list of paths"):
+        load_persona(file)

@@ -6,11 +6,15 @@ import struct
 import sys
 import zlib
 from collections.abc import Mapping
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageDraw
+
+from termchat.core.message import DocumentPart
+from termchat.media.packs import as_folder
 
 IMAGE_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "HEIC", "AVIF")
 CORNERS = ((255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 0))
@@ -205,3 +209,8 @@ def _bits(text: str) -> bytes:
 
 def _nal(unit_type: int, content: bytes) -> bytes:
     return bytes([unit_type << 1, 1]) + re.sub(b"\0\0(?=[\0-\3])", b"\0\0\3", content)
+
+
+def folder_of(sections) -> DocumentPart:
+    """A folder with these sections, as if it had been attached to an unsaved conversation."""
+    return as_folder("folder/", [tuple(run) for _, run in groupby(sections, lambda s: s.name)])

@@ -3,8 +3,11 @@
 import errno
 import itertools
 import json
+import math
 import re
 import tempfile
+import zlib
+from array import array
 from collections import deque
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -80,7 +83,9 @@ class ScriptedEngine:
         """While set, work waits for `finish_load`, or for `release` and `finish`."""
         self.context = 1024
         """In words, unless a load asks for another size."""
-        self.drops = False
+        self.drops = self.hold_embeddings = False
+        self.meanings: dict[str, str] = {}
+        self._held: deque[p.Embed] = deque()
         self.on_submit = lambda command: None
         self.models: dict[object, p.ModelInfo] = {}
         """Those that are loaded, by their spec."""
@@ -188,10 +193,29 @@ class ScriptedEngine:
                 self.post(p.LoadProgressed(command.id, 0.5))
                 if not self.hold_loads:
                     self.finish_load()
+            elif isinstance(command, p.Embed):
+                self._embed(command)
             elif command.model in self.models:
                 self._read(command, self.models[command.model].context)
             else:
                 self.post(p.RequestFailed(command.id, TermchatError("model", "It is not loaded.")))
+
+    def release_embedding(self) -> None:
+        self._embed(self._held.popleft(), hold=False)
+
+    def _embed(self, command: p.Embed, hold=True) -> None:
+        if command.background and self.hold_embeddings and hold:
+            self._held.append(command)
+        else:
+            self.post(p.Embedded(command.id, tuple(map(self.vector, command.inputs))))
+
+    def vector(self, text: str) -> array:
+        """A dimension for each word, near enough. Words of one `meanings` share theirs."""
+        counts = array("f", [0.0] * 256)
+        for word in re.findall(r"\w{4,}", text.lower()) or ["."]:
+            counts[zlib.crc32(self.meanings.get(word, word).encode()) % len(counts)] += 1
+        length = math.hypot(*counts)
+        return array("f", (count / length for count in counts))
 
     def _size(self, prompt, context: int) -> p.PromptSize:
         """With `drops` set, the oldest turns that do not fit are left out."""

@@ -20,7 +20,7 @@ KEYS = {
     "snapshot": "termchat.engine.kv.snapshots:_CODE",
     "reply": "termchat.engine.scheduling.generation:_CODE",
     "image": "termchat.engine.native.projector:IMAGE_CODE",
-    "passages": "termchat.retrieval.index:_CODE",
+    "passages": "termchat.retrieval.database:_CODE",
     "headers": "termchat.models.catalog.catalog:_HEADERS_KEY",
     "summaries": "termchat.store.library.index:_CODE",
 }

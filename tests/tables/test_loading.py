@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from termchat.core.passages import Section
 from termchat.media.formats.result import Extracted
-from termchat.media.sections import Section, sections_from
+from termchat.media.sections import sections_from
 from termchat.system.cache import Cache
 from termchat.tables.cells import parse
 from termchat.tables.columns import stated_conventions

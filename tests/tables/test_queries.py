@@ -92,4 +92,4 @@ def test_a_question_is_told_how_the_table_spells_its_words():
 
 def test_a_word_that_says_what_to_compute_is_no_hint():
     database = load("Note,N\nA total loss of the cargo at sea,1\nFine,2\n")
-    assert [each.term for each in database.mentions("Total for the cargo?")] == ["the", "cargo"]
+    assert [each.term for each in database.mentions("Total for the cargo?")] == ["cargo"]

@@ -65,7 +65,9 @@ def launch(folders, clipboard, hub, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
     @asynccontextmanager
-    async def launch(session=None, *, model="plain", size=(80, 24), config="", hold_loads=False):
+    async def launch(
+        session=None, *, model="plain", size=(80, 24), config="", hold_loads=False, **flags
+    ):
         if model and not folders.models.joinpath("plain").exists():
             install(folders.models, "plain")
             install(folders.models, "seeing", vision=True)
@@ -74,7 +76,7 @@ def launch(folders, clipboard, hub, monkeypatch, tmp_path):
         start_tasks_as_the_app_does()
         engine = ScriptedEngine()
         engine.hold_loads = hold_loads
-        state = AppState(Workspace(Flags(model)), session, start_engine=engine.start)
+        state = AppState(Workspace(Flags(model, **flags)), session, start_engine=engine.start)
         app = TermchatApp(state)
         try:
             async with app.run_test(size=size, notifications=True) as pilot, never_blocked():

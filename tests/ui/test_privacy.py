@@ -60,6 +60,13 @@ async def a_folder(user):
     await user.ask("When does the ferry go?")
 
 
+async def an_edited_folder(user):
+    await a_folder(user)
+    Path("notes/long.txt").write_text(f"{LONG_TEXT} And {MARKER} again.")
+    await user.ask("And the ferry now?")
+    assert user.state.chat.conversation.branch()[-1].refreshed
+
+
 async def a_table(user):
     Path("s.csv").write_bytes(b"Place,N\n" + ROWS)
     await attach(user, "s.csv")
@@ -91,6 +98,7 @@ USES = [
     a_deleted_message,
     a_long_document,
     a_folder,
+    an_edited_folder,
     a_table,
     a_change_by_a_tool,
     a_draft,

@@ -97,6 +97,7 @@ class Batch:
         try:
             return await questions.answer(session, turn)
         finally:
+            session.documents.stop_indexing()
             self._turns.remove(turn)
             self._free_slots.release()
 

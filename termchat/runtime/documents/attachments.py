@@ -1,22 +1,23 @@
-"""Turns a user's file, folder or web address into parts of a message."""
+"""Turns a user's file or folder into parts of a message, and says what those lack."""
 
-import time
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from termchat.core.message import Attachment, DocumentPart
 from termchat.core.text import valid_unicode
-from termchat.media.web import WebAddress, fetch
-from termchat.runtime.events import OnProgress, WorkProgress
+from termchat.media.files import content
+from termchat.media.web import WebAddress
 from termchat.runtime.saving.saver import SessionSaver
-from termchat.runtime.tasks import Reporter, in_thread
-from termchat.store.sessions.attachments import store_attachment
-from termchat.system.folders import current_folder
+from termchat.store.sessions.attachments import content_name, store_attachment
+
+if TYPE_CHECKING:
+    from termchat.media.extraction import OnProgress
+    from termchat.media.file_texts import TextCache
 
 Source = Path | WebAddress | Attachment
-_REPORT_EVERY_S = 0.1
 
 
 def attach(
@@ -24,44 +25,32 @@ def attach(
     folder: Path | None,
     *,
     beside: Sequence[Attachment] = (),
-    on_progress: Callable[[float], object] = lambda _: None,
+    cache: "TextCache | None" = None,
+    on_progress: "OnProgress" = lambda _: None,
 ) -> list[Attachment]:
     """Check a file, and copy it into a sessions folder if given. A scan becomes its pages.
 
-    `beside` are the message's other files. `on_progress` hears of work that takes long enough
-    to show, and may raise `StoppedError`.
+    `beside` are the conversation's other files. `on_progress` may raise `StoppedError`.
     """
-    from termchat.media.attachments import as_text, load_attachment, load_path
-
-    reported = time.monotonic()
-
-    def report(share: float) -> None:
-        nonlocal reported
-        if time.monotonic() - reported >= _REPORT_EVERY_S:
-            reported = time.monotonic()
-            on_progress(share)
+    from termchat.media.attachments import as_text, load_again, load_attachment, load_path
+    from termchat.media.packs import listing_of
 
     if isinstance(source, Path):
-        files = load_path(source, on_progress=report)
+        files = load_path(source, cache=cache, on_progress=on_progress)
     else:
-        files = load_attachment(source.source, source.name, on_progress=report)
-        if isinstance(source, DocumentPart) and source.readable:
-            files = [as_text(file, insist=True) for file in files]
-    kept = [store_attachment(folder, file) if folder else file for file in files]
-    return [_told_apart(f, source, beside) for f in kept] if isinstance(source, Path) else kept
-
-
-async def attach_in_thread(
-    source: Source,
-    folder: Path | None,
-    beside: Sequence[Attachment],
-    on_progress: OnProgress,
-) -> list[Attachment]:
-    """Run `attach` on a thread, which stops if the caller is cancelled. An address is fetched."""
-    file = await fetch(source) if isinstance(source, WebAddress) else source
-    progress = partial(WorkProgress, "attach", f"attaching {source.name}")
-    with Reporter[float](lambda share: on_progress(progress(share))) as report:
-        return await in_thread(lambda: attach(file, folder, beside=beside, on_progress=report))
+        files = load_attachment(source.source, source.name, on_progress=on_progress)
+        if isinstance(source, DocumentPart):
+            files = [as_text(file, insist=True) if source.readable else file for file in files]
+            files = [
+                replace(f, origin=source.origin) if type(f) is DocumentPart else f for f in files
+            ]
+    if isinstance(document := files[0], DocumentPart):
+        name = _name_apart(document, beside)
+        if document.files and name != document.name:
+            prefix = name.removesuffix(document.name) + listing_of(document).prefix
+            document = load_again(replace(document, name=name), cache, on_progress, prefix)
+        files = [replace(document, name=name)]
+    return [store_attachment(folder, file) if folder else file for file in files]
 
 
 def left_out(files: Iterable[Attachment], saver: SessionSaver, *, vision: bool) -> dict[str, str]:
@@ -95,14 +84,26 @@ def _located(files: Iterable[Attachment], saver: SessionSaver) -> list[DocumentP
     return [file for file in found if isinstance(file, DocumentPart) and file.source]
 
 
-def _told_apart(file: Attachment, named: Path, beside: Sequence[Attachment]) -> Attachment:
-    """Name a document from another folder by as much of its path as no namesake shares."""
-    if not isinstance(file, DocumentPart) or file.files or named.is_relative_to(current_folder()):
-        return file
-    taken = {
-        other.name for other in beside if (other.path, other.source) != (file.path, file.source)
-    }
-    name, above = file.name, list(named.parent.parts[1:]) if named.is_absolute() else []
-    while name in taken and above:
-        name = f"{valid_unicode(above.pop())}/{name}"
-    return replace(file, name=name)
+def _name_apart(document: DocumentPart, beside: Sequence[Attachment]) -> str:
+    """Find a name that no other document has, so that people and models can tell them apart."""
+    others = (each for each in beside if isinstance(each, DocumentPart))
+    taken = {each.label for each in others if not _is_version_of(document, each)}
+    return next(
+        name for name in _names(document) if replace(document, name=name).label not in taken
+    )
+
+
+def _is_version_of(document: DocumentPart, other: DocumentPart) -> bool:
+    if document.origin:
+        return other.origin in ("", document.origin)
+    return other.source == document.source or content_name(content(document)) in other.path
+
+
+def _names(document: DocumentPart) -> Iterator[str]:
+    """Yield its name, then that with more and more of its path, and then with a number."""
+    yield (name := document.name)
+    if (origin := Path(document.origin)).is_absolute():
+        for folder in reversed(origin.parts[1 : -1 - name.rstrip("/").count("/")]):
+            yield (name := f"{valid_unicode(folder)}/{name}")
+    numbered = "{1}/{0}" if document.files else "{0} {1}"
+    yield from (numbered.format(document.name, number) for number in itertools.count(2))

@@ -1,14 +1,16 @@
 """Has a model read every part of some documents, so that it can answer from its notes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 from termchat.core.errors import TermchatError
-from termchat.core.message import DocumentPart, Message
+from termchat.core.message import DocumentPart, Message, reading_of
 from termchat.core.passages import Passage, ReadingPart
+from termchat.core.text import counted
 from termchat.media.layout import fenced
 from termchat.media.sections import sections_of
 from termchat.retrieval.parts import DocumentSlice, divide
-from termchat.retrieval.question import is_plain_summary
 from termchat.runtime.documents.notes import NoteSizes, NoteWriter
 from termchat.runtime.documents.sizes import DocumentSizer
 from termchat.runtime.events import OnProgress
@@ -26,41 +28,73 @@ _FOR_A_REQUEST = (
 )
 
 
-async def read_by_parts(
-    documents: Sequence[DocumentPart],
-    question: str,
-    sizer: DocumentSizer,
-    room: int,
-    seen: Sequence[Message],
-    owner: str,
-    on_progress: OnProgress,
-) -> ReadingPart:
-    """Take notes of at most `room` tokens. All plain requests for a summary share theirs."""
-    plain = is_plain_summary(question)
-    sizes = NoteSizes.of(
-        sizer.info, sizer.context, 0 if plain else sum(await sizer.texts([question]))
-    )
-    names = tuple(dict.fromkeys(document.name for document in documents))
-    if (count := await sizer.total(documents) // sizes.part) > MOST_PARTS:
-        raise TermchatError(
-            "attachment",
-            f"{', '.join(names)} would be read in {count:,} parts, and the limit is "
-            f"{MOST_PARTS:,}. Attach less of it, or ask about something that it names.",
+@dataclass(frozen=True)
+class PartReader:
+    """Some documents in parts, and what is asked of each. All plain summaries share their notes."""
+
+    _documents: Sequence[DocumentPart]
+    _parts: Sequence[DocumentSlice]
+    _asked: str
+    _sizer: DocumentSizer
+    _writer: NoteWriter
+
+    @classmethod
+    async def of(
+        cls,
+        documents: Sequence[DocumentPart],
+        question: str,
+        sizer: DocumentSizer,
+        owner: str,
+        on_progress: OnProgress,
+    ) -> Self:
+        """An empty `question` asks for a plain summary."""
+        sizes = NoteSizes.of(
+            sizer.info, sizer.context, sum(await sizer.texts([question])) * bool(question)
         )
-    parts: list[DocumentSlice] = []
-    for document in documents:
-        parts += await in_thread(_divide, document, await sizer.whole(document), sizes.part)
+        if (count := await sizer.total(documents) // sizes.part) > MOST_PARTS:
+            raise TermchatError(
+                "attachment",
+                f"{reading_of(documents, 'parts').names} would be read in {count:,} parts, and the "
+                f"limit is {MOST_PARTS:,}. Attach less of it, or ask about one thing in it.",
+            )
+        parts: list[DocumentSlice] = []
+        for document in documents:
+            parts += await in_thread(_divide, document, await sizer.whole(document), sizes.part)
+        asked = question and _FOR_A_REQUEST.format(question)
+        return cls(documents, parts, asked, sizer, NoteWriter(sizer, sizes, owner, on_progress))
 
-    async def fits(notes: list[Passage]) -> bool:
-        blocks = "\n\n".join(fenced(f"[10] {note.label}", note.text) for note in notes)
-        return sum(await sizer.texts([blocks])) <= min(room - _INTRODUCTION, 2 * sizes.part)
+    async def unread(self) -> tuple[int, float | None]:
+        """Count the parts that have no note yet, and estimate the seconds that those will take."""
+        known = await self._writer.known(self._parts, self._request)
+        count = len(self._parts) - len(known)
+        return count, self._writer.seconds(count)
 
-    asked, writer = _FOR_A_REQUEST.format(question), NoteWriter(sizer, sizes, owner, on_progress)
-    written = await writer.write(parts, f"{_PART} {_SUMMARISE if plain else asked}", "reading part")
-    notes = tuple(await writer.condense(written, f"{_NOTES} {_COMBINE if plain else asked}", fits))
-    known = any(r.passages == notes for m in seen if m.role == "user" for r in m.readings)
-    given, in_view = ((), notes) if known else (notes, ())
-    return ReadingPart("parts", names, given, in_view, len(parts), len(parts))
+    async def read(self, room: int, seen: Sequence[Message]) -> ReadingPart:
+        """Take notes of at most `room` tokens."""
+
+        async def fits(notes: list[Passage]) -> bool:
+            blocks = "\n\n".join(fenced(f"[10] {note.label}", note.text) for note in notes)
+            most = min(room - _INTRODUCTION, 2 * self._writer.sizes.part)
+            return sum(await self._sizer.texts([blocks])) <= most
+
+        written = await self._writer.write(self._parts, self._request, "reading part")
+        combining = f"{_NOTES} {self._asked or _COMBINE}"
+        notes = tuple(await self._writer.condense(written, combining, fits))
+        known = any(r.passages == notes for m in seen if m.role == "user" for r in m.readings)
+        return self._record(*(((), notes) if known else (notes, ())))
+
+    def preview(self) -> ReadingPart:
+        """Show where the notes would stand, without taking any."""
+        notes = f"(The model's notes on {counted(len(self._parts), 'part')} would stand here.)"
+        return self._record((Passage(self._documents[0].name, "", notes),), ())
+
+    @property
+    def _request(self) -> str:
+        return f"{_PART} {self._asked or _SUMMARISE}"
+
+    def _record(self, given: tuple[Passage, ...], in_view: tuple[Passage, ...]) -> ReadingPart:
+        count = len(self._parts)
+        return reading_of(self._documents, "parts", given, in_view, count, count)
 
 
 def _divide(document: DocumentPart, tokens: int, part_tokens: int) -> list[DocumentSlice]:

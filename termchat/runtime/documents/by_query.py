@@ -1,27 +1,21 @@
 """Has a model write a query for a question about tables, and runs it."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
 from termchat.core.errors import TermchatError
-from termchat.core.message import DocumentPart, Message
-from termchat.core.passages import Passage, ReadingPart
+from termchat.core.message import DocumentPart, Message, reading_of
+from termchat.core.passages import Passage, ReadingPart, Section
 from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
-from termchat.media.sections import Section, sections_of
-from termchat.retrieval.question import (
-    is_about_whole,
-    is_function_word,
-    is_plain_summary,
-    question_words,
-)
+from termchat.media.sections import sections_of
+from termchat.retrieval.question import Scope
 from termchat.runtime.documents.notes import complete
 from termchat.runtime.documents.sizes import DocumentSizer
 from termchat.runtime.events import OnProgress, WorkProgress
-from termchat.runtime.history import identity
 from termchat.runtime.tasks import Reporter, in_thread
 from termchat.tables import briefing
 from termchat.tables.columns import stated_conventions
@@ -30,9 +24,9 @@ from termchat.tables.database import Mention, SqlTable, TableDatabase, terms_of
 from termchat.tables.grammar import query_grammar
 from termchat.tables.grids import has_long_table, is_table
 from termchat.tables.queries import (
-    asks_for_one_figure,
     check_shape,
     check_types,
+    is_fragment,
     named_columns,
     query_in,
     source_text,
@@ -45,7 +39,7 @@ from termchat.tables.series import as_written, doubts, with_whole_series
 _NO_QUERY_AT_ALL = "The model wrote no query that runs. Ask again with the columns' names."
 _NO_QUERY = f"{_NO_QUERY_AT_ALL} This reply is from the text, so its figures are not computed."
 _TRIES = 3
-_FOLLOW_UP_WORDS, _FRAGMENT_WORDS = 6, 2
+_FOLLOW_UP_WORDS = 6
 _LONGEST_QUERY = 300
 _EARLIER_QUERIES = 2
 _USUAL_RESULT = 1500
@@ -67,8 +61,8 @@ class QueryOutcome:
     readings: tuple[ReadingPart, ...] = ()
     found: bool = False
     """Whether any row matched."""
-    covered: frozenset[DocumentPart] = frozenset()
-    """The identities of the documents that need no other reading."""
+    covered: frozenset[str] = frozenset()
+    """The ids of the documents that need no other reading."""
     doubts: tuple[str, ...] = ()
 
     @property
@@ -77,31 +71,35 @@ class QueryOutcome:
 
 
 async def read_by_query(
-    documents: Sequence[DocumentPart], prompt: Prompt, sizer: DocumentSizer, on_progress: OnProgress
+    documents: Sequence[DocumentPart],
+    prompt: Prompt,
+    sizer: DocumentSizer,
+    scope: Callable[[], Awaitable[Scope]],
+    on_progress: OnProgress,
 ) -> QueryOutcome:
     """Query the tables among some documents, if the question may be about them."""
     question = prompt.messages[-1]
     documents = [each for each in documents if each.read in ("auto", "query")]
-    insisting = any(each.read == "query" for each in question.documents)
+    insisting = any(each.read == "query" and not each.changes for each in question.documents)
     if not await in_thread(lambda: any(map(wants_query, documents))):
         if insisting:
             problem = "No table is attached, so there is nothing to query."
             raise TermchatError("attachment", f"{problem} Attach a CSV file or a spreadsheet.")
         return QueryOutcome()
     pure = await in_thread(lambda: [d for d in documents if all(map(is_table, sections_of(d)))])
-    reader = await _TableReader.load(documents, prompt, sizer, on_progress)
-    only_tables = len(pure) == len({*map(identity, (*prompt.documents, *question.documents))})
+    reader = await _TableReader.load(documents, prompt, await scope(), sizer, on_progress)
+    only_tables = len(pure) == len({each.id for each in (*prompt.documents, *question.documents)})
     if not (insisting or reader.is_subject):
         if not only_tables:
             return QueryOutcome()
         # A review needs the words themselves, and so does a summary where they fit.
-        summary = is_plain_summary(question.text) and await sizer.total(pure) > sizer.room_for_whole
-        if is_about_whole(question.text) and not summary:
+        summary = reader.scope == "summary" and await sizer.total(pure) > sizer.room_for_whole
+        if reader.scope != "place" and not summary:
             return QueryOutcome()
     outcome = await reader.answer(sizer.room if only_tables else sizer.room // 2, on_progress)
     if insisting and outcome.tried and not outcome.readings:
         raise TermchatError("attachment", _NO_QUERY_AT_ALL)
-    return replace(outcome, covered=frozenset(map(identity, pure if outcome.found else ())))
+    return replace(outcome, covered=frozenset(each.id for each in pure if outcome.found))
 
 
 @dataclass(frozen=True)
@@ -109,6 +107,7 @@ class _TableReader:
     """The tables of some documents, and the question that is asked of them."""
 
     _prompt: Prompt
+    scope: Scope
     _sources: Sequence[tuple[DocumentPart, Section]]
     _database: TableDatabase
     _mentions: Sequence[Mention]
@@ -119,6 +118,7 @@ class _TableReader:
         cls,
         documents: Sequence[DocumentPart],
         prompt: Prompt,
+        scope: Scope,
         sizer: DocumentSizer,
         on_progress: OnProgress,
     ) -> Self:
@@ -132,11 +132,8 @@ class _TableReader:
         wanted = ([section for _, section in sources], stated, prompt.owner)
         with Reporter[float](lambda done: on_progress(progress(done))) as report:
             database = await in_thread(sizer.model.retrieval.database, *wanted, report)
-        found = await in_thread(database.mentions, question)
-        mentions = [
-            each for each in found if not all(map(is_function_word, question_words(each.words)))
-        ]
-        return cls(prompt, sources, database, mentions, sizer)
+        mentions = await in_thread(database.mentions, question)
+        return cls(prompt, scope, sources, database, mentions, sizer)
 
     @property
     def is_subject(self) -> bool:
@@ -145,7 +142,7 @@ class _TableReader:
         named = (
             briefing.relevance(t, question.text, self._mentions) for t in self._database.tables
         )
-        brief = len(question.text.split()) <= _FOLLOW_UP_WORDS and not is_about_whole(question.text)
+        brief = len(question.text.split()) <= _FOLLOW_UP_WORDS and self.scope == "place"
         return any(named) or (brief and any(map(_query_of, earlier[-2:])))
 
     async def answer(self, room: int, on_progress: OnProgress) -> QueryOutcome:
@@ -153,7 +150,7 @@ class _TableReader:
         question = self._prompt.messages[-1].text
         if not (tables := briefing.likeliest(self._current(), question, self._mentions)):
             return QueryOutcome()
-        if is_plain_summary(question):
+        if self.scope == "summary":
             with suppress(QueryError):
                 return await self._run(briefing.overview(max(tables, key=lambda t: t.rows)), room)
         on_progress(WorkProgress("tables", "writing a query", 1))
@@ -172,7 +169,8 @@ class _TableReader:
     def _current(self) -> list[SqlTable]:
         """Leave out an earlier table with the columns of the question's own, unless it is named."""
         question, tables = self._prompt.messages[-1], self._database.tables
-        own = [table for table in tables if self._sources[table.section][0] in question.documents]
+        brought = [each for each in question.documents if not each.changes]
+        own = [table for table in tables if self._sources[table.section][0] in brought]
         shapes = [[column.name for column in table.columns] for table in own]
         return [
             table
@@ -186,14 +184,14 @@ class _TableReader:
         """List the last questions with their queries, from which a follow-up takes its subject."""
         *earlier, question = self._prompt.messages
         pairs = [(each.text, f"{query};") for each in earlier if (query := _query_of(each))]
-        return [] if question.documents else [t for pair in pairs[-_EARLIER_QUERIES:] for t in pair]
+        return [
+            t for pair in pairs[-_EARLIER_QUERIES:] for t in pair if not question.brings_documents
+        ]
 
     def _continued_query(self) -> str:
         """Return the last query if the question is only a fragment, such as "and in March?"."""
         *earlier, question = self._prompt.messages
-        fillers = [is_function_word(word) for word in question_words(question.text)]
-        fragment = fillers[:1] == [True] and fillers.count(False) <= _FRAGMENT_WORDS
-        if not fragment or question.documents or asks_for_one_figure(question.text):
+        if question.brings_documents or not is_fragment(question.text, self._database.tables):
             return ""
         return next(filter(None, map(_query_of, earlier[-2:])), "")
 
@@ -223,8 +221,8 @@ class _TableReader:
         name = ", ".join(dict.fromkeys(section.name for section in sections))
         where = (sections[0].where if len(sections) == 1 else "") or "query"
         passage = Passage(name, where, await self._fitted(query, result, room))
-        names, rows = tuple(dict.fromkeys(d.name for d in documents)), sum(t.rows for t in read)
-        reading = ReadingPart("query", names, (passage,), read=rows, total=rows)
+        rows = sum(table.rows for table in read)
+        reading = reading_of(documents, "query", (passage,), (), rows, rows)
         found = tuple(dict.fromkeys(doubts(read, question, self._current())))
         return QueryOutcome(True, (reading,), not result.is_empty, doubts=found)
 

@@ -12,7 +12,7 @@ from termchat.runtime.documents.by_passages import passage_budget
 from termchat.runtime.documents.by_query import wants_query
 from termchat.runtime.documents.notes import NoteSizes
 from termchat.runtime.documents.sizes import DocumentSizer
-from termchat.runtime.documents.whole import present, whole_names, with_readable_pages
+from termchat.runtime.documents.whole import present, whole_documents, with_readable_pages
 from termchat.runtime.models.handle import ModelHandle
 from termchat.runtime.tasks import in_thread
 
@@ -41,28 +41,34 @@ class ReadingForecast:
 
 
 async def forecast(
-    model: ModelHandle, prompt: Prompt, sampling: Sampling
+    model: ModelHandle, prompt: Prompt, sampling: Sampling, *, by_meaning: bool
 ) -> dict[str, ReadingForecast]:
-    """Make a forecast for each document of the last message, by its path."""
+    """Make a forecast for each document of the last message, by its id."""
     sizer = await DocumentSizer.of(model, prompt, sampling)
     documents = present((await with_readable_pages(prompt.messages[-1], sizer)).documents)
-    whole, forecasts = await whole_names(documents, sizer), {}
+    whole, forecasts = await whole_documents(documents, sizer), {}
     for each in documents:
         tokens = await sizer.whole(each)
-        alone: ReadMode = "whole" if tokens <= sizer.room_for_whole else "passages"
-        mode: ReadMode = "whole" if each.name in whole else "passages"
+        alone: ReadMode = (
+            "whole" if await whole_documents([replace(each, read="auto")], sizer) else "passages"
+        )
+        mode: ReadMode = "whole" if each in whole else "passages"
         if await in_thread(wants_query, replace(each, read="auto")):
             mode = alone = "query"
         has_table = await in_thread(wants_query, replace(each, read="query"))
-        costs = _costs(sizer, tokens, has_table)
+        costs = _costs(sizer, tokens, has_table, by_meaning)
         mode, automatic = (mode, mode) if each.read == "auto" else (each.read, alone)
-        forecasts[each.path] = ReadingForecast(each, mode, automatic, costs)
+        forecasts[each.id] = ReadingForecast(each, mode, automatic, costs)
     return forecasts
 
 
-def _costs(sizer: DocumentSizer, tokens: int, has_table: bool) -> dict[ReadMode, ReadingCost]:
+def _costs(
+    sizer: DocumentSizer, tokens: int, has_table: bool, by_meaning: bool
+) -> dict[ReadMode, ReadingCost]:
     info, speed = sizer.info, sizer.model.speed
-    found = max(0, min(tokens, passage_budget(info, sizer.room, tokens).usual))
+    found = max(
+        0, min(tokens, passage_budget(info, sizer.room, by_meaning=by_meaning).usual_tokens)
+    )
     fits = tokens < sizer.context - sizer.question
     costs: dict[ReadMode, ReadingCost] = {
         "whole": ReadingCost(tokens, speed.seconds(info, tokens), fits),

@@ -58,20 +58,28 @@ class NoteWriter:
     def __init__(
         self, sizer: DocumentSizer, sizes: NoteSizes, owner: str, on_progress: OnProgress
     ) -> None:
-        self._model, self._info, self._sizes = sizer.model, sizer.info, sizes
+        self._model, self._info, self.sizes = sizer.model, sizer.info, sizes
         self._owner, self._on_progress = owner, on_progress
         # Without the penalty, a small model that always takes the likeliest token repeats itself.
         self._sampling = Sampling(temperature=0, repeat_penalty=1.1, max_tokens=sizes.note)
         self._author = (self._info.name, model_key(self._model.spec))
+
+    async def known(self, parts: Sequence[DocumentSlice], request: str) -> dict[int, list[Passage]]:
+        """Find the notes that have been written before, by the numbers of their parts."""
+        keys = (self._key(_text(part, request)) for part in parts)
+        notes = enumerate(await in_thread(lambda: list(map(self._model.retrieval.note, keys))))
+        return {number: [parts[number].noted(note)] for number, note in notes if note is not None}
+
+    def seconds(self, parts: int) -> float | None:
+        each = self._model.speed.seconds(self._info, self.sizes.part, self.sizes.note)
+        return each and each * parts
 
     async def write(
         self, parts: Sequence[DocumentSlice], request: str, doing: str
     ) -> list[DocumentSlice]:
         """Write the notes that `request` asks for on each part. `doing` labels the progress."""
         cache, texts = self._model.retrieval, [_text(part, request) for part in parts]
-        keys = [digest("note", self._author, self._sampling, text) for text in texts]
-        known = enumerate(await in_thread(lambda: list(map(cache.note, keys))))
-        notes = {number: [parts[number].noted(note)] for number, note in known if note is not None}
+        notes = await self.known(parts, request)
         unread = [number for number in range(len(parts)) if number not in notes]
         queue, done, started = iter(unread), count(1), time.monotonic()
 
@@ -85,14 +93,14 @@ class NoteWriter:
                     if error.kind != "context" or too_short:
                         raise
                 else:
-                    await in_thread(cache.keep_note, keys[number], self._owner, note)
+                    await in_thread(cache.keep_note, self._key(texts[number]), self._owner, note)
                     notes[number] = [parts[number].noted(note)]
                 left = len(unread) - (finished := next(done))
                 timed = (time.monotonic() - started) / finished * left
-                self._report(doing, len(parts), left, timed * (finished >= self._sizes.at_once))
+                self._report(doing, len(parts), left, timed * (finished >= self.sizes.at_once))
 
         self._report(doing, len(parts), len(unread))
-        workers = [asyncio.create_task(work()) for _ in range(self._sizes.at_once)]
+        workers = [asyncio.create_task(work()) for _ in range(self.sizes.at_once)]
         try:
             await asyncio.gather(*workers)
         finally:
@@ -112,7 +120,7 @@ class NoteWriter:
         """Write notes on the notes, round after round, until they fit or cannot become fewer."""
         while not await fits(flat := [note for each in notes for note in each.pieces]):
             longest = max(len((n.label + n.text).encode(errors="replace")) for n in flat)
-            size = longest * max(2, self._sizes.part // self._sizes.note)
+            size = longest * max(2, self.sizes.part // self.sizes.note)
             groups = [
                 group
                 for document, run in groupby(notes, lambda each: each.document)
@@ -125,11 +133,13 @@ class NoteWriter:
                 break
         return flat
 
+    def _key(self, text: str) -> str:
+        return digest("note", self._author, self._sampling, text)
+
     def _report(self, doing: str, total: int, left: int, seconds: float = 0) -> None:
         """Without `seconds` from the parts so far, the wait is estimated from the model's speed."""
         if left:
-            each = self._model.speed.seconds(self._info, self._sizes.part, self._sizes.note)
-            seconds = seconds or (each or 0) * left
+            seconds = seconds or self.seconds(left) or 0
             label = f"{doing} {total - left + 1:,} of {total:,}" if total > 1 else doing
             wait = f"about {rough_duration(seconds)} left" if seconds else ""
             self._on_progress(WorkProgress("notes", label, 1 - left / total, wait))

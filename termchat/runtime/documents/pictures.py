@@ -9,10 +9,10 @@ from termchat.core.passages import Passage, ReadingPart
 from termchat.core.prompt import Prompt
 from termchat.media.pictures import all_pictures, load_pictures, pictures_near
 from termchat.retrieval.ranking import passages_of
-from termchat.runtime.documents.by_passages import PassageSearch
 from termchat.runtime.documents.sizes import DocumentSizer
 from termchat.runtime.documents.whole import present
 from termchat.runtime.events import OnProgress
+from termchat.runtime.search.searcher import Searcher
 from termchat.runtime.tasks import in_thread
 
 MOST_PICTURES = 4
@@ -25,21 +25,20 @@ async def choose_pictures(
     readings: Sequence[ReadingPart],
     sizer: DocumentSizer,
     room: int,
+    searcher: Searcher,
     on_progress: OnProgress,
 ) -> list[PicturePart]:
     """Load those that matter most and fit in `room` tokens, but for any in the `seen` messages."""
-    question = prompt.messages[-1]
-    every = [*prompt.documents, *(each for m in (*seen, question) for each in m.documents)]
-    documents = {each.name: each for each in present(every) if each.pictures}
+    documents = [each for each in present(prompt.attached) if each.pictures]
     in_view = {(p.name, p.label) for m in seen for p in m.images if isinstance(p, PicturePart)}
     wanted = []
-    for name, document in reversed(documents.items()):
-        labels = await _by_relevance(document, prompt, readings, sizer, on_progress)
-        wanted.append([(name, label) for label in labels])
+    for document in reversed(documents):
+        labels = await _by_relevance(document, prompt, readings, searcher, on_progress)
+        wanted.append([(document.name, label) for label in labels])
     in_turn = [each for rank in zip_longest(*wanted) for each in rank if each][:MOST_PICTURES]
     places = [Passage(name, at, "") for name, at in in_turn if (name, at) not in in_view]
     chosen = []
-    for picture in await in_thread(load_pictures, places, documents.values()):
+    for picture in await in_thread(load_pictures, places, documents):
         if (room := room - await sizer.file(picture)) >= 0:
             chosen.append(picture)
     return chosen
@@ -63,17 +62,16 @@ async def _by_relevance(
     document: DocumentPart,
     prompt: Prompt,
     readings: Sequence[ReadingPart],
-    sizer: DocumentSizer,
+    searcher: Searcher,
     on_progress: OnProgress,
 ) -> list[str]:
     """List the pictures near the passages given. If all is read, a search says which come first."""
-    reading = next((each for each in readings if document.name in each.documents), None)
+    reading = next((each for each in readings if document.id in each.ids), None)
     if reading and reading.mode == "passages":
         return await in_thread(pictures_near, document, reading.sources)
     every = await in_thread(all_pictures, document) if reading else []
     if 0 < len(every) <= MOST_PICTURES:
         return every
-    asked = (prompt.messages[-1].text, "", prompt.owner, on_progress)
-    search = await PassageSearch.run(sizer.model.retrieval, [document], *asked)
-    best = await in_thread(passages_of, search.indexes, search.hits[:_BEST_HITS])
+    found = await searcher.search([document], prompt.messages[-1].text, "", on_progress)
+    best = await in_thread(passages_of, found.corpus, found.hits[:_BEST_HITS])
     return list(dict.fromkeys(await in_thread(pictures_near, document, best) + every))

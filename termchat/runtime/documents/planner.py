@@ -1,26 +1,33 @@
 """Makes the prompt for a question about documents."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
 from termchat.core.errors import ContextOverflowError, TermchatError
-from termchat.core.message import DocumentPart, Message, PicturePart
+from termchat.core.message import DocumentPart, Message, PicturePart, reading_of
 from termchat.core.passages import ReadingPart
 from termchat.core.prompt import Prompt
 from termchat.core.protocol import PromptAccepted
 from termchat.core.sampling import Sampling
+from termchat.core.text import counted
 from termchat.media.layout import is_missing
-from termchat.retrieval.question import is_about_whole
-from termchat.runtime.documents.by_parts import read_by_parts
-from termchat.runtime.documents.by_passages import PassageSearch
+from termchat.retrieval.question import Scope
+from termchat.retrieval.ranking import opening
+from termchat.runtime.documents.by_parts import PartReader
+from termchat.runtime.documents.by_passages import read_by_passages, without_tables
 from termchat.runtime.documents.by_query import QueryOutcome, read_by_query
 from termchat.runtime.documents.pictures import choose_pictures, with_pictures
-from termchat.runtime.documents.sizes import DocumentSizer
-from termchat.runtime.documents.whole import present, whole_names, with_readable_pages
+from termchat.runtime.documents.sizes import LONG_WAIT_S, DocumentSizer
+from termchat.runtime.documents.whole import present, whole_documents, with_readable_pages
 from termchat.runtime.events import OnProgress
-from termchat.runtime.history import as_given, identity
+from termchat.runtime.history import as_given
 from termchat.runtime.models.handle import ModelHandle
+from termchat.runtime.models.speed import rough_duration
+from termchat.runtime.search.searcher import Searcher, SearchResult
 
+AgreeToWait = Callable[[str], Awaitable[bool]]
+"""Tells the user how long a reading will take, and returns whether it is to begin."""
+_MANY_PARTS = 10
 _LEAST_ROOM = 100
 _SMALLEST_CONTEXT = 200
 _AFTER_A_REFUSAL = 0.6
@@ -50,14 +57,24 @@ class ReadingPlanner:
     """
 
     def __init__(
-        self, model: ModelHandle, prompt: Prompt, sampling: Sampling, on_progress: OnProgress
+        self,
+        model: ModelHandle,
+        prompt: Prompt,
+        sampling: Sampling,
+        searcher: Searcher,
+        on_progress: OnProgress,
+        agree_to_wait: AgreeToWait | None = None,
     ) -> None:
+        """Without `agree_to_wait` it only previews, and takes no notes that were not asked for."""
         self._model, self._prompt, self._sampling = model, prompt, sampling
-        self._on_progress = on_progress
+        self._searcher, self._on_progress, self._agree = searcher, on_progress, agree_to_wait
         self._context = self._start = 0
         self._query = QueryOutcome()
         self._pictures: list[PicturePart] = []
         self._pictures_refused = False
+        self._known_scope: Scope | None = None
+        self._agreed: bool | None = None
+        self._search_warnings: Sequence[str] = ()
 
     async def plan(self) -> ReadingPlan:
         """What is added may push out messages that it relied on, and then it is chosen anew."""
@@ -66,16 +83,15 @@ class ReadingPlanner:
             self._model, prompt, self._sampling, self._context
         )
         self._question = await with_readable_pages(prompt.messages[-1], sizer)
-        fresh = present(self._question.documents)
         if not self._query.tried:
-            documents = [*self._earlier([self._question]), *fresh]
-            self._query = await read_by_query(documents, prompt, sizer, self._on_progress)
-        fresh = self._not_queried(fresh)
-        names = tuple(await whole_names(fresh, sizer))
-        whole = [ReadingPart("whole", names)] if names else []
-        too_long = [document for document in fresh if document.name not in names]
-        used = await sizer.total(document for document in fresh if document.name in names)
-        results = list(self._query.readings)
+            documents = [*self._earlier([self._question]), *present(self._question.documents)]
+            asked = (documents, prompt, sizer, self._scope, self._on_progress)
+            self._query = await read_by_query(*asked)
+        fitting = await self._choose_whole()
+        whole = [reading_of(fitting, "whole")] if fitting else []
+        fresh = self._not_queried(present(self._question.documents))
+        too_long = [document for document in fresh if document not in fitting]
+        used, results = await sizer.total(fitting), list(self._query.readings)
         around = used + await self._tokens(results)
         dropped = max(self._start, await sizer.dropped(self._given(whole)))
         while True:
@@ -83,15 +99,15 @@ class ReadingPlanner:
             readings = whole + await self._read_in_part(too_long, seen, around) + results
             if sizer.info.vision and not self._pictures_refused:
                 room = sizer.room_for_whole - used - await self._tokens(readings)
-                asked = (prompt, seen, readings, sizer, room, self._on_progress)
-                self._pictures = await choose_pictures(*asked)
+                shown = (prompt, seen, readings, sizer, room, self._searcher, self._on_progress)
+                self._pictures = await choose_pictures(*shown)
                 readings = with_pictures(readings, self._pictures)
             if (dropped := await sizer.dropped(self._given(readings))) <= self._start:
                 break
         tokens = sizer.question + used + await self._tokens(readings)
         missing = (each.name for each in prompt.documents if is_missing(each))
         warnings = [f"{name} is missing, so it was not searched." for name in missing]
-        warnings += self._query.warnings
+        warnings += [*self._query.warnings, *self._search_warnings]
         warnings += [_NO_PICTURES] * self._pictures_refused
         made = (self._given(readings), self._question, tuple(readings), tokens, tuple(warnings))
         self._plan = ReadingPlan(*made)
@@ -128,67 +144,108 @@ class ReadingPlanner:
         given = [passage.text for reading in readings for passage in reading.passages]
         return sum(await self._sizer.texts(given)) if given else 0
 
+    async def _scope(self) -> Scope:
+        text = self._prompt.messages[-1].text
+        self._known_scope = self._known_scope or await self._searcher.scope(text)
+        return self._known_scope
+
+    async def _wants_all(self) -> bool:
+        """Tell whether the request is plainly for the whole, and its wait has not been declined."""
+        possible = not self._query.tried and self._agreed is not False
+        return possible and await self._scope() != "place"
+
+    async def _agrees(self, documents: Sequence[DocumentPart], wait: str) -> bool:
+        if self._agreed is None and self._agree:
+            names = reading_of(documents, "whole").names
+            self._agreed = await self._agree(f"Reading all of {names} takes {wait}.")
+        return self._agreed is not False
+
     def _earlier(self, seen: Sequence[Message]) -> list[DocumentPart]:
         """List earlier documents that no `seen` message has. `parts` holds for one turn only."""
-        had = {identity(each) for message in seen for each in message.documents}
+        had = {each.id for message in seen for each in message.documents}
         return [
             each if each.read in ("passages", "query") else replace(each, read="auto")
             for each in present(self._prompt.documents)
-            if identity(each) not in had
+            if each.id not in had
         ]
 
     def _not_queried(self, documents: Sequence[DocumentPart]) -> list[DocumentPart]:
         """List those that a query has not answered for, to be read as the question needs."""
-        left = (each for each in documents if identity(each) not in self._query.covered)
+        left = (each for each in documents if each.id not in self._query.covered)
         return [replace(each, read="auto") if each.read == "query" else each for each in left]
+
+    async def _choose_whole(self) -> list[DocumentPart]:
+        """Choose those that are quick to read, or for a request about the whole, all that fit."""
+        sizer, question = self._sizer, self._question
+        fresh = self._not_queried(present(question.documents))
+        quick = await whole_documents(fresh, sizer)
+        earlier = [] if question.brings_documents else self._earlier(self._prompt.messages)
+        wanted = [*fresh, *self._not_queried(earlier)]
+        if len(quick) == len(wanted) or not await self._wants_all():
+            return quick
+        if len(await whole_documents(wanted, sizer, patient=True)) < len(wanted):
+            return quick
+        if not sizer.is_quick(tokens := await sizer.total(wanted)):
+            wait = f"about {rough_duration(sizer.seconds(tokens) or 0)}"
+            if not await self._agrees(wanted, wait):
+                return quick
+        self._question = question.revised(
+            attachments=(*question.attachments, *wanted[len(fresh) :])
+        )
+        return wanted
 
     async def _read_in_part(
         self, too_long: Sequence[DocumentPart], seen: Sequence[Message], used: int
     ) -> list[ReadingPart]:
         """Read the documents that are not whole in this question, nor in a message still `seen`."""
         sizer = self._sizer
-        by_parts, searched = self._sorted(too_long, seen)
-        search = await self._search(searched)
-        if search and self._query.found:
-            search = search.without_tables()
-        if search and not search.hits and self._query.readings:
-            search = None
-        if search and not search.hits and not self._query.tried:
-            by_parts += [document for document in searched if document.read != "passages"]
-            if (kept := [each for each in searched if each.read == "passages"]) != searched:
-                search = await self._search(kept)
-        if not (search or by_parts):
+        documents = [*self._not_queried(self._earlier([*seen, self._question])), *too_long]
+        reader, searched = await self._part_reader(documents, too_long)
+        found = await self._search(searched)
+        if not (found or reader):
             return []
         room = max(sizer.room - used, min(sizer.room_for_whole - used, 4 * _LEAST_ROOM))
         if room < _LEAST_ROOM:
             raise ContextOverflowError(sizer.context - room + _LEAST_ROOM, sizer.context)
-        room //= 2 if search and by_parts else 1
-        readings = [await search.reading(sizer, room, seen)] if search else []
-        if by_parts:
-            asked = (self._question.text, sizer, room, seen, self._prompt.owner)
-            readings.append(await read_by_parts(by_parts, *asked, self._on_progress))
+        room //= 2 if found and reader else 1
+        readings = [await read_by_passages(searched, found, sizer, room, seen)] if found else []
+        if reader:
+            asked_for = self._agree or any(each.read == "parts" for each in documents)
+            readings.append(await reader.read(room, seen) if asked_for else reader.preview())
         return readings
 
-    def _sorted(
-        self, too_long: Sequence[DocumentPart], seen: Sequence[Message]
-    ) -> tuple[list[DocumentPart], list[DocumentPart]]:
-        """Return those to read by parts and those to search."""
-        earlier = self._not_queried(self._earlier([*seen, self._question]))
-        about_whole = is_about_whole(self._question.text) and not self._query.tried
-        if about_whole and self._question.documents:  # "summarise this" means the new ones
-            earlier = []
-        by_parts: list[DocumentPart] = []
-        searched: list[DocumentPart] = []
-        for each in (*earlier, *too_long):
-            wanted = each.read == "parts" or (about_whole and each.read != "passages")
-            (by_parts if wanted else searched).append(each)
-        return by_parts, searched
+    async def _part_reader(
+        self, documents: Sequence[DocumentPart], fresh: Sequence[DocumentPart]
+    ) -> tuple[PartReader | None, list[DocumentPart]]:
+        """Return a reader for those that are to be read by parts, and the others, to search."""
+        automatic = []
+        if documents and await self._wants_all():
+            if self._question.brings_documents:  # "summarise this" means the new ones
+                documents = [each for each in fresh if not each.changes]
+            automatic = [each for each in documents if each.read == "auto"]
+        if not (wanted := [d for d in documents if d.read == "parts" or d in automatic]):
+            return None, list(documents)
+        question = "" if await self._scope() == "summary" else self._question.text
+        asked = (question, self._sizer, self._prompt.owner, self._on_progress)
+        reader = await PartReader.of(wanted, *asked)
+        parts, seconds = await reader.unread()
+        if automatic and (seconds > LONG_WAIT_S if seconds else parts > _MANY_PARTS):
+            wait = f"about {rough_duration(seconds)}" if seconds else counted(parts, "request")
+            if not await self._agrees(wanted, wait):
+                return await self._part_reader(documents, fresh)
+        return reader, [each for each in documents if each not in wanted]
 
-    async def _search(self, documents: Sequence[DocumentPart]) -> PassageSearch | None:
+    async def _search(self, documents: Sequence[DocumentPart]) -> SearchResult | None:
         if not documents:
             return None
-        # A question that brings its own documents starts a new subject.
-        before = [] if self._question.documents else self._prompt.messages[:-1]
+        before = [] if self._prompt.messages[-1].brings_documents else self._prompt.messages[:-1]
         earlier = " ".join(m.text[:_EARLIER_CHARACTERS] for m in before[-_EARLIER_MESSAGES:])
-        asked = (self._question.text, earlier, self._prompt.owner)
-        return await PassageSearch.run(self._model.retrieval, documents, *asked, self._on_progress)
+        asked = (self._question.text, earlier, self._on_progress)
+        found = await self._searcher.search(documents, *asked)
+        found = without_tables(found) if self._query.found else found
+        if not found.hits and self._query.readings:
+            return None
+        if not found.hits and await self._scope() != "place":
+            found = replace(found, hits=opening(found.corpus))
+        self._search_warnings = found.warnings
+        return found

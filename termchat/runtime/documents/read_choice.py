@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from termchat.core.message import Attachment, DocumentPart, Message
 from termchat.core.passages import ReadChoice
-from termchat.runtime.history import identity, summarised
+from termchat.runtime.history import as_given, summarised
+from termchat.runtime.versions import DocumentVersions, with_refreshed
 
 
 def read_as(files: Iterable[Attachment], read: ReadChoice) -> list[Attachment]:
@@ -22,16 +23,16 @@ def with_choice(question: Message, branch: Sequence[Message], read: ReadChoice) 
 
 def _documents_to_reread(branch: Sequence[Message], read: ReadChoice) -> list[Attachment]:
     """List the branch's documents, except those that a follow-up already gets in this way."""
-    latest: dict[DocumentPart, tuple[DocumentPart, bool]] = {}
+    latest: dict[str, tuple[DocumentPart, bool]] = {}
     out_of_view = max(summarised(branch), branch[-1].dropped if branch else 0)
+    versions = DocumentVersions(branch := with_refreshed(branch))
     for index, message in enumerate(branch):
         readings = [r for reply in branch[index + 1 : index + 2] for r in reply.readings]
-        whole = {name for each in readings if each.mode == "whole" for name in each.documents}
-        for document in message.documents:
-            seen = index >= out_of_view and (document.read == "whole" or document.name in whole)
-            latest[identity(document)] = document, seen
+        whole = as_given(message, readings).documents
+        for document in versions.current(index, message.documents):
+            latest[document.id] = document, index >= out_of_view and document in whole
     wanted = (
-        document
+        replace(document, changes="")
         for document, seen in latest.values()
         if not (seen if read == "whole" else document.read == read != "parts")
     )

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from termchat.core.message import Attachment, DocumentPart, Message
+from termchat.core.passages import Section
 from termchat.core.prompt import Prompt
 from termchat.core.protocol import ModelInfo
 from termchat.core.sampling import Sampling
 from termchat.engine.prompt.window import prompt_budget
-from termchat.media.sections import Section, sections_of
+from termchat.media.sections import sections_of
 from termchat.runtime.models.handle import ModelHandle
 from termchat.runtime.tasks import in_thread
 
@@ -19,6 +20,10 @@ _LEAST_REPLY, _USUAL_REPLY = 32, 1024
 _MOST_CHARACTERS_PER_TOKEN = 8
 _SAMPLES, _SAMPLE = 32, 500
 _PER_SECTION = 8
+LONG_WAIT_S = 45
+"""`auto` reads for longer than this only when a request is for the whole, and says so first."""
+_ALWAYS_QUICK = 1500
+"""Passages would save little on so few tokens, however slow the model is."""
 
 
 @dataclass
@@ -59,6 +64,12 @@ class DocumentSizer:
         reply, wanted = min(self.context // 8, _USUAL_REPLY), self._sampling.max_tokens
         reply = max(_LEAST_REPLY, reply if wanted < 0 else min(wanted, reply))
         return self.context - reply - self.question
+
+    def seconds(self, tokens: int) -> float | None:
+        return self.model.speed.seconds(self.info, tokens)
+
+    def is_quick(self, tokens: int) -> bool:
+        return tokens <= _ALWAYS_QUICK or (self.seconds(tokens) or 0) <= LONG_WAIT_S
 
     async def dropped(self, prompt: Prompt) -> int:
         return (await self.model.measure([prompt], self._sampling))[0].dropped_messages

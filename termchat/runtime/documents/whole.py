@@ -1,6 +1,5 @@
 """Decides which of a question's documents go to the model whole."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -24,23 +23,24 @@ async def with_readable_pages(question: Message, sizer: DocumentSizer) -> Messag
     return question.revised(attachments=files)
 
 
-async def whole_names(documents: Sequence[DocumentPart], sizer: DocumentSizer) -> list[str]:
-    """Name those that go whole: all if they fit, and else the smallest, in half of the room.
+async def whole_documents(
+    documents: Sequence[DocumentPart], sizer: DocumentSizer, *, patient: bool = False
+) -> list[DocumentPart]:
+    """List those that go whole: all if they fit, and else the smallest, in half of the room.
 
-    Documents of one name go the same way, since a reply's record knows them by it.
+    Unless the user is `patient`, `auto` takes only as much as the model reads without a long wait.
     """
-    choices = {document.name: document.read for document in documents}
-    tokens: Counter[str] = Counter()
-    for document in documents:
-        tokens[document.name] += await sizer.whole(document)
-    whole = {name for name, choice in choices.items() if choice == "whole"}
-    free = sorted((name for name in choices if choices[name] == "auto"), key=tokens.__getitem__)
-    all_fit = len(whole) + len(free) == len(choices) and tokens.total() <= sizer.room_for_whole
-    room = (sizer.room_for_whole if all_fit else sizer.room // 2) - sum(tokens[n] for n in whole)
-    for name in free:
-        if (room := room - tokens[name]) >= 0:
-            whole.add(name)
-    return [name for name in choices if name in whole]
+    tokens = {document: await sizer.whole(document) for document in documents}
+    whole = {document for document in documents if document.read == "whole"}
+    free = sorted((each for each in tokens if each.read == "auto"), key=tokens.__getitem__)
+    total, used = sum(tokens.values()), sum(tokens[each] for each in whole)
+    all_fit = len(whole) + len(free) == len(tokens) and total <= sizer.room_for_whole
+    if all_fit and (patient or sizer.is_quick(total)):
+        return list(tokens)
+    for document in free:
+        if (used := used + tokens[document]) <= sizer.room // 2 and sizer.is_quick(2 * used):
+            whole.add(document)
+    return [document for document in tokens if document in whole]
 
 
 def present(documents: Sequence[DocumentPart]) -> list[DocumentPart]:

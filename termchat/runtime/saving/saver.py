@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError, as_termchat_error
@@ -17,6 +18,7 @@ from termchat.store.sessions.file import ChangedOnDiskError, SessionFile
 from termchat.store.sessions.rescue import RescueFile
 from termchat.system.cache import owner_of
 
+_File = TypeVar("_File", bound=Attachment)
 _MERGE_ATTEMPTS = 5
 _TICKS_PER_AUTOSAVE = 3  # while changes keep coming, as in a reply: each save costs the model
 
@@ -53,7 +55,7 @@ class SessionSaver:
         """Whether its file has been read or written."""
         self._library = runtime.workspace.library if keep and not file else None
         self._writes, self._rescue = runtime.writes, RescueFile(runtime.workspace.folders.state)
-        self._lock = asyncio.Lock()
+        self._seals, self._lock = runtime.workspace.seals, asyncio.Lock()
         self.prompt_lock = asyncio.Lock()
         """Held while a turn makes its prompt, so that compared replies start in their order."""
         self._dirty = False
@@ -79,7 +81,7 @@ class SessionSaver:
         """Whether its file holds all of it, if it has one."""
         return not (self._lock.locked() or (self.file and (self._dirty or self.problem)))
 
-    def locate(self, attachment: Attachment) -> Attachment | None:
+    def locate(self, attachment: _File) -> _File | None:
         return locate(self.folder, attachment) if self.folder else None
 
     def touch(self) -> None:
@@ -125,19 +127,21 @@ class SessionSaver:
     async def save_as(self, path: Path, unsent: Iterable[Attachment]) -> None:
         """Carry on in a new file, with copies of all attachments beside it, sent or not."""
         file, folder, copy = SessionFile(path), self.folder, self.conversation.copy()
-        before, files = dict(copy.messages), list(filter(None, map(self.locate, unsent)))
+        before, unsent_files = dict(copy.messages), list(filter(None, map(self.locate, unsent)))
 
         def write() -> None:
             if folder:
-                copy_attachments(copy, folder, path.parent)
-            for found in files:
+                moved = partial(self._seals.moved, source=folder, target=path.parent)
+                copy_attachments(copy, folder, path.parent, moved)
+            for found in unsent_files:
                 store_attachment(path.parent, found)
             file.write(copy)
 
         await self._writes.submit(write)
         for n, message in copy.messages.items():
             if message is not before[n] and n in self.conversation.messages:
-                self.conversation.update(n, attachments=message.attachments)
+                files = {"attachments": message.attachments, "refreshed": message.refreshed}
+                self.conversation.update(n, **files)
         self.file, self._library = file, None
         await self.save()
 

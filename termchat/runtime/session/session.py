@@ -14,7 +14,9 @@ from termchat.core.prompt import Prompt
 from termchat.core.protocol import TokenProbability
 from termchat.core.sampling import Sampling
 from termchat.core.text import valid_unicode
+from termchat.media.web import WebAddress
 from termchat.runtime import events
+from termchat.runtime.documents.session_documents import SessionDocuments
 from termchat.runtime.events import TurnRequest
 from termchat.runtime.history import prompt_from
 from termchat.runtime.models.handle import ModelHandle
@@ -51,6 +53,7 @@ class Session:
         self.saver = SessionSaver(self.conversation, file, runtime, self._emit, keep=keep)
         self.settings = SettingsResolver(workspace.config, self.conversation, overlay)
         self.tools = SessionTools(workspace, self.settings, asks=runtime.interactive)
+        self.documents = SessionDocuments(runtime, self.saver, self._emit)
         self.model: ModelHandle | None = None
         self.comparison: Comparison | None = None
         self.compacting: events.WorkProgress | None = None
@@ -78,12 +81,19 @@ class Session:
 
     @property
     def approval(self) -> events.ApprovalWanted | None:
-        """The question about the tools that awaits the user's answer."""
-        return next(filter(None, (t.calls.approvals.waiting for t in self.turns if t.calls)), None)
+        """The question that awaits the user's answer."""
+        about_tools = (turn.calls.approvals.waiting for turn in self.turns if turn.calls)
+        return next(filter(None, about_tools), self.documents.question)
 
     @property
     def sampling(self) -> Sampling:
         return self._sampling(self.settings)
+
+    @property
+    def persona_files(self) -> list[Path | WebAddress]:
+        """What the persona that it was opened with attaches, and the branch does not have yet."""
+        persona = self.settings.overlay.persona
+        return self.documents.not_attached(persona.attach) if persona and persona.attach else []
 
     def use(self, model: ModelHandle | None) -> None:
         self.model, self.settings.model = model, model.resolved if model else None
@@ -123,7 +133,9 @@ class Session:
         recorder = TurnRecorder(self.saver, request, model=model.name, **settings.differences())
         tools = self.tools if self.tools.wanted and request.variant is None else None
         asked = (self._blank_prompt(settings), self._sampling(settings, request.variant))
-        turn = Turn(model, *asked, recorder, tools, replay=not self.runtime.interactive)
+        turn = Turn(
+            model, *asked, recorder, tools, self.documents, replay=not self.runtime.interactive
+        )
         turn.observers.append(self._emit)
         self._turns = [*self.turns, turn]
         turn.start(after)
@@ -161,13 +173,17 @@ class Session:
         if (end := end_of_round(self.conversation.branch(), message)).role == "tool":
             return await self.restart(TurnRequest(end.id))
         is_last = message.id == self.conversation.head
-        reply = message if is_last else Message("assistant", message.parts)
+        reply = (
+            message if is_last else Message("assistant", message.parts, refreshed=message.refreshed)
+        )
         return await self.restart(TurnRequest(message.parent, reply=reply, probabilities=known))
 
     async def fork(self, reply: Message, tokens: Sequence[TokenProbability]) -> Turn | None:
         """Have the model write a reply again as a new branch, starting with `tokens`."""
         text = "".join(token.token for token in tokens)
-        begun = Message.of("assistant", text, (), reply.thinking, reply.readings)
+        begun = Message.of(
+            "assistant", text, (), reply.thinking, reply.readings, refreshed=reply.refreshed
+        )
         return await self.restart(TurnRequest(reply.parent, reply=begun, probabilities=tokens))
 
     async def restart(self, request: TurnRequest) -> Turn | None:
@@ -183,7 +199,9 @@ class Session:
             return self.send(version)
         if edited.role != "assistant":
             return self.start(TurnRequest(edited.parent, version, edited=message_id))
-        reply = Message.of("assistant", version.text, readings=edited.readings)
+        reply = Message.of(
+            "assistant", version.text, readings=edited.readings, refreshed=edited.refreshed
+        )
         self._add_and_save(edited.parent, reply)
         return None
 
@@ -194,7 +212,7 @@ class Session:
             return 0
         first = self.first_round(self.conversation.messages[message_id])
         self._deleted.append(removed := self.conversation.remove(first.id))
-        self.runtime.workspace.library.release(file for m in removed for file in m.attachments)
+        self.runtime.workspace.library.release(file for m in removed for file in m.files)
         self.saver.commit()
         return len(removed)
 
@@ -341,6 +359,8 @@ class Session:
     def _emit(self, event: events.SessionEvent) -> None:
         if isinstance(event, events.QuestionReturned):
             self.runtime.workspace.library.release(event.question.attachments)
+        if isinstance(event, events.DocumentsRefreshed):  # its turn may yet be taken back
+            self.runtime.workspace.library.release(event.documents)
         if self.comparison and isinstance(event, events.TurnEnded):
             self.comparison.choose(self.comparison.chosen)  # a withdrawal may have moved the head
         self.observer(event)

@@ -15,6 +15,7 @@ from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
 from termchat.core.text import did_you_mean, one_line, valid_unicode
 from termchat.runtime import events
+from termchat.runtime.documents.session_documents import SessionDocuments
 from termchat.runtime.models.handle import ModelHandle
 from termchat.runtime.saving.recorder import TurnRecorder
 from termchat.runtime.tasks import Reporter, in_thread
@@ -44,9 +45,11 @@ class CallRunner:
         tools: SessionTools,
         model: ModelHandle,
         recorder: TurnRecorder,
+        documents: SessionDocuments,
         emit: Callable[[events.CallEvent], object],
     ) -> None:
         self._tools, self._model, self._recorder, self._emit = tools, model, recorder, emit
+        self._documents = documents
         self.approvals = Approvals(tools, emit)
         self.running: ToolCallPart | None = None
         self.out_of_rounds = False
@@ -84,7 +87,8 @@ class CallRunner:
                 self._record(call, "not run", _OUT_OF_ROUNDS)
                 continue
             try:
-                output = await self._run(call, CallContext(self._room, self._seen, self._known))
+                context = CallContext(self._room, self._seen, self._known)
+                output = await self._run(call, self._documents.lend_search(context))
             except DeniedError as denial:
                 self._record(call, "denied", str(denial))
             except (ToolError, OSError) as error:

@@ -16,6 +16,7 @@ from termchat.core.sampling import Sampling
 from termchat.core.text import counted
 from termchat.runtime import events
 from termchat.runtime.client import Delivery, EngineRequest, closed_error
+from termchat.runtime.documents.session_documents import SessionDocuments
 from termchat.runtime.history import has_documents, prompt_from
 from termchat.runtime.models.handle import ModelHandle
 from termchat.runtime.saving.recorder import TurnRecorder
@@ -68,15 +69,18 @@ class Turn:
         sampling: Sampling,
         recorder: TurnRecorder | None = None,
         tools: SessionTools | None = None,
+        documents: SessionDocuments | None = None,
         *,
         replay: bool = True,
         reuse: bool = True,
     ) -> None:
         self.model, self.prompt, self.sampling, self._recorder = model, prompt, sampling, recorder
-        self._replay, self._reuse = replay, reuse
+        self._blank, self._documents, self._replay, self._reuse = prompt, documents, replay, reuse
         self.request = recorder.request if recorder else events.TurnRequest(0)
         self.output = recorder or ReplyBuilder(self.request.reply)
-        self.calls = CallRunner(tools, model, recorder, self._emit) if tools and recorder else None
+        self.calls: CallRunner | None = None
+        if tools and recorder and documents:
+            self.calls = CallRunner(tools, model, recorder, documents, self._emit)
         self.observers: list[Callable[[events.TurnEvent], object]] = []
         self.state, self.context = TurnState.NEW, events.ContextUsage()
         self.accepted = asyncio.Event()
@@ -128,6 +132,7 @@ class Turn:
             await self._save()
             if after:  # one that is set by now must still let those that waited for it go first
                 await (asyncio.sleep(0) if after.is_set() else after.wait())
+            await self._refresh()
             await self._load()
             reason = await self._read_and_generate()
             if self.calls:
@@ -147,9 +152,19 @@ class Turn:
             await recorder.saver.flush()
             source = (recorder.branch(), recorder.saver.folder, self.reply.id)
             async with recorder.saver.prompt_lock:
-                self.prompt = await in_thread(prompt_from, self.prompt, *source)
+                self.prompt = await in_thread(prompt_from, self._blank, *source)
             self.state = TurnState.LOADING
             recorder.saver.announce()
+
+    async def _refresh(self) -> None:
+        """Take up what has changed in the attached files. The reply keeps the record of that."""
+        attached = self.prompt.attached
+        if not (self._documents and attached and self.prompt.messages[-1].role == "user"):
+            return
+        if refreshed := await self._documents.refresh(attached, self._show_progress):
+            self.output.revise(refreshed=(*self.reply.refreshed, *refreshed))
+            self._emit(events.DocumentsRefreshed(refreshed))
+            await self._save()
 
     async def _load(self) -> None:
         """Load the model, and start the MCP servers meanwhile."""
@@ -165,11 +180,12 @@ class Turn:
 
     async def _read_and_generate(self) -> FinishReason:
         """Generate the first round, from what the model can be given of any documents."""
-        if not has_documents(self.prompt):
+        if not (self._documents and has_documents(self.prompt)):
             return await (self._generate_round(self.calls) if self.calls else self._generate())
         from termchat.runtime.documents.planner import ReadingPlanner
 
-        planner = ReadingPlanner(self.model, self.prompt, self.sampling, self._show_progress)
+        asked = (self.model, self.prompt, self.sampling, self._documents.searcher)
+        planner = ReadingPlanner(*asked, self._show_progress, self._documents.agree_to_wait)
         while True:
             self.state = TurnState.READING_DOCUMENTS
             self.prompt = (await planner.plan()).prompt

@@ -35,7 +35,7 @@ def exported_file(folder: Path, attachment: Attachment) -> Attachment | None:
     """Locate an attachment. Of a range or a folder, give only the text that the model could get."""
     file = locate(folder, attachment)
     if not (isinstance(file, DocumentPart) and (file.range or file.files)):
-        return file
+        return replace(file, origin="", seal="") if isinstance(file, DocumentPart) else file
     from termchat.media.sections import files_of
 
     blocks = (
@@ -50,7 +50,7 @@ def exported_file(folder: Path, attachment: Attachment) -> Attachment | None:
 def _shown_message(message: Message) -> Message:
     attachments = map(_shown_attachment, message.attachments)
     shown = message.revised(attachments=attachments, model=_MODEL_FOLDER.sub("", message.model))
-    return replace(shown, system=None, sampling=None, extra={})
+    return replace(shown, system=None, sampling=None, extra={}, refreshed=())
 
 
 def _shown_attachment(file: Attachment) -> Attachment:

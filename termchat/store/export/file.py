@@ -32,7 +32,7 @@ def export_text(conversation: Conversation, folder: Path, form: str) -> str:
 def exported_attachments(conversation: Conversation, form: str) -> list[Attachment]:
     """List the attachments that go in by more than their names."""
     messages = _exported(conversation, form)
-    return [item for message in messages for item in message.attachments if item.path]
+    return [item for message in messages for item in message.files if item.path]
 
 
 def write_export(conversation: Conversation, folder: Path, target: Path, form: str = "") -> str:
@@ -76,7 +76,7 @@ def _with_copies(
         return replace(file, path=f"{beside.name}/{names[file.source]}")
 
     for message in _exported(conversation, form):
-        copy.update(message.id, attachments=[copied(item) for item in message.attachments])
+        copy.messages[message.id] = message.with_files(copied)
     return copy, len(names)
 
 

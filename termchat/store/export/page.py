@@ -86,7 +86,7 @@ def _article(
     yield f'<article class="{message.role}">'
     yield f"<header>{_text(one_line(name)) if is_reply else 'You'}{when}</header>"
     for message, calls in rounds:
-        yield from (_attachment(item, folder) for item in message.attachments)
+        yield from (_attachment(item, folder) for item in message.files)
         if message.thinking:
             yield _folded("Thinking", message.thinking)
         yield _formatted(message.text, markdown) if is_reply else _plain(message.text)

@@ -43,7 +43,7 @@ def _heading(message: Message, model: str) -> str:
 
 
 def _blocks(message: Message, calls: Iterable[PairedCall]) -> Iterator[str]:
-    yield from map(_link, message.attachments)
+    yield from map(_link, message.files)
     if message.thinking:
         yield from ("<details><summary>Thinking</summary>", _close_fence(message.thinking))
         yield "</details>"

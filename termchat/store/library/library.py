@@ -152,6 +152,7 @@ class SessionLibrary:
         self._cache.forget(UNSAVED)  # where earlier versions kept what a draft had read
         self._index.forget()
         purge(path, home, self._folders)
+        self._sweep_index(unsaved=True)
         return path
 
     def discard(self, path: Path) -> None:
@@ -170,6 +171,14 @@ class SessionLibrary:
         stored = self.folder / attachments.FOLDER
         if names := [name for name in self._released if is_file(stored / name)]:
             remove_unused(names, self._folders)
+            self._sweep_index()
+
+    def _sweep_index(self, *, unsaved: bool = False) -> None:
+        """Erase the documents whose stored copies have gone from the index of documents."""
+        if (file := self._cache.index_file) and is_file(file):
+            from termchat.retrieval.index import DocumentIndex
+
+            DocumentIndex(self._cache).sweep(unsaved=unsaved)
 
     def _named(self, reference: str | Path, folder: Path) -> Path | None:
         """Return the file of which a reference is the path or the whole id."""

@@ -52,7 +52,9 @@ def remove_unused(names: Iterable[str], folders: Folders) -> None:
     users = [folders.sessions / name for name in ("", TRASH, drafts.BESIDE_SESSIONS)]
     users += [folders.state / name for name in (drafts.IN_STATE, rescue.FOLDER)]
     with locked(stored):
-        for name in _unused(names, users):
+        candidates = _with_packs(set(filter(attachments.STORED_NAME.fullmatch, names)), stored)
+        # The listings go last, so that a kill leaves no pack that nothing names.
+        for name in sorted(_unused(candidates, users, stored), key=_is_listing):
             (stored / name).unlink(missing_ok=True)
 
 
@@ -61,18 +63,25 @@ def _attachment_names(path: Path) -> set[str]:
     return set(attachments.STORED_NAME.findall(decode(read_session_bytes(path)).text))
 
 
-def _unused(names: Iterable[str], folders: list[Path]) -> set[str]:
-    unused = set(filter(attachments.STORED_NAME.fullmatch, names))
+def _is_listing(name: str) -> bool:
+    return name.endswith(attachments.LISTING)
+
+
+def _with_packs(names: set[str], stored: Path) -> set[str]:
+    listings = (stored / name for name in names if _is_listing(name))
+    return names.union(*map(_attachment_names, filter(is_file, listings)))
+
+
+def _unused(names: set[str], folders: list[Path], stored: Path) -> set[str]:
     try:
         # Whatever their endings, since a conversation may be saved under any name.
         paths = (folder / name for folder in folders for name in names_in(folder))
         for path in sorted(paths, key=modified, reverse=True):  # the likeliest users first
-            if unused and is_file(path) and path.suffix != TEMPORARY_SUFFIX:
-                text = decode(read_session_bytes(path)).text
-                unused = {name for name in unused if name not in text}
+            if names and is_file(path) and path.suffix != TEMPORARY_SUFFIX:
+                names = names - _with_packs(_attachment_names(path), stored)
     except TermchatError:
         return set()  # what cannot be read may use any of them
-    return unused
+    return names
 
 
 def _remove_abandoned_saves(folder: Path) -> None:

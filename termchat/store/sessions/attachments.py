@@ -3,8 +3,10 @@
 import hashlib
 import os
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path, PurePath
+from typing import TypeVar
 
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
@@ -15,15 +17,32 @@ from termchat.system.files import write_atomically
 
 FOLDER = "attachments"
 STORED_NAME = re.compile(r"[0-9a-f]{64}\.[a-z0-9]{1,8}")
+LISTING = ".folder"
+"""The ending of a folder's copy, which names further copies: the packs of its text."""
+_File = TypeVar("_File", bound=Attachment)
 
 
-def store_attachment(folder: Path, file: Attachment) -> Attachment:
+def store_attachment(folder: Path, file: _File) -> _File:
     """Copy a file into the folder of a session."""
-    data = content(file)
-    stem = hashlib.sha256(data).hexdigest()
-    name = stem + _suffix(file)
-    if not STORED_NAME.fullmatch(name):
-        name = stem + (".png" if file.kind == "image" else ".txt")
+    data, suffix = content(file), PurePath(file.name).suffix.lower()
+    if isinstance(file, DocumentPart) and file.files:
+        from termchat.media.packs import packs_of
+
+        for name, pack in packs_of(file):
+            _store(folder, name, pack)
+        file, suffix = replace(file, packs={}), LISTING
+    stem = content_name(data)
+    if not STORED_NAME.fullmatch(stem + suffix):
+        suffix = ".png" if file.kind == "image" else ".txt"
+    relative = _store(folder, stem + suffix, data)
+    return replace(file, name=valid_unicode(file.name), source=b"", path=relative)
+
+
+def content_name(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _store(folder: Path, name: str, data: bytes) -> str:
     relative = f"{FOLDER}/{name}"
     for part in (FOLDER, relative):
         if os.path.lexists(folder / part) and _inside(folder, part) is None:
@@ -32,15 +51,10 @@ def store_attachment(folder: Path, file: Attachment) -> Attachment:
     path = folder / relative
     if not is_file(path) or path.stat().st_size != len(data):
         write_atomically(path, data)
-    return replace(file, name=valid_unicode(file.name), source=b"", path=relative)
+    return relative
 
 
-def _suffix(file: Attachment) -> str:
-    is_folder = isinstance(file, DocumentPart) and file.files
-    return ".json" if is_folder else PurePath(file.name).suffix.lower()
-
-
-def locate(folder: Path, attachment: Attachment) -> Attachment | None:
+def locate(folder: Path, attachment: _File) -> _File | None:
     """Give an attachment its source. Return None if that is missing, or outside `folder`."""
     path = _inside(folder, attachment.path)
     return replace(attachment, source=path) if path and is_file(path) else None
@@ -48,22 +62,26 @@ def locate(folder: Path, attachment: Attachment) -> Attachment | None:
 
 def located(folder: Path, message: Message) -> Message:
     """Locate a message's attachments. A missing one stays, so the others keep their numbers."""
-    stored = message.attachments
-    if not any(item.path for item in stored):
+    if not any(item.path for item in message.files):
         return message
-    return message.revised(attachments=[locate(folder, item) or item for item in stored])
+    return message.with_files(lambda item: locate(folder, item) or item)
 
 
-def copy_attachments(conversation: Conversation, source: Path, target: Path) -> None:
+def copy_attachments(
+    conversation: Conversation,
+    source: Path,
+    target: Path,
+    adapt: Callable[[Attachment], Attachment] = lambda file: file,
+) -> None:
     """Copy the attachments to another folder. Paths that a person typed are updated to match."""
 
     def copied(attachment: Attachment) -> Attachment:
         file = locate(source, attachment)
-        return replace(attachment, path=store_attachment(target, file).path) if file else attachment
+        path = store_attachment(target, file).path if file else attachment.path
+        return adapt(replace(attachment, path=path))
 
-    for message in list(conversation.messages.values()):
-        if (attachments := tuple(map(copied, message.attachments))) != message.attachments:
-            conversation.update(message.id, attachments=attachments)
+    for message in [each for each in conversation.messages.values() if each.files]:
+        conversation.messages[message.id] = message.with_files(copied)
 
 
 def _inside(folder: Path, relative: str) -> Path | None:

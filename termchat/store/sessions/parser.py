@@ -27,6 +27,7 @@ from termchat.store.sessions.parts import (
     Count,
     parse_attachments,
     parse_readings,
+    parse_refreshed,
     with_result,
 )
 from termchat.store.sessions.upgrade import upgrade
@@ -76,6 +77,7 @@ class _MessageKeys(Shape):
     keep_in_view: bool = False
     summary_so_far: str = ""
     documents_read: Any = None
+    documents_refreshed: Any = None
 
 
 class _UsageKeys(Shape):
@@ -219,6 +221,7 @@ def _message(
         files_changed=keys.files_changed,
         pinned=keys.keep_in_view,
         summary=keys.summary_so_far,
+        refreshed=parse_refreshed(entry, keys.documents_refreshed),
         extra=extra,
     )
 

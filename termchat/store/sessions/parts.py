@@ -39,11 +39,15 @@ class _AttachmentKeys(Shape):
     files_read: Count = 0
     files_left_out: Count = 0
     pictures: Count = 0
+    attached_from: str = ""
+    attached_seal: str = ""
+    what_changed: str = ""
 
 
 class _ReadingKeys(Shape):
     mode: ReadMode
     documents: Any = None
+    ids: tuple[str, ...] = ()
     read: Count = 0
     total: Count = 0
     passages: Any = None
@@ -97,6 +101,9 @@ def attachment_table(attachment: Attachment) -> dict[str, Any]:
             "files_read": attachment.files,
             "files_left_out": attachment.left_out,
             "pictures": attachment.pictures,
+            "attached_from": attachment.origin,
+            "attached_seal": attachment.seal,
+            "what_changed": attachment.changes,
         }
         table |= {key: value for key, value in details.items() if value}
     return with_extra(table, attachment.extra)
@@ -118,14 +125,22 @@ def parse_attachments(entry: Entry, value: object) -> list[Attachment]:
                 raise item.wrong("only", keys.only, 'a range such as "pages 10-20"')
             details = (keys.encoding, keys.readable, keys.read_as, part)
             counts = (keys.files_read, keys.files_left_out, keys.pictures)
-            attachments.append(DocumentPart(name, b"", keys.path, extra, *details, *counts))
+            origin = (keys.attached_from, keys.attached_seal, keys.what_changed)
+            attachments.append(
+                DocumentPart(name, b"", keys.path, extra, *details, *counts, *origin)
+            )
     return attachments
+
+
+def parse_refreshed(entry: Entry, value: object) -> tuple[DocumentPart, ...]:
+    return tuple(each for each in parse_attachments(entry, value) if isinstance(each, DocumentPart))
 
 
 def reading_table(reading: ReadingPart) -> dict[str, Any]:
     table = {
         "mode": reading.mode,
         "documents": list(reading.documents),
+        "ids": list(reading.ids),
         "read": reading.read,
         "total": reading.total,
         "passages": [vars(passage) for passage in reading.passages],
@@ -143,7 +158,7 @@ def parse_readings(message: Entry, value: object) -> list[ReadingPart]:
         if not all(isinstance(name, str) for name in names):
             raise entry.wrong("documents", keys.documents, "a list of names in quotes")
         passages, in_view = _passages(entry, keys.passages), _passages(entry, keys.in_view)
-        details = (keys.read, keys.total, _passages(entry, keys.pictures))
+        details = (keys.read, keys.total, _passages(entry, keys.pictures), keys.ids)
         readings.append(ReadingPart(keys.mode, names, passages, in_view, *details))
     return readings
 

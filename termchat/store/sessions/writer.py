@@ -70,6 +70,7 @@ def message_table(message: Message) -> dict[str, Any]:
         "files_changed": message.files_changed or None,
         "keep_in_view": message.pinned or None,
         "summary_so_far": message.summary or None,
+        "documents_refreshed": [attachment_table(item) for item in message.refreshed] or None,
         "documents_read": [reading_table(reading) for reading in message.readings] or None,
     }
     return _with_later_keys(

@@ -32,6 +32,7 @@ class _PersonaKeys(Shape):
     model: str = ""
     think: bool | None = None
     tools: Any = None
+    attach: Any = None
     sampling: Any = None
 
 
@@ -89,6 +90,7 @@ class PersonaLibrary:
             "model": persona.model or None,
             "think": persona.think,
             "tools": list(persona.tools) or None,
+            "attach": list(persona.attach) or None,
             "sampling": dict(persona.sampling) or None,
         }
         path = self.find(name) or self.folder / f"{name}{_SUFFIX}"
@@ -107,8 +109,17 @@ def load_persona(path: Path) -> Persona:
             raise top.error(f"{key} belongs above the line [sampling]. Move it there.")
     if (tools := toolset_names(keys.tools)) is None:
         raise top.wrong("tools", keys.tools, 'a list of toolset names, such as ["files", "git"]')
-    model = keys.model.strip()
-    return Persona(path.stem, keys.system, model, keys.think, tools, sampling.settings(SAMPLING))
+    if not all(isinstance(item, str) and item.strip() for item in listed(keys.attach)):
+        raise top.wrong("attach", keys.attach, 'a list of paths, such as ["~/notes"]')
+    attach = tuple(_absolute(item, path.parent) for item in listed(keys.attach))
+    settings = (keys.model.strip(), keys.think, tools, sampling.settings(SAMPLING), attach)
+    return Persona(path.stem, keys.system, *settings)
+
+
+def _absolute(typed: str, folder: Path) -> str:
+    """A relative path starts at the persona's folder, so it names the same files from anywhere."""
+    is_address = typed.strip().lower().startswith(("http://", "https://"))
+    return typed.strip() if is_address else str(folder / typed_path(typed, folder))
 
 
 def toolset_names(raw: object) -> tuple[str, ...] | None:

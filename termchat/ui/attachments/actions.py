@@ -8,6 +8,7 @@ from pathlib import Path
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, Message
 from termchat.core.passages import READ_CHOICES, ReadChoice, parse_read
+from termchat.core.text import byte_size, one_line
 from termchat.media.paths import typed_files, typed_path
 from termchat.media.web import WebAddress, path_or_address
 from termchat.runtime.documents.read_choice import read_as, with_choice
@@ -99,7 +100,7 @@ class AttachmentActions(ActionGroup):
         """Show it as it would go. A web page whose source does not fit cannot be sent as source."""
         from termchat.ui.attachments.document_viewer import DocumentViewer
 
-        forecast = self.state.status.forecasts.get(document.path)
+        forecast = self.state.status.forecasts.get(document.id)
         forced = bool(forecast and forecast.document.readable and not document.readable)
         file = self.chat.saver.locate(replace(document, readable=document.readable or forced))
         if not isinstance(file, DocumentPart):
@@ -121,6 +122,22 @@ class DocumentActions(ActionGroup):
         if not composer.draft.documents:
             self.screen.notify("Your next question reads the documents that way already.")
 
+    @action("Download a model to search by meaning", "f5", words="embedding semantic index")
+    def embedder(self) -> None:
+        if not self.state.resolver.lacks_embedder():
+            self.screen.notify("Documents are searched by meaning already.")
+        self.state.download_embedder()
+
+    def offer_embedder(self, document: str) -> None:
+        from termchat.models.catalog.starters import EMBEDDER
+
+        if self.state.take_embedder_offer():
+            key, size = self.screen.keymap.label("embedder"), byte_size(EMBEDDER.size)
+            offer = f"{key} downloads a model that searches by meaning ({size})."
+            self.screen.notify(
+                f"{one_line(document)} will be searched by words.\n{offer}", timeout=20
+            )
+
     @action("View an image, or a document's text", "v", "message")
     async def view(self) -> None:
         message = self.target("view", lambda message: message.attachments)
@@ -139,7 +156,7 @@ class DocumentActions(ActionGroup):
         if not _has_sources(reply):
             self.screen.notify("That message was given no passages.")
             return
-        stored = (d for m in self.chat.conversation.branch(reply.id) for d in m.documents)
+        stored = (file for m in self.chat.conversation.branch(reply.id) for file in m.files)
         located = [d for d in map(self.chat.saver.locate, stored) if isinstance(d, DocumentPart)]
         self.app.push_screen(SourceViewer(reply, index, located))
 
@@ -148,7 +165,7 @@ async def _ask_how(
     group: ActionGroup, subject: str, documents: Sequence[DocumentPart]
 ) -> ReadChoice:
     known = group.state.status.forecasts
-    entries = choice_entries([known[each.path] for each in documents if each.path in known])
+    entries = choice_entries([known[each.id] for each in documents if each.id in known])
     start = READ_CHOICES.index(documents[0].read) if documents else 0
     return READ_CHOICES[await group.ask_choice(f"How to read {subject}", entries, start)]
 

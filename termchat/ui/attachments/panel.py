@@ -59,7 +59,7 @@ class Chip(Horizontal, can_focus=True):
     def show_cost(self, tokens: int | None, forecasts: Forecasts) -> None:
         file, size = self._attachment, self._size_text
         if isinstance(file, DocumentPart):
-            forecast = forecasts.get(file.path)
+            forecast = forecasts.get(file.id)
             way, refused = choice_label(file, forecast)
             tokens = forecast.costs["whole"].tokens if forecast else None
             facts = [size * (size == "missing" or not (file.range or file.files or file.pictures))]

@@ -103,6 +103,8 @@ class StatusLine(ClickableLabel):
         if focus in _DRAFT_HINTS:
             usual, own = _HINTS[writing], _DRAFT_HINTS[focus]
             actions = own | usual if writing == "idle" else usual | own
+            if status.indexing and writing == "idle":
+                actions = {"stop": "stop indexing"} | actions
             if status.elsewhere and writing == "idle":
                 actions = {"back": "back"} | actions
         elif focus == "comparison" and status.busy:
@@ -131,6 +133,8 @@ def _state(status: Status) -> list[Styled]:
     for activity, (words, style) in ACTIVITY.items():
         if count := list(status.elsewhere.values()).count(activity):
             parts += [(" · ", "$muted"), (f"{count} {words}", style)]
+    if status.indexing and not _work(status):
+        parts.append((f" · indexing {status.indexing.fraction:.0%}", "$primary"))
     for progress in status.downloads[:1]:
         parts.append((f" · {progress.stage} {progress.fraction:.0%}", "$primary"))
     return parts

@@ -94,7 +94,7 @@ class SettingsActions(ActionGroup):
     @action("Save these settings as a persona", argument="NAME", aliases=("/save", "/persona save"))
     async def save_persona(self, name: str) -> None:
         current = self.chat.conversation.persona
-        note = "It keeps the system prompt, the model and the sampling."
+        note = "It keeps the system prompt, the model, the sampling and what is attached."
         name = name or await self.ask_line("Save as a persona named", current, note)
         if path := self.state.workspace.personas.find(name):
             question = f"There is a persona named {path.stem} already."

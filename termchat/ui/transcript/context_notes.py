@@ -1,12 +1,12 @@
 """Lays out the notes on what the model saw: a reply's sources, what it missed, and a summary."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from rich.cells import cell_len
 
-from termchat.core.message import Message
-from termchat.core.passages import ReadingPart, numbered_sources
+from termchat.core.message import Message, what_changed
+from termchat.core.passages import Passage, ReadingPart, numbered_sources
 from termchat.core.text import counted, one_line
 from termchat.ui.markdown.plain import PlainRenderer
 from termchat.ui.markdown.rows import Column, Row, Span, shorten, width_of
@@ -26,7 +26,10 @@ class OpenSource:
 
 def context_rows(reply: Message, column: Column) -> list[Row]:
     """List what a reply was given and what it missed, by the record and not by its own claims."""
-    rows = [row for each in reply.readings for row in _flow(_source_spans(reply, each), column)]
+    rows = [row for each in reply.readings for row in _source_rows(reply, each, column)]
+    if reply.refreshed:
+        updated = shorten(f"↻ Updated: {what_changed(reply.refreshed)}", column.width)
+        rows.insert(0, column.decoration(Span(updated, "muted")))
     if reply.dropped:
         missed = f"The model did not see {counted(reply.dropped, 'older message')}."
         offer = Span("/compact", "accent", MessageButton("compact", reply.id))
@@ -47,17 +50,33 @@ def summary_rows(message: Message, column: Column) -> list[Row]:
     return [*_flow(heading, inner), *PlainRenderer(inner).render(message.summary), Row()]
 
 
-def _source_spans(reply: Message, reading: ReadingPart) -> Iterator[Span]:
-    sources, summary = numbered_sources(reply.readings), f"≡ {reading.names}: {reading.extent}"
-    if not reading.query:
-        yield Span(summary, "muted")
-    for index, (passage, owner) in enumerate(sources):
-        if owner is reading and reading.query:
-            yield Span(summary, "accent", OpenSource(reply.id, index))
-        elif owner is reading:
-            named = reading.documents == (passage.name,) and passage.where
-            label = one_line(passage.where) if named else passage.label
-            yield Span(f"[{index + 1}] {label}", "accent", OpenSource(reply.id, index))
+def _source_rows(reply: Message, reading: ReadingPart, column: Column) -> list[Row]:
+    """Put a reading on one line, with as many of its sources as fit and a count of the rest."""
+    summary = f"≡ {reading.names}: {reading.extent}"
+    if reading.found_nothing:
+        return _flow([Span(summary, "warning")], column)
+    sources = [
+        Span(
+            f"[{index + 1}] {_short_label(passage, reading)}", "accent", OpenSource(reply.id, index)
+        )
+        for index, (passage, owner) in enumerate(numbered_sources(reply.readings))
+        if owner is reading
+    ]
+    if reading.query:
+        return _flow([sources[0]._replace(text=summary)], column)
+    for shown in range(min(len(sources), column.width), 0, -1):
+        more = [rest._replace(text=f"+{len(sources) - shown}") for rest in sources[shown:][:1]]
+        if len(rows := _flow([Span(summary, "muted"), *sources[:shown], *more], column)) == 1:
+            return rows
+    count = [first._replace(text=counted(len(sources), "source")) for first in sources[:1]]
+    room = column.width - sum(width_of([_GAP, each]) for each in count)
+    return _flow([Span(_shorten_middle(summary, max(room, 10)), "muted"), *count], column)
+
+
+def _short_label(passage: Passage, reading: ReadingPart) -> str:
+    """Name a source by its place in the one document, or else by its file alone."""
+    alone = reading.documents == (passage.name,) and passage.where
+    return one_line(passage.where if alone else passage.name.rstrip("/").rpartition("/")[2], 30)
 
 
 def _flow(items: Iterable[Span], column: Column) -> list[Row]:

@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from termchat.core.protocol import Generate
-from termchat.media import folders
+from termchat.media import file_texts
 from termchat.media.layout import lay_out
 from tests.support import samples
 from tests.support.office import illustrated
@@ -144,14 +144,14 @@ async def test_a_long_document_is_paged_and_stays_text(launch, tmp_path):
 async def test_a_slow_folder_shows_its_progress_takes_typing_and_can_be_stopped(
     launch, monkeypatch
 ):
-    go_on, read = threading.Event(), folders._load_file
+    go_on, read = threading.Event(), file_texts._read
 
-    def slowly(path, name, extractor, report):
-        while name.endswith("util.py") and not go_on.wait(0.01):
+    def slowly(path, extractor, report):
+        while path.name == "util.py" and not go_on.wait(0.01):
             report(0)
-        return read(path, name, extractor, report)
+        return read(path, extractor, report)
 
-    monkeypatch.setattr(folders, "_load_file", slowly)
+    monkeypatch.setattr(file_texts, "_read", slowly)
     async with launch() as user:
         await user.enter("/attach src")
         await user.sees("attaching src ███░░░ 50%")

@@ -2,11 +2,11 @@
 
 import json
 
+from termchat.runtime.documents import session_documents
 from termchat.runtime.events import Failed, Noticed, SaveFailed
 from termchat.store.sessions.drafts import DraftFile
 from termchat.store.sessions.file import SessionFile
 from termchat.store.state import StateFile
-from termchat.ui.attachments.state import attacher
 from tests.ui.state.rig import after_a_crash
 
 
@@ -49,7 +49,7 @@ async def test_the_prompt_history_is_kept_and_saved_with_the_next_change(rig, fa
 async def test_a_file_can_be_attached_again(rig, fault, tmp_path):
     (path := tmp_path / "notes.txt").write_text("Notes")
     rig.composer.type("Precious")
-    with fault(attacher, "attach_in_thread"):
+    with fault(session_documents, "attach"):
         await rig.attach(path)
     (failure,) = rig.told(Failed)
     assert "Gremlins" in failure.error.message and not rig.state.status.busy

@@ -11,7 +11,6 @@ from termchat.media.paths import pasted_paths
 from termchat.media.web import WebAddress, addresses_in
 from termchat.runtime.documents.attachments import (
     Source,
-    attach_in_thread,
     code_page_note,
     left_out_note,
 )
@@ -104,7 +103,7 @@ class Attacher:
     ) -> list[Attachment]:
         session, beside = self._session, [*self._composer.draft.attachments, *added]
         try:
-            files = await attach_in_thread(source, session.saver.folder, beside, show)
+            files = await session.documents.attach(source, beside, show)
             for remark in await in_thread(lambda: list(filter(None, map(self._remark, files)))):
                 self._emit(Noticed(remark))
         except Exception as error:

@@ -1,23 +1,25 @@
 """Keeps a forecast of how the draft's documents would be read, and puts it into words."""
 
+import asyncio
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from termchat.core.errors import TermchatError
-from termchat.core.message import DocumentPart, Message
-from termchat.core.passages import READ_CHOICES, ReadChoice, ReadingPart, ReadMode
+from termchat.core.message import DocumentPart, Message, reading_of
+from termchat.core.passages import READ_CHOICES, ReadChoice, ReadMode
 from termchat.core.text import counted
 from termchat.runtime.history import as_given
 from termchat.runtime.models.handle import ModelHandle
 from termchat.runtime.models.speed import rough_duration
 from termchat.runtime.session.session import Session
 from termchat.runtime.tasks import TaskSlot
+from termchat.ui.updates import EmbedderWanted, Emit
 
 if TYPE_CHECKING:
     from termchat.runtime.documents.forecast import ReadingForecast
 
 Forecasts = Mapping[str, "ReadingForecast"]
-"""The forecast for each document, by its path."""
+"""The forecast for each document, by its id."""
 _MEANINGS: dict[ReadChoice, str] = {
     "auto": "as the question needs",
     "whole": "all of it at once",
@@ -30,8 +32,9 @@ _MEANINGS: dict[ReadChoice, str] = {
 class DraftForecaster:
     """Measures the draft's documents in the background, whenever they or the model change."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, session: Session, emit: Emit) -> None:
+        self._session, self._emit = session, emit
+        self._indexing: asyncio.Task[None] | None = None
         self.forecasts: Forecasts = {}
         self._subject: object = None
         self._measuring = TaskSlot(session.runtime.tasks)
@@ -43,27 +46,39 @@ class DraftForecaster:
             return draft
         subject = (model, model.info, parent, draft.attachments, self._session.settings.system)
         if subject != self._subject:
+            self.stop()
             self._measuring.start(self._measure(model, parent, draft))
             self._subject = subject
         if self._measuring.running:
             return None
-        known = list(filter(None, (self.forecasts.get(each.path) for each in draft.documents)))
-        readable = {each.document.path: each.document for each in known}
-        draft = draft.revised(attachments=[readable.get(f.path, f) for f in draft.attachments])
-        return as_given(draft, [ReadingPart(each.mode, (each.document.name,)) for each in known])
+        known = list(filter(None, (self.forecasts.get(each.id) for each in draft.documents)))
+        readable = {each.document.id: each.document for each in known}
+        documents = (readable.get(each.id, each) for each in draft.documents)
+        draft = draft.revised(attachments=[*draft.images, *documents])
+        return as_given(draft, [reading_of([each.document], each.mode) for each in known])
 
     def stop(self) -> None:
         self._measuring.cancel()
         self._subject = None
+        if self._indexing:
+            self._indexing.cancel()
 
     async def _measure(self, model: ModelHandle, parent: int, draft: Message) -> None:
         from termchat.runtime.documents.forecast import forecast
+        from termchat.runtime.documents.whole import present
 
-        prompt = await self._session.prompt(parent, draft)
+        session, searcher = self._session, self._session.documents.searcher
+        prompt = await session.prompt(parent, draft)
         try:
-            self.forecasts = await forecast(model, prompt, self._session.sampling)
+            by_meaning = await searcher.can_embed()
+            self.forecasts = await forecast(model, prompt, session.sampling, by_meaning=by_meaning)
         except TermchatError:  # sending the draft says what is wrong with a document
             self.forecasts = {}
+        if searched := [f.document for f in self.forecasts.values() if f.mode == "passages"]:
+            earlier = present(prompt.documents)
+            self._indexing = searcher.prepare([*earlier, *searched])
+            if not by_meaning:
+                self._emit(EmbedderWanted(searched[0].name))
 
 
 def choice_label(document: DocumentPart, forecast: "ReadingForecast | None") -> tuple[str, bool]:

@@ -7,8 +7,8 @@ from itertools import takewhile
 from rich.cells import cell_len, set_cell_size
 
 from termchat.core.message import DocumentPart
-from termchat.core.passages import Passage, ReadingPart
-from termchat.media.sections import Section, sections_of
+from termchat.core.passages import Passage, ReadingPart, Section
+from termchat.media.sections import sections_of
 from termchat.retrieval.places import find_passage
 from termchat.tables.grids import markdown_rows
 

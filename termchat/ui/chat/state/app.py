@@ -53,7 +53,7 @@ class AppState:
         self._untouched_draft: Message | None = None
         """Set while a conversation is only looked at, and its model is left unloaded."""
         self._published: dict[type, Status | ComparisonChanged] = {}
-        self._publishing = False
+        self._publishing = self._embedder_offered = False
         self._noted_path: Path | None = None
         self._closing: asyncio.Task[None] | None = None
         self.runtime.observer, workspace.state.save = self._on_runtime_event, self._save_state
@@ -86,6 +86,7 @@ class AppState:
             waiting=len(composer.waiting),
             unsaved=self._unsaved,
             downloads=tuple(self.downloads.active.values()),
+            indexing=chat.session.documents.indexing,
             costs=chat.meter.costs,
             forecasts=chat.meter.forecaster.forecasts,
             tools=chat.tool_status,
@@ -152,6 +153,11 @@ class AppState:
         else:
             self.runtime.tasks.start(self._download(reference))
 
+    def take_embedder_offer(self) -> bool:
+        """Tell whether to offer the embedder's download, which is done once in a run."""
+        offered, self._embedder_offered = self._embedder_offered, True
+        return not (offered or self.downloads.active) and self.resolver.lacks_embedder()
+
     def download_embedder(self) -> None:
         """Start the recommended embedder's download, unless there is one or it is under way."""
         from termchat.models.catalog.starters import EMBEDDER
@@ -181,7 +187,7 @@ class AppState:
         await self.chat.go_on(outgrown)
 
     async def stop(self) -> bool:
-        """Stop the reply, or else an attaching or a load. Return whether there was one."""
+        """Stop the reply, or else an attaching, a load or indexing. False if there was none."""
         chat, comparison = self.chat, self.chat.session.comparison
         if comparison and comparison.running:
             await chat.session.stop_replies()
@@ -191,6 +197,8 @@ class AppState:
             chat.attacher.stop()
         elif self.model and self.model.progress is not None:
             self._free([self.model])
+        elif chat.session.documents.indexing:
+            chat.session.documents.stop_indexing()
         else:
             return False
         return True
@@ -206,6 +214,7 @@ class AppState:
             if chat.conversation.model not in ("", self.status.model):
                 self._find_model(flagged=False)
         self._untouched_draft, self._published = chat.composer.draft, {}
+        chat.attacher.start([] if path else chat.session.persona_files)
         shown = (chat.branch(fresh=True), DraftChanged(chat.composer.draft), SettingsChanged())
         for update in (*shown, *questions):
             self.emit(update)
@@ -329,6 +338,7 @@ class AppState:
             ready = f"The model that {EMBEDDER.description} is ready."
             other = f"{name} is an embedding model. To use it, make it the config's embedder."
             self.emit(events.Noticed(ready if name.startswith(EMBEDDER.reference) else other))
+            self.chat.meter.forecaster.stop()  # so that the draft's documents are indexed with it
             return
         if is_starter(name):
             self.download_embedder()

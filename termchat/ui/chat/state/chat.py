@@ -31,7 +31,7 @@ class ChatState:
         self.composer = composer or ComposerState(session, emit)
         self.composer.move_to(session, emit)
         self.attacher = Attacher(session, self.composer, emit)
-        self.meter, self.probabilities = ContextMeter(session), ProbabilityCache(session)
+        self.meter, self.probabilities = ContextMeter(session, emit), ProbabilityCache(session)
         self.model_problem = ""
         """Why it has no model, to be told when one is needed."""
         self._told: set[events.Noticed] = set()

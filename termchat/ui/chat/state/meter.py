@@ -12,17 +12,18 @@ from termchat.runtime.models.handle import ModelHandle
 from termchat.runtime.session.session import Session
 from termchat.runtime.tasks import TaskSlot
 from termchat.ui.attachments.state.forecasts import DraftForecaster
+from termchat.ui.updates import Emit
 
 
 class ContextMeter:
     """Sends `Prepare` once the draft and all around it have stood still for a tick."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, emit: Emit) -> None:
         self._session, self._preparing = session, TaskSlot(session.runtime.tasks)
         self.context = ContextUsage(_recorded_tokens(session.conversation))
         self.costs: dict[str, int] = {}
         """The tokens of the draft's attachments, by path."""
-        self.forecaster = DraftForecaster(session)
+        self.forecaster = DraftForecaster(session, emit)
         self._seen: object = None
         self._prepared: object = None
 

@@ -113,6 +113,7 @@ class OpenChats:
 
     def _close(self, chat: ChatState) -> None:
         self._background.pop(chat, None)
+        chat.session.documents.close()
         self._closing = [*(each for each in self._closing if each is not chat), chat]
 
     def _open(self, path: Path | None, composer: ComposerState | None = None) -> ChatState:

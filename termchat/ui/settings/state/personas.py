@@ -1,6 +1,7 @@
 """Choosing, saving and describing personas in the app."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from termchat.core.conversation import Persona
 from termchat.core.errors import TermchatError
@@ -33,6 +34,7 @@ def persona_rows(library: PersonaLibrary) -> list[PersonaRow]:
 def use_persona(state: AppState, persona: Persona) -> None:
     """Apply a persona. If its model cannot be had, that is an error, but the rest applies."""
     SettingsEditor(state).adopt(persona)
+    state.chat.attacher.start(state.chat.session.documents.not_attached(persona.attach))
     if not persona.model:
         return
     try:
@@ -47,11 +49,19 @@ def use_persona(state: AppState, persona: Persona) -> None:
 async def save_persona(state: AppState, name: str) -> str:
     """Save the present settings, and return the name that their conversation then goes by."""
     session, library = state.chat.session, state.workspace.personas
-    persona = session.settings.as_persona(name)
+    persona = replace(session.settings.as_persona(name), attach=_attached(state))
     saved = await state.runtime.writes.submit(lambda: library.save(persona))
     session.conversation.persona = saved.name
     session.saver.touch()
     return saved.name
+
+
+def _attached(state: AppState) -> tuple[str, ...]:
+    """List the paths that the user has attached, to the conversation or to its draft."""
+    documents = state.chat.session.documents
+    every = (*documents.attached, *state.chat.composer.draft.documents)
+    paths = (each.origin for each in every if documents.is_own(each))
+    return tuple(dict.fromkeys(path for path in paths if Path(path).is_absolute()))
 
 
 def start_over(state: AppState) -> None:
@@ -70,6 +80,7 @@ def persona_facts(persona: Persona) -> list[tuple[str, str]]:
         "Sampling": ", ".join(one_line(setting, 60) for setting in sampling),
         "Thinking": {None: "", True: "on", False: "off"}[persona.think],
         "Tools": ", ".join(persona.tools),
+        "Attaches": ", ".join(map(one_line, persona.attach)),
         "System": persona.system or "",
     }
     return [(label, value) for label, value in facts.items() if value]

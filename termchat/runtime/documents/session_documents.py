@@ -1,0 +1,179 @@
+"""One conversation's documents: attaching them, keeping them current, and searching them."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from termchat.core.errors import TermchatError
+from termchat.core.message import Attachment, DocumentPart
+from termchat.core.text import one_line
+from termchat.media.layout import is_missing
+from termchat.media.sections import forget_sections
+from termchat.media.web import WebAddress, fetch, path_or_address
+from termchat.runtime.documents.attachments import Source, attach
+from termchat.runtime.events import ApprovalWanted, Noticed, OnProgress, Progressed, WorkProgress
+from termchat.runtime.runtime import Runtime
+from termchat.runtime.saving.saver import SessionSaver
+from termchat.runtime.tasks import Reporter, in_thread
+from termchat.runtime.versions import DocumentVersions, with_refreshed
+from termchat.store.sessions.attachments import store_attachment
+from termchat.system.memory import return_freed_memory
+
+if TYPE_CHECKING:
+    from termchat.runtime.search.searcher import Searcher
+    from termchat.tools.tool import CallContext
+
+_REPORT_EVERY_S = 0.1
+_T = TypeVar("_T")
+_Report = Callable[[float], None]
+
+
+class SessionDocuments:
+    def __init__(
+        self, runtime: Runtime, saver: SessionSaver, emit: Callable[[Noticed | Progressed], object]
+    ) -> None:
+        self._runtime, self._saver, self._emit = runtime, saver, emit
+        self._workspace = runtime.workspace
+        self._searcher: Searcher | None = None
+        self._questions: list[ApprovalWanted] = []
+
+    @property
+    def searcher(self) -> "Searcher":
+        from termchat.runtime.search.searcher import Searcher
+
+        self._searcher = self._searcher or Searcher(self._runtime, self._emit)
+        return self._searcher
+
+    @property
+    def indexing(self) -> WorkProgress | None:
+        """How far the indexing in the background has come, if there is any."""
+        return self._searcher.progress if self._searcher else None
+
+    @property
+    def question(self) -> ApprovalWanted | None:
+        """The question about a long reading that awaits the user's answer."""
+        return next((each for each in self._questions if not each.answer.done()), None)
+
+    @property
+    def attached(self) -> Sequence[DocumentPart]:
+        """The newest version of each document on the branch being shown."""
+        return DocumentVersions(with_refreshed(self._saver.conversation.branch())).newest
+
+    def is_own(self, document: DocumentPart) -> bool:
+        """Tell whether this user attached its origin, rather than a session file just naming it."""
+        folder = self._saver.folder
+        if not document.path:
+            return bool(document.origin and document.source)
+        return bool(document.origin and folder and self._workspace.seals.holds(document, folder))
+
+    def not_attached(self, named: Iterable[str]) -> list[Path | WebAddress]:
+        """List those of some paths and addresses that the branch does not have."""
+        from termchat.media.attachments import origin_of
+
+        have = {document.origin for document in self.attached if self.is_own(document)}
+        sources = map(path_or_address, named)
+        return [s for s in sources if (origin_of(s) if isinstance(s, Path) else s.name) not in have]
+
+    async def attach(
+        self, source: Source, beside: Sequence[Attachment], show: OnProgress, *, keep: bool = True
+    ) -> list[Attachment]:
+        """Load what the user has named. With `keep`, a saved session gets its copy."""
+        if isinstance(source, WebAddress):
+            source = _with_origin(await fetch(source), source.name)
+        folder, others = self._saver.folder if keep else None, [*self.attached, *beside]
+
+        def work(report: _Report) -> list[Attachment]:
+            cache = self._workspace.index.text_cache(saved=bool(folder))
+            try:
+                files = attach(source, folder, beside=others, cache=cache, on_progress=report)
+            except Exception:
+                self._workspace.index.sweep()  # nothing holds what was read so far
+                raise
+            return [self._kept(f, folder) if isinstance(f, DocumentPart) else f for f in files]
+
+        return await _with_progress(work, f"attaching {source.name}", show)
+
+    async def refresh(
+        self, documents: Sequence[DocumentPart], show: OnProgress, *, keep: bool = True
+    ) -> tuple[DocumentPart, ...]:
+        """Return the new versions of those that have changed. The others' copies go on serving."""
+        refreshed = []
+        for document in documents:
+            if Path(document.origin).is_absolute() and not is_missing(document):
+                work = partial(self._newer, document, self._saver.folder if keep else None)
+                try:
+                    refreshed.append(await _with_progress(work, f"checking {document.name}", show))
+                except TermchatError as error:
+                    self._emit(Noticed(f"{error.message} Its stored copy is used.", "warning"))
+        return tuple(filter(None, refreshed))
+
+    async def agree_to_wait(self, wait: str) -> bool:
+        """Tell of a long reading before it begins. Where there is someone to ask, they decide."""
+        if not self._runtime.interactive:
+            self._emit(Noticed(f"{wait} --read passages would be quick."))
+            return True
+        choices = {"all": "Read it all", "search": "Answer now, from a few passages"}
+        self._questions.append(question := ApprovalWanted("Read it all?", choices, note=wait))
+        self._emit(Progressed())
+        try:
+            return (await question.answer).choice == "all"
+        finally:
+            self._questions.remove(question)
+
+    def lend_search(self, context: "CallContext") -> "CallContext":
+        from termchat.runtime.search.for_tools import lend_search
+
+        lend_search(context, self._runtime)
+        return context
+
+    def stop_indexing(self) -> None:
+        if self._searcher:
+            self._searcher.stop()
+
+    def close(self) -> None:
+        """End the indexing, and give back the memory that the documents took."""
+        if searcher := self._searcher:
+            self._searcher = None
+            searcher.close()
+            forget_sections()
+            return_freed_memory()
+
+    def _newer(
+        self, document: DocumentPart, folder: Path | None, report: _Report
+    ) -> DocumentPart | None:
+        from termchat.runtime.documents.refreshing import newer_version
+
+        if not self.is_own(document):
+            problem = f"{one_line(document.name)} was attached elsewhere."
+            raise TermchatError("attachment", f"{problem} To follow its changes, attach it again.")
+        cache = self._workspace.index.text_cache(saved=bool(folder))
+        newer = newer_version(document, cache, report)
+        return newer and self._kept(store_attachment(folder, newer) if folder else newer, folder)
+
+    def _kept(self, document: DocumentPart, folder: Path | None) -> DocumentPart:
+        """Seal a stored document's origin, and have the index keep what was read of a folder."""
+        if document.files:
+            self._workspace.index.hold(self._saver.locate(document) or document)
+        seals = self._workspace.seals
+        return seals.sealed(document, folder) if folder and document.origin else document
+
+
+def _with_origin(file: Attachment, origin: str) -> Attachment:
+    return replace(file, origin=origin) if isinstance(file, DocumentPart) else file
+
+
+async def _with_progress(work: Callable[[_Report], _T], label: str, show: OnProgress) -> _T:
+    """Run work on a thread, which stops if the caller is cancelled. Brief work is never shown."""
+    reported = time.monotonic()
+
+    def report(share: float) -> None:
+        nonlocal reported
+        if time.monotonic() - reported >= _REPORT_EVERY_S:
+            reported = time.monotonic()
+            reporter(share)
+
+    with Reporter[float](lambda share: show(WorkProgress("attach", label, share))) as reporter:
+        return await in_thread(work, report)

@@ -1,0 +1,1 @@
+"""Searches a session's documents, and embeds their passages in the background."""

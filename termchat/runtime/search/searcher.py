@@ -1,0 +1,221 @@
+"""Searches one conversation's documents, by meaning as far as that is ready, and by words."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from termchat.core.errors import TermchatError
+from termchat.core.message import DocumentPart
+from termchat.retrieval.contents import Scores
+from termchat.retrieval.corpus import Corpus
+from termchat.retrieval.database import IndexLostError
+from termchat.retrieval.question import EXAMPLES, Scope, scope_by_meaning, scope_by_words
+from termchat.retrieval.ranking import Ranked, likeliest_first, rank_by_meaning, rank_by_words
+from termchat.retrieval.relevance import PROBES, fits_by_meaning
+from termchat.retrieval.word_search import WordScores, word_scores
+from termchat.runtime.events import Noticed, OnProgress, Progressed, WorkProgress
+from termchat.runtime.models.embedder import Embedder, find_embedder
+from termchat.runtime.runtime import Runtime
+from termchat.runtime.search.embedding import EmbeddingJob
+from termchat.runtime.tasks import Reporter, TaskSlot, in_thread
+from termchat.system.cache import digest
+
+BRIEF_WAIT_S, LONGEST_WAIT_S = 2, 10
+"""A question waits briefly for the embedding, and longer only if that will see it finished."""
+_EARLIER_SHARE = 0.5
+_WORDS_ONLY = "The search goes by words alone, so it finds only what is worded as you ask."
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    corpus: Corpus
+    hits: Sequence[Ranked]
+    """The passages that fit the question, best first."""
+    by_meaning: bool = False
+    warnings: tuple[str, ...] = ()
+
+
+class Searcher:
+    def __init__(self, runtime: Runtime, emit: Callable[[Noticed | Progressed], object]) -> None:
+        self._runtime, self._emit = runtime, emit
+        self._background = TaskSlot(runtime.tasks)
+        self._progress: WorkProgress | None = None
+        self._embedder: Embedder | None = None
+        self._fixed: dict[str, Scores] = {}
+        self._stopped = False
+
+    @property
+    def progress(self) -> WorkProgress | None:
+        """How far the work in the background has come. None if there is none."""
+        return self._progress if self._background.running else None
+
+    async def embedder(self) -> Embedder | None:
+        runtime = self._runtime
+        self._embedder = self._embedder or await in_thread(
+            find_embedder, runtime.resolver, runtime.client
+        )
+        runtime.embedder_users.add(self)
+        return self._embedder
+
+    async def can_embed(self) -> bool:
+        with suppress(TermchatError):  # a search will tell of it
+            return await self.embedder() is not None
+        return False
+
+    async def scope(self, question: str) -> Scope:
+        """Tell whether a question is about all of its documents, or about a place in them."""
+        if (scope := scope_by_words(question)) == "place":
+            with suppress(TermchatError):  # the search will tell of it
+                if embedder := await self.embedder():
+                    examples = await self._fixed_vectors(embedder, EXAMPLES)
+                    (asked,) = await embedder.embed([question], query=True)
+                    return scope_by_meaning(asked, examples)
+        return scope
+
+    async def search(
+        self, documents: Sequence[DocumentPart], question: str, earlier: str, show: OnProgress
+    ) -> SearchResult:
+        """`earlier` is text from the conversation, which helps to rank for a follow-up."""
+        self._background.cancel()
+        with suppress(IndexLostError):
+            return await self._search(documents, question, earlier, show)
+        return await self._search(documents, question, earlier, show)
+
+    def prepare(self, documents: Sequence[DocumentPart]) -> asyncio.Task[None]:
+        """Begin to index some documents in the background, ahead of the first question."""
+        self._stopped = False
+        return self._background.start(self._prepare(documents))
+
+    async def index(self, documents: Sequence[DocumentPart], show: OnProgress) -> int:
+        """Index some documents to the end, at the user's request, and count their passages."""
+        corpus = await self._corpus(documents, show, requested=True)
+        if job := await self._job(corpus):
+            await job.run(self._runtime.embedding_turn, show)
+        return len(corpus)
+
+    def stop(self) -> None:
+        """End the work in the background. From now on, only a question's own wait embeds."""
+        self._stopped = True
+        self._background.cancel()
+
+    def close(self) -> None:
+        """End the work in the background, and free the embedder unless another chat uses it."""
+        self._background.cancel()
+        users = self._runtime.embedder_users
+        users.discard(self)
+        if self._embedder and not users:
+            self._embedder.unload()
+
+    async def _search(
+        self, documents: Sequence[DocumentPart], question: str, earlier: str, show: OnProgress
+    ) -> SearchResult:
+        corpus = await self._corpus(documents, show)
+        with Reporter(show) as report:
+            words = await in_thread(word_scores, corpus, question, earlier, report.check)
+        try:
+            if embedder := await self.embedder():
+                return await self._by_meaning(embedder, corpus, words, (question, earlier), show)
+            warning = f"{_WORDS_ONLY} {self._way_to_an_embedder()}"
+        except IndexLostError:
+            raise
+        except TermchatError as error:
+            warning = f"{error.message} {_WORDS_ONLY}"
+        return _by_words(corpus, words, warning)
+
+    async def _corpus(
+        self, documents: Sequence[DocumentPart], show: OnProgress, *, requested: bool = False
+    ) -> Corpus:
+        index, progress = self._runtime.workspace.index, partial(WorkProgress, "index", "indexing")
+        with Reporter[float](lambda done: show(progress(done))) as report:
+            return await in_thread(lambda: index.corpus(documents, report, requested=requested))
+
+    async def _by_meaning(
+        self,
+        embedder: Embedder,
+        corpus: Corpus,
+        words: WordScores,
+        asked: tuple[str, str],
+        show: OnProgress,
+    ) -> SearchResult:
+        """Compare the question with every passage that has a vector after a brief wait."""
+        probes = await self._fixed_vectors(embedder, PROBES)
+        question, *earlier = await embedder.embed([asked[0], *filter(None, asked[1:])], query=True)
+        question = question + _EARLIER_SHARE * sum(earlier)
+        compare = partial(corpus.cosines, embedder.key, question / np.linalg.norm(question))
+        cosines = await in_thread(compare, np.arange(len(corpus)))
+        if len(lacking := np.flatnonzero(np.isnan(cosines))):
+            order = np.array(likeliest_first(corpus, words.scores))
+            job = EmbeddingJob(embedder, corpus, order[np.isnan(cosines[order])].tolist())
+            await self._wait_briefly(job, show)
+            cosines[lacking] = await in_thread(compare, lacking)
+        if not (share := float(np.mean(~np.isnan(cosines)))):
+            return _by_words(corpus, words, self._lack(share))
+        hits = await in_thread(rank_by_meaning, corpus, words.scores, cosines)
+        fits = fits_by_meaning(float(np.nanmax(cosines)), probes, words.coverage)
+        warnings = () if share == 1 else (self._lack(share),)
+        return SearchResult(corpus, hits if fits else [], True, warnings)
+
+    async def _wait_briefly(self, job: EmbeddingJob, show: OnProgress) -> None:
+        task, loop = self._background.start(self._embed(job)), asyncio.get_running_loop()
+        started = loop.time()
+        try:
+            while not task.done():
+                waited = loop.time() - started
+                if waited > BRIEF_WAIT_S and waited + (job.seconds_left or 0) > LONGEST_WAIT_S:
+                    break
+                show(job.progress)
+                await asyncio.wait([task], timeout=0.25)
+        finally:
+            if self._stopped:
+                task.cancel()
+
+    async def _prepare(self, documents: Sequence[DocumentPart]) -> None:
+        with suppress(TermchatError):  # the first question will tell of it
+            if job := await self._job(await self._corpus(documents, self._show)):
+                await self._embed(job)
+
+    async def _job(self, corpus: Corpus) -> EmbeddingJob | None:
+        if not (embedder := await self.embedder()):
+            return None
+        lacking = await in_thread(lambda: corpus.unembedded(embedder.key, likeliest_first(corpus)))
+        return EmbeddingJob(embedder, corpus, lacking)
+
+    async def _embed(self, job: EmbeddingJob) -> None:
+        try:
+            await job.run(self._runtime.embedding_turn, self._show)
+        except TermchatError as error:
+            self._emit(Noticed(f"Indexing by meaning has stopped. {error.message}", "warning"))
+
+    async def _fixed_vectors(self, embedder: Embedder, texts: Sequence[str]) -> Scores:
+        """Embed some of termchat's own texts, which the cache may keep even for an unsaved chat."""
+        cache, key = self._runtime.workspace.cache, digest(embedder.key, texts)
+        if key not in self._fixed:
+            if (data := await in_thread(cache.read, key)) is None:
+                data = (await embedder.embed(texts, query=True)).data
+                await in_thread(cache.write, key, "models", [data])
+            self._fixed[key] = np.frombuffer(data, np.float32).reshape(len(texts), -1)
+        return self._fixed[key]
+
+    def _show(self, work: WorkProgress) -> None:
+        self._progress = work
+        self._emit(Progressed())
+
+    def _way_to_an_embedder(self) -> str:
+        how = (
+            "/embedder fetches" if self._runtime.interactive else "termchat pull --embedder fetches"
+        )
+        return f"{how} a model that searches by meaning."
+
+    def _lack(self, share: float) -> str:
+        going_on = self._runtime.interactive and not self._stopped
+        rest = "Indexing goes on." if going_on else "termchat index PATH indexes the rest."
+        return f"Only {int(share * 100)}% was searched by meaning, and the rest by words. {rest}"
+
+
+def _by_words(corpus: Corpus, words: WordScores, warning: str) -> SearchResult:
+    hits = rank_by_words(corpus, words.scores) if words.coverage else []
+    return SearchResult(corpus, hits, warnings=(warning,))
