@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 from termchat.core.parameters import Overrides
-from termchat.core.passages import ReadChoice, ReadingPart, ReadMode
+from termchat.core.passages import Passage, ReadChoice, ReadingPart, ReadMode
 from termchat.core.text import one_line
 
 Role = Literal["user", "assistant", "tool"]
@@ -273,6 +273,13 @@ class Message:
     @property
     def readings(self) -> tuple[ReadingPart, ...]:
         return tuple([part for part in self.parts if type(part) is ReadingPart])
+
+    @property
+    def previews(self) -> list[Passage]:
+        """What was shown of the working folder's files ahead of a question."""
+        return [
+            p for reading in self.readings if reading.mode == "folder" for p in reading.passages
+        ]
 
     @property
     def tool_calls(self) -> tuple[ToolCallPart, ...]:

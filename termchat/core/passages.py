@@ -7,8 +7,9 @@ from typing import Literal, get_args
 from termchat.core.errors import TermchatError
 from termchat.core.text import counted, did_you_mean, one_line
 
-ReadMode = Literal["whole", "passages", "parts", "query"]
-ReadChoice = Literal["auto", ReadMode]
+ReadMode = Literal["whole", "passages", "parts", "query", "folder"]
+"""`folder` stands for files of the tools' working folder, which nobody has attached."""
+ReadChoice = Literal["auto", "whole", "passages", "parts", "query"]
 READ_CHOICES: tuple[ReadChoice, ...] = get_args(ReadChoice)
 _MOST_NAMES = 3
 
@@ -100,7 +101,7 @@ class ReadingPart:
             return f"{one_line(self.query, 2000)} · all {counted(self.total, 'row')}"
         if self.mode == "parts":
             return f"read in {counted(self.total, 'part')}, answered from notes"
-        return "read whole"
+        return "sent from the working folder" if self.mode == "folder" else "read whole"
 
 
 def numbered_sources(readings: Sequence[ReadingPart]) -> list[tuple[Passage, ReadingPart]]:

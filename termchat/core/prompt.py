@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from termchat.core.message import DocumentPart, Message
+from termchat.core.passages import ReadingPart
 from termchat.core.sampling import Sampling
 from termchat.core.tools import ToolChoice, ToolSpec
 
@@ -32,10 +33,20 @@ class Prompt:
     tools: tuple[ToolSpec, ...] = ()
     tool_choice: ToolChoice = "auto"
     """With `none` the tools stay in the prompt, and so in the cache, but cannot be called."""
+    instructions: str = ""
+    """The name of the project's file of instructions, if `system` holds one."""
 
     def seen_from(self, start: int) -> tuple[Message, ...]:
         """Return what the model sees when only the messages from `start` on have room."""
         return (*pinned_among(self.messages[:start]), *self.messages[start:])
+
+    @property
+    def from_folder(self) -> tuple[ReadingPart, ...]:
+        """The record of what a question is sent with from the working folder, if anything."""
+        question = self.messages[-1]
+        names = dict.fromkeys((self.instructions, *(each.name for each in question.previews)))
+        reading = ReadingPart("folder", tuple(filter(None, names)), tuple(question.previews))
+        return (reading,) if question.role == "user" and reading.documents else ()
 
     @property
     def must_call(self) -> bool:

@@ -15,12 +15,27 @@ FILES, SHELL = "files", "shell"
 
 
 @dataclass(frozen=True)
+class Strings:
+    """The values that a text argument may have: those that fit any of these."""
+
+    exactly: tuple[str, ...] = ()
+    starting: tuple[str, ...] = ()
+    within: str = ""
+    """A text, of which any part will do that splits no word."""
+
+
+@dataclass(frozen=True)
 class ToolSpec:
     name: str
     """A name such as `git.git_log`. Calls are reported under it, whatever alias the model saw."""
     description: str = ""
     parameters: str = NO_PARAMETERS
     """The JSON schema of its arguments, as text."""
+    cases: tuple[Mapping[str, Strings], ...] = field(default=(), compare=False, repr=False)
+    """A call has to fit one of these, if there are any. They differ in their first argument.
+
+    Only a local grammar knows them, so they can change while the prompt stays the same.
+    """
 
 
 ToolChoice = Literal["auto", "none", "required"] | ToolSpec

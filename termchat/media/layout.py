@@ -45,7 +45,8 @@ def lay_out(message: Message, *, vision: bool = True) -> list[str | ImagePart]:
     if message.role == "user":  # a reply only keeps the record of what its question was given
         if message.refreshed:
             blocks.insert(0, ("", _CHANGED.format(what_changed(message.refreshed))))
-        blocks += _passages(message.readings)
+        blocks += _passages([each for each in message.readings if each.mode != "folder"])
+        blocks += [("", fenced(f"The file {p.label} now holds", p.text)) for p in message.previews]
     parts += _illustrated(blocks, pictures)
     if parts and not message.text and isinstance(parts[-1], str):
         parts[-1] = parts[-1].removesuffix("\n\n")

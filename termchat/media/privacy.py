@@ -47,9 +47,9 @@ _LOGIN_IN_ADDRESS = re.compile(rb"https?://[^/\s]+@|(?i:extraheader)")
 _HEAD_BYTES, _MOST_BYTES = 2**16, 10**7
 
 
-def private_reason(root: Path, path: Path) -> str:
+def private_reason(root: Path, path: Path, outer: Rules | None = None) -> str:
     """Say why a path below `root` is private, or return "". Neither may hold a link."""
-    folder, rules, needed = slashed(root), outer_rules(root), False
+    folder, rules, needed = slashed(root), outer_rules(root) if outer is None else outer, False
     for part in path.relative_to(root).parts:
         rules = () if needed else rules_in(folder) + rules
         folder += part + "/" * is_folder(Path(folder, part))
@@ -60,7 +60,7 @@ def private_reason(root: Path, path: Path) -> str:
     return KEY if holds_key(path) else ""
 
 
-def survey(root: Path) -> Iterator[tuple[Path, str]]:
+def survey(root: Path, *, enter_built: bool = True) -> Iterator[tuple[Path, str]]:
     """Yield all that lies below `root`, hidden or not, with any reason not to show or copy it.
 
     It follows no link, and enters neither `.git` nor a folder that is private or installed.
@@ -73,7 +73,7 @@ def survey(root: Path) -> Iterator[tuple[Path, str]]:
             reason = INSTALLED if entry.name == ".git" else reason_by_name(path, rules)
             if not reason and entry.is_file(follow_symlinks=False) and holds_key(Path(path)):
                 reason = KEY
-            if path.endswith("/") and reason in ("", BUILT):
+            if path.endswith("/") and (not reason or (reason == BUILT and enter_built)):
                 pending.append((path, rules, reason or inherited))
             yield Path(path), reason or inherited
 

@@ -153,5 +153,7 @@ async def render(session: Session, question: Message, on_progress: events.OnProg
         for warning in plan.warnings:
             session.observer(events.Noticed(warning, "warning"))
         prompt = plan.prompt
+    else:
+        prompt = await session.tools.with_previews(prompt, model.info)
     request = model.client.request(p.Render, model.spec, prompt, sampling)
     return (await request.result(p.PromptRendered)).text

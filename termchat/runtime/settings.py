@@ -9,11 +9,15 @@ from termchat.core.conversation import Conversation, Persona, now
 from termchat.core.message import THINK_WORDS, Message
 from termchat.core.parameters import Overrides, Value, layered
 from termchat.core.sampling import Sampling
+from termchat.core.thinking_dialects import thinks
+from termchat.core.tools import FILES
 from termchat.runtime.models.resolver import ResolvedModel
 from termchat.runtime.workspace import Flags
 from termchat.store.settings.config import Config
 from termchat.tools.tool import Tool, belongs
 
+_FOR_FILES: Overrides = {"temperature": 0.1}
+"""At the usual temperature, Granite 350M finishes little more than half as many jobs."""
 _THINK_VALUES = {word: value for value, word in THINK_WORDS.items()}
 
 
@@ -77,8 +81,12 @@ class SettingsResolver:
     @property
     def inherited(self) -> Overrides:
         """The sampling that applies where the user has changed nothing."""
-        model = self.model
-        return layered(model.recommended, model.configured) if model else self.config.sampling
+        if not (model := self.model):
+            return self.config.sampling
+        on_files = any(belongs(name, FILES) for name in self.tools)
+        # A model that thinks goes round in circles at a low temperature.
+        steady = on_files and model.entry and not thinks(model.entry.header.template)
+        return layered(_FOR_FILES if steady else {}, model.recommended, model.configured)
 
     @property
     def sampling(self) -> Sampling:

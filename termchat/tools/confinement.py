@@ -1,12 +1,26 @@
 """Keeps the paths that a model names inside one folder."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from termchat.core.text import one_line
+from termchat.core.errors import TermchatError
+from termchat.core.text import one_line, unix_newlines
+from termchat.media.decoding import decode_text
+from termchat.media.files import read_file
+from termchat.media.ignoring import outer_rules
 from termchat.media.privacy import SECRET, private_reason
 from termchat.tools.tool import ToolError
+
+MAX_TEXT_BYTES = 2 * 10**6
+"""The size of the largest file that is shown unasked, or changed."""
+
+
+class MissingPathError(ToolError):
+    def __init__(self, typed: str) -> None:
+        super().__init__(f"{one_line(typed)} does not exist.")
+        self.typed = typed
 
 
 class ConfinedFolder:
@@ -34,14 +48,26 @@ class ConfinedFolder:
             return ""
         return SECRET if self.protects(path) else private_reason(self.root, path)
 
+    def public(self, paths: Iterable[Path]) -> list[Path]:
+        """Keep the paths that are not private. A link counts by its own name."""
+        outer = outer_rules(self.root)  # once, since it asks git
+        return [p for p in paths if not (self.protects(p) or private_reason(self.root, p, outer))]
+
     def protects(self, path: Path) -> bool:
         folded = Path(os.path.realpath(path).casefold())  # some file systems ignore letter case
         return any(folded.is_relative_to(str(other).casefold()) for other in self.protected)
 
+    def public_text(self, typed: str) -> str:
+        """Read a text file that is not private, with Unix line ends. Anything else gives ""."""
+        with suppress(ToolError, TermchatError, OSError):
+            if not self.private_reason(path := self.existing(typed)):
+                return unix_newlines(decode_text(read_file(path, limit=MAX_TEXT_BYTES), typed))
+        return ""
+
     def existing(self, typed: str) -> Path:
         path = self._resolved(typed)
         if not os.path.lexists(path):
-            raise ToolError(f"{one_line(typed)} does not exist. List the folder to see what does.")
+            raise MissingPathError(typed)
         return path
 
     def writable(self, typed: str) -> Path:

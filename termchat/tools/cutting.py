@@ -2,12 +2,18 @@
 
 _BYTES_PER_CONTEXT_TOKEN = 1  # at about three bytes a token, a third of the context
 _SMALLEST = 400
+_TOOLS_AND_REPLY = 1500  # tokens
 
 
 def result_room(largest: int, context: int, calls: int) -> int:
     """Return the bytes for each result of a round. A `context` of 0 is unknown."""
     share = max(context * _BYTES_PER_CONTEXT_TOKEN // calls, _SMALLEST)
     return min(largest, share) if context else largest
+
+
+def briefing_room(largest: int, context: int) -> int:
+    """Return the bytes for what a model is told of its folder unasked."""
+    return result_room(largest, context and max(context - _TOOLS_AND_REPLY, 1), 1)
 
 
 def cut(text: str, limit: int) -> tuple[str, int]:

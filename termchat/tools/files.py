@@ -12,21 +12,22 @@ from msgspec import Meta
 
 from termchat.core.diffs import diff
 from termchat.core.message import DocumentPart, ImagePart
-from termchat.core.text import byte_size, counted, unix_newlines
+from termchat.core.text import byte_size, counted, did_you_mean, unix_newlines
 from termchat.core.tools import FILES
 from termchat.media.attachments import load_attachment
 from termchat.media.files import read_file
 from termchat.media.sections import document_text
 from termchat.system.files import write_in_place
 from termchat.tools import editing, searching
-from termchat.tools.confinement import ConfinedFolder
+from termchat.tools.confinement import MAX_TEXT_BYTES, ConfinedFolder, MissingPathError
 from termchat.tools.functions import builtin_tool
+from termchat.tools.inventory import Inventory
 from termchat.tools.tool import CallContext, Review, Seen, ToolError, ToolOutput, Toolset
 
-MAX_TEXT_BYTES = 2 * 10**6
-"""The size of the largest file that is changed."""
 MAX_ENTRIES, MAX_MATCHES, USUAL_LINES = 500, 100, 200
 _ROOM_FOR_NOTE = 50
+_LISTED_AFTER_A_MISS = 600
+_SHORT_TEXT = 1000
 _Positive = Annotated[int, Meta(ge=1)]
 
 
@@ -38,8 +39,8 @@ def files_toolset(folder: ConfinedFolder) -> Toolset:
         reading(f"{FILES}.read", files.read),
         reading(f"{FILES}.search", files.search),
         builtin_tool(f"{FILES}.write", files.write, partial(files.review, editing.replaced)),
-        builtin_tool(f"{FILES}.edit", files.edit, partial(files.review, editing.edited)),
         builtin_tool(f"{FILES}.append", files.append, partial(files.review, editing.appended)),
+        builtin_tool(f"{FILES}.edit", files.edit, partial(files.review, editing.edited)),
     )
     return Toolset(FILES, f"in {folder.root}", tools)
 
@@ -54,9 +55,14 @@ class FileTools:
         """List the files in a folder of the user's working folder."""
         folder = self._folder.existing(path)
         entries = sorted(folder.iterdir()) if folder.is_dir() else [folder]
-        lines = [self._described(entry) for entry in entries[:MAX_ENTRIES]]
-        if more := len(entries) - len(lines):
+        first = entries[:MAX_ENTRIES]
+        # A private folder is listed only with the user's approval, and then whole.
+        shown = first if self._folder.private_reason(folder) else self._folder.public(first)
+        lines = list(map(self._described, shown))
+        if more := len(entries) - len(first):
             lines.append(f"[and {more:,} more]")
+        if private := len(first) - len(shown):
+            lines.append(f"[and {private:,} private]")
         return "\n".join(lines) or "The folder is empty."
 
     def read(
@@ -75,6 +81,8 @@ class FileTools:
             return ToolOutput(f"{path} is shown as {counted(len(images), 'image')}.", images)
         text = "\n".join(document_text(part) for part in parts if isinstance(part, DocumentPart))
         every, first = text.removesuffix("\n").split("\n"), start_line - 1
+        if not first and len(text) <= _SHORT_TEXT:  # a small model guesses at a number of lines
+            lines = len(every)
         if not (wanted := every[first : first + lines]):
             raise ToolError(f"{path} has only {counted(len(every), 'line')}.")
         sizes = accumulate(len(line.encode(errors="replace")) + 1 for line in wanted)
@@ -96,25 +104,40 @@ class FileTools:
         found = list(islice(matches, MAX_MATCHES + 1))
         if len(found) > MAX_MATCHES:
             found[-1] = "[There are more. Search for a longer text, or in one folder.]"
+        if not found and self._folder.existing(path) != self._folder.root:
+            return f"Nothing matches in {path}. In the whole folder:\n{self.search(context, text)}"
         return "\n".join(found) or "Nothing matches."
 
     def write(self, context: CallContext, path: str, content: str) -> str:
-        """Create a text file, or replace all of one that you have read."""
+        """Create a new file. It can also replace all of a file that you have read.
+
+        Args:
+            path: The name of the file to create.
+        """
         self._save(context, *self._plan(editing.replaced, context, path, content=content))
         return f"Wrote {counted(len(content.splitlines()), 'line')} to {path}."
 
     def edit(self, context: CallContext, path: str, old: str, new: str) -> str:
-        """Replace one passage of a text file. `old` must occur in it exactly once."""
+        """Change a file: replace, update or remove some of its text.
+
+        Args:
+            old: The line or text to replace, exactly as it is in the file now.
+            new: The text to put in its place.
+        """
         self._save(context, *self._plan(editing.edited, context, path, old=old, new=new))
         return f"Edited {path}."
 
     def append(self, context: CallContext, path: str, text: str) -> str:
-        """Add lines to the end of a text file, and keep what is there."""
+        """Add a new line to the end of a file. It cannot change the lines that are there.
+
+        Args:
+            text: Only what is to be added.
+        """
         self._save(context, *self._plan(editing.appended, context, path, text=text))
         return f"Added {counted(len(text.splitlines()), 'line')} to {path}."
 
     def review_reading(self, context: CallContext, path: str = ".", **_: object) -> Review:
-        file = self._folder.existing(path)
+        file = self._existing(path, context)
         if not (reason := self._private_reason(file, context)):
             return Review()
         name = self._folder.relative(file)
@@ -145,14 +168,36 @@ class FileTools:
         self, change: Callable[..., str], context: CallContext, path: str, **arguments: str
     ) -> tuple[Path, str, str]:
         """Return the file to write, with its text before and after."""
-        file = self._folder.writable(path)
-        before = self._text(self._folder.existing(path) if change is editing.edited else file)
-        if change is editing.replaced and not _knows(context.known.get(file), before):
+        if (file := self._folder.writable(path)).is_dir():
+            raise ToolError(f"{path} is a folder, not a file. Give the file's own path.")
+        before = self._text(self._existing(path, context) if change is editing.edited else file)
+        try:
+            after = change(before, **arguments)
+        except editing.MissedError as miss:
+            if not context.may_read or self._folder.private_reason(file):
+                raise
+            raise ToolError(f"{miss}\n{editing.nearest_lines(before, arguments['old'])}") from None
+        if change is editing.replaced and not _may_replace(context, file, before, after):
             raise ToolError(
                 f"{path} exists, and you have not read all of it, so it was not replaced. "
-                "To add to it, use append. To change a part of it, use edit."
+                "To change a part of it, use edit. To add to it, use append."
             )
-        return file, before, change(before, **arguments)
+        if change is editing.appended:
+            _doubt_restating(context, file, before, arguments["text"])
+        return file, before, after
+
+    def _existing(self, path: str, context: CallContext) -> Path:
+        """Answer a path that does not exist with those that are like it, or else with a listing."""
+        try:
+            return self._folder.existing(path)
+        except MissingPathError as error:
+            if not context.may_read:
+                raise
+            inventory = Inventory.of(self._folder)
+            paths = (*inventory.files, *inventory.folders)
+            hint = did_you_mean(path, paths, limit=3, partial=True)
+            hint = hint or f" These do:\n{inventory.listing(_LISTED_AFTER_A_MISS) or '(no files)'}"
+            raise ToolError(f"{error} To create it, use write.{hint}") from None
 
     def _save(self, context: CallContext, file: Path, before: str, after: str) -> None:
         seen = context.seen.get(file)
@@ -182,6 +227,26 @@ class FileTools:
         except UnicodeDecodeError:
             name = self._folder.relative(file)
             raise ToolError(f"{name} is not UTF-8 text, so it cannot be changed.") from None
+
+
+def _may_replace(context: CallContext, file: Path, before: str, after: str) -> bool:
+    """Whether the model has read the file, or was shown it and keeps most of its lines."""
+    kept = _was_shown(context, before) and editing.keeps_most(before, after)
+    return kept or _knows(context.known.get(file), before)
+
+
+def _doubt_restating(context: CallContext, file: Path, before: str, text: str) -> None:
+    """Refuse, once, to add lines that were copied from the file, as a model does for an edit."""
+    in_view = _was_shown(context, before) or _knows(context.known.get(file), before)
+    if in_view and text not in context.doubted and editing.restates(before, text):
+        context.doubted.add(text)
+        raise ToolError(
+            "The file has this text already, so nothing was added. To change a line, use edit."
+        )
+
+
+def _was_shown(context: CallContext, text: str) -> bool:
+    return unix_newlines(text.removeprefix("\ufeff")).rstrip("\n") in context.shown
 
 
 def _knows(seen: Seen | None, text: str) -> bool:

@@ -1,7 +1,7 @@
 """Defines tools and toolsets, and how a chat's list of names selects among them."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -82,6 +82,12 @@ class CallContext(StopSignal):
     texts: TextCache = field(default_factory=TextCache)
     find_passages: Callable[[DocumentPart, str], Sequence[Passage]] = lambda _document, _text: ()
     """Searches a document as a question would. It blocks."""
+    may_read: bool = False
+    """Whether the model may read unasked, and so may be told what is there after a miss."""
+    shown: Collection[str] = ()
+    """The texts of the files that it was shown whole, without asking for them."""
+    doubted: set[str] = field(default_factory=set)
+    """The texts that were not appended at the first try. A second is taken at its word."""
 
     def __post_init__(self) -> None:
         super().__init__()

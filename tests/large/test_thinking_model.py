@@ -5,9 +5,6 @@ import pytest
 import termchat
 
 SUM = "What is 12 + 30?"
-REPEATS_THE_CALL = pytest.mark.xfail(
-    strict=True, reason="it takes the result for the user's words, and writes its call out again"
-)
 
 
 @pytest.fixture
@@ -28,7 +25,7 @@ def test_it_does_not_think_when_told_not_to(model):
     assert "42" in answer.text and not answer.thinking
 
 
-@pytest.mark.parametrize("think", [False, pytest.param(True, marks=REPEATS_THE_CALL)])
+@pytest.mark.parametrize("think", [False, True])
 def test_it_calls_a_tool_and_answers_from_the_result(model, think):
     def temperature(city: str) -> str:
         """Gives the temperature in a city right now."""

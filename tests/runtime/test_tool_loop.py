@@ -30,6 +30,8 @@ from tests.support.scripted import ScriptedEngine
 
 READ = ("files.read", {"path": "pier.txt"})
 WRITE = ("files.edit", {"path": "pier.txt", "old": "open", "new": "shut"})
+READS = [[("files.read", {"path": "pier.txt", "lines": 100 + n})] for n in range(9)]
+"""Rounds of which none repeats another."""
 SLEEP = ("shell.run", {"command": "touch pid; exec sleep 60.03"})
 
 
@@ -292,7 +294,7 @@ async def test_at_the_limit_of_rounds_the_user_is_asked_whether_to_go_on(front, 
     chat = front(tools=("files",))
     await chat.ask([READ], [READ])
     assert chat.turn.reply.finish == "stop"
-    await chat.ask(*[[READ]] * 5)
+    await chat.ask(*READS[:5])
     assert "After 2 rounds" in chat.question.note
     await chat.answer("more")
     assert "After 4 rounds" in chat.question.note
@@ -312,7 +314,7 @@ async def test_at_the_limit_of_rounds_a_script_is_told_and_the_model_has_to_answ
 async def test_old_results_give_way_and_each_new_one_comes_whole(front):
     Path("pier.txt").write_text(text := "a b c d e\n" * 40 + "end")
     chat = front(tools=("files",))
-    await chat.ask(*[[READ]] * 9)
+    await chat.ask(*READS)
     assert [result for _, result in chat.outcomes] == [text] * 9
     for prompt in chat.prompts[1:]:
         assert prompt.messages[0].text == "Hi" and prompt.messages[-1].text == text

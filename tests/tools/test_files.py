@@ -22,11 +22,11 @@ class Files:
         self.tools = {
             t.name[6:]: t for t in files_toolset(ConfinedFolder(root, [root / "settings"])).tools
         }
-        self.seen, self.room = {}, 20_000
+        self.seen, self.room, self.turn = {}, 20_000, {"may_read": False, "doubted": set()}
 
     @property
     def context(self):
-        return CallContext(self.room, self.seen, dict(self.seen))
+        return CallContext(self.room, self.seen, dict(self.seen), **self.turn)
 
     def review(self, tool, **arguments):
         return self.tools[tool].review(arguments, self.context)
@@ -201,7 +201,9 @@ def test_a_private_file_is_not_searched_and_needs_its_own_approval(files):
         (files.root / name).write_text("password\n" + CERTIFICATE_AND_KEY * name.endswith("pem"))
     (files.root / "innocent.txt").symlink_to("server.pem")
     assert files("search", text="password") == "Nothing matches."
-    assert files("search", text="password", path="notes") == "Nothing matches."
+    assert files("search", text="password", path="notes").endswith("folder:\nNothing matches.")
+    assert files("list", path="notes") == "notes/pier.txt (19 B)\n[and 1 private]"
+    assert files.review("list", path="local").caution and "db.ini" in files("list", path="local")
     with pytest.raises(ToolError, match="private"):
         files("search", text="password", path="local")
     for name in (*private, "innocent.txt"):
@@ -295,3 +297,50 @@ def test_an_edit_finds_its_passage_among_any_line_ends_and_leaves_the_others(end
     result = edited("".join(lines), f"{lead}line 1\nline 2", f"{lead}a\nb")
     assert result.startswith(lines[0]) and result.endswith(ends[2] + "".join(lines[3:]))
     assert unix_newlines(result).split("\n")[1:3] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "hint"),
+    [
+        ("read", {"path": "pier.txt"}, "Did you mean .*notes/pier.txt"),
+        ("read", {"path": "zzz"}, "(?s)These do:.*notes/pier.txt"),
+        ("edit", {"path": "notes/pier.txt", "old": "the peir", "new": ""}, "one\nThe Pier\nthree"),
+        ("edit", {"path": "notes/pier.txt", "old": "one", "new": "one"}, "the same as the old"),
+    ],
+)
+def test_a_miss_says_what_is_there(files, tool, arguments, hint):
+    files.turn["may_read"] = True
+    with pytest.raises(ToolError, match=hint):
+        files.review(tool, **arguments)
+
+
+def test_a_search_that_misses_in_one_place_looks_in_the_whole_folder(files):
+    (files.root / "other.txt").write_text("zebra")
+    assert files("search", text="zebra", path="notes").endswith("other.txt:1: zebra")
+
+
+def test_a_short_file_is_read_whole_however_few_lines_are_asked_for(files):
+    assert files("read", path="notes/pier.txt", lines=1) == "one\nThe Pier\nthree"
+
+
+@pytest.mark.parametrize("text", ["three", "one\nThe Quay\nthree"])
+def test_lines_that_a_file_has_are_appended_only_at_the_second_try(files, text):
+    files("read", path="notes/pier.txt")
+    with pytest.raises(ToolError, match="use edit"):
+        files("append", path="notes/pier.txt", text=text)
+    files("append", path="notes/pier.txt", text=text)
+    assert (files.root / "notes/pier.txt").read_text().endswith(f"three\n{text}\n")
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after"),
+    [
+        ("oat milk\n  milk\n", "milk", "tea", "oat milk\n  tea\n"),
+        ("\ufeffa\r\nb\r\n", "a", "", "\ufeffb\r\n"),
+        ("a\n  b\nc", "b", "", "a\nc"),
+        ("a\nb\n\nc", "b\n", "", "a\n\nc"),
+        ("a b\nc", "b", "", "a \nc"),
+    ],
+)
+def test_an_edit_prefers_a_whole_line_and_removes_one_with_its_end(before, old, new, after):
+    assert edited(before, old, new) == after

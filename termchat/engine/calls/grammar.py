@@ -7,6 +7,7 @@ from typing import Any
 
 from llguidance import regex_to_lark
 
+from termchat.core.tools import Strings
 from termchat.engine.calls.dialects import (
     FREE_SLOTS,
     GEMMA_QUOTE,
@@ -31,17 +32,29 @@ _MOST_FLAGS = 64
 _EVERY_TYPE = ("string", "number", "boolean", "null", "array", "object")
 _ANY_KEY = r"[A-Za-z_][-A-Za-z0-9_]{0,63}"
 _SINGLE_QUOTED = r"""/'([^'\\\x00-\x1f]|\\[nrt\\'"])*'/"""
+_REST_OF_PATH = r'[^"<\\\x00-\x1f]*'
 _OTHER_KEYS = {"additionalProperties", "patternProperties"}
 _WHOLE_OBJECT = {"allOf", "anyOf", "oneOf", "minProperties", "maxProperties"}
 _ANCHORED = re.compile(r"\^((?:[^$^|\\\[(]|\\.|\[(?:[^\]\\]|\\.)*\]|\([^$^()]*\))*)\$")
 
 
 def add_calls(
-    rules: LarkRules, dialect: CallDialect, tools: Mapping[str, Schema], *, several: bool
+    rules: LarkRules,
+    dialect: CallDialect,
+    tools: Mapping[str, Schema],
+    cases: Mapping[str, Sequence[Mapping[str, Strings]]] | None = None,
+    *,
+    several: bool,
 ) -> list[str]:
-    """Add the rules for a reply's calls, and return a body for each form they may begin in."""
+    """Add the rules for a reply's calls, and return a body for each form they may begin in.
+
+    A tool that has `cases` can be called only with arguments that fit one of them.
+    """
     first = dialect.forms[0]
-    arguments = {n: _ArgumentRules(rules, first, schema).arguments() for n, schema in tools.items()}
+    arguments = {
+        name: _any_case(rules, first, schema, (cases or {}).get(name, ()))
+        for name, schema in tools.items()
+    }
 
     def call(form: CallForm, before: str = "") -> str:
         """Add a call's rule. `before` joins the head's lexeme, so as not to pass for the closer."""
@@ -60,6 +73,15 @@ def add_calls(
     return blocks
 
 
+def _any_case(
+    rules: LarkRules, form: CallForm, schema: Schema, cases: Sequence[Mapping[str, Strings]]
+) -> str:
+    """Cases differ in their first argument. Gemma sorts its arguments, so it cannot pick one."""
+    if not cases or (form.shape == "gemma" and len(cases) > 1):
+        cases = [{}]
+    return rules.either(_ArgumentRules(rules, form, schema, case).arguments() for case in cases)
+
+
 def _marker(text: str, **slots: str) -> str:
     slots = {name: escaped(value) for name, value in slots.items()}
     pattern = expand_slots(text, escaped, lambda slot: FREE_SLOTS[slot][0], **slots)
@@ -74,8 +96,10 @@ class _ArgumentRules:
     enforced are passed over, since the tool checks its own arguments.
     """
 
-    def __init__(self, rules: LarkRules, form: CallForm, schema: Schema) -> None:
-        self._rules, self._form, self._shape = rules, form, form.shape
+    def __init__(
+        self, rules: LarkRules, form: CallForm, schema: Schema, case: Mapping[str, Strings]
+    ) -> None:
+        self._rules, self._form, self._shape, self._case = rules, form, form.shape, case
         self._root = closed(schema)
         self._comma = {"gemma": ",", "tagged": ""}.get(form.shape, ", ")
         self._known: dict[str, str] = {}
@@ -89,6 +113,8 @@ class _ArgumentRules:
         return self._rules.either(map(self._arguments, forms))
 
     def _arguments(self, schema: Schema) -> str:
+        if self._case:
+            schema = schema | {"properties": properties_of(schema) | dict(self._case)}
         if self._shape == "tagged":
             return self._members(schema, self._tagged)
         if self._shape == "gemma":
@@ -162,6 +188,9 @@ class _ArgumentRules:
 
     def _tagged(self, key: str | None, schema: Any) -> str:
         form, choices = self._form, []
+        if isinstance(schema, Strings):
+            value = self._strings(schema, "", form.value_end)
+            return self._keyed(key, tagged_key(form, "{}", "string"), value)
         kinds = self._typed(schema)
         texts = [each for each in kinds if each["type"] == "string" and "enum" not in each]
         says_type = tagged_key(form, "", "string") != tagged_key(form, "", "null")
@@ -179,6 +208,9 @@ class _ArgumentRules:
 
     def _value(self, schema: Any) -> str:
         """Add the rule for a value in Gemma's notation or in Python's."""
+        if isinstance(schema, Strings):
+            quote = GEMMA_QUOTE if self._shape == "gemma" else '"'
+            return self._strings(schema, quote, quote)
         text = json.dumps(schema)
         if text not in self._known:
             self._known[text] = name = self._rules.name()
@@ -226,6 +258,21 @@ class _ArgumentRules:
         text = self._rules.add(f"/{ANY_TEXT}{mark}/", "[lazy]")
         return f"{text} {literal(end[len(end.rstrip()) :])}"
 
+    def _strings(self, allowed: Strings, start: str, end: str) -> str:
+        """Add the lexeme for one of some strings. Between plain quotes, it is written as JSON."""
+
+        def spelt(text: str) -> str:
+            return json.dumps(text, ensure_ascii=False)[1:-1] if end == '"' else text
+
+        choices = [escaped(spelt(each)) for each in allowed.exactly]
+        choices += [escaped(spelt(each)) + _REST_OF_PATH for each in allowed.starting]
+        bodies = [f"/{'|'.join(choices)}/"] if choices else []
+        # Narrowing this with `&`, as to rule out "", exhausts the lexer on a few kilobytes of code.
+        text = allowed.within if end == '"' else allowed.within.replace(end.strip(), "")
+        if words := [spelt(each) for each in re.findall(r"\w+|\W", text)]:
+            bodies.append(self._rules.terminal(f"%regex {json.dumps({'substring_chunks': words})}"))
+        return self._rules.terminal(f"{literal(start)} ({' | '.join(bodies)}) {literal(end)}")
+
     def _typed(self, schema: Any) -> list[Schema]:
         found = variants(schema, self._root)
         if all(each.get("type") in (*_EVERY_TYPE, "integer") for each in found):
@@ -234,6 +281,8 @@ class _ArgumentRules:
 
     def _json(self, schema: Any) -> str:
         """Add the rule for a part of the tool's schema, with all that the part may refer to."""
+        if isinstance(schema, Strings):
+            return self._strings(schema, '"', '"')
         part = rewritten(schema, _relocated) if isinstance(schema, dict) else {}
         if '"$ref"' in json.dumps(part):
             part["$defs"] = {"tool": rewritten(self._root, _relocated)}

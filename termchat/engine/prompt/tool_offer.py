@@ -8,10 +8,10 @@ from typing import Any
 
 from termchat.core.calls import arguments_of, paired, with_every_result
 from termchat.core.errors import TermchatError
-from termchat.core.message import Message
+from termchat.core.message import Message, ToolCallPart, ToolResultPart
 from termchat.core.thinking import ThinkingSplitter
 from termchat.core.thinking_dialects import ThinkingDialect
-from termchat.core.tools import ToolNames, ToolSpec
+from termchat.core.tools import FILES, ToolNames, ToolSpec
 from termchat.engine.calls.dialects import DIALECTS, PROMPTED, CallDialect
 from termchat.engine.calls.parser import CallParser, openers_of
 from termchat.engine.calls.reader import WrittenCall
@@ -28,7 +28,10 @@ You have access to the following tools:
 To call tools, reply in this format and with nothing else:
 {example}
 If no tool fits, or once you have a tool's result, answer in plain words."""
+_ANSWER = "Answer my question from this, in words."
+_CALL_OR_ANSWER = "If my request needs another call, make it. Otherwise answer it in plain words."
 _EXAMPLE = WrittenCall("tool_name", {"argument": "value"})
+_READ = f"{FILES}.read"
 _RESULT_TAGS = ("<tool_response>", "</tool_response>")
 _INVISIBLE_BREAK = "\N{ZERO WIDTH SPACE}"
 _PROBE_CALL = WrittenCall("probe_tool", {"probe_key": "probe_value"})
@@ -52,6 +55,8 @@ class CallSupport:
     """Whether it shows the words that came before a call, in their place."""
     shows_results: bool = False
     """Whether it shows results, though not the calls that they answer."""
+    opens_with_calls: bool = False
+    """Whether a call and its result can go ahead of a question, with no marker lost or added."""
 
 
 def _definition(name: str, description: str, parameters: dict[str, Any]) -> dict[str, Any]:
@@ -71,7 +76,9 @@ def probe_support(template: Template, is_token: Callable[[str], bool]) -> CallSu
     answered = _render_probe(template, words="").rpartition(_QUESTION)[2]
     if _RESULT in answered and (dialect := _detect_dialect(answered)):
         before = _render_probe(template, words=_WORDS).partition("probe_value")[0]
-        return CallSupport(dialect, shows_tools, True, _WORDS in before)
+        usual, turned = (_render_probe(template, "", question_last=last) for last in (False, True))
+        opens = sorted(usual) == sorted(turned)
+        return CallSupport(dialect, shows_tools, True, _WORDS in before, opens_with_calls=opens)
     # Some templates of these two dialects offer tools but leave out the calls.
     if shows_tools and "<tool_call>" in offer and '"arguments"' in offer:
         return CallSupport(DIALECTS["hermes"], shows_tools, shows_results=_RESULT in answered)
@@ -80,13 +87,17 @@ def probe_support(template: Template, is_token: Callable[[str], bool]) -> CallSu
     return CallSupport()
 
 
-def _render_probe(template: Template, words: str | None = None) -> str:
+def _render_probe(
+    template: Template, words: str | None = None, *, question_last: bool = False
+) -> str:
     """Render a question with a tool on offer. Given `words`, add a call and its result."""
     messages = [TemplateMessage("user", _QUESTION)]
     if words is not None:
         call = TemplateCall("000000000", *_PROBE_CALL)
         messages.append(TemplateMessage("assistant", words, calls=(call,)))
         messages.append(TemplateMessage("tool", _RESULT, answers=call))
+    if question_last:
+        messages.append(messages.pop(0))
     tools = [_definition(_PROBE_CALL.name, "A tool.", _PROBE_PARAMETERS)]
     try:
         return template.render(TemplateInput(messages, tools))
@@ -125,6 +136,7 @@ class ToolOffer:
             self.names.alias(tool.name): read_schema(tool.parameters, f"The schema of {tool.name}")
             for tool in tools
         }
+        self.cases = {self.names.alias(tool.name): tool.cases for tool in tools}
         markers = [*openers_of(self.dialect, self.schemas), *_RESULT_TAGS] if tools else []
         self.atomic = frozenset(filter(shield.covers, markers))
         """The markers that are special tokens."""
@@ -155,7 +167,7 @@ class ToolOffer:
         self, messages: Sequence[Message], content: Callable[[Message], str]
     ) -> Iterator[TemplateMessage]:
         """Convert messages for the template. `content` gives a message's shielded text."""
-        count, rounds = 0, list(paired(with_every_result(messages)))
+        count, rounds = 0, list(paired(with_every_result(self._with_reads(messages))))
         asked = max((n for n, each in enumerate(rounds) if each.message.role == "user"), default=0)
         for number, (message, calls) in enumerate(rounds):
             role, text = message.role, content(message)
@@ -176,12 +188,31 @@ class ToolOffer:
                 )
                 every.append((own, self._break_markers(content(result))))
                 count += 1
+            missed = any(each.error == "failed" for each in calls)
             for group in [every] if self.dialect.several else [[each] for each in every]:
-                yield from self._round(text, thinking, group)
+                yield from self._round(text, thinking, group, missed=missed)
                 text = thinking = ""
 
+    def _with_reads(self, messages: Sequence[Message]) -> list[Message]:
+        """Show the files ahead of a question as the results of calls, where the template can.
+
+        A small model copies a file that stands in the question into its call, label and all.
+        """
+        if not (self._support.opens_with_calls and self.names.alias(_READ) in self.schemas):
+            return list(messages)
+        result: list[Message] = []
+        for message in messages:
+            if message.role == "user" and (shown := message.previews):
+                calls = [ToolCallPart("", _READ, json.dumps({"path": p.name})) for p in shown]
+                texts = [f"{p.text}\n[{p.label}]" for p in shown]
+                result.append(Message.of("assistant", tool_calls=calls))
+                result += (Message.of_result(ToolResultPart("", text)) for text in texts)
+                message = message.revised(readings=())
+            result.append(message)
+        return result
+
     def _round(
-        self, text: str, thinking: str, answered: list[tuple[TemplateCall, str]]
+        self, text: str, thinking: str, answered: list[tuple[TemplateCall, str]], *, missed: bool
     ) -> Iterator[TemplateMessage]:
         calls = tuple(call for call, _ in answered)
         if self._support.shows_calls:
@@ -193,17 +224,16 @@ class ToolOffer:
             if thinking:  # without it, SmolLM3 makes the same call again and again
                 reply = self._thinking.resume("", thinking, reply)
             yield TemplateMessage("assistant", reply)
-        if self._support.shows_calls or self._support.shows_results:
+        if self._support.shows_calls:
             yield from (TemplateMessage("tool", result, answers=call) for call, result in answered)
-        else:
-            yield TemplateMessage("user", "\n".join(self._results(answered)))
-
-    def _results(self, answered: list[tuple[TemplateCall, str]]) -> list[str]:
-        """Wrap results in tags only for a model trained on them: others copy them or call again."""
-        if self._support.shows_tools:
-            return [f"\n{result}\n".join(_RESULT_TAGS) for _, result in answered]
-        blocks = (fenced(f"{call.name} returned", result) for call, result in answered)
-        return [*blocks, "Answer my question from this, in words."]
+        elif self._support.shows_results:
+            # SmolLM3's template shows a result as the user's words, and it then calls again.
+            yield TemplateMessage("tool", _named(answered, _CALL_OR_ANSWER), answers=calls[0])
+        elif self._support.shows_tools:
+            tagged = (f"\n{result}\n".join(_RESULT_TAGS) for _, result in answered)
+            yield TemplateMessage("user", "\n".join(tagged))
+        else:  # a model that was not trained on those tags would copy them
+            yield TemplateMessage("user", _named(answered, _CALL_OR_ANSWER if missed else _ANSWER))
 
     def _definitions(self) -> list[dict[str, Any]]:
         least: dict[str, Any] = {"properties": {}} if self.dialect.needs_properties else {}
@@ -222,3 +252,8 @@ class ToolOffer:
         if isinstance(value, list):
             return [self._shield_strings(each) for each in value]
         return self._shield.protect(value) if isinstance(value, str) else value
+
+
+def _named(answered: list[tuple[TemplateCall, str]], next_step: str) -> str:
+    blocks = (fenced(f"{call.name} returned", result) for call, result in answered)
+    return "\n".join([*blocks, next_step])

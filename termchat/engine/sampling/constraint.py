@@ -21,8 +21,13 @@ from termchat.engine.grammars.trial import TOO_COMPLEX, compile_error
 from termchat.engine.native.vocabulary import Vocabulary
 from termchat.engine.prompt.builder import TokenizedPrompt
 
-_SCHEMA_FALLBACKS: tuple[Callable[[Schema], Schema], ...] = (dict, schemas.outline, lambda _: {})
-"""Ever looser forms of a tool's schema, for one that does not compile. A tool checks its input."""
+_FALLBACKS: tuple[tuple[Callable[[Schema], Schema], bool], ...] = (
+    (dict, True),
+    (dict, False),
+    (schemas.outline, False),
+    (lambda _: {}, False),
+)
+"""Ever looser forms of a schema, and whether to keep the cases. A tool checks its own input."""
 
 
 class ReplyConstraint:
@@ -133,11 +138,10 @@ class ReplyGrammar:
         answer = self._answer_grammar() if self._answers else ""
         if not self._tools:
             return answer
-        for simplify in _SCHEMA_FALLBACKS:
+        for simplify, narrow in _FALLBACKS:
             with suppress(RecursionError, OverflowError):
-                text = self._grammar_text(
-                    {name: simplify(schema) for name, schema in self._tools.items()}
-                )
+                tools = {name: simplify(schema) for name, schema in self._tools.items()}
+                text = self._grammar_text(tools, narrow=narrow)
                 if not compile_error(text):
                     return text
         raise TermchatError("setting", "There are too many tools to hold calls to. Offer fewer.")
@@ -153,12 +157,13 @@ class ReplyGrammar:
             raise schemas.schema_error(schemas.explain_error(problem))
         return text
 
-    def _grammar_text(self, tools: Mapping[str, Schema]) -> str:
+    def _grammar_text(self, tools: Mapping[str, Schema], *, narrow: bool = False) -> str:
         rules, built = LarkRules(), self._built
         choices = [f"{literal(built.direct)} {self._answer(rules)}"] if self._answers else []
         if tools and built.offer:
             several = not isinstance(self._choice, ToolSpec)
-            forms = add_calls(rules, built.offer.dialect, tools, several=several)
+            cases = built.offer.cases if narrow else {}
+            forms = add_calls(rules, built.offer.dialect, tools, cases, several=several)
             choices += forms[:1] if self._bound else forms
         return rules.grammar(f"{literal(built.gap)} {rules.either(choices)}")
 

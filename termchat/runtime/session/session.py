@@ -113,8 +113,9 @@ class Session:
     async def prompt(self, last: int, *unsent: Message) -> Prompt:
         """Make the prompt for the branch up to `last`, followed by any `unsent` messages."""
         branch = [*self.conversation.branch(last), *unsent]
-        blank = replace(self._blank_prompt(self.settings), tools=self.tools.specs)
-        return await in_thread(prompt_from, blank, branch, self.saver.folder)
+        blank = self._blank_prompt(self.settings)
+        prompt = await in_thread(prompt_from, blank, branch, self.saver.folder)
+        return await self.tools.offered(prompt, self.model.info if self.model else None)
 
     def send(self, question: Message) -> Turn:
         return self.start(TurnRequest(self.conversation.head, question))

@@ -3,21 +3,28 @@
 import asyncio
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from termchat.core.errors import TermchatError
+from termchat.core.prompt import Prompt
+from termchat.core.protocol import ModelInfo
 from termchat.core.text import one_line, valid_unicode
-from termchat.core.tools import ToolSpec
+from termchat.core.tools import FILES, SHELL, ToolSpec
 from termchat.media.files import is_folder
+from termchat.runtime.history import has_documents
 from termchat.runtime.settings import SettingsResolver
+from termchat.runtime.tasks import in_thread
 from termchat.runtime.workspace import Workspace
 from termchat.store.state import State
 from termchat.tools.approval import ApprovalRules, matches
+from termchat.tools.cutting import briefing_room
 from termchat.tools.tool import Tool, Toolset
 
 if TYPE_CHECKING:
+    from termchat.runtime.tools.briefing import Briefing
     from termchat.store.changes.history import ChangeHistory
     from termchat.tools.toolbox import Toolbox
 
@@ -32,6 +39,7 @@ class SessionTools:
         self.starting_folder = _resolved(settings.overlay.folder or workspace.last_folder())
         self._chosen = self.starting_folder if settings.overlay.folder else None
         self._chat_grants: set[str] = set()
+        self._briefings: dict[Path, Briefing] = {}
         flagged = settings.overlay.tools
         if flagged and (unknown := self.toolbox.unknown(flagged)):
             raise TermchatError("setting", unknown[0])
@@ -89,6 +97,35 @@ class SessionTools:
     def specs(self) -> tuple[ToolSpec, ...]:
         return tuple(tool.spec for tool in self.on)
 
+    @property
+    def may_read(self) -> bool:
+        """Whether the model can read the folder's ordinary files without anybody being asked."""
+        return self._is_open(f"{FILES}.read")
+
+    async def offered(self, prompt: Prompt, model: ModelInfo | None) -> Prompt:
+        """Add the tools to a prompt, and a briefing on their folder if the model may look there."""
+        prompt = replace(prompt, tools=self.specs)
+        if self.may_read or self._is_open(f"{SHELL}.run"):
+            return await in_thread(self._briefing.introduced, prompt, self._room(model))
+        return prompt
+
+    async def with_previews(self, prompt: Prompt, model: ModelInfo | None) -> Prompt:
+        """Show the files that a question is about, unless the user has attached what counts."""
+        if not self.may_read or prompt.messages[-1].role != "user" or has_documents(prompt):
+            return prompt
+        # No file leaves the machine on a guess.
+        show = partial(self._briefing.with_previews, guess=_is_local(model))
+        return await in_thread(show, prompt, self._room(model))
+
+    async def narrowed(self, prompt: Prompt, model: ModelInfo | None) -> Prompt:
+        """Hold a local model's calls to what the folder now has, if it may know that."""
+        if not (self.may_read and _is_local(model)):
+            return prompt
+        from termchat.tools.narrowing import narrowed
+
+        tools = await in_thread(narrowed, prompt.tools, self.toolbox.folder, prompt.messages)
+        return replace(prompt, tools=tools)
+
     def work_in(self, folder: Path) -> None:
         """Record the working folder in the conversation."""
         if not is_folder(folder):
@@ -141,6 +178,20 @@ class SessionTools:
     def _place(self) -> str:
         return f" in {self.folder.as_uri()}"
 
+    @property
+    def _briefing(self) -> "Briefing":
+        from termchat.runtime.tools.briefing import Briefing
+
+        return self._briefings.setdefault(self.folder, Briefing(self.toolbox.folder))
+
+    def _is_open(self, name: str) -> bool:
+        """Whether a tool is on and, where nobody can be asked, allowed."""
+        tool = next((tool for tool in self.on if tool.name == name), None)
+        return bool(tool and not self.folder_in_doubt and (self.asks or self.rules.allows(tool)))
+
+    def _room(self, model: ModelInfo | None) -> int:
+        return briefing_room(self.limits.max_result_bytes, model.context if model else 0)
+
     def _idle_patterns(self, patterns: Sequence[str]) -> list[str]:
         if self.asks:  # there, a pattern may be meant for a tool that is turned on later
             return []
@@ -150,6 +201,10 @@ class SessionTools:
             advice = f"A pattern is a glob on SOURCE.TOOL, such as {names[-1]}."
         idle = (pattern for pattern in patterns if not any(matches(pattern, n) for n in names))
         return [f"{one_line(pattern)} allows no tool that is on. {advice}" for pattern in idle]
+
+
+def _is_local(model: ModelInfo | None) -> bool:
+    return bool(model and model.device != "remote")
 
 
 def _resolved(folder: Path) -> Path:

@@ -21,6 +21,7 @@ from termchat.runtime.saving.recorder import TurnRecorder
 from termchat.runtime.tasks import Reporter, in_thread
 from termchat.runtime.tools.approvals import Approvals, DeniedError
 from termchat.runtime.tools.enabled import SessionTools
+from termchat.runtime.tools.repeats import RepeatWatch
 from termchat.store.sessions.attachments import located, store_attachment
 from termchat.tools.cutting import cut, result_room
 from termchat.tools.tool import Arguments, CallContext, Review, Seen, Tool, ToolError, ToolOutput
@@ -32,6 +33,7 @@ _INTERRUPTED = "This call was interrupted. It may or may not have taken effect."
 _STOPPED = "The user stopped this call. It may or may not have taken effect."
 _OUTDATED = "The file changed while the call waited for approval, so nothing was written."
 _OUT_OF_ROUNDS = "This call was not run: no more calls are allowed. Say what is left to do."
+_REPEATED = "This call was not run again: its result is above. Take the next step, or answer."
 _MADE_ROOM = "The context is full, so the model no longer sees its oldest tool results."
 _LIVE_OUTPUT = 2000
 _RECORDED_WITHIN_S = 2.0
@@ -58,6 +60,9 @@ class CallRunner:
         self._room = tools.limits.max_result_bytes
         self._seen: dict[Path, Seen] = {}
         self._known: dict[Path, Seen] = {}
+        self._shown: set[str] = set()
+        self._doubted: set[str] = set()
+        self._repeats, self._repeated = RepeatWatch(), 0
         self._changes: ChangeRecord | None = None
         self._first_reply = recorder.message.uid
 
@@ -68,11 +73,15 @@ class CallRunner:
         self._model.tasks.start(self._tools.start())
 
     async def offer(self, prompt: Prompt) -> Prompt:
-        """Wait for the MCP servers, and add the tools that are there to the prompt."""
+        """Wait for the MCP servers, and add the tools and what is known of their folder."""
         await self._tools.start()
         for problem in self._tools.problems():
             self._warn(problem)
-        return replace(prompt, tools=self._tools.specs)
+        prompt = await self._tools.offered(prompt, self._model.info)
+        prompt = await self._tools.with_previews(prompt, self._model.info)
+        asked = (message for message in prompt.messages if message.role == "user")
+        self._shown = {p.text for message in asked for p in message.previews if not p.where}
+        return prompt
 
     async def run(self, calls: Sequence[ToolCallPart]) -> None:
         """If this is cancelled, the calls that have not begun get no result, and are never run."""
@@ -82,12 +91,18 @@ class CallRunner:
         self._rounds += 1
         self._room = result_room(limits.max_result_bytes, info.context if info else 0, len(calls))
         self._known = dict(self._seen)
+        self._repeated = self._repeated + 1 if all(map(self._repeats.is_repeat, calls)) else 0
         for call in calls:
             if self.out_of_rounds:
                 self._record(call, "not run", _OUT_OF_ROUNDS)
                 continue
+            if self._repeats.is_repeat(call):
+                self._record(call, "not run", _REPEATED)
+                continue
             try:
                 context = CallContext(self._room, self._seen, self._known)
+                context.shown, context.doubted = self._shown, self._doubted
+                context.may_read = self._tools.may_read
                 output = await self._run(call, self._documents.lend_search(context))
             except DeniedError as denial:
                 self._record(call, "denied", str(denial))
@@ -102,22 +117,24 @@ class CallRunner:
     def next_round(self, prompt: Prompt) -> Prompt:
         """Add the reply and its results to `prompt`, so that the cache holds all that came before.
 
-        After the last round the tools stay in it, but the model has to answer in words.
+        After the last round, or two of nothing but repeats, the model has to answer in words.
         """
         added, folder = self._recorder.begin_round(), self._recorder.saver.folder
         self._count_changes()
         continued = prompt.messages[-1].role == "assistant"
         before = prompt.messages[:-1] if continued else prompt.messages
         messages = (*before, *(located(folder, each) if folder else each for each in added))
-        return replace(
-            prompt, messages=messages, tool_choice="none" if self.out_of_rounds else "auto"
-        )
+        ended = self.out_of_rounds or self._repeated > 1
+        return replace(prompt, messages=messages, tool_choice="none" if ended else "auto")
 
     async def fit(self, prompt: Prompt, sampling: Sampling) -> Prompt:
         """Have old results give way if the context has no room for the prompt."""
         from termchat.runtime.tools.shrinking import fitted
 
         return self._adopt(prompt, await fitted(prompt, self._model, sampling))
+
+    async def narrow(self, prompt: Prompt) -> Prompt:
+        return await self._tools.narrowed(prompt, self._model.info)
 
     def shrink(self, prompt: Prompt) -> Prompt:
         """Make a prompt one step smaller, if it can be, after it was refused as too long."""
@@ -136,6 +153,7 @@ class CallRunner:
             newest_kept = shrunk.messages[-1] == prompt.messages[-1]
             fresh = self._seen.keys() - self._known.keys() if newest_kept else set()
             self._seen = {path: self._seen[path] for path in fresh}
+            self._repeats = RepeatWatch()
             self._warn(_MADE_ROOM)
         return shrunk
 
@@ -241,6 +259,7 @@ class CallRunner:
             text = "It failed, and did not say why." if error else "Done, with no output."
         text, lost = cut(valid_unicode(text), self._room)
         part = ToolResultPart(call.id, text, bool(error), seconds, lost)
+        self._repeats.note(call, self._rounds, error, text)
         self._count_changes()
         result = Message.of_result(part, images, error=error)
         record = self._recorder.replace_result if ran else self._recorder.add_result

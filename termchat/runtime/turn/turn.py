@@ -197,8 +197,9 @@ class Turn:
 
     async def _generate(self, planner: "ReadingPlanner | None" = None) -> FinishReason:
         """Submit the prompt, and write what the engine streams into the reply."""
+        prompt = await self.calls.narrow(self.prompt) if self.calls else self.prompt
         self.state, model = TurnState.SUBMITTED, self.model
-        details = (model.spec, self.prompt, self.sampling, self._replay, self._reuse)
+        details = (model.spec, prompt, self.sampling, self._replay, self._reuse)
         with model.client.request(p.Generate, *details) as request:
             self._engine_request = request
             while not isinstance(event := await anext(request), p.ReplyFinished):
@@ -236,16 +237,17 @@ class Turn:
         self.state, dropped = TurnState.PREFILLING, event.dropped_messages
         self.accepted.set()
         unseen = len(self.prompt.messages) - len(self.prompt.seen_from(dropped))
-        if plan or unseen or self.reply.dropped:
-            readings = plan.readings if plan else self.reply.readings
-            self.output.revise(dropped=unseen, readings=readings)
+        readings = (*(plan.readings if plan else ()), *self.prompt.from_folder)
+        if plan or readings or unseen or self.reply.dropped:
+            kept = () if plan else self.reply.readings
+            self.output.revise(dropped=unseen, readings=readings or kept)
             if self._recorder:
                 self._recorder.note_readable(plan.question if plan else Message())
                 self._recorder.saver.commit()
         for warning in plan.warnings if plan else ():
             self._warn(warning)
-        if plan and plan.readings:
-            self._emit(events.DocumentsRead(plan.readings))
+        if readings:
+            self._emit(events.DocumentsRead(readings))
         images = sum(len(message.images) for message in self.prompt.messages[dropped:])
         if images and self.model.text_only:
             unseen_images = counted(images, "earlier image")

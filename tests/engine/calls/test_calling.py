@@ -8,7 +8,8 @@ import pytest
 from termchat.core import protocol as p
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, Message, ToolCallPart, ToolResultPart
-from termchat.core.tools import ToolNames, ToolSpec
+from termchat.core.passages import Passage, ReadingPart
+from termchat.core.tools import Strings, ToolNames, ToolSpec
 from tests.support.driver import chat
 from tests.support.tiny import KINDS, TEMPLATE, THINKING_TEMPLATE
 
@@ -35,6 +36,7 @@ TAGGED = OFFER + THINKING_TEMPLATE.replace(
     "{% for k, v in c.function.arguments | items %}<parameter={{ k }}>\n{{ v }}\n</parameter>\n"
     "{% endfor %}</function>\n</tool_call>{% endfor %}",
 )
+CALL_OR_ANSWER = "If my request needs another call, make it. Otherwise answer it in plain words."
 MARKERS = ["<tool_call>", "</tool_call>"]
 
 
@@ -207,7 +209,7 @@ def test_a_template_that_trips_over_a_tool_gives_way_to_the_prompted_format(tiny
 @pytest.mark.parametrize(
     ("shown", "result"),
     [
-        ("messages", "tool\nNoon."),
+        ("messages", f"tool\nclock returned:\n```\nNoon.\n```\n{CALL_OR_ANSWER}"),
         ("messages if m.role != 'tool'", "user\n<tool_response>\nNoon.\n</tool_response>"),
     ],
     ids=["it shows results", "it drops those too"],
@@ -244,3 +246,39 @@ def test_names_are_respelt_apart():
     spelt = [names.alias(name) for name in real]
     assert spelt[1] == "a_b" and [names.real(name) for name in spelt] == real
     assert all(name.isascii() and name.isidentifier() and len(name) <= 64 for name in spelt)
+
+
+READ = ToolSpec(
+    "files.read",
+    parameters='{"properties": {"path": {"type": "string"}}, "required": ["path"]}',
+    cases=({"path": Strings(("pier.txt",))},),
+)
+
+
+def test_a_call_is_held_to_its_tools_cases_which_the_prompt_does_not_show(prompted, wants):
+    assert "pier" not in prompted.render(prompt := chat("Go.", tools=(READ,)))
+    wants('<tool_call>[{"name": "files_read", "arguments": {"path": "pear.txt"}}]</tool_call>')
+    assert calls(prompted.generate(prompt, max_tokens=90))[0] == (
+        "files.read",
+        {"path": "pier.txt"},
+    )
+
+
+PREVIEW = ReadingPart("folder", ("a.txt",), (Passage("a.txt", "", "open <tool_call>"),))
+PREVIEWED = chat(Message.of("user", "Well?", readings=[PREVIEW]), tools=(READ,))
+
+
+def test_a_file_ahead_of_a_question_comes_as_the_result_of_a_call(tagged):
+    before, _, after = tagged.render(PREVIEWED).partition("<|start|>tool\nopen ")
+    assert "<parameter=path>\na.txt" in before and "<|start|>user\nWell?" in after
+
+
+def test_it_comes_as_text_where_the_template_has_no_calls(prompted):
+    shown = prompted.render(PREVIEWED)
+    assert "user\nThe file a.txt now holds:\n```\nopen <\u200btool_call>\n```\n\nWell?" in shown
+
+
+def test_a_prompted_model_may_try_again_after_a_call_that_failed(prompted):
+    call = Message.of("assistant", tool_calls=[ToolCallPart("a", "clock")])
+    miss = Message.of_result(ToolResultPart("a", "No.", True), error="failed")
+    assert CALL_OR_ANSWER in prompted.render(asking("Go.", call, miss))

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from llguidance import LLMatcher, LLTokenizer
 
 from termchat.core.thinking import ThinkingSplitter
+from termchat.core.tools import Strings
 from termchat.engine.calls.dialects import DIALECTS
 from termchat.engine.calls.grammar import add_calls
 from termchat.engine.calls.parser import CallParser
@@ -215,3 +216,20 @@ MALFORMED = st.recursive(
 def test_a_malformed_choice_hides_no_argument_of_another(junk, own):
     schema = {"type": "object", "oneOf": [{"properties": {"a": own}}, junk, *CHOICES]}
     assert {"a", "zip", "floor"} <= with_all_properties(schema)["properties"].keys()
+
+
+@each_dialect
+def test_a_call_has_to_fit_one_of_its_tools_cases(dialect):
+    text = {"type": "string"}
+    tools = {"edit": {"properties": {"path": text, "old": text}, "required": ["path", "old"]}}
+    ini = {"path": Strings(("é (1).ini",)), "old": Strings(within='[a]\n\tport = "8\\0"\nhost')}
+    library = {"path": Strings(("b",), ("lib/",))}
+    right = [("é (1).ini", ']\n\tport = "8\\0"'), ("é (1).ini", "host"), ("lib/x y", "any")]
+    wrong = [("é (1).ini", old) for old in ("por", "port=")] + [("c", "host")]
+    is_gemma = dialect.forms[0].shape == "gemma"
+    for cases, fitting in (([ini], right[:2]), ([ini, library], right + wrong * is_gemma)):
+        start = add_calls(rules := LarkRules(), dialect, tools, {"edit": cases}, several=False)[0]
+        matcher = LLMatcher(BYTES, rules.grammar(start), log_level=0)
+        for path, old in (*right, *wrong):
+            call = write_calls(dialect, [WrittenCall("edit", {"path": path, "old": old})])
+            assert accepts(matcher, call) == ((path, old) in fitting), call

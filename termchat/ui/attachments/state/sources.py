@@ -28,7 +28,7 @@ def surroundings(
     passage: Passage, reading: ReadingPart, documents: Sequence[DocumentPart]
 ) -> Surroundings:
     """Look in the stored copies of `documents`. It is slow for a large one: use a thread."""
-    if reading.mode == "query":
+    if reading.mode in ("query", "folder"):
         return Surroundings()
     if reading.mode == "parts":
         return Surroundings(remark="The model's own note on this part, not the document's text.")
