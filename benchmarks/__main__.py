@@ -19,6 +19,7 @@ from benchmarks import (
     embedding,
     engine,
     intake,
+    jobs,
     large_model,
     launch,
     models,
@@ -44,6 +45,7 @@ BENCHMARKS = {
         *(screen.long_chat, large_model.large_model, tables.tables, tables.large_table),
         *(models.header, models.fit, models.import_memory, scaling.scaling, serving.serving),
         *(agent.agent, soak.soak, search.search, search.large_folder),
+        *(jobs.jobs, jobs.jobs_large, calls.calls_granite),
     )
 }
 _MOST_STOLEN = 0.02

@@ -32,7 +32,7 @@ from termchat.runtime.turn.turn import Turn
 from termchat.runtime.workspace import Flags, Workspace
 from termchat.system.cpus import default_threads
 from tests.support.peers import PEERS, find_peer
-from tests.support.real_models import real_model
+from tests.support.real_models import TOOLS, real_model
 from tests.support.serving import client, llama_server, wait_for
 
 _MODEL, _SUBJECT = ("HuggingFaceTB/SmolLM2-1.7B-Instruct", "Q4_0"), "SmolLM2-1.7B Q4_0"
@@ -86,6 +86,15 @@ def calls() -> Iterator[Result]:
     yield Result(work, _SUBJECT, ours_s, "unconstrained", free_s, "s", "<= 0.6")
 
 
+def calls_granite() -> Iterator[Result]:
+    simple, idle = _questions("simple_python", 100), _questions("irrelevance", 50)
+    made, _ = asyncio.run(_by_termchat(real_model(TOOLS).path, [*simple, *idle], also_free=False))
+    right = sum(map(_is_right, simple, made))
+    silent = sum(not attempt.calls for attempt in made[len(simple) :])
+    yield Result("BFCL simple: right calls", "Granite 350M", [right], "asked", [len(simple)], "")
+    yield Result("BFCL irrelevance: no call", "Granite 350M", [silent], "asked", [len(idle)], "")
+
+
 def _questions(category: str, count: int) -> list[Question]:
     if not _DATA.exists():
         install = ["install", "--quiet", "--no-deps", "--target", str(PEERS / "bfcl"), "bfcl-eval"]
@@ -119,7 +128,9 @@ def _as_json_schema(schema: dict[str, Any]) -> dict[str, Any]:
     return made
 
 
-async def _by_termchat(path: Path, asked: list[Question]) -> tuple[list[Attempt], list[Attempt]]:
+async def _by_termchat(
+    path: Path, asked: list[Question], *, also_free: bool = True
+) -> tuple[list[Attempt], list[Attempt]]:
     """With the grammar and without it, question by question."""
     held, free = [], []
     flags = Flags(str(path), loading={"ctx": _CONTEXT}, cache=False)
@@ -128,6 +139,8 @@ async def _by_termchat(path: Path, asked: list[Question]) -> tuple[list[Attempt]
         model = questions.required_model(runtime)
         for question in asked:
             held.append(await _attempt(model, question))
+            if not also_free:
+                continue
             with mock.patch(
                 "termchat.engine.scheduling.generation.ReplyConstraint", return_value=None
             ):
