@@ -73,17 +73,19 @@ class Corpus:
                 counts += np.bincount(database.occurrences(phrase), minlength=last + 1)[rows]
         return counts + np.isin(self._file, self._named(phrase))
 
-    def cosines(self, embedder: str, question: Scores, passages: Integers) -> Scores:
-        """Compare a question's vector with those of some passages. One that has none gives NaN."""
-        cosines = np.full(len(passages), np.nan, np.float32)
+    def cosines(self, embedder: str, queries: Scores, passages: Integers) -> Scores:
+        """Give each passage's cosine to each query, or NaN if it has no vector."""
+        cosines = np.full((len(passages), len(queries)), np.nan, np.float32)
+        width = queries.shape[1]
         for first in range(0, len(passages), _VECTORS_AT_A_TIME):
             keys = self._keys[passages[first : first + _VECTORS_AT_A_TIME]].tolist()
             found = self._vectors(embedder, keys)
-            places = [n for n, key in enumerate(keys) if len(found.get(key, b"")) == len(question)]
+            places = [n for n, key in enumerate(keys) if len(found.get(key, b"")) == width]
             stored = np.frombuffer(b"".join([found[keys[n]] for n in places]), np.int8)
-            vectors = stored.reshape(-1, len(question)).astype(np.float32)
-            lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(1)
-            cosines[first:][places] = np.einsum("ij,j->i", vectors, question) / lengths
+            vectors = stored.reshape(-1, width).astype(np.float32)
+            lengths = np.linalg.norm(vectors, axis=1, keepdims=True).clip(1)
+            # Not `@`, whose threads would go on spinning while the model reads its prompt.
+            cosines[first:][places] = np.einsum("ij,kj->ik", vectors, queries) / lengths
         return cosines
 
     def unembedded(self, embedder: str, passages: Sequence[int]) -> list[int]:

@@ -1,4 +1,4 @@
-"""Tells whether a question is about all of its documents, or about a place in them.
+"""Tells whether a question is about all of its documents, a place in them, or neither.
 
 An embedder tells that in any language that it knows, from a few English examples. The plainest
 English requests are known without one.
@@ -11,8 +11,9 @@ import numpy as np
 
 from termchat.retrieval.contents import Scores
 
-Scope = Literal["summary", "whole", "place"]
-"""A plain summary, another request that needs all of the text, or a question about a part of it."""
+Scope = Literal["summary", "whole", "place", "none"]
+"""What a message needs of the documents: a plain summary, all of the text, a place, or nothing."""
+ABOUT_ALL = ("summary", "whole")
 _EXAMPLES: dict[Scope, tuple[str, ...]] = {
     "summary": (
         "Summarise this.",
@@ -69,14 +70,25 @@ _EXAMPLES: dict[Scope, tuple[str, ...]] = {
         "Why?",
         "Tell me more",
         "Replace a word in a string",
-        "Make it shorter",
+    ),
+    "none": (
         "Thank you",
+        "Great, that is what I needed",
+        "OK",
         "Hello",
+        "Hi there",
+        "Perfect",
+        "Goodbye",
+        "Make it shorter",
+        "Put your answer more simply",
+        "Say that again in French",
+        "In Spanish, please",
+        "Turn that into bullet points",
     ),
 }
 EXAMPLES = [example for examples in _EXAMPLES.values() for example in examples]
 _SCOPES = [scope for scope, examples in _EXAMPLES.items() for _ in examples]
-_PLAINLY_WHOLE, _SAME_REQUEST = 0.2, 0.65
+_PLAINLY, _SAME_REQUEST = 0.2, 0.65
 _SMOOTHING = 0.1
 
 _THIS = r"(?:this|it|these|(?:this|these|the|my)(?: attached| whole)? \w+)"
@@ -109,8 +121,9 @@ def scope_by_meaning(question: Scores, examples: Scores) -> Scope:
     centred /= np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-9)
     cosines = (centred @ centred[:-1].T).clip(0)
     among_examples = cosines[:-1] ** 2 + _SMOOTHING * np.eye(len(examples))
-    weights = np.linalg.solve(among_examples, [-1 if s == "place" else 1 for s in _SCOPES])
-    if cosines[-1] ** 2 @ weights < _PLAINLY_WHOLE:
-        return "place"
+    labels = [[1 if s in wanted else -1 for wanted in (ABOUT_ALL, ("none",))] for s in _SCOPES]
+    about_all, about_nothing = cosines[-1] ** 2 @ np.linalg.solve(among_examples, labels)
+    if about_all < _PLAINLY:
+        return "place" if about_nothing < _PLAINLY else "none"
     plain = _SCOPES[cosines[-1].argmax()] == "summary" and cosines[-1].max() > _SAME_REQUEST
     return "summary" if plain else "whole"

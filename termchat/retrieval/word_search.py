@@ -41,10 +41,15 @@ def word_scores(
     """
     (scores, coverage), before = (_scores(corpus, text, check) for text in (question, earlier))
     scores = _scaled(scores * bool(coverage))
-    if earlier and len(words_of(question)) <= _BARE_FOLLOW_UP:
+    if leans_on_earlier(question):
         coverage = max(coverage, before.coverage)
     scores += (scores + _EARLIER_TOPIC) * _scaled(before.scores)
     return WordScores(_scaled(scores), coverage)
+
+
+def leans_on_earlier(question: str) -> bool:
+    """Tell whether a question is so short that it may not name its own subject."""
+    return len(words_of(question)) <= _BARE_FOLLOW_UP
 
 
 def _scaled(scores: Scores) -> Scores:

@@ -100,7 +100,7 @@ def test_a_stored_vector_gives_nearly_the_exact_cosine(cache):
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     found, _ = corpus(DocumentIndex(cache), folder_of([Section(w, "", w) for w in WORDS[:3]]))
     found.add_vectors("model", [0, 1], vectors[:2])
-    cosines = found.cosines("model", vectors[2], np.arange(3))
+    cosines = found.cosines("model", vectors[2:], np.arange(3))[:, 0]
     assert np.allclose(cosines, [*(vectors[:2] @ vectors[2]), np.nan], atol=0.002, equal_nan=True)
 
 

@@ -12,7 +12,7 @@ from termchat.core.passages import Passage, ReadingPart, Section
 from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
 from termchat.media.sections import sections_of
-from termchat.retrieval.question import Scope
+from termchat.retrieval.question import ABOUT_ALL, Scope
 from termchat.runtime.documents.notes import complete
 from termchat.runtime.documents.sizes import DocumentSizer
 from termchat.runtime.events import OnProgress, WorkProgress
@@ -94,7 +94,7 @@ async def read_by_query(
             return QueryOutcome()
         # A review needs the words themselves, and so does a summary where they fit.
         summary = reader.scope == "summary" and await sizer.total(pure) > sizer.room_for_whole
-        if reader.scope != "place" and not summary:
+        if reader.scope in ABOUT_ALL and not summary:
             return QueryOutcome()
     outcome = await reader.answer(sizer.room if only_tables else sizer.room // 2, on_progress)
     if insisting and outcome.tried and not outcome.readings:
@@ -142,7 +142,7 @@ class _TableReader:
         named = (
             briefing.relevance(t, question.text, self._mentions) for t in self._database.tables
         )
-        brief = len(question.text.split()) <= _FOLLOW_UP_WORDS and self.scope == "place"
+        brief = len(question.text.split()) <= _FOLLOW_UP_WORDS and self.scope not in ABOUT_ALL
         return any(named) or (brief and any(map(_query_of, earlier[-2:])))
 
     async def answer(self, room: int, on_progress: OnProgress) -> QueryOutcome:

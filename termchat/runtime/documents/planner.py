@@ -11,7 +11,7 @@ from termchat.core.protocol import PromptAccepted
 from termchat.core.sampling import Sampling
 from termchat.core.text import counted
 from termchat.media.layout import is_missing
-from termchat.retrieval.question import Scope
+from termchat.retrieval.question import ABOUT_ALL, Scope
 from termchat.retrieval.ranking import opening
 from termchat.runtime.documents.by_parts import PartReader
 from termchat.runtime.documents.by_passages import read_by_passages, without_tables
@@ -152,7 +152,7 @@ class ReadingPlanner:
     async def _wants_all(self) -> bool:
         """Tell whether the request is plainly for the whole, and its wait has not been declined."""
         possible = not self._query.tried and self._agreed is not False
-        return possible and await self._scope() != "place"
+        return possible and await self._scope() in ABOUT_ALL
 
     async def _agrees(self, documents: Sequence[DocumentPart], wait: str) -> bool:
         if self._agreed is None and self._agree:
@@ -236,16 +236,17 @@ class ReadingPlanner:
         return reader, [each for each in documents if each not in wanted]
 
     async def _search(self, documents: Sequence[DocumentPart]) -> SearchResult | None:
-        if not documents:
-            return None
+        # A question that brings its own documents starts a new subject.
         before = [] if self._prompt.messages[-1].brings_documents else self._prompt.messages[:-1]
+        if not documents or (before and await self._scope() == "none"):
+            return None
         earlier = " ".join(m.text[:_EARLIER_CHARACTERS] for m in before[-_EARLIER_MESSAGES:])
         asked = (self._question.text, earlier, self._on_progress)
         found = await self._searcher.search(documents, *asked)
         found = without_tables(found) if self._query.found else found
         if not found.hits and self._query.readings:
             return None
-        if not found.hits and await self._scope() != "place":
+        if not found.hits and await self._scope() in ABOUT_ALL:
             found = replace(found, hits=opening(found.corpus))
         self._search_warnings = found.warnings
         return found

@@ -16,7 +16,7 @@ from termchat.retrieval.database import IndexLostError
 from termchat.retrieval.question import EXAMPLES, Scope, scope_by_meaning, scope_by_words
 from termchat.retrieval.ranking import Ranked, likeliest_first, rank_by_meaning, rank_by_words
 from termchat.retrieval.relevance import PROBES, fits_by_meaning
-from termchat.retrieval.word_search import WordScores, word_scores
+from termchat.retrieval.word_search import WordScores, leans_on_earlier, word_scores
 from termchat.runtime.events import Noticed, OnProgress, Progressed, WorkProgress
 from termchat.runtime.models.embedder import Embedder, find_embedder
 from termchat.runtime.runtime import Runtime
@@ -26,7 +26,8 @@ from termchat.system.cache import digest
 
 BRIEF_WAIT_S, LONGEST_WAIT_S = 2, 10
 """A question waits briefly for the embedding, and longer only if that will see it finished."""
-_EARLIER_SHARE = 0.5
+_EARLIER, _EARLIER_IF_LEANT_ON = 0.3, 0.5
+"""The weight of the messages before a question. More would hinder a change of subject."""
 _WORDS_ONLY = "The search goes by words alone, so it finds only what is worded as you ask."
 
 
@@ -114,17 +115,15 @@ class Searcher:
         self, documents: Sequence[DocumentPart], question: str, earlier: str, show: OnProgress
     ) -> SearchResult:
         corpus = await self._corpus(documents, show)
-        with Reporter(show) as report:
-            words = await in_thread(word_scores, corpus, question, earlier, report.check)
         try:
             if embedder := await self.embedder():
-                return await self._by_meaning(embedder, corpus, words, (question, earlier), show)
+                return await self._by_meaning(embedder, corpus, question, earlier, show)
             warning = f"{_WORDS_ONLY} {self._way_to_an_embedder()}"
         except IndexLostError:
             raise
         except TermchatError as error:
             warning = f"{error.message} {_WORDS_ONLY}"
-        return _by_words(corpus, words, warning)
+        return _by_words(corpus, await _word_scores(corpus, question, earlier), warning)
 
     async def _corpus(
         self, documents: Sequence[DocumentPart], show: OnProgress, *, requested: bool = False
@@ -134,30 +133,31 @@ class Searcher:
             return await in_thread(lambda: index.corpus(documents, report, requested=requested))
 
     async def _by_meaning(
-        self,
-        embedder: Embedder,
-        corpus: Corpus,
-        words: WordScores,
-        asked: tuple[str, str],
-        show: OnProgress,
+        self, embedder: Embedder, corpus: Corpus, question: str, earlier: str, show: OnProgress
     ) -> SearchResult:
         """Compare the question with every passage that has a vector after a brief wait."""
+        leans = leans_on_earlier(question)
+        words = await _word_scores(corpus, question, earlier * leans)
         probes = await self._fixed_vectors(embedder, PROBES)
-        question, *earlier = await embedder.embed([asked[0], *filter(None, asked[1:])], query=True)
-        question = question + _EARLIER_SHARE * sum(earlier)
-        compare = partial(corpus.cosines, embedder.key, question / np.linalg.norm(question))
+        queries = await embedder.embed([question, *filter(None, [earlier])], query=True)
+        compare = partial(corpus.cosines, embedder.key, queries)
         cosines = await in_thread(compare, np.arange(len(corpus)))
-        if len(lacking := np.flatnonzero(np.isnan(cosines))):
+        if len(lacking := np.flatnonzero(np.isnan(cosines[:, 0]))):
             order = np.array(likeliest_first(corpus, words.scores))
-            job = EmbeddingJob(embedder, corpus, order[np.isnan(cosines[order])].tolist())
+            job = EmbeddingJob(embedder, corpus, order[np.isin(order, lacking)].tolist())
             await self._wait_briefly(job, show)
             cosines[lacking] = await in_thread(compare, lacking)
-        if not (share := float(np.mean(~np.isnan(cosines)))):
-            return _by_words(corpus, words, self._lack(share))
-        hits = await in_thread(rank_by_meaning, corpus, words.scores, cosines)
-        fits = fits_by_meaning(float(np.nanmax(cosines)), probes, words.coverage)
+        share = float(np.mean(~np.isnan(cosines[:, 0])))
         warnings = () if share == 1 else (self._lack(share),)
-        return SearchResult(corpus, hits if fits else [], True, warnings)
+        if not share:
+            return _by_words(corpus, words, *warnings)
+        nearest = float(np.nanmax(cosines if leans else cosines[:, 0]))
+        if not fits_by_meaning(nearest, probes, words.coverage):
+            return SearchResult(corpus, [], True, warnings)
+        weight = _EARLIER_IF_LEANT_ON if leans else _EARLIER
+        blended = cosines[:, 0] + weight * cosines[:, 1:].sum(axis=1)
+        hits = await in_thread(rank_by_meaning, corpus, words.scores, blended)
+        return SearchResult(corpus, hits, True, warnings)
 
     async def _wait_briefly(self, job: EmbeddingJob, show: OnProgress) -> None:
         task, loop = self._background.start(self._embed(job)), asyncio.get_running_loop()
@@ -214,6 +214,11 @@ class Searcher:
         going_on = self._runtime.interactive and not self._stopped
         rest = "Indexing goes on." if going_on else "termchat index PATH indexes the rest."
         return f"Only {int(share * 100)}% was searched by meaning, and the rest by words. {rest}"
+
+
+async def _word_scores(corpus: Corpus, question: str, earlier: str) -> WordScores:
+    with Reporter[None](lambda _: None) as report:
+        return await in_thread(word_scores, corpus, question, earlier, report.check)
 
 
 def _by_words(corpus: Corpus, words: WordScores, warning: str) -> SearchResult:
