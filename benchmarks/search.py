@@ -124,7 +124,8 @@ def _ask_around_edits(tree: Path) -> Json:
         scratch = Path(name)
         folder, small = scratch / "project", scratch / "small"
         write_files(folder, _project())
-        write_files(small, {"a.py": "1, 2, 3, " * 200})  # as many tokens as a passage can have
+        # As many tokens as a passage can have, and a letter for which chardet loads its tables.
+        write_files(small, {"a.py": "1, 2, 3, " * 200 + "é"})
         ask = partial(
             _ask,
             scratch,

@@ -65,20 +65,22 @@ def load_again(
     document: DocumentPart, cache: TextCache | None, on_progress: OnProgress, prefix: str = ""
 ) -> DocumentPart:
     """Load what is at a document's origin now, under its name and, by default, its prefix."""
-    path, suffix = split_suffix(Path(document.origin))
-    is_glob = document.files and not document.name.endswith("/")
+    name, (path, suffix) = document.name, split_suffix(Path(document.origin))
+    is_glob = document.files and not name.endswith("/")
     root, pattern = (split_glob(path) if is_glob else None) or (path, "")
     # A link that has taken its place could lead to any file.
     if not os.path.lexists(root) or os.path.realpath(root) != str(root):
-        raise TermchatError("attachment", f"{document.name} is no longer where it was attached.")
+        raise TermchatError("attachment", f"{name} is no longer where it was attached.")
     if document.files:
         prefix, cache = prefix or listing_of(document).prefix, cache or TextCache()
-        now: Attachment = load_folder(root, pattern, document.name, prefix, cache, on_progress)
+        now: Attachment = load_folder(root, pattern, name, prefix, cache, on_progress, document)
     else:
         part = parse_range(suffix, path) if suffix else None
-        now = load_attachment(path, document.name, part=part, on_progress=on_progress)[0]
-    if not isinstance(now := as_text(now) if document.readable else now, DocumentPart):
-        raise TermchatError("attachment", f"{document.name} is now a picture. Attach it again.")
+        now = load_attachment(path, name, part=part, on_progress=on_progress)[0]
+    if not isinstance(now, DocumentPart):
+        raise TermchatError("attachment", f"{name} is now a picture. Attach it again.")
+    if document.readable:
+        now = replace(now, readable=True) if now.files else as_text(now)
     return replace(now, origin=document.origin, seal=document.seal, read=document.read)
 
 

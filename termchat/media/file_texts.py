@@ -3,10 +3,11 @@
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple, Self
 
 from termchat.core.errors import TermchatError
 from termchat.core.passages import Section
@@ -26,12 +27,12 @@ SETTLED_AFTER_S = 2
 """Some file systems keep times this coarsely, so a newer file may change again unnoticed."""
 _HEAD_BYTES = 2**16
 _END_OF_CAUSE = re.compile(r"\.(?: |$)| \(")
-_AT_A_TIME = 250
+_FILES_IN_A_RUN, _LARGE_RUN = 128, 2**20
 
 
 @dataclass(frozen=True)
 class FileText:
-    """What was read from one file. Its sections have no name, since that depends on who asks."""
+    """What was read from one file. A cache keeps its sections without their name."""
 
     sections: tuple[Section, ...] = ()
     problem: str = ""
@@ -51,38 +52,58 @@ class TextCache:
         """Remember the texts of some stamps."""
 
 
+class StampedFile(NamedTuple):
+    name: str
+    path: str
+    """Absolute, and without links in its folders."""
+    size: int
+    stamp: str
+    """A key that changes whenever the file does. Empty if there can be none yet."""
+
+    @classmethod
+    def of(cls, name: str, path: str) -> Self:
+        try:
+            status = os.stat(path)  # noqa: PTH116 - a `Path` would double the time
+        except OSError:  # reading it says why
+            return cls(name, path, 0, "")
+        settled = abs(time.time() - status.st_mtime) >= SETTLED_AFTER_S
+        version = (path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return cls(name, path, status.st_size, digest(*version) if settled else "")
+
+
+def in_runs(files: Iterable[StampedFile]) -> Iterator[list[StampedFile]]:
+    """Group files that are read and stored together.
+
+    Their names say where a run ends, so an edit or a new file seldom changes another run.
+    """
+    run, size = [], 0
+    for file in files:
+        run.append(file)
+        size += file.size
+        if size > _LARGE_RUN or zlib.crc32(file.name.encode()) % _FILES_IN_A_RUN == 0:
+            yield run
+            run, size = [], 0
+    yield from filter(None, [run])
+
+
 def read_files(
-    paths: Mapping[str, str], cache: TextCache, on_progress: OnProgress
-) -> Iterator[tuple[str, FileText]]:
-    """Yield the name and the text of each file. `paths` are absolute, and go by those names."""
-    files = list(paths.items())
-    with closing(Extractor()) as extractor:
-        for first in range(0, len(files), _AT_A_TIME):
-            some = files[first : first + _AT_A_TIME]
-            stamps = [_stamp(path) for _, path in some]
-            known, new = cache.texts(stamps), dict[str, FileText]()
-            for done, ((name, path), stamp) in enumerate(zip(some, stamps, strict=True), first):
+    files: Sequence[StampedFile], cache: TextCache, extractor: Extractor, on_progress: OnProgress
+) -> list[FileText]:
+    known, new, texts = cache.texts([file.stamp for file in files]), {}, []
+    for done, file in enumerate(files):
 
-                def report(share: float, done: int = done) -> None:
-                    on_progress((done + share) / len(files))
+        def report(share: float, done: int = done) -> None:
+            on_progress((done + share) / len(files))
 
-                report(0)
-                try:
-                    if not (text := known.get(stamp)):
-                        text = new[stamp] = _read(Path(path), extractor, report)
-                except OSError as error:
-                    text = FileText(problem=f"cannot be read: {error.strerror}")
-                yield name, text
-            cache.keep_texts({stamp: text for stamp, text in new.items() if stamp})
-
-
-def _stamp(path: str) -> str:
-    """Make a key that changes whenever a file does. Empty if there can be none yet."""
-    with suppress(OSError):
-        status = os.stat(path)  # noqa: PTH116 - a `Path` would double the time
-        if abs(time.time() - status.st_mtime) >= SETTLED_AFTER_S:
-            return digest(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    return ""
+        report(0)
+        try:
+            if not (text := known.get(file.stamp)):
+                text = new[file.stamp] = _read(Path(file.path), extractor, report)
+        except OSError as error:
+            text = FileText(problem=f"cannot be read: {error.strerror}")
+        texts.append(replace(text, sections=tuple(s.named(file.name) for s in text.sections)))
+    cache.keep_texts({stamp: text for stamp, text in new.items() if stamp})
+    return texts
 
 
 def _read(path: Path, extractor: Extractor, report: OnProgress) -> FileText:
@@ -100,8 +121,7 @@ def _read(path: Path, extractor: Extractor, report: OnProgress) -> FileText:
             if is_scan(result):
                 return FileText(problem="scanned pictures")
             labels = markers_in(piece.text for piece in result.pieces)
-            sections = (each.named("") for each in sections_from(result, name))
-            return FileText(tuple(sections), unshown=tuple(labels))
+            return FileText(tuple(sections_from(result, name)), unshown=tuple(labels))
         text, code_page = decode_document(head, name)
         if len(head) == _HEAD_BYTES:
             text, code_page = decode_document(read_file(path, limit=MAX_TEXT_FILE_BYTES), name)

@@ -5,9 +5,8 @@ A pack is named by its content, so two versions of a folder share all the packs 
 
 import hashlib
 import re
-import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
 
@@ -19,9 +18,21 @@ from termchat.core.message import DocumentPart
 from termchat.core.passages import Section
 from termchat.media.files import MAX_ATTACHMENT_BYTES, content, read_file
 
-_FILES_IN_A_PACK = 128
-_LARGE_PACK = 2**20
 _PACK_NAME = re.compile(r"[0-9a-f]{64}\.pack")
+
+
+@dataclass(frozen=True)
+class Pack:
+    """The text of a run of files, as JSON in a file of its own."""
+
+    name: str
+    files: int
+    size: int
+    stamp: str = ""
+    """Changes whenever one of its files does. Empty where that cannot be told."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    code_pages: dict[str, str] = field(default_factory=dict)
+    """The guess for each file that is not Unicode."""
 
 
 @dataclass(frozen=True)
@@ -30,36 +41,33 @@ class FolderListing:
 
     left_out: dict[str, str]
     """The reason for each path. A folder that was left out whole ends in a slash."""
-    code_pages: dict[str, str] = field(default_factory=dict)
-    """The guess for each file that is not Unicode."""
-    packs: tuple[str, ...] = ()
+    packs: tuple[Pack, ...] = ()
     prefix: str = ""
     """What stands before each file's relative path in its name."""
     sections: tuple[Section, ...] = ()
-    """The text itself, in a copy from before there were packs."""
+    code_pages: dict[str, str] = field(default_factory=dict)
+    """This and `sections` are what a copy from before there were packs has in their place."""
+
+    @property
+    def all_left_out(self) -> dict[str, str]:
+        unread = (each for pack in self.packs for each in pack.left_out.items())
+        return dict(sorted([*self.left_out.items(), *unread]))
+
+    @property
+    def all_code_pages(self) -> dict[str, str]:
+        return self.code_pages | {k: v for pack in self.packs for k, v in pack.code_pages.items()}
 
 
-def as_folder(
-    name: str, files: Sequence[tuple[Section, ...]], listing: FolderListing | None = None
-) -> DocumentPart:
+def packed(files: Sequence[Sequence[Section]]) -> tuple[Pack, bytes]:
+    data = msgspec.json.encode([section for sections in files for section in sections])
+    return Pack(f"{hashlib.sha256(data).hexdigest()}.pack", len(files), len(data)), data
+
+
+def as_folder(name: str, files: Sequence[Sequence[Section]]) -> DocumentPart:
     """Make a document of the sections of some files."""
-    packs = dict(_packs(files))
-    data = msgspec.json.encode(replace(listing or FolderListing({}), packs=tuple(packs)))
-    return DocumentPart(name, data, files=len(files), packs=packs)
-
-
-def _packs(files: Iterable[tuple[Section, ...]]) -> Iterator[tuple[str, bytes]]:
-    """Yield each pack's name and data. Files' names say where it ends, so an edit seldom does."""
-    run: list[Section] = []
-    size = 0
-    for sections in files:
-        run += sections
-        size += sum(len(section.text) for section in sections)
-        if size > _LARGE_PACK or zlib.crc32(run[-1].name.encode()) % _FILES_IN_A_PACK == 0:
-            yield _named(msgspec.json.encode(run))
-            run, size = [], 0
-    if run:
-        yield _named(msgspec.json.encode(run))
+    pack, data = packed(files)
+    listing = msgspec.json.encode(FolderListing({}, packs=(pack,)))
+    return DocumentPart(name, listing, files=len(files), packs={pack.name: data})
 
 
 def listing_of(folder: DocumentPart) -> FolderListing:
@@ -69,14 +77,17 @@ def listing_of(folder: DocumentPart) -> FolderListing:
         raise _damaged_error(folder) from None
 
 
-def packs_of(folder: DocumentPart) -> Iterator[tuple[str, bytes]]:
-    return ((name, _pack_data(folder, name)) for name in listing_of(folder).packs)
+def pack_names(folder: DocumentPart) -> list[str]:
+    """List its packs. A listing that names anything else, such as a path, counts as damaged."""
+    names = list(dict.fromkeys(pack.name for pack in listing_of(folder).packs))
+    if not all(map(_PACK_NAME.fullmatch, names)):
+        raise _damaged_error(folder)
+    return names
 
 
-def folder_sections(folder: DocumentPart) -> tuple[Section, ...]:
-    listing = listing_of(folder)
-    unpacked = (_unpacked(folder, name) for name in dict.fromkeys(listing.packs))
-    return (*listing.sections, *(section for sections in unpacked for section in sections))
+def folder_sections(folder: DocumentPart, without: Container[str] = ()) -> tuple[Section, ...]:
+    unpacked = (_unpacked(folder, name) for name in pack_names(folder) if name not in without)
+    return (*listing_of(folder).sections, *(each for sections in unpacked for each in sections))
 
 
 def forget_packs() -> None:
@@ -90,23 +101,19 @@ def _size(sections: tuple[Section, ...]) -> int:
 @cached(LRUCache(2 * MAX_ATTACHMENT_BYTES, _size), lambda _, name: name, Lock())
 def _unpacked(folder: DocumentPart, name: str) -> tuple[Section, ...]:
     try:
-        return msgspec.json.decode(_pack_data(folder, name), type=tuple[Section, ...])
+        return msgspec.json.decode(pack_data(folder, name), type=tuple[Section, ...])
     except (msgspec.DecodeError, UnicodeError):
         raise _damaged_error(folder) from None
 
 
-def _pack_data(folder: DocumentPart, name: str) -> bytes:
+def pack_data(folder: DocumentPart, name: str) -> bytes:
     if name in folder.packs:
         return folder.packs[name]
-    if isinstance(folder.source, Path) and _PACK_NAME.fullmatch(name):
+    if isinstance(folder.source, Path):
         path = folder.source.with_name(name)
         if path.exists() and not path.is_symlink():
             return read_file(path)
     raise _damaged_error(folder)
-
-
-def _named(data: bytes) -> tuple[str, bytes]:
-    return f"{hashlib.sha256(data).hexdigest()}.pack", data
 
 
 def _damaged_error(folder: DocumentPart) -> TermchatError:

@@ -49,7 +49,7 @@ def is_html(document: DocumentPart) -> bool:
 def left_out_of(document: DocumentPart, *, vision: bool = True) -> dict[str, str]:
     """Map what is left out to the reasons: the files of a folder, or the parts of a document."""
     if document.files:
-        return listing_of(document).left_out
+        return listing_of(document).all_left_out
     reasons = {}
     for label in markers_in(section.text for section in sections_of(document)):
         if not is_picture(label):
@@ -63,7 +63,11 @@ def code_pages_of(document: DocumentPart) -> dict[str, str]:
     """Map each file that is not Unicode to the code page that it was guessed to be in."""
     if not document.encoding:
         return {}
-    return listing_of(document).code_pages if document.files else {document.name: document.encoding}
+    return (
+        listing_of(document).all_code_pages
+        if document.files
+        else {document.name: document.encoding}
+    )
 
 
 def is_scan(result: Extracted) -> bool:

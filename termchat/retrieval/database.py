@@ -229,7 +229,7 @@ class IndexDatabase:
             self.path or "", _WAIT_S, isolation_level=None, check_same_thread=False
         )
         weakref.finalize(self, database.close)
-        database.executescript("PRAGMA secure_delete = ON; PRAGMA cache_size = -16000")
+        database.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = NORMAL")
         if not database.execute("PRAGMA user_version").fetchone()[0]:
             database.executescript(_SCHEMA)
         _drop_outdated(database)

@@ -50,6 +50,10 @@ def indexed(text: str) -> tuple[str, str]:
     return " ".join([pair[0] for pair in pairs]), " ".join([pair[1] for pair in pairs])
 
 
+def forget_words() -> None:
+    _indexed.cache_clear()
+
+
 def as_title(word: Word) -> str:
     """Return the term for a word of a heading, or for a name where it is defined."""
     return f"^{word.term}"

@@ -122,6 +122,12 @@ class TaskSlot:
             self._task.cancel()
         self._task = None
 
+    async def end(self) -> None:
+        """Cancel the task, and wait until it has let go of what it holds."""
+        if task := self._task:
+            self.cancel()
+            await asyncio.wait([task])
+
 
 class Writes(Tasks):
     """The writes to disk that are under way. They keep their order, and outlast their callers."""

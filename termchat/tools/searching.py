@@ -1,7 +1,7 @@
 """What `files.search` finds: the lines that have a text, or else the passages nearest to it."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from termchat.core.errors import StoppedError, TermchatError
@@ -9,7 +9,8 @@ from termchat.core.message import DocumentPart
 from termchat.core.passages import Section
 from termchat.core.text import valid_unicode
 from termchat.media.attachments import load_attachment
-from termchat.media.file_texts import read_files
+from termchat.media.extraction import Extractor
+from termchat.media.file_texts import StampedFile, in_runs, read_files
 from termchat.media.files import MAX_ATTACHMENT_BYTES
 from termchat.media.packs import as_folder
 from termchat.media.sections import sections_of
@@ -25,7 +26,7 @@ _File = tuple[str, Sequence[Section]]
 def matches(folder: ConfinedFolder, start: Path, text: str, context: CallContext) -> Iterator[str]:
     """Search one file, or else the files that attaching the folder `start` would read."""
     wanted, found = text.lower(), False
-    searched: list[tuple[Section, ...]] = []
+    searched: list[Sequence[Section]] = []
     size = 0
     for name, sections in _files(folder, start, context):
         lines = list(_lines(name, sections, wanted))
@@ -34,7 +35,7 @@ def matches(folder: ConfinedFolder, start: Path, text: str, context: CallContext
             yield from lines
         size += sum(len(section.text) for section in sections)
         if sections and not (found or lines) and size <= MAX_ATTACHMENT_BYTES:
-            searched.append(tuple(section.named(name) for section in sections))
+            searched.append(sections)
     if searched and not found:
         nearest = context.find_passages(as_folder(folder.relative(start), searched), text)
         yield from [_NEAREST] * bool(nearest)
@@ -42,21 +43,25 @@ def matches(folder: ConfinedFolder, start: Path, text: str, context: CallContext
 
 
 def _files(folder: ConfinedFolder, start: Path, context: CallContext) -> Iterator[_File]:
-    def check(_share: float = 0) -> None:
+    def check(_share: float) -> None:
         if context.stopped:
             raise StoppedError
 
     if not start.is_dir():
-        yield folder.relative(start), _sections(start)
+        yield (
+            folder.relative(start),
+            [each.named(folder.relative(start)) for each in _sections(start)],
+        )
         return
     if folder.private_reason(start):
         raise ToolError("This folder is private, and is not searched. Name one of its files.")
-    paths = {}
-    for found in walk(start):
-        check()
-        if found.is_usable_file and not folder.protects(path := start / found.path):
-            paths[valid_unicode(folder.relative(path))] = path.as_posix()
-    yield from ((name, text.sections) for name, text in read_files(paths, context.texts, check))
+    paths = (start / found.path for found in walk(start) if found.is_usable_file)
+    allowed = (path for path in paths if not folder.protects(path))
+    files = (StampedFile.of(valid_unicode(folder.relative(p)), p.as_posix()) for p in allowed)
+    with closing(Extractor()) as extractor:
+        for run in in_runs(files):
+            texts = read_files(run, context.texts, extractor, check)
+            yield from ((file.name, text.sections) for file, text in zip(run, texts, strict=True))
 
 
 def _sections(file: Path) -> Sequence[Section]:

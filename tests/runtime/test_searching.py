@@ -89,14 +89,14 @@ async def test_a_question_uses_what_is_embedded_and_says_so_while_the_rest_goes_
     await turn.task
     assert sources(turn)[0] == "notes/z.md"
     assert chat.notices == [
-        "Only 26% was searched by meaning, and the rest by words. Indexing goes on."
+        "Only 13% was searched by meaning, and the rest by words. Indexing goes on."
     ]
-    assert chat.session.documents.indexing.fraction == pytest.approx(16 / 61)
+    assert chat.session.documents.indexing.fraction == pytest.approx(8 / 61)
     chat.session.documents.stop_indexing()
     await settle(chat.runtime)
     assert not chat.session.documents.indexing
     await (resumed := embedding(chat.session.saver.path)).ask_about("And the vehicle?")
-    assert len(embedded(resumed)) == 61 - 16
+    assert len(embedded(resumed)) == 61 - 8
 
 
 async def test_an_embedder_that_fails_leaves_the_search_by_words(embedding, notes):
@@ -126,8 +126,9 @@ async def test_closing_a_chat_frees_the_embedder_unless_another_uses_it(embeddin
     other = searcher.Searcher(chat.runtime, chat.heard.append)
     await other.embedder()
     chat.session.documents.close()
+    await settle(chat.runtime)
     assert not chat.engine.of(p.Unload)
-    other.close()
+    await other.close()
     assert [each.model.path.name for each in chat.engine.of(p.Unload)] == ["bert.gguf"]
 
 

@@ -11,6 +11,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, DocumentPart
 from termchat.core.text import one_line
 from termchat.media.layout import is_missing
+from termchat.media.packs import pack_data, pack_names
 from termchat.media.sections import forget_sections
 from termchat.media.web import WebAddress, fetch, path_or_address
 from termchat.runtime.documents.attachments import Source, attach
@@ -92,7 +93,12 @@ class SessionDocuments:
             except Exception:
                 self._workspace.index.sweep()  # nothing holds what was read so far
                 raise
-            return [self._kept(f, folder) if isinstance(f, DocumentPart) else f for f in files]
+            if not isinstance(document := files[0], DocumentPart):
+                return files
+            if document.files:  # so that the index keeps what was read of it
+                self._workspace.index.hold(self._saver.locate(document) or document)
+            seals = self._workspace.seals
+            return [seals.sealed(document, folder) if folder and document.origin else document]
 
         return await _with_progress(work, f"attaching {source.name}", show)
 
@@ -137,9 +143,7 @@ class SessionDocuments:
         """End the indexing, and give back the memory that the documents took."""
         if searcher := self._searcher:
             self._searcher = None
-            searcher.close()
-            forget_sections()
-            return_freed_memory()
+            self._runtime.tasks.start(_free(searcher))
 
     def _newer(
         self, document: DocumentPart, folder: Path | None, report: _Report
@@ -150,15 +154,22 @@ class SessionDocuments:
             problem = f"{one_line(document.name)} was attached elsewhere."
             raise TermchatError("attachment", f"{problem} To follow its changes, attach it again.")
         cache = self._workspace.index.text_cache(saved=bool(folder))
-        newer = newer_version(document, cache, report)
-        return newer and self._kept(store_attachment(folder, newer) if folder else newer, folder)
+        if not (newer := newer_version(document, cache, report)):
+            return None
+        if folder:
+            return store_attachment(folder, newer)
+        # Unstored, it is not beside the packs that it shares with the version before.
+        shared = set(pack_names(newer) if newer.files else ()) - newer.packs.keys()
+        return replace(newer, packs={n: pack_data(document, n) for n in shared} | dict(newer.packs))
 
-    def _kept(self, document: DocumentPart, folder: Path | None) -> DocumentPart:
-        """Seal a stored document's origin, and have the index keep what was read of a folder."""
-        if document.files:
-            self._workspace.index.hold(self._saver.locate(document) or document)
-        seals = self._workspace.seals
-        return seals.sealed(document, folder) if folder and document.origin else document
+
+async def _free(searcher: "Searcher") -> None:
+    from termchat.retrieval.terms import forget_words
+
+    await searcher.close()
+    forget_words()
+    forget_sections()
+    await in_thread(return_freed_memory)
 
 
 def _with_origin(file: Attachment, origin: str) -> Attachment:

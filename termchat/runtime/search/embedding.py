@@ -10,7 +10,7 @@ from termchat.runtime.models.embedder import Embedder
 from termchat.runtime.models.speed import rough_duration
 from termchat.runtime.tasks import in_thread
 
-_AT_A_TIME = 16
+_AT_A_TIME = 8
 _LONGEST_ESTIMATE_UNSHOWN_S = 20
 
 
@@ -22,6 +22,10 @@ class EmbeddingJob:
         self._embedder, self._corpus, self._passages = embedder, corpus, passages
         self._left = len(passages)
         self._durations: list[float] = []
+
+    @property
+    def done(self) -> Sequence[int]:
+        return self._passages[: len(self._passages) - self._left]
 
     @property
     def seconds_left(self) -> float | None:

@@ -24,8 +24,8 @@ from termchat.runtime.search.embedding import EmbeddingJob
 from termchat.runtime.tasks import Reporter, TaskSlot, in_thread
 from termchat.system.cache import digest
 
-BRIEF_WAIT_S, LONGEST_WAIT_S = 2, 10
-"""A question waits briefly for the embedding, and longer only if that will see it finished."""
+BRIEF_WAIT_S, LONGEST_WAIT_S = 3, 10
+"""A question waits for the first passages to be embedded, and for all only if that is soon done."""
 _EARLIER, _EARLIER_IF_LEANT_ON = 0.3, 0.5
 """The weight of the messages before a question. More would hinder a change of subject."""
 _WORDS_ONLY = "The search goes by words alone, so it finds only what is worded as you ask."
@@ -103,9 +103,9 @@ class Searcher:
         self._stopped = True
         self._background.cancel()
 
-    def close(self) -> None:
+    async def close(self) -> None:
         """End the work in the background, and free the embedder unless another chat uses it."""
-        self._background.cancel()
+        await self._background.end()
         users = self._runtime.embedder_users
         users.discard(self)
         if self._embedder and not users:
@@ -146,7 +146,8 @@ class Searcher:
             order = np.array(likeliest_first(corpus, words.scores))
             job = EmbeddingJob(embedder, corpus, order[np.isin(order, lacking)].tolist())
             await self._wait_briefly(job, show)
-            cosines[lacking] = await in_thread(compare, lacking)
+            done = np.array(job.done, np.int64)
+            cosines[done] = await in_thread(compare, done)
         share = float(np.mean(~np.isnan(cosines[:, 0])))
         warnings = () if share == 1 else (self._lack(share),)
         if not share:
@@ -165,10 +166,11 @@ class Searcher:
         try:
             while not task.done():
                 waited = loop.time() - started
-                if waited > BRIEF_WAIT_S and waited + (job.seconds_left or 0) > LONGEST_WAIT_S:
+                left = job.seconds_left
+                if waited > BRIEF_WAIT_S if left is None else waited + left > LONGEST_WAIT_S:
                     break
                 show(job.progress)
-                await asyncio.wait([task], timeout=0.25)
+                await asyncio.wait([task], timeout=0.1)
         finally:
             if self._stopped:
                 task.cancel()

@@ -26,10 +26,11 @@ def store_attachment(folder: Path, file: _File) -> _File:
     """Copy a file into the folder of a session."""
     data, suffix = content(file), PurePath(file.name).suffix.lower()
     if isinstance(file, DocumentPart) and file.files:
-        from termchat.media.packs import packs_of
+        from termchat.media.packs import pack_data, pack_names
 
-        for name, pack in packs_of(file):
-            _store(folder, name, pack)
+        for name in pack_names(file):
+            if name in file.packs or not is_file(folder / FOLDER / name):
+                _store(folder, name, pack_data(file, name))
         file, suffix = replace(file, packs={}), LISTING
     stem = content_name(data)
     if not STORED_NAME.fullmatch(stem + suffix):

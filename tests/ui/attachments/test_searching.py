@@ -37,7 +37,7 @@ async def test_indexing_begins_with_the_draft_shows_its_progress_and_stops(launc
         await user.sees("indexing 0%", "stop indexing")
         await user.until(lambda: user.engine._held)
         user.engine.release_embedding()
-        await user.sees("indexing 26%")
+        await user.sees("indexing 13%")
         await user.press("escape")
         await user.loses_sight_of("indexing")
 
