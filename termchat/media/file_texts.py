@@ -16,7 +16,7 @@ from termchat.media.decoding import decode_document
 from termchat.media.extraction import Extractor, OnProgress
 from termchat.media.files import read_file
 from termchat.media.formats.markers import markers_in
-from termchat.media.privacy import KEY, holds_key
+from termchat.media.privacy import KEY, scan_for_key
 from termchat.media.sections import is_scan, sections_from
 from termchat.media.signatures import is_image, reader_for
 from termchat.system.cache import digest
@@ -113,7 +113,7 @@ def _read(path: Path, extractor: Extractor, report: OnProgress) -> FileText:
         head = file.read(_HEAD_BYTES)
     if is_image(head):
         return FileText(problem="an image")
-    if holds_key(path):
+    if scan_for_key(path):
         return FileText(problem=KEY)
     try:
         if kind := reader_for(head, name):

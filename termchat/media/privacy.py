@@ -111,6 +111,11 @@ def holds_key(path: Path) -> bool:
 
 @lru_cache(maxsize=2**16)
 def _holds_key(path: Path, *_version: int) -> bool:
+    return scan_for_key(path)
+
+
+def scan_for_key(path: Path) -> bool:
+    """Do what `holds_key` does, for a caller that remembers the answer itself. It may raise."""
     with path.open("rb") as file:
         data = file.read(_HEAD_BYTES)
         if b"\0\0\0" not in data:  # which no text has
