@@ -137,7 +137,7 @@ def _play(model: Path, requests: list[dict[str, Any]], start: _Start) -> tuple[f
 
 @contextmanager
 def _termchat(home: Path, model: Path) -> Iterator[tuple[str, str]]:
-    with termchat_server(home, "-m", str(model), "--ctx", str(CONTEXT)) as (url, _):
+    with termchat_server(home, "-m", str(model), "--ctx", str(CONTEXT), "--cache") as (url, _):
         wait_until_loaded(url)
         yield url, model.stem
 

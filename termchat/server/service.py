@@ -153,8 +153,9 @@ class CompletionService:
     async def _turns(self, request: GenerationRequest, model: ModelHandle) -> list[Turn]:
         sampling = self._sampling(request, model)
         # The app shows what a model does not see. A client cannot be shown, so it has to ask.
+        kept = request.cached and self.runtime.workspace.cache.keep_unsaved
         prompts = [
-            replace(each, whole=True, owner=_owner(each) if request.cached else "")
+            replace(each, whole=True, owner=_owner(each) if kept else "")
             for each in request.prompts
         ]
         if request.truncate:

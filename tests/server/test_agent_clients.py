@@ -16,10 +16,10 @@ TOOL = {"name": "get_weather", "description": "Get the current weather in a city
 FORECAST = "Snow, 17 degrees below zero."
 
 
-def serving(home, model):
+def serving(home, model, *flags):
     (home / "termchat").mkdir(exist_ok=True)
     (home / "termchat/config.toml").write_text("[sampling]\ntemperature = 0\nmax_tokens = 40\n")
-    return termchat_server(home, "-m", str(model.path), "--threads", "1", "--ctx", "512")
+    return termchat_server(home, "-m", str(model.path), "--threads", "1", "--ctx", "512", *flags)
 
 
 def openai_at(url, kind=openai.OpenAI):
@@ -34,7 +34,7 @@ def url(tool_model, tmp_path_factory):
 
 def test_openai_has_a_tool_round_and_its_conversation_outlasts_a_restart(tool_model, tmp_path):
     asked = {"model": "", "tools": [TOOL | {"type": "function", "parameters": CITY}]}
-    with serving(tmp_path, tool_model) as (url, _), openai_at(url) as gpt:
+    with serving(tmp_path, tool_model, "--cache") as (url, _), openai_at(url) as gpt:
         with gpt.responses.stream(input=[QUESTION], **asked) as stream:
             [call] = stream.get_final_response().output
         assert (call.name, json.loads(call.arguments)) == ("get_weather", {"city": "Oslo"})
@@ -42,9 +42,17 @@ def test_openai_has_a_tool_round_and_its_conversation_outlasts_a_restart(tool_mo
         answer = gpt.responses.create(input=[QUESTION, call, result], **asked)
         assert "17" in answer.output_text
     history = [QUESTION, call, result, *answer.output, {"role": "user", "content": "Thanks."}]
-    with serving(tmp_path, tool_model) as (url, _), openai_at(url) as gpt:
+    with serving(tmp_path, tool_model, "--cache") as (url, _), openai_at(url) as gpt:
         usage = gpt.responses.create(input=history, max_output_tokens=1, **asked).usage
     assert usage.input_tokens_details.cached_tokens >= answer.usage.input_tokens
+
+
+def test_without_the_cache_flag_an_agents_conversation_leaves_nothing(tool_model, tmp_path):
+    earlier = [QUESTION, {"role": "assistant", "content": FORECAST}, QUESTION]
+    tools = [TOOL | {"type": "function", "parameters": CITY}]
+    with serving(tmp_path, tool_model) as (url, _), openai_at(url) as gpt:
+        gpt.responses.create(model="", input=earlier, tools=tools, max_output_tokens=1)
+    assert {path.suffix for path in tmp_path.rglob("entries/*")} <= {".models"}
 
 
 async def test_the_agents_package_runs_its_tool_and_answers_from_it(url):
