@@ -14,7 +14,7 @@ from termchat.core.errors import TermchatError
 from termchat.core.loading import LOADING
 from termchat.core.sampling import SAMPLING
 from termchat.store.locking import locked
-from termchat.system.files import write_atomically
+from termchat.system.files import matching, write_atomically
 
 MAX_PROMPTS = 500
 MAX_PROMPT_LENGTH = 20_000
@@ -66,6 +66,9 @@ class StateFile:
         for change in unwritten:
             change(state)
         return state
+
+    def damaged_copies(self) -> list[Path]:
+        return matching(self.path.parent, f"{self.path.stem}.damaged-*")
 
     def update(self, change: Change) -> None:
         """Apply `change` to what is on disk by then, so that another termchat's changes stay.

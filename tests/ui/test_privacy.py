@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart
 from termchat.store.library.library import SessionLibrary
+from termchat.store.sessions import drafts
 from termchat.store.state import StateFile
 from termchat.system.cache import Cache
 from tests.runtime.test_querying import chatting
@@ -93,6 +95,20 @@ async def a_draft(user):
     await user.type(MARKER)
 
 
+async def damaged_files(user):
+    await commands(user)
+    await user.type(MARKER)
+    folders = user.state.workspace.folders
+    await user.until(
+        lambda: traces(folders.sessions / drafts.BESIDE_SESSIONS) and traces(folders.state)
+    )
+    for file in (
+        *(folders.sessions / drafts.BESIDE_SESSIONS).glob("*.toml"),
+        folders.state / "state.json",
+    ):
+        file.with_suffix(".damaged-1").write_bytes(file.read_bytes()[:-1])
+
+
 USES = [
     commands,
     a_deleted_message,
@@ -102,6 +118,7 @@ USES = [
     a_table,
     a_change_by_a_tool,
     a_draft,
+    damaged_files,
 ]
 
 
@@ -149,6 +166,15 @@ async def test_a_first_question_that_is_taken_back_leaves_nothing():
     assert traces(chat.runtime.workspace.folders.cache)
     turn.stop()
     await settle(chat.runtime)
+    await chat.runtime.close()
+    assert traces(Path.home()) == []
+
+
+async def test_a_question_whose_second_file_is_missing_leaves_nothing(tmp_path):
+    (first := tmp_path / "a.txt").write_text(MARKER)
+    chat = chatting()
+    with pytest.raises(TermchatError):
+        await chat.ask_about("Well?", first, tmp_path / "absent.txt")
     await chat.runtime.close()
     assert traces(Path.home()) == []
 

@@ -93,6 +93,7 @@ class SessionDocuments:
             except Exception:
                 self._workspace.index.sweep()  # nothing holds what was read so far
                 raise
+            self._workspace.library.release(files)  # in case they never reach a message or a draft
             if not isinstance(document := files[0], DocumentPart):
                 return files
             if document.files:  # so that the index keeps what was read of it

@@ -163,7 +163,7 @@ class SessionLibrary:
         forget_prompts(self._folders, owner_of(path), Conversation())
 
     def release(self, files: Iterable[Attachment]) -> None:
-        """Note attachments that have left a draft or a conversation, but that undo may want."""
+        """Note attachments that no draft or conversation may have any more, but undo may want."""
         self._released.update(PurePath(file.path).name for file in files)
 
     def remove_released(self) -> None:

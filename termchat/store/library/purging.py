@@ -34,7 +34,8 @@ def purge(path: Path, home: Path, folders: Folders) -> None:
         names = _attachment_names(path)
         conversation = SessionFile(path).read()
     if home == path or not is_file(home):  # or a newer conversation has taken the name
-        unsent = drafts.draft_paths(drafts.DraftOwner(home.parent, home.name), folders.state)
+        owner = drafts.DraftOwner(home.parent, home.name)
+        unsent = drafts.draft_paths(owner, folders.state, "*")  # the damaged ones too
         for copy in (*unsent, *rescue.rescue_paths(folders.state, home)):
             with suppress(TermchatError):
                 names |= _attachment_names(copy)
@@ -107,5 +108,9 @@ def forget_prompts(folders: Folders, owner: str, conversation: Conversation) -> 
         ]
 
     file = StateFile(folders.state)
+    for damaged in file.damaged_copies():
+        with suppress(OSError):
+            if owner.encode() in damaged.read_bytes():
+                damaged.unlink()
     if others(state := file.read()) != state.prompts:
         file.update(lambda state: setattr(state, "prompts", others(state)))

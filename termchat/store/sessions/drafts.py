@@ -99,10 +99,10 @@ class DraftFile:
         return path
 
 
-def draft_paths(owner: DraftOwner, state: Path) -> list[Path]:
+def draft_paths(owner: DraftOwner, state: Path, ending: str = "*toml") -> list[Path]:
     """List every window's draft, oldest first, and any `<conversation>.toml` of format 1."""
     stems = _stems(owner, state)
-    paths = (path for stem in stems for path in matching(stem.parent, f"{stem.name}.*toml"))
+    paths = (path for stem in stems for path in matching(stem.parent, f"{stem.name}.{ending}"))
     return sorted(paths, key=_written_at)
 
 
