@@ -11,6 +11,7 @@ from termchat.media.decoding import decode_text
 from termchat.media.files import read_file
 from termchat.media.ignoring import outer_rules
 from termchat.media.privacy import SECRET, private_reason
+from termchat.media.signatures import reader_for
 from termchat.tools.tool import ToolError
 
 MAX_TEXT_BYTES = 2 * 10**6
@@ -58,10 +59,10 @@ class ConfinedFolder:
         return any(folded.is_relative_to(str(other).casefold()) for other in self.protected)
 
     def public_text(self, typed: str) -> str:
-        """Read a text file that is not private, with Unix line ends. Anything else gives ""."""
-        with suppress(ToolError, TermchatError, OSError):
+        """Read a plain text file that is not private. Anything else gives ""."""
+        with suppress(ToolError, OSError):
             if not self.private_reason(path := self.existing(typed)):
-                return unix_newlines(decode_text(read_file(path, limit=MAX_TEXT_BYTES), typed))
+                return plain_text(path)
         return ""
 
     def existing(self, typed: str) -> Path:
@@ -91,3 +92,11 @@ class ConfinedFolder:
                 return path
         problem = f"{one_line(typed)} is outside the working folder."
         raise ToolError(f"{problem} Use a path relative to it; the folder itself is a dot.")
+
+
+def plain_text(file: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """Read a file with Unix line ends, or give "" if it is binary, too large, or such as a PDF."""
+    with suppress(TermchatError):
+        if not reader_for(data := read_file(file, limit=limit), file.name):
+            return unix_newlines(decode_text(data, file.name))
+    return ""

@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 from tests.remote.driving import DONE, chunk, saying
+from tests.support.samples import write_files
 from tests.support.sandbox import needs_sandbox, processes_with
 from tests.support.serving import Answer, scripted_remote
 from tests.support.terminal import TERMCHAT
@@ -35,6 +36,18 @@ def test_only_what_is_allowed_runs_and_both_outcomes_are_reported(tmp_path):
     assert write["error"] == "denied" and not (tmp_path / "a").exists()
     assert 'files.read {"path": "note.txt"}: done.' in done.stderr
     assert "--allow files.write" in done.stderr
+
+
+def test_a_remote_gets_the_instructions_and_a_named_file_but_no_guess(tmp_path):
+    files = {"AGENTS.md": "Use tabs.", "pier.txt": "It is open.", "tides.txt": "High water: six"}
+    write_files(folder := tmp_path / "harbour", files)
+    with scripted_remote() as remote:
+        remote.replies(saying("Yes."), saying("No."))
+        flags = ("--remote", remote.url, "--tools", "files", "--allow", "files.read")
+        named, _ = (run(folder, text, *flags) for text in ("Is pier.txt right?", "High water?"))
+        first, second = (str(each.body) for each in remote.requests if "chat" in each.target)
+    assert "AGENTS.md, pier.txt: sent from the working folder" in named.stderr
+    assert "Use tabs." in first and "It is open." in first and "six" not in first + second
 
 
 def test_the_shown_prompt_holds_a_servers_tools(tmp_path):

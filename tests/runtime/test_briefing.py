@@ -173,6 +173,7 @@ LOG = "".join(f"served request {n}\n" for n in range(300))
 PROJECT = {
     "a/main.py": "MAX_DEPTH = 3",
     "b/main.py": "the end",
+    "letter.rtf": r"{\rtf1 Dear keeper}",
     "Makefile": "all: the",
     "miete.txt": "Die Kaution beträgt 900 Euro.",
     "big.log": f"{LOG}the disk overflowed\n{LOG}",
@@ -183,6 +184,7 @@ PROJECT = {
     ("request_", "named", "guessed"),
     [
         ("Fix ./a/main.py, and the makefile.", ["Makefile", "a/main.py"], None),
+        ("Read letter.rtf", [], None),
         ("Fix main.py", [], None),
         ("Look at miete.txt.bak", [], None),
         ("Wie hoch ist die Kaution?", [], ["miete.txt"]),

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import psutil
 import pytest
+from click.testing import CliRunner
 
+from termchat.cli.changes import revert
 from termchat.core import protocol as p
 from termchat.core.calls import NOT_RUN, call_records
 from termchat.core.errors import TermchatError
@@ -261,6 +263,14 @@ async def test_a_turns_changes_are_counted_reverted_and_purged_with_it(front, fo
     assert [message.files_changed for message in chat.saved if message.files_changed] == [1, 1]
     chat.runtime.workspace.library.purge(chat.session.saver.path)
     assert not list(folders.changes.iterdir())
+
+
+async def test_an_open_chat_takes_up_a_revert_on_the_command_line(front):
+    await (chat := front(tools=("files",), allow=("*",))).ask([WRITE])
+    assert chat.session.conversation.branch()[-1].files_changed == 1
+    assert CliRunner().invoke(revert, ["--yes"]).exit_code == 0
+    chat.session.saver.tick()
+    await settling.until(lambda: not chat.session.conversation.branch()[-1].files_changed)
 
 
 async def test_a_script_runs_only_what_is_allowed(front):

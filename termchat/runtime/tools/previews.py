@@ -2,22 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 
-from termchat.core.errors import TermchatError
 from termchat.core.passages import Passage
-from termchat.media.decoding import decode_text
-from termchat.media.files import read_file
 from termchat.retrieval.cutting import cut
 from termchat.retrieval.terms import Word, indexed, words_of
-from termchat.tools.confinement import ConfinedFolder
+from termchat.tools.confinement import ConfinedFolder, plain_text
 from termchat.tools.inventory import Inventory
 from termchat.tools.narrowing import PATH
 
 _MOST_FILES = 3
 _LONGEST_REQUEST = 2000
 _WHOLE_BYTES, _PASSAGE_BYTES = 4000, 600
-_MOST_SEARCHED_BYTES = 500_000
+_MOST_SEARCHED_BYTES, _LARGEST_SEARCHED = 500_000, 100_000
 _LEAST_SHARE = 0.25
 """How much of a request has to occur in a file that it does not name."""
 _GRAMS_FOR_A_MATCH = 0.6
@@ -56,11 +52,10 @@ def _guessed(words: Sequence[Word], folder: ConfinedFolder, files: Sequence[str]
     """Find the file of a small folder that has most of the words, if it has enough of them."""
     texts, left = {}, _MOST_SEARCHED_BYTES
     for name in (name for name in files if not (folder.root / name).is_symlink()):
-        with suppress(TermchatError):  # binary, large or unreadable
-            data = read_file(folder.root / name, limit=_MOST_SEARCHED_BYTES // 5)
-            texts[name] = decode_text(data, name)
-            if (left := left - len(data)) < 0:
-                return []
+        if text := plain_text(folder.root / name, _LARGEST_SEARCHED):
+            texts[name] = text
+        if (left := left - len(text)) < 0:
+            return []
     in_texts, in_names = _shares(words, [*texts.values()]), _shares(words, [*texts])
     shares = {name: a + 2 * b for name, a, b in zip(texts, in_texts, in_names, strict=True)}
     best = max(shares, key=shares.__getitem__, default="")
