@@ -7,6 +7,7 @@ from pathlib import Path
 from termchat.core.loading import LOADING
 from termchat.core.parameters import Parameter
 from termchat.core.sampling import PRESETS, SAMPLING
+from termchat.ui.commands.action import Action
 from termchat.ui.commands.keymap import Keymap
 from termchat.ui.registry import ACTIONS
 
@@ -23,10 +24,10 @@ def refreshed(page: str) -> str:
 
 def _sampling() -> str:
     rows = (
-        (*_described(row), row.help + " From the next reply." * (not row.live), row.http)
+        (*_described(row), row.help + " From the next reply." * (not row.live))
         for row in SAMPLING.values()
     )
-    return _table(("Name", "Default", "Values", "Effect", "Over HTTP"), rows)
+    return _table(("Name", "Default", "Values", "Effect"), rows)
 
 
 def _presets() -> str:
@@ -42,20 +43,22 @@ def _loading() -> str:
 
 def _keys() -> str:
     keymap = Keymap(ACTIONS, {})
-    places = {"composer": "while writing", "anywhere": "", "message": "on a message"}
-    rows = (
-        (
-            action.title,
-            keymap.labels(action.id),
-            places[action.scope],
-            ""
-            if action.scope == "composer"
-            else f"`{action.slash} {action.argument}`".replace(" `", "`"),
-            f"`{action.id}`",
+    places = {"anywhere": "Anywhere", "composer": "While writing", "message": "On a message"}
+    tables = []
+    for scope, place in places.items():
+        rows = (
+            (action.title, _ways_to_run(action, keymap), f"`{action.id}`")
+            for action in ACTIONS.values()
+            if action.scope == scope
         )
-        for action in ACTIONS.values()
-    )
-    return _table(("Action", "Keys", "Where", "Command", "Id"), rows)
+        tables.append(_table((place, "Keys and command", "Id"), rows))
+    return "\n".join(tables)
+
+
+def _ways_to_run(action: Action, keymap: Keymap) -> str:
+    command = f"{action.slash} {action.argument}".strip()
+    ways = (keymap.labels(action.id), "" if action.scope == "composer" else f"`{command}`")
+    return ", ".join(way for way in ways if way)
 
 
 def _aliases() -> str:
