@@ -102,10 +102,14 @@ class DocumentPart(Attachment):
     """How many pictures it has that a vision model can be shown."""
     origin: str = ""
     """The absolute path or the address that it came from, with any glob or range."""
+    link: str = field(default="", compare=False)
+    """The path as it was named, if a link led from there to the origin."""
     seal: str = field(default="", compare=False)
-    """The proof that this user attached that path. Without it, the path is never read."""
+    """The proof that this user attached those paths. Without it, they are never read."""
+    replaces: str = ""
+    """The id of a namesake that could no longer be followed, and that it takes the place of."""
     changes: str = ""
-    """What differs from the version before, if termchat took this one up by itself."""
+    """What differs from the version before, if it was `taken_up`."""
     packs: Mapping[str, bytes] = field(default_factory=dict, compare=False, repr=False)
     """The packs of a folder's text, by name, unless they are stored beside its source."""
 
@@ -114,6 +118,11 @@ class DocumentPart(Attachment):
         """Identifies one version of one document, whatever it is called and however it is read."""
         version = (self.origin, self.path or hash(self.source), str(self.range))
         return hashlib.sha256(repr(version).encode()).hexdigest()[:12]
+
+    @property
+    def taken_up(self) -> bool:
+        """Whether termchat loaded this version by itself, rather than the user attaching it."""
+        return bool(self.changes)
 
     @property
     def label(self) -> str:
@@ -214,7 +223,7 @@ class Message:
     pasted: tuple[tuple[int, int], ...] = ()
     """The start and end of each long paste within its text, which the app shows folded."""
     refreshed: tuple[DocumentPart, ...] = ()
-    """The new versions of attached documents that were taken up for this reply."""
+    """The new versions of documents taken up for a reply, which a prompt has with the question."""
 
     @classmethod
     def of(
@@ -268,7 +277,7 @@ class Message:
     @property
     def brings_documents(self) -> bool:
         """Whether the user attached documents to it, which starts a new subject."""
-        return any(not document.changes for document in self.documents)
+        return not all(document.taken_up for document in self.documents)
 
     @property
     def readings(self) -> tuple[ReadingPart, ...]:

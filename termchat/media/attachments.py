@@ -15,7 +15,7 @@ from termchat.core.text import counted, valid_unicode
 from termchat.media.decoding import decode_document
 from termchat.media.extraction import Extractor, OnProgress, extract, ignore_progress
 from termchat.media.file_texts import TextCache
-from termchat.media.files import check_size, is_folder, read_file
+from termchat.media.files import check_size, content, is_folder, read_file
 from termchat.media.folders import load_folder
 from termchat.media.formats.markers import is_picture, markers_in
 from termchat.media.formats.result import Extracted
@@ -49,16 +49,28 @@ def load_path(
         files = _load_many(*(glob or (path, "")), cache or TextCache(), on_progress)
     else:
         files = load_attachment(path, _shown_name(path), part=part, on_progress=on_progress)
-    origin = valid_unicode(origin_of(named))
-    files = [replace(f, origin=origin) if isinstance(f, DocumentPart) else f for f in files]
+    origin, typed = valid_unicode(origin_of(named)), os.path.abspath(path)  # noqa: PTH100
+    link = (
+        valid_unicode(typed) if os.path.realpath(typed) == os.path.realpath(path) != typed else ""
+    )
+    files = [replace(f, origin=origin, link=link) if type(f) is DocumentPart else f for f in files]
     return [as_text(file) for file in files] if suffix == AS_TEXT else files
 
 
 def origin_of(named: Path) -> str:
     """Return a path that names the same files, glob and range from any current folder."""
     path, suffix = split_suffix(named)
-    real = os.path.realpath(path)
-    return f"{real}:{suffix}" if suffix not in ("", AS_TEXT) else real
+    if suffix in ("", AS_TEXT):
+        return os.path.realpath(path)
+    part = parse_range(suffix, path)
+    return f"{os.path.realpath(path)}:{part.first}-{part.last}"
+
+
+def is_still_there(document: DocumentPart) -> bool:
+    """Tell whether its path leads where it did. A new link there could lead to any file."""
+    path, _ = split_suffix(Path(document.origin))
+    leads_there = os.path.realpath(document.link or path) == str(path)
+    return leads_there and os.path.lexists(_root_and_pattern(document, path)[0])
 
 
 def load_again(
@@ -66,22 +78,27 @@ def load_again(
 ) -> DocumentPart:
     """Load what is at a document's origin now, under its name and, by default, its prefix."""
     name, (path, suffix) = document.name, split_suffix(Path(document.origin))
-    is_glob = document.files and not name.endswith("/")
-    root, pattern = (split_glob(path) if is_glob else None) or (path, "")
-    # A link that has taken its place could lead to any file.
-    if not os.path.lexists(root) or os.path.realpath(root) != str(root):
-        raise TermchatError("attachment", f"{name} is no longer where it was attached.")
     if document.files:
-        prefix, cache = prefix or listing_of(document).prefix, cache or TextCache()
-        now: Attachment = load_folder(root, pattern, name, prefix, cache, on_progress, document)
+        place, prefix = _root_and_pattern(document, path), prefix or listing_of(document).prefix
+        now: Attachment = load_folder(
+            *place, name, prefix, cache or TextCache(), on_progress, document
+        )
+    elif (data := read_file(path)) == content(document):
+        return document
     else:
         part = parse_range(suffix, path) if suffix else None
-        now = load_attachment(path, name, part=part, on_progress=on_progress)[0]
+        now = load_attachment(data, name, part=part, on_progress=on_progress)[0]
     if not isinstance(now, DocumentPart):
         raise TermchatError("attachment", f"{name} is now a picture. Attach it again.")
     if document.readable:
         now = replace(now, readable=True) if now.files else as_text(now)
-    return replace(now, origin=document.origin, seal=document.seal, read=document.read)
+    kept = ("origin", "link", "seal", "replaces", "read")
+    return replace(now, **{field: getattr(document, field) for field in kept})
+
+
+def _root_and_pattern(document: DocumentPart, path: Path) -> tuple[Path, str]:
+    is_glob = document.files and not document.name.endswith("/")
+    return (split_glob(path) if is_glob else None) or (path, "")
 
 
 def _shown_name(path: Path) -> str:

@@ -7,6 +7,7 @@ import hashlib
 import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from threading import Lock
 
@@ -88,6 +89,21 @@ def pack_names(folder: DocumentPart) -> list[str]:
 def folder_sections(folder: DocumentPart, without: Container[str] = ()) -> tuple[Section, ...]:
     unpacked = (_unpacked(folder, name) for name in pack_names(folder) if name not in without)
     return (*listing_of(folder).sections, *(each for sections in unpacked for each in sections))
+
+
+def changed_files(before: DocumentPart, now: DocumentPart) -> dict[str, str]:
+    """Say of each file that differs between two versions if it is changed, new or deleted."""
+    old, new = _files_apart(before, now), _files_apart(now, before)
+    return {
+        **{name: "changed" for name in new if name in old and new[name] != old[name]},
+        **{name: "new" for name in new if name not in old},
+        **{name: "deleted" for name in old if name not in new},
+    }
+
+
+def _files_apart(folder: DocumentPart, other: DocumentPart) -> dict[str, list[Section]]:
+    sections = folder_sections(folder, without=set(pack_names(other)))
+    return {name: list(run) for name, run in groupby(sections, lambda section: section.name)}
 
 
 def forget_packs() -> None:

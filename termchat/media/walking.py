@@ -12,7 +12,8 @@ from termchat.media.files import is_file
 from termchat.media.ignoring import Rules, outer_rules, rules_in, slashed
 from termchat.media.privacy import BUILT, IGNORED, SECRET, private_reason, reason_by_name
 
-HIDDEN = "hidden"
+HIDDEN, BACKUP = "hidden", "an editor's backup"
+_BACKUP = re.compile(r"(?is).*(?:~|\.bak|\.orig)|#.*#|~\$.*")
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _MOST_ALTERNATIVES = 64
 _Patterns = set[tuple[str, ...]]
@@ -66,6 +67,8 @@ def _reason_to_leave_out(
     name, wanted = entry.name, [pattern[-1] for pattern in glob if pattern]
     if name[0] == "." and not any(each[0] == "." and fnmatch(name, each) for each in wanted):
         return HIDDEN
+    if _BACKUP.fullmatch(name) and not any(map(_BACKUP.fullmatch, wanted)):
+        return BACKUP
     reason = reason_by_name(path, rules)
     if reason and not (reason == SECRET and name in wanted):
         return IGNORED if reason == BUILT else reason

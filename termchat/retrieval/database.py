@@ -92,13 +92,21 @@ class IndexDatabase:
                 if key_of(data) == file
             }
 
-    def keep_texts(self, texts: Mapping[str, FileText]) -> None:
+    def keep_texts(self, texts: Mapping[str, FileText], requested: str = "") -> None:
+        """Keep texts by their stamps. A `requested` path holds them, besides what it did."""
         with self._writing() as database:
+            held = database.execute(
+                "SELECT files FROM holders WHERE path = ?", [requested]
+            ).fetchone()
+            files = set(integers(held[0]).tolist() if held else ())
             for stamp, text in texts.items():
                 content, details = FileContent.of(text.sections), replace(text, sections=())
                 database.execute("REPLACE INTO files VALUES (?, ?)", (content.key, content.data))
                 row = (stamp, content.key, msgspec.json.encode(details))
                 database.execute("REPLACE INTO stamps VALUES (?, ?, ?)", row)
+                files.add(content.key)
+            if requested:
+                _hold(database, requested, "requested", list(files))
 
     def passages(self, files: Sequence[int]) -> dict[int, Passages]:
         query = f"SELECT * FROM passages WHERE first_row AND file {_AMONG}"
@@ -145,8 +153,7 @@ class IndexDatabase:
 
     def hold(self, path: str, kind: HolderKind, files: Sequence[int]) -> None:
         with self._writing() as database:
-            row = (path, kind, time.time(), as_bytes(files))
-            database.execute("REPLACE INTO holders VALUES (?, ?, ?, ?)", row)
+            _hold(database, path, kind, files)
 
     def holders(self) -> list[Holder]:
         """List them, the one that was used longest ago first."""
@@ -239,6 +246,11 @@ class IndexDatabase:
         if self._connection:
             self._connection.close()
         self._connection = self.path = None
+
+
+def _hold(database: sqlite3.Connection, path: str, kind: HolderKind, files: Sequence[int]) -> None:
+    row = (path, kind, time.time(), as_bytes(files))
+    database.execute("REPLACE INTO holders VALUES (?, ?, ?, ?)", row)
 
 
 def _drop_outdated(database: sqlite3.Connection) -> None:

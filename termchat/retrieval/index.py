@@ -2,8 +2,8 @@
 
 import os
 import threading
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from itertools import accumulate, groupby
 from pathlib import Path
 
@@ -36,8 +36,20 @@ class DocumentIndex:
         """Whether it is on disk, which it is not without a cache or once that has failed."""
         return self._lasting.path is not None
 
-    def text_cache(self, *, saved: bool) -> TextCache:
-        return _IndexedTexts(self._databases(saved))
+    def text_cache(self, *, saved: bool, requested: str = "") -> TextCache:
+        """A `requested` path holds each text as it comes, so that a stop loses none."""
+        return _IndexedTexts(self._databases(saved), requested)
+
+    @contextmanager
+    def reading(self, *, saved: bool) -> Iterator[TextCache]:
+        """Lend a text cache. If the block fails, what it read has no holder, and is erased."""
+        cache = _IndexedTexts(self._databases(saved))
+        try:
+            yield cache
+        except Exception:
+            if saved and cache.has_kept:
+                self.sweep()
+            raise
 
     def hold(self, document: DocumentPart) -> None:
         """Keep the text that was read for a document for as long as its stored copy is there."""
@@ -70,7 +82,10 @@ class DocumentIndex:
         return [holder for holder in holders if holder.kind == "requested"]
 
     def sweep(self, *paths: str, unsaved: bool = False) -> None:
-        """Erase what only some requested `paths` held, or stored copies that have gone."""
+        """Erase what only some requested `paths` held, or stored copies that have gone.
+
+        Where the user has asked for that, an index that cannot be changed is deleted instead.
+        """
         file = self._lasting.path
         try:
             if self._lasting.exists:
@@ -79,10 +94,11 @@ class DocumentIndex:
                     for holder in self._lasting.holders()
                     if holder.path in paths
                     or (holder.kind == "unsaved" and unsaved)
-                    or (holder.kind == "copy" and not os.path.lexists(holder.path))
+                    or _gone(holder)
                 )
         except IndexLostError:
-            IndexDatabase(file).discard()  # what was to be erased must not stay
+            if paths or unsaved:
+                IndexDatabase(file).discard()
 
     def _databases(self, saved: bool) -> list[IndexDatabase]:
         """List the one to write to, and then any other to look in."""
@@ -104,6 +120,8 @@ class DocumentIndex:
 
     def _trim(self, database: IndexDatabase, spare: int) -> None:
         """Keep to half of the cache's limit, by releasing the least recently used holders."""
+        if gone := [holder.path for holder in database.holders() if _gone(holder)]:
+            database.release(gone)  # such as the copies in a folder that was deleted by hand
         for holder in database.holders()[:-spare]:
             if database.size() <= (self._cache.limit or DEFAULT_LIMIT) // 2:
                 return
@@ -112,8 +130,8 @@ class DocumentIndex:
 
 
 class _IndexedTexts(TextCache):
-    def __init__(self, databases: Sequence[IndexDatabase]) -> None:
-        self._databases = databases
+    def __init__(self, databases: Sequence[IndexDatabase], requested: str = "") -> None:
+        self._databases, self._requested, self.has_kept = databases, requested, False
 
     def texts(self, stamps: Sequence[str], /) -> dict[str, FileText]:
         with suppress(IndexLostError):
@@ -123,7 +141,12 @@ class _IndexedTexts(TextCache):
     def keep_texts(self, texts: Mapping[str, FileText], /) -> None:
         with suppress(IndexLostError):
             if texts:
-                self._databases[0].keep_texts(texts)
+                self.has_kept = True
+                self._databases[0].keep_texts(texts, self._requested)
+
+
+def _gone(holder: Holder) -> bool:
+    return holder.kind == "copy" and not os.path.lexists(holder.path)
 
 
 def _is_saved(document: DocumentPart) -> bool:

@@ -103,6 +103,7 @@ _WHOLE = (
     rf"|(?:translate|rewrite) {_THIS}(?: (?:to|into|in|as|for)|\W*$)"
     r"|(?:explain|describe) (?:this|these)(?: \w+)?\W*$)"
 )
+_NOTHING = r"(?:(?:thanks|thank you|ok|okay|great|hello|hi|make it \w+er)\W*)+"
 _OF_THE_DOCUMENT = (
     r"(?: (?:of |in )?(?:it|th(?:is|ese)(?: \w+)?|the (?:\w+ )?(?:file|document|text|report)))?"
 )
@@ -112,6 +113,8 @@ def scope_by_words(question: str) -> Scope:
     text = " ".join(question[:300].lower().replace("’", "'").split())
     if not text or re.fullmatch(rf"{_SUMMARY}{_OF_THE_DOCUMENT}(?: for me|,? please)?\W*", text):
         return "summary"
+    if re.fullmatch(_NOTHING, text):
+        return "none"
     return "whole" if re.match(rf"(?:{_SUMMARY}|{_WHOLE})(?!\w)", text) else "place"
 
 

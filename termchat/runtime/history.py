@@ -34,7 +34,7 @@ def as_given(
     return question.revised(
         attachments=(*filter(is_shown, question.attachments), *pictures),
         readings=[reading for reading in readings if reading.passages or reading.found_nothing],
-        refreshed=tuple(document for document in question.documents if document.changes),
+        refreshed=tuple(document for document in question.documents if document.taken_up),
     )
 
 

@@ -50,14 +50,31 @@ async def compose(
     on_progress: events.OnProgress = lambda _: None,
 ) -> Message:
     """Make a question, with its files checked. With `keep`, a saved session gets their copies."""
-    attached: list[Attachment] = []
-    for file in (*session.persona_files, *files):
+    attached = await _persona_files(session, on_progress, keep=keep)
+    for file in files:
         new = await session.documents.attach(file, attached, on_progress, keep=keep)
         attached += [each for each in new if each.kind == "image" or each not in attached]
     question = Message.of("user", valid_unicode(text), attached)
     if question.is_blank:
         raise TermchatError("setting", "The prompt is empty. Give some text, or attach a file.")
     return with_choice(question, session.conversation.branch(), read)
+
+
+async def _persona_files(
+    session: Session, show: events.OnProgress, *, keep: bool
+) -> list[Attachment]:
+    """Attach what the persona names, but for the pictures that the branch has already."""
+    attached: list[Attachment] = []
+    for file in session.persona_files:
+        try:
+            attached += await session.documents.attach(file, attached, show, keep=keep)
+        except TermchatError as error:
+            problem = f"{error.message} It is in the persona's attach."
+            raise TermchatError(error.kind, problem) from error
+    had = [
+        image for message in session.conversation.branch() if attached for image in message.images
+    ]
+    return [each for each in attached if each not in had]
 
 
 async def goes_whole(session: Session, text: str, document: DocumentPart) -> bool:

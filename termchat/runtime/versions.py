@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, DocumentPart, Message
-from termchat.core.passages import Passage, ReadingPart
-from termchat.media.layout import is_missing
-from termchat.media.sections import sections_of
+from termchat.core.passages import ReadingPart
+from termchat.media.packs import changed_files
+
+_STALE_RESULT = "Its result is out of date, since the table has changed."
 
 
 def with_refreshed(branch: Sequence[Message]) -> list[Message]:
-    """Attach to each question the new versions that were taken up for its reply."""
+    """Move the new versions that were taken up for each reply into its question."""
     messages = list(branch)
     for index, reply in enumerate(branch):
         if reply.refreshed and index and (question := messages[index - 1]).role == "user":
@@ -23,29 +26,31 @@ def with_refreshed(branch: Sequence[Message]) -> list[Message]:
                 for file in question.attachments
             ]
             messages[index - 1] = question.revised(attachments=(*own, *new.values()))
+            messages[index] = replace(reply, refreshed=())
     return messages
 
 
 class DocumentVersions:
-    """The documents of a branch that has been through `with_refreshed`."""
+    """Knows which of a branch's documents are current. `branch` is that after `with_refreshed`."""
 
     def __init__(self, branch: Sequence[Message]) -> None:
-        self._attached = [(n, each) for n, m in enumerate(branch) for each in m.documents]
-        by_origin = {each.origin: each for _, each in self._attached if each.origin}
-        # An older file has no origins, and its user can only attach the same name again.
-        by_label = {each.label: each for each in by_origin.values()}
+        self.branch = with_refreshed(branch)
+        self._attached = [(n, each) for n, m in enumerate(self.branch) for each in m.documents]
+        last_versions = _last_versions([each for _, each in self._attached])
         newest: dict[str, DocumentPart] = {}
         self._current_from: dict[str, int] = {}
         """For each newest version, the number of the message since which it has been so."""
-        self._outdated: set[str] = set()
-        for index, each in self._attached:
-            last = by_origin[each.origin] if each.origin else by_label.get(each.label, each)
+        self._outdated: dict[str, tuple[DocumentPart, DocumentPart]] = {}
+        """Each outdated version, with the newest."""
+        self._pinned: set[str] = set()
+        for (index, each), last in zip(self._attached, last_versions, strict=True):
             newest[last.id] = last
             if each.id == last.id:
                 self._current_from.setdefault(last.id, index)
             else:
                 self._current_from.pop(last.id, None)
-                self._outdated.add(each.id)
+                self._outdated[each.id] = each, last
+                self._pinned |= {last.id} if self.branch[index].pinned else set()
         self.newest = tuple(newest.values())
 
     def current(self, index: int, documents: Iterable[DocumentPart]) -> list[DocumentPart]:
@@ -59,20 +64,46 @@ class DocumentVersions:
         """Take out of a question, as it was given, all text that its documents no longer have."""
         if not self._outdated:
             return question
-        files: list[Attachment] = [*question.images, *self.current(index, question.documents)]
-        readings = [kept for each in question.readings if (kept := self._still_true(each))]
-        text = question.text or ("" if files else ", ".join(d.name for d in question.documents))
-        return question.revised(text=text, attachments=files, readings=readings)
+        documents = self.current(index, question.documents)
+        files: list[Attachment] = [*question.images, *documents]
+        return question.revised(
+            text=question.text or ("" if files else ", ".join(d.name for d in question.documents)),
+            attachments=files,
+            readings=[kept for each in question.readings if (kept := self._still_true(each))],
+            pinned=question.pinned or any(each.id in self._pinned for each in documents),
+        )
 
     def _still_true(self, reading: ReadingPart) -> ReadingPart | None:
-        """A query stays, since a follow-up builds on it."""
-        if reading.mode == "query" or (reading.ids and self._outdated.isdisjoint(reading.ids)):
+        """Keep the passages of files that have not changed. A follow-up builds on an old query."""
+        versions = [
+            (old, new)
+            for old, new in self._outdated.values()
+            if (old.id in reading.ids if reading.ids else old.name in reading.documents)
+        ]
+        if not versions:
             return reading
-        passages = tuple(filter(self._is_there, reading.passages))
-        return replace(reading, passages=passages) if passages else None
+        if reading.query:
+            stale = replace(reading.passages[0], text=f"{reading.query}\n\n{_STALE_RESULT}")
+            return replace(reading, passages=(stale,))
+        with suppress(TermchatError):  # a copy that is missing cannot vouch for its passages
+            changed = {name for old, new in versions for name in _changed_names(old, new)}
+            passages = tuple(each for each in reading.passages if each.name not in changed)
+            if passages and reading.mode == "passages":
+                return replace(reading, passages=passages)
+        return None
 
-    def _is_there(self, passage: Passage) -> bool:
-        from termchat.retrieval.places import find_passage
 
-        present = (document for document in self.newest if not is_missing(document))
-        return any(find_passage(sections_of(document), passage) for document in present)
+def _last_versions(documents: Sequence[DocumentPart]) -> list[DocumentPart]:
+    """Give each document's last version: the last of its origin, or whatever has replaced that."""
+    lines: dict[str, int] = {}  # by origin and by id, the number of the first of its versions
+    numbers = []
+    for number, each in enumerate(documents):
+        line = lines.get(each.replaces, lines.get(each.origin or each.id, number))
+        lines[each.origin or each.id] = lines[each.id] = line
+        numbers.append(line)
+    last = dict(zip(numbers, documents, strict=True))
+    return [last[line] for line in numbers]
+
+
+def _changed_names(old: DocumentPart, new: DocumentPart) -> Iterable[str]:
+    return changed_files(old, new) if old.files and new.files else [old.name]

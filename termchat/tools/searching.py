@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
+from itertools import filterfalse
 from pathlib import Path
 
 from termchat.core.errors import StoppedError, TermchatError
@@ -30,11 +31,10 @@ def matches(folder: ConfinedFolder, start: Path, text: str, context: CallContext
     size = 0
     for name, sections in _files(folder, start, context):
         lines = list(_lines(name, sections, wanted))
-        if lines and not (start.is_dir() and folder.private_reason((folder.root / name).resolve())):
-            found = True
-            yield from lines
+        found |= bool(lines)
+        yield from lines
         size += sum(len(section.text) for section in sections)
-        if sections and not (found or lines) and size <= MAX_ATTACHMENT_BYTES:
+        if sections and not found and size <= MAX_ATTACHMENT_BYTES:
             searched.append(sections)
     if searched and not found:
         nearest = context.find_passages(as_folder(folder.relative(start), searched), text)
@@ -48,15 +48,14 @@ def _files(folder: ConfinedFolder, start: Path, context: CallContext) -> Iterato
             raise StoppedError
 
     if not start.is_dir():
-        yield (
-            folder.relative(start),
-            [each.named(folder.relative(start)) for each in _sections(start)],
-        )
+        name = folder.relative(start)
+        yield name, [section.named(name) for section in _sections(start)]
         return
     if folder.private_reason(start):
         raise ToolError("This folder is private, and is not searched. Name one of its files.")
     paths = (start / found.path for found in walk(start) if found.is_usable_file)
-    allowed = (path for path in paths if not folder.protects(path))
+    # From the root, the walk has applied every rule. Further down, it may miss those above.
+    allowed = filterfalse(folder.protects, paths) if start == folder.root else folder.public(paths)
     files = (StampedFile.of(valid_unicode(folder.relative(p)), p.as_posix()) for p in allowed)
     with closing(Extractor()) as extractor:
         for run in in_runs(files):

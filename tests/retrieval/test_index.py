@@ -2,6 +2,7 @@
 
 import random
 import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from termchat.core.errors import StoppedError
 from termchat.core.message import DocumentPart
 from termchat.core.passages import Section
+from termchat.media.file_texts import FileText
 from termchat.retrieval import database
 from termchat.retrieval.database import IndexLostError
 from termchat.retrieval.index import DocumentIndex
@@ -152,3 +154,25 @@ def test_past_its_limit_the_oldest_goes_but_not_what_was_requested(tmp_path):
         corpus(index, document)
     built = [corpus(index, each)[1] for each in (documents[-1], requested, documents[1])]
     assert built == [False, False, True]
+
+
+def test_an_index_that_is_locked_is_deleted_only_for_a_purge(tmp_path, cache, monkeypatch):
+    monkeypatch.setattr(database, "_WAIT_S", 0)
+    corpus(DocumentIndex(cache), stored(tmp_path, "a pier"))
+    with closing(sqlite3.connect(cache.index_file)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        DocumentIndex(cache).sweep()
+        assert cache.index_file.exists()
+        DocumentIndex(cache).sweep(unsaved=True)
+        assert not cache.index_file.exists()
+
+
+def test_what_was_read_on_request_outlasts_a_stop_and_what_an_attachment_read_does_not(cache):
+    index = DocumentIndex(cache)
+    texts = {word: FileText((Section("", "", word, 1),)) for word in WORDS}
+    for word in WORDS[:2]:
+        index.text_cache(saved=True, requested="/notes").keep_texts({word: texts[word]})
+    with pytest.raises(StoppedError), index.reading(saved=True) as reading:
+        reading.keep_texts({"davit": texts["davit"]})
+        raise StoppedError
+    assert sorted(index.text_cache(saved=True).texts(WORDS)) == WORDS[:2]

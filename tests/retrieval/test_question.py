@@ -22,6 +22,8 @@ from tests.support.tiny import tiny_model
         ("Review:", "whole"),
         ("List all the dates", "whole"),
         ("Translate it into French", "whole"),
+        ("OK, thanks! Make it shorter.", "none"),
+        ("Hi, where is the key?", "place"),
         ("Translate the word Haus", "place"),
         ("Reviewers' names?", "place"),
         ("Who wrote the review?", "place"),

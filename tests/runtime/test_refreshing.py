@@ -9,6 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from termchat.core.conversation import Persona
+from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart
 from termchat.media import file_texts
 from termchat.media.sections import sections_of
@@ -17,7 +19,7 @@ from termchat.runtime.documents.attachments import attach
 from termchat.store.library.library import SessionLibrary
 from termchat.system.cache import Cache
 from tests.runtime.test_reading import FILLER, Chatting, modes, text_of
-from tests.support.samples import pdf, write_files
+from tests.support.samples import circle, pdf, write_files
 
 LONG = f"{FILLER}\n" * 200
 
@@ -206,3 +208,92 @@ async def test_the_prompt_that_is_shown_is_current_and_stores_nothing(folders):
     await questions.render(chat.session, question, lambda _: None)
     assert re.findall("MARCH|JULY", text_of(chat.engine.commands[-1].prompt)) == ["JULY"]
     assert len(list((folders.sessions / "attachments").iterdir())) == 1
+
+
+@pytest.mark.parametrize("now", ["Rent: 9000", "Rent: 900 (cancelled)"])
+async def test_a_passage_goes_with_any_edit_of_its_file_and_others_stay(now):
+    write_files(
+        Path("notes"), {"rent.md": "Rent: 900", "gas.md": "Rent of the meter", "log.md": LONG}
+    )
+    await (chat := Chatting()).ask_about("Rent?", Path("notes"))
+    write_files(Path("notes"), {"rent.md~": "Rent: 900", "rent.md": now})
+    assert changes(await chat.ask_about("Rent?")) == ["notes/rent.md (changed)"]
+    assert re.findall("Rent[: ].*", chat.prompts[-1]) == ["Rent of the meter", now]
+
+
+@pytest.mark.parametrize("move", ["parent", "link"])
+async def test_what_can_no_longer_be_followed_is_told_and_replaced_by_attaching_it_again(move):
+    write_files(Path(), {"v1/notes/a.md": "MARCH", "v2/notes/a.md": "JULY"})
+    Path("latest").symlink_to("v1")
+    os.chdir("v1" if move == "parent" else ".")
+    typed = Path("notes" if move == "parent" else "latest/notes")
+    await (chat := Chatting()).ask_about("When?", typed)
+    if move == "parent":
+        os.chdir("../v2")
+        shutil.rmtree("../v1")
+    else:
+        Path("latest").unlink()
+        Path("latest").symlink_to("v2")
+    await chat.ask_about("Sure?")
+    assert "is no longer where it was attached" in chat.notices[-1]
+    await chat.ask_about("And now?", typed)
+    assert chat.notices[-1].endswith("takes the place of the one attached before.")
+    (typed / "a.md").write_text("AUGUST")
+    await (resumed := Chatting(chat.session.saver.path)).ask_about("And now?")
+    assert (re.findall("MARCH|JULY|AUGUST", resumed.prompts[-1]), resumed.notices) == (
+        ["AUGUST"],
+        [],
+    )
+
+
+async def test_a_page_that_has_grown_stays_readable_text_in_later_prompts():
+    page = "<!doctype html><html><body><p>{}</p><script>{}</script></body></html>"
+    await (chat := Chatting()).ask_about("When?", write("a.html", page.format("MARCH", "")))
+    write("a.html", page.format("JULY", "let x = 1;\n" * 2000))
+    for _ in range(2):
+        await chat.ask_about("When?")
+        assert "JULY" in chat.prompts[-1] and "let x" not in chat.prompts[-1]
+
+
+async def test_a_document_that_has_not_changed_is_not_extracted_again(monkeypatch):
+    await (chat := Chatting()).ask_about("When?", write("a.pdf", pdf("MARCH")))
+    monkeypatch.setattr("termchat.media.attachments.load_attachment", None)
+    assert not changes(await chat.ask_about("Sure?"))
+
+
+async def test_an_old_total_goes_when_its_table_changes():
+    chat, rows = Chatting(), "Item,N\n" + "Tea,111\n" * 30
+    chat.engine.replies.extend(["SELECT sum(n) FROM t;", "Plenty."] * 2)
+    await chat.ask_about("Total n?", write("t.csv", rows))
+    write("t.csv", rows + "Jam,1\n")
+    await chat.ask_about("Total n?")
+    assert re.findall(r"3,?33\d", chat.prompts[-1].replace(",", "")) == ["3331"]
+
+
+async def test_a_new_version_of_a_pinned_document_is_pinned():
+    first = await (chat := Chatting()).ask_about("When?", write("a.txt", "MARCH"))
+    chat.session.pin(first.reply.parent, True)
+    write("a.txt", "JULY")
+    chat.session.set_summary((await chat.ask_about("Sure?")).reply.id, "They talked.")
+    await chat.ask_about("Anything else?")
+    assert re.findall("MARCH|JULY", chat.prompts[-1]) == ["JULY"]
+
+
+async def test_a_range_is_one_document_however_it_is_typed_and_may_become_blank():
+    write("a.txt", "one\ntwo\nthree")
+    turn = await (chat := Chatting()).ask_about(
+        "Two?", Path("a.txt:2"), Path("a.txt:2-2"), read="passages"
+    )
+    assert modes(turn) == {"a.txt": "passages"}
+    write("a.txt", "one\n\nthree")
+    assert not (await chat.ask_about("Two?")).reply.readings[0].sources
+
+
+async def test_a_personas_picture_is_attached_once_and_a_missing_file_names_the_persona():
+    chat, picture = Chatting(remote=True), circle(Path("red.png").absolute(), "red")
+    chat.session.settings.overlay.persona = Persona(attach=(str(picture),))
+    turns = [await chat.ask_about(text) for text in ("What?", "Sure?")]
+    assert [len(turn.request.question.images) for turn in turns] == [1, 0]
+    picture.unlink()
+    with pytest.raises(TermchatError, match="in the persona's attach"):
+        await chat.ask_about("And?")

@@ -193,3 +193,14 @@ async def test_the_models_search_reads_documents_and_goes_by_meaning(embedding, 
     turn = await chat.ask("Look it up.")
     results = [message.text for message in turn.output.messages if message.role == "tool"]
     assert results[-1].endswith(found)
+
+
+async def test_the_models_search_by_meaning_passes_over_private_files(embedding):
+    write_files(Path(), {".gitignore": "local.yaml", "sub/.git": "gitdir: x", "sub/a.md": CAR})
+    write_files(Path("sub"), {"local.yaml": "database password: hunter2"})
+    chat = embedding()
+    chat.session.settings.overlay = Overlay(tools=("files",), allow=("files",))
+    searches = [{"text": "password database", "path": path} for path in ("sub", ".")]
+    chat.engine.calls.append([("files.search", each) for each in searches])
+    await chat.ask("Look it up.")
+    assert embedded(chat) and "hunter2" not in "".join([*embedded(chat), *chat.prompts])

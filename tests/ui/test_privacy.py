@@ -130,7 +130,7 @@ async def test_a_purged_conversation_leaves_nothing(launch, folders, use):
         await use(user)
         path = user.state.chat.saver.path
     assert traces(Path.home())
-    SessionLibrary(folders, Cache(folders.cache)).purge(path)
+    SessionLibrary(folders, Cache(None)).purge(path)  # as a run with --no-cache would
     assert traces(Path.home()) == []
     assert StateFile(folders.state).read().prompts == ["Another chat"]
 

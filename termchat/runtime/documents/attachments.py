@@ -95,7 +95,7 @@ def _name_apart(document: DocumentPart, beside: Sequence[Attachment]) -> str:
 
 def _is_version_of(document: DocumentPart, other: DocumentPart) -> bool:
     if document.origin:
-        return other.origin in ("", document.origin)
+        return other.origin == document.origin
     return other.source == document.source or content_name(content(document)) in other.path
 
 

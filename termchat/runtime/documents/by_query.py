@@ -80,7 +80,7 @@ async def read_by_query(
     """Query the tables among some documents, if the question may be about them."""
     question = prompt.messages[-1]
     documents = [each for each in documents if each.read in ("auto", "query")]
-    insisting = any(each.read == "query" and not each.changes for each in question.documents)
+    insisting = any(each.read == "query" and not each.taken_up for each in question.documents)
     if not await in_thread(lambda: any(map(wants_query, documents))):
         if insisting:
             problem = "No table is attached, so there is nothing to query."
@@ -169,7 +169,7 @@ class _TableReader:
     def _current(self) -> list[SqlTable]:
         """Leave out an earlier table with the columns of the question's own, unless it is named."""
         question, tables = self._prompt.messages[-1], self._database.tables
-        brought = [each for each in question.documents if not each.changes]
+        brought = [each for each in question.documents if not each.taken_up]
         own = [table for table in tables if self._sources[table.section][0] in brought]
         shapes = [[column.name for column in table.columns] for table in own]
         return [

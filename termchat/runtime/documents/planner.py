@@ -221,7 +221,7 @@ class ReadingPlanner:
         automatic = []
         if documents and await self._wants_all():
             if self._question.brings_documents:  # "summarise this" means the new ones
-                documents = [each for each in fresh if not each.changes]
+                documents = [each for each in fresh if not each.taken_up]
             automatic = [each for each in documents if each.read == "auto"]
         if not (wanted := [d for d in documents if d.read == "parts" or d in automatic]):
             return None, list(documents)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from termchat.core.message import Attachment, DocumentPart, Message
 from termchat.core.passages import ReadChoice
 from termchat.runtime.history import as_given, summarised
-from termchat.runtime.versions import DocumentVersions, with_refreshed
+from termchat.runtime.versions import DocumentVersions
 
 
 def read_as(files: Iterable[Attachment], read: ReadChoice) -> list[Attachment]:
@@ -25,8 +25,8 @@ def _documents_to_reread(branch: Sequence[Message], read: ReadChoice) -> list[At
     """List the branch's documents, except those that a follow-up already gets in this way."""
     latest: dict[str, tuple[DocumentPart, bool]] = {}
     out_of_view = max(summarised(branch), branch[-1].dropped if branch else 0)
-    versions = DocumentVersions(branch := with_refreshed(branch))
-    for index, message in enumerate(branch):
+    versions = DocumentVersions(branch)
+    for index, message in enumerate(versions.branch):
         readings = [r for reply in branch[index + 1 : index + 2] for r in reply.readings]
         whole = as_given(message, readings).documents
         for document in versions.current(index, message.documents):

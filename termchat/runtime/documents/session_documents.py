@@ -19,7 +19,7 @@ from termchat.runtime.events import ApprovalWanted, Noticed, OnProgress, Progres
 from termchat.runtime.runtime import Runtime
 from termchat.runtime.saving.saver import SessionSaver
 from termchat.runtime.tasks import Reporter, in_thread
-from termchat.runtime.versions import DocumentVersions, with_refreshed
+from termchat.runtime.versions import DocumentVersions
 from termchat.store.sessions.attachments import store_attachment
 from termchat.system.memory import return_freed_memory
 
@@ -61,7 +61,7 @@ class SessionDocuments:
     @property
     def attached(self) -> Sequence[DocumentPart]:
         """The newest version of each document on the branch being shown."""
-        return DocumentVersions(with_refreshed(self._saver.conversation.branch())).newest
+        return DocumentVersions(self._saver.conversation.branch()).newest
 
     def is_own(self, document: DocumentPart) -> bool:
         """Tell whether this user attached its origin, rather than a session file just naming it."""
@@ -84,24 +84,21 @@ class SessionDocuments:
         """Load what the user has named. With `keep`, a saved session gets its copy."""
         if isinstance(source, WebAddress):
             source = _with_origin(await fetch(source), source.name)
-        folder, others = self._saver.folder if keep else None, [*self.attached, *beside]
+        folder, attached = self._saver.folder if keep else None, self.attached
+        is_pasted = isinstance(source, DocumentPart) and not source.origin
 
         def work(report: _Report) -> list[Attachment]:
-            cache = self._workspace.index.text_cache(saved=bool(folder))
-            try:
+            lost = [each for each in attached if not is_pasted and self._why_lost(each)]
+            others = [*(each for each in attached if each not in lost), *beside]
+            with self._workspace.index.reading(saved=bool(folder)) as cache:
                 files = attach(source, folder, beside=others, cache=cache, on_progress=report)
-            except Exception:
-                self._workspace.index.sweep()  # nothing holds what was read so far
-                raise
             self._workspace.library.release(files)  # in case they never reach a message or a draft
-            if not isinstance(document := files[0], DocumentPart):
-                return files
-            if document.files:  # so that the index keeps what was read of it
-                self._workspace.index.hold(self._saver.locate(document) or document)
-            seals = self._workspace.seals
-            return [seals.sealed(document, folder) if folder and document.origin else document]
+            return [self._kept(f, lost, folder) if type(f) is DocumentPart else f for f in files]
 
-        return await _with_progress(work, f"attaching {source.name}", show)
+        files = await _with_progress(work, f"attaching {source.name}", show)
+        if isinstance(new := files[0], DocumentPart) and new.replaces:
+            self._emit(Noticed(f"{one_line(new.name)} takes the place of the one attached before."))
+        return files
 
     async def refresh(
         self, documents: Sequence[DocumentPart], show: OnProgress, *, keep: bool = True
@@ -146,14 +143,35 @@ class SessionDocuments:
             self._searcher = None
             self._runtime.tasks.start(_free(searcher))
 
+    def _why_lost(self, document: DocumentPart) -> str:
+        """Say why a document's original cannot be followed, or return "". An address never is."""
+        from termchat.media.attachments import is_still_there
+
+        if document.origin and not Path(document.origin).is_absolute():
+            return ""
+        if not self.is_own(document):
+            return "was attached elsewhere. To follow its changes, attach it again"
+        return "" if is_still_there(document) else "is no longer where it was attached"
+
+    def _kept(
+        self, document: DocumentPart, lost: Sequence[DocumentPart], folder: Path | None
+    ) -> DocumentPart:
+        """Seal a new document's origin, and have it replace any namesake that is `lost`."""
+        if document.files:  # so that the index keeps what was read of it
+            self._workspace.index.hold(self._saver.locate(document) or document)
+        for earlier in lost:
+            if earlier.label == document.label and earlier.origin != document.origin:
+                document = replace(document, replaces=earlier.id)
+        seals = self._workspace.seals
+        return seals.sealed(document, folder) if folder and document.origin else document
+
     def _newer(
         self, document: DocumentPart, folder: Path | None, report: _Report
     ) -> DocumentPart | None:
         from termchat.runtime.documents.refreshing import newer_version
 
-        if not self.is_own(document):
-            problem = f"{one_line(document.name)} was attached elsewhere."
-            raise TermchatError("attachment", f"{problem} To follow its changes, attach it again.")
+        if why := self._why_lost(document):
+            raise TermchatError("attachment", f"{one_line(document.name)} {why}.")
         cache = self._workspace.index.text_cache(saved=bool(folder))
         if not (newer := newer_version(document, cache, report)):
             return None

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from termchat.core.message import DocumentPart, Message
+from termchat.core.message import Attachment, DocumentPart, Message
 from termchat.runtime.events import TurnRequest
 from termchat.runtime.saving.reply import ReplyBuilder
 from termchat.runtime.saving.saver import SessionSaver
@@ -78,16 +78,16 @@ class TurnRecorder(ReplyBuilder):
 
     def note_readable(self, question: Message) -> None:
         """Record which web pages of the question went as their readable text."""
-        stored = self._conversation.messages.get(question.id)
-        readable = {each.path or each.source for each in question.documents if each.readable}
-        if stored and readable:
-            files = [
-                replace(file, readable=True)
-                if isinstance(file, DocumentPart) and (file.path or file.source) in readable
-                else file
-                for file in stored.attachments
-            ]
-            self._conversation.update(stored.id, attachments=files)
+        readable = {document.id for document in question.documents if document.readable}
+
+        def noted(file: Attachment) -> Attachment:
+            if isinstance(file, DocumentPart) and file.id in readable:
+                return replace(file, readable=True)
+            return file
+
+        if readable and (stored := self._conversation.messages.get(question.id)):
+            self._conversation.update(stored.id, attachments=map(noted, stored.attachments))
+            self.revise(refreshed=tuple(map(noted, self.message.refreshed)))
 
     def withdraw(self) -> None:
         """Put the conversation back as it was, unless another writer has built on the turn."""

@@ -18,7 +18,7 @@ _FEW_PASSAGES = Budget.of(0, by_meaning=True)
 def lend_search(context: CallContext, runtime: Runtime) -> None:
     """What a tool reads is no attachment, so none of it is added to the index on disk."""
     loop = asyncio.get_running_loop()
-    (searcher := Searcher(runtime, lambda _: None)).stop()  # so that it embeds only while it waits
+    searcher = Searcher(runtime, lambda _: None, stopped=True)
 
     def find_passages(document: DocumentPart, text: str) -> Sequence[Passage]:
         search = searcher.search([document], text, "", lambda _: None)

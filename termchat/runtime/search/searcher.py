@@ -41,13 +41,20 @@ class SearchResult:
 
 
 class Searcher:
-    def __init__(self, runtime: Runtime, emit: Callable[[Noticed | Progressed], object]) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        emit: Callable[[Noticed | Progressed], object],
+        *,
+        stopped: bool = False,
+    ) -> None:
+        """One that is `stopped` embeds only while a question waits."""
         self._runtime, self._emit = runtime, emit
         self._background = TaskSlot(runtime.tasks)
         self._progress: WorkProgress | None = None
         self._embedder: Embedder | None = None
         self._fixed: dict[str, Scores] = {}
-        self._stopped = False
+        self._stopped = stopped
 
     @property
     def progress(self) -> WorkProgress | None:
@@ -82,7 +89,7 @@ class Searcher:
     ) -> SearchResult:
         """`earlier` is text from the conversation, which helps to rank for a follow-up."""
         self._background.cancel()
-        with suppress(IndexLostError):
+        with suppress(IndexLostError):  # after which a new index has taken its place
             return await self._search(documents, question, earlier, show)
         return await self._search(documents, question, earlier, show)
 
@@ -114,7 +121,8 @@ class Searcher:
     async def _search(
         self, documents: Sequence[DocumentPart], question: str, earlier: str, show: OnProgress
     ) -> SearchResult:
-        corpus = await self._corpus(documents, show)
+        if not len(corpus := await self._corpus(documents, show)):
+            return SearchResult(corpus, [])
         try:
             if embedder := await self.embedder():
                 return await self._by_meaning(embedder, corpus, question, earlier, show)

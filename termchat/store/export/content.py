@@ -35,7 +35,9 @@ def exported_file(folder: Path, attachment: Attachment) -> Attachment | None:
     """Locate an attachment. Of a range or a folder, give only the text that the model could get."""
     file = locate(folder, attachment)
     if not (isinstance(file, DocumentPart) and (file.range or file.files)):
-        return replace(file, origin="", seal="") if isinstance(file, DocumentPart) else file
+        return (
+            replace(file, origin="", link="", seal="") if isinstance(file, DocumentPart) else file
+        )
     from termchat.media.sections import files_of
 
     blocks = (

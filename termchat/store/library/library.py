@@ -148,8 +148,10 @@ class SessionLibrary:
         self._check_in_library(path, self.folder, self._trash)
         home = self.folder / _original_name(path) if _is_in(path, self._trash) else path
         forget_changes(self._folders, owner_of(home))
-        self._cache.forget(owner_of(home))
-        self._cache.forget(UNSAVED)  # where earlier versions kept what a draft had read
+        cache = Cache(self._folders.cache)  # also if this run uses none
+        cache.forget(owner_of(home))
+        cache.forget(UNSAVED)  # where earlier versions kept what a draft had read
+        Index(self.folder, cache).forget()
         self._index.forget()
         purge(path, home, self._folders)
         self._sweep_index(unsaved=True)
@@ -169,16 +171,17 @@ class SessionLibrary:
     def remove_released(self) -> None:
         """Remove the stored copies of the released attachments that nothing uses."""
         stored = self.folder / attachments.FOLDER
-        if names := [name for name in self._released if is_file(stored / name)]:
-            remove_unused(names, self._folders)
+        names = [name for name in self._released if is_file(stored / name)]
+        if names and remove_unused(names, self._folders):
             self._sweep_index()
 
     def _sweep_index(self, *, unsaved: bool = False) -> None:
         """Erase the documents whose stored copies have gone from the index of documents."""
-        if (file := self._cache.index_file) and is_file(file):
+        cache = Cache(self._folders.cache)
+        if cache.index_file and is_file(cache.index_file):
             from termchat.retrieval.index import DocumentIndex
 
-            DocumentIndex(self._cache).sweep(unsaved=unsaved)
+            DocumentIndex(cache).sweep(unsaved=unsaved)
 
     def _named(self, reference: str | Path, folder: Path) -> Path | None:
         """Return the file of which a reference is the path or the whole id."""

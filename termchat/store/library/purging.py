@@ -47,16 +47,17 @@ def purge(path: Path, home: Path, folders: Folders) -> None:
     forget_prompts(folders, owner_of(home), conversation)
 
 
-def remove_unused(names: Iterable[str], folders: Folders) -> None:
-    """Remove those of the named attachments that no conversation, draft or rescue file uses."""
+def remove_unused(names: Iterable[str], folders: Folders) -> list[str]:
+    """Remove and list the named attachments that no conversation, draft or rescue file uses."""
     stored = folders.sessions / attachments.FOLDER
     users = [folders.sessions / name for name in ("", TRASH, drafts.BESIDE_SESSIONS)]
     users += [folders.state / name for name in (drafts.IN_STATE, rescue.FOLDER)]
     with locked(stored):
         candidates = _with_packs(set(filter(attachments.STORED_NAME.fullmatch, names)), stored)
         # The listings go last, so that a kill leaves no pack that nothing names.
-        for name in sorted(_unused(candidates, users, stored), key=_is_listing):
+        for name in (unused := sorted(_unused(candidates, users, stored), key=_is_listing)):
             (stored / name).unlink(missing_ok=True)
+    return unused
 
 
 def _attachment_names(path: Path) -> set[str]:

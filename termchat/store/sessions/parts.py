@@ -40,7 +40,9 @@ class _AttachmentKeys(Shape):
     files_left_out: Count = 0
     pictures: Count = 0
     attached_from: str = ""
+    attached_through: str = ""
     attached_seal: str = ""
+    replaces_id: str = ""
     what_changed: str = ""
 
 
@@ -102,7 +104,9 @@ def attachment_table(attachment: Attachment) -> dict[str, Any]:
             "files_left_out": attachment.left_out,
             "pictures": attachment.pictures,
             "attached_from": attachment.origin,
+            "attached_through": attachment.link,
             "attached_seal": attachment.seal,
+            "replaces_id": attachment.replaces,
             "what_changed": attachment.changes,
         }
         table |= {key: value for key, value in details.items() if value}
@@ -123,12 +127,24 @@ def parse_attachments(entry: Entry, value: object) -> list[Attachment]:
         else:
             if not (part := Range.parse(keys.only)) and keys.only:
                 raise item.wrong("only", keys.only, 'a range such as "pages 10-20"')
-            details = (keys.encoding, keys.readable, keys.read_as, part)
-            counts = (keys.files_read, keys.files_left_out, keys.pictures)
-            origin = (keys.attached_from, keys.attached_seal, keys.what_changed)
-            attachments.append(
-                DocumentPart(name, b"", keys.path, extra, *details, *counts, *origin)
+            document = DocumentPart(
+                name,
+                path=keys.path,
+                extra=extra,
+                encoding=keys.encoding,
+                readable=keys.readable,
+                read=keys.read_as,
+                range=part,
+                files=keys.files_read,
+                left_out=keys.files_left_out,
+                pictures=keys.pictures,
+                origin=keys.attached_from,
+                link=keys.attached_through,
+                seal=keys.attached_seal,
+                replaces=keys.replaces_id,
+                changes=keys.what_changed,
             )
+            attachments.append(document)
     return attachments
 
 

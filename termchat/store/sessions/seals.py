@@ -26,19 +26,20 @@ class Seals:
         self._file, self._secret = state / "seal.key", b""
 
     def sealed(self, document: DocumentPart, folder: Path) -> DocumentPart:
-        return replace(document, seal=self._seal(document.origin, folder))
+        return replace(document, seal=self._seal(document, folder))
 
     def holds(self, document: DocumentPart, folder: Path) -> bool:
-        expected = self._seal(document.origin, folder)
+        expected = self._seal(document, folder)
         return hmac.compare_digest(document.seal.encode(errors="replace"), expected.encode())
 
     def moved(self, file: Attachment, source: Path, target: Path) -> Attachment:
         """Carry a seal over to the folder that a conversation moves to."""
-        is_sealed = isinstance(file, DocumentPart) and self.holds(file, source)
-        return self.sealed(file, target) if isinstance(file, DocumentPart) and is_sealed else file
+        if isinstance(file, DocumentPart) and file.seal and self.holds(file, source):
+            return self.sealed(file, target)
+        return file
 
-    def _seal(self, origin: str, folder: Path) -> str:
-        subject = repr((origin, os.path.realpath(folder))).encode()
+    def _seal(self, document: DocumentPart, folder: Path) -> str:
+        subject = repr((document.origin, document.link, os.path.realpath(folder))).encode()
         self._secret = self._secret or self._load_secret()
         return hmac.new(self._secret, subject, "sha256").hexdigest()[:_SEAL_LENGTH]
 

@@ -106,7 +106,11 @@ class SavedChats:
     async def save_as(self, typed: str) -> None:
         """Carry on with the open conversation in another file."""
         chat, path = self._app.chat, _new_path(typed)
+        folder, seals = chat.saver.folder or path.parent, self._app.workspace.seals
         await chat.saver.save_as(path, chat.composer.unsent.attachments)
+        if chat.composer.draft.documents:
+            moved = partial(seals.moved, source=folder, target=path.parent)
+            chat.composer.put(chat.composer.draft.with_files(moved))
         self._app.emit(Noticed(f"The conversation now lives in {path}."))
 
     async def rescued(self) -> list[Rescued]:

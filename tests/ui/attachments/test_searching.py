@@ -87,3 +87,16 @@ async def test_a_persona_is_saved_with_its_attachments_and_brings_them(launch, f
         await user.ask("Rent?")
         await user.press("ctrl+n")
         await user.until(lambda: user.attached == ["notes/"])
+
+
+async def test_a_drafts_file_stays_current_when_the_conversation_is_saved_elsewhere(launch):
+    Path("a.txt").write_text("MARCH")
+    async with launch() as user:
+        await user.ask("Hello")
+        await user.enter("/attach a.txt")
+        await user.until(lambda: user.attached)
+        await user.enter("/save-as moved/chat.toml")
+        await user.sees("now lives in")
+        Path("a.txt").write_text("JULY")
+        await user.ask("When?")
+        await user.sees("Updated: a.txt (changed)")
