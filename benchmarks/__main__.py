@@ -40,7 +40,7 @@ BENCHMARKS = {
         *(decoding.decode, engine.prefill, engine.resume, engine.image, engine.speculation),
         *(engine.speculation_large, engine.stop, engine.switches, conversation.conversation),
         *(parallel.parallel, parallel.shared_prompt, parallel.few_at_once, decoding.warm),
-        *(reading.xquad, reading.passages, intake.intake, embedding.embedding, calls.calls),
+        *(reading.passages, intake.intake, embedding.embedding, calls.calls),
         *(screen.streaming, screen.ui_thread, screen.memory, launch.launch, launch.dialogs),
         *(screen.long_chat, large_model.large_model, tables.tables, tables.large_table),
         *(models.header, models.fit, models.import_memory, scaling.scaling, serving.serving),

@@ -46,7 +46,6 @@ def main(names: list[str]) -> int:
             "TERMCHAT_HOME": str(folder / "home"),
             "TERMCHAT_TEST_MODELS": str(folder / "models"),
             "TERMCHAT_PEERS": scratch,
-            "TERMCHAT_XQUAD": scratch,
             "TERMCHAT_SEARCH_SETS": scratch,
             "HF_ENDPOINT": hub.url,
             "no_proxy": "127.0.0.1",
