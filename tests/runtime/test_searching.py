@@ -121,7 +121,10 @@ async def test_an_unsaved_chat_leaves_no_words_and_no_vectors(embedding, notes, 
     assert not (folders.cache / "index.sqlite").exists()
 
 
-async def test_closing_a_chat_frees_the_embedder_unless_another_uses_it(embedding, notes):
+async def test_closing_a_chat_frees_the_embedder_unless_another_uses_it(
+    embedding, notes, monkeypatch
+):
+    monkeypatch.setattr(searcher, "EMBEDDER_STAYS_S", 0)
     await (chat := embedding()).ask_about("Vehicle serviced?", notes)
     other = searcher.Searcher(chat.runtime, chat.heard.append)
     await other.embedder()
@@ -129,6 +132,7 @@ async def test_closing_a_chat_frees_the_embedder_unless_another_uses_it(embeddin
     await settle(chat.runtime)
     assert not chat.engine.of(p.Unload)
     await other.close()
+    await until(lambda: chat.engine.of(p.Unload))
     assert [each.model.path.name for each in chat.engine.of(p.Unload)] == ["bert.gguf"]
 
 

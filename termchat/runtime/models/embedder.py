@@ -60,7 +60,8 @@ class Embedder:
 
     def unload(self) -> None:
         """Free its memory. What it is embedding fails, and the next `embed` loads it again."""
-        self._client.submit(p.Unload(0, self._spec))
+        if not self._client.closed:
+            self._client.submit(p.Unload(0, self._spec))
 
 
 def find_embedder(resolver: ModelResolver, client: EngineClient) -> Embedder | None:

@@ -26,6 +26,8 @@ from termchat.system.cache import digest
 
 BRIEF_WAIT_S, LONGEST_WAIT_S = 3, 10
 """A question waits for the first passages to be embedded, and for all only if that is soon done."""
+EMBEDDER_STAYS_S = 20
+"""Loading it takes a second, which the next chat would otherwise wait for."""
 _EARLIER, _EARLIER_IF_LEANT_ON = 0.3, 0.5
 """The weight of the messages before a question. More would hinder a change of subject."""
 _WORDS_ONLY = "The search goes by words alone, so it finds only what is worded as you ask."
@@ -111,12 +113,13 @@ class Searcher:
         self._background.cancel()
 
     async def close(self) -> None:
-        """End the work in the background, and free the embedder unless another chat uses it."""
+        """End the work in the background. The embedder is freed unless a chat soon uses it."""
         await self._background.end()
-        users = self._runtime.embedder_users
+        users, embedder = self._runtime.embedder_users, self._embedder
         users.discard(self)
-        if self._embedder and not users:
-            self._embedder.unload()
+        if embedder:
+            loop = asyncio.get_running_loop()
+            loop.call_later(EMBEDDER_STAYS_S, lambda: None if users else embedder.unload())
 
     async def _search(
         self, documents: Sequence[DocumentPart], question: str, earlier: str, show: OnProgress
