@@ -9,6 +9,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
 from termchat.core.errors import TermchatError
+from termchat.core.text import one_line
 from termchat.media.paths import split_glob, split_suffix, typed_files, typed_path
 from termchat.runtime.tasks import in_thread
 from termchat.ui.attachments.state import browser
@@ -21,6 +22,8 @@ from termchat.ui.widgets.label import Label
 from termchat.ui.widgets.picture import Picture
 
 _PREVIEW_AFTER_S = 0.08  # so that running through a list decodes nothing
+_FIRST_ENTRY = 1  # the row under ../
+_LONGEST_HINTED_NAME = 10
 
 
 class FileDialog(Picker[FolderEntry, list[Path]]):
@@ -72,7 +75,7 @@ class FileDialog(Picker[FolderEntry, list[Path]]):
             self._look_below(folder)
         elif name and self._index:
             found = browser.with_deeper(found, self._index.matching(name))
-        self.rows.show(found, 0 if name else 1)
+        self.rows.show(found, 0 if name else _FIRST_ENTRY)
         marked = f" · {len(self._marked)} marked" if self._marked else ""
         self.retitle(f"{self._title} · {tail(str(folder), 44)}{marked}")
 
@@ -158,13 +161,10 @@ class FileDialog(Picker[FolderEntry, list[Path]]):
 class AttachDialog(FileDialog):
     """A file dialog that also takes a folder, a glob, or a range after a name."""
 
-    HINTS = (
-        ("Enter", "choose"),
-        ("^O", "attach folder"),
-        ("Tab", "mark"),
-        ("Bksp", "up"),
-        ("^T", "hidden"),
-    )
+    def __init__(self, title: str, folder: Path) -> None:
+        super().__init__(title, folder)
+        self._browsed: Path | None = folder
+        """The folder among whose entries the user is choosing."""
 
     def filter(self, typed: str) -> None:
         if self._is_glob(typed):
@@ -181,17 +181,31 @@ class AttachDialog(FileDialog):
 
     def pressed(self, key: str) -> bool:
         self.update_filter()
-        item, typed = self.rows.current, self.field.value
+        typed = self.field.value
         if key == "enter" and self._is_glob(typed):
             paths = typed_files(typed, self._folder) or [typed_path(typed, self._folder)]
             self.finish([*self._marked, *paths])
         elif key == "ctrl+o":
-            below = item and item.folder and item is not browser.PARENT
-            folder = self._path(item) if item and below else self._listed or self._folder
-            self.finish([*self._marked, folder])
+            self.finish([*self._marked, self._folder_to_attach])
         else:
             return super().pressed(key)
         return True
+
+    def on_row_list_moved(self) -> None:
+        if self.rows.items and self.rows.index != _FIRST_ENTRY:
+            self._browsed = self._listed
+        name = one_line(self._folder_to_attach.name, _LONGEST_HINTED_NAME)
+        choose, *others = self.HINTS
+        self.show_hints((choose, ("^O", f"attach {name}/"), ("Tab", "mark"), *others))
+
+    @property
+    def _folder_to_attach(self) -> Path:
+        """The folder that the user has pointed at, or else the one that they have opened."""
+        item = self.rows.current
+        pointed = self._listed == self._browsed or self.rows.index != _FIRST_ENTRY
+        if item and item.folder and item is not browser.PARENT and pointed:
+            return self._path(item)
+        return self._listed or self._folder
 
     @property
     def _suffix(self) -> str:

@@ -1,8 +1,9 @@
 import os
+from pathlib import Path
 
 import pytest
 
-from tests.support.samples import circle
+from tests.support.samples import circle, write_files
 
 
 @pytest.fixture(autouse=True)
@@ -105,3 +106,23 @@ async def test_a_folder_of_20000_is_scrolled_and_filtered(launch, tmp_path):
         await user.loses_sight_of("00000.txt")
         await user.enter("19999")
         await user.until(lambda: user.attached == ["inner/19999.txt"])
+
+
+@pytest.mark.parametrize(
+    ("keys", "folder"),
+    [
+        ((), "inner/"),
+        (("enter",), "inner/"),
+        (tuple("inner/"), "inner/"),
+        (("enter", "down", "up"), "inner/sub/"),
+    ],
+)
+async def test_the_folder_just_opened_is_attached_and_not_its_first(launch, tmp_path, keys, folder):
+    write_files(tmp_path, {"inner/sub/deeper.txt": "Text"})
+    async with launch() as user:
+        await user.press("ctrl+o")
+        await user.sees("❯ inner/")
+        await user.press(*keys)
+        await user.sees("❯ sub/" if keys else "❯ inner/", f"^O attach {Path(folder).name}/")
+        await user.press("ctrl+o")
+        await user.until(lambda: user.attached == [folder])

@@ -36,7 +36,7 @@ async def test_the_title_bar_and_the_hints_can_be_clicked(launch):
         for text, opened in [
             ("plain · Q4", "load options"),
             ("^R chats", "Conversations"),
-            ("^O attach", "attach folder"),
+            ("^O attach", "Tab mark"),
             ("New conversation", "Rename"),
         ]:
             await user.click(text)

@@ -41,7 +41,7 @@ def read_folder(folder: Path) -> list[FolderEntry]:
             items = [FolderEntry(entry.name, _is_folder(entry)) for entry in entries]
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise TermchatError("attachment", f"Cannot read this folder: {cause}.") from error
+        raise TermchatError("attachment", f"Cannot be read: {cause}.") from error
     return sorted(items, key=lambda item: (not item.folder, item.name.casefold()))
 
 
