@@ -1,4 +1,5 @@
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -159,6 +160,17 @@ async def test_a_slow_folder_shows_its_progress_takes_typing_and_can_be_stopped(
         await user.press("escape")
         await user.sees("Stopped. src was not attached.", "❯ Meanwhile")
         assert not user.attached
+
+
+@pytest.mark.parametrize(("names", "sent"), [(["src"], True), (["src", "gone.txt"], False)])
+async def test_sending_waits_for_files_that_are_loading_but_leaves_none_behind(launch, names, sent):
+    async with launch() as user:
+        await user.type("Explain")
+        user.state.chat.attacher.start([Path(name) for name in names])
+        assert await user.state.send() is sent
+        await user.until(lambda: user.texts if sent else user.attached == ["src/"])
+        asked = user.state.chat.conversation.branch()[:1]
+        assert [file.name for each in asked for file in each.attachments] == ["src/"] * sent
 
 
 @pytest.mark.parametrize("way", ["alt+v", "/paste"])

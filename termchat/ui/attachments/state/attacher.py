@@ -23,6 +23,7 @@ from termchat.ui.updates import Emit, ModelWanted
 
 _LONGEST_NOTE = 240
 _LONGEST_TYPED_PASTE = 10_000
+_BRIEF_WAIT_S = 3
 
 
 class Attacher:
@@ -30,7 +31,7 @@ class Attacher:
 
     def __init__(self, session: Session, composer: ComposerState, emit: Emit) -> None:
         self._session, self._composer, self._emit = session, composer, emit
-        self._jobs: dict[asyncio.Task[None] | None, WorkProgress] = {}
+        self._jobs: dict[asyncio.Task[bool] | None, WorkProgress] = {}
 
     @property
     def progress(self) -> WorkProgress | None:
@@ -59,6 +60,15 @@ class Attacher:
             return False
         return True
 
+    async def finish(self) -> bool:
+        """Wait briefly for the files that are loading. True if all of them can now be sent."""
+        if not (jobs := list(filter(None, self._jobs))):
+            return True
+        done, late = await asyncio.wait(jobs, timeout=_BRIEF_WAIT_S)
+        if late:
+            self._emit(Noticed("A file is still being attached. Send again in a moment."))
+        return not late and all(not job.cancelled() and job.result() for job in done)
+
     def stop(self) -> None:
         for task in filter(None, self._jobs):
             cancel_soon(task)
@@ -77,8 +87,9 @@ class Attacher:
         files = [switched if each in either else each for each in draft.attachments]
         self._composer.put(draft.revised(attachments=files))
 
-    async def _attach_all(self, sources: Sequence[Source]) -> None:
-        task, added = asyncio.current_task(), list[Attachment]()
+    async def _attach_all(self, sources: Sequence[Source]) -> bool:
+        """Return whether every source was attached, and suits the model."""
+        task, added, complete = asyncio.current_task(), list[Attachment](), True
 
         def show(work: WorkProgress) -> None:
             self._jobs[task] = replace(work, fraction=(number + work.fraction) / len(sources))
@@ -87,7 +98,8 @@ class Attacher:
         try:
             for number, source in enumerate(sources):  # noqa: B007 - `show` uses it
                 show(WorkProgress("attach", f"attaching {source.name}", 0))
-                added += await self._attach(source, added, show)
+                added += (files := await self._attach(source, added, show))
+                complete &= bool(files)
         except asyncio.CancelledError:
             self._emit(Noticed(f"Stopped. {one_line(source.name)} was not attached."))
             raise
@@ -96,7 +108,8 @@ class Attacher:
             for file in added:
                 self._composer.add(file)
             self._composer.save()  # the user may have left for another conversation meanwhile
-            self.model_can_see(Message(parts=tuple(added)))
+            complete &= self.model_can_see(Message(parts=tuple(added)))
+        return complete
 
     async def _attach(
         self, source: Source, added: Sequence[Attachment], show: OnProgress

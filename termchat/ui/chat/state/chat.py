@@ -104,11 +104,9 @@ class ChatState:
     async def send(self) -> bool:
         """Send the draft, or queue it behind the reply. False if it has to stay where it is."""
         session, composer = self.session, self.composer
-        if self.attacher.progress:
-            self._emit(events.Noticed("A file is still being attached. Send again in a moment."))
-        elif session.compacting:
+        if session.compacting:
             self._emit(events.Noticed("The summary is still being written. Send again after it."))
-        if self.attacher.progress or session.compacting or composer.draft.is_blank:
+        if session.compacting or not await self.attacher.finish() or composer.draft.is_blank:
             return False
         await session.close_comparison()
         asks = self._edited is None or self._edited.role != "assistant"
