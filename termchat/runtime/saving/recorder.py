@@ -19,10 +19,10 @@ class TurnRecorder(ReplyBuilder):
         self._conversation = conversation = saver.conversation
         self._head, self._had_file = conversation.head, saver.file is not None
         self._added: list[int] = []
-        self._title = ""
+        self._title, self._earlier_title = "", conversation.title
         parent, reply = request.parent, request.reply
         if request.question:
-            if not conversation.title:
+            if not conversation.title or self._edits_the_titles_source():
                 conversation.title = self._title = automatic_title(request.question)
             parent = self._add(parent, request.question).id
         reply = reply if reply.id else self._add(parent, reply)
@@ -94,7 +94,7 @@ class TurnRecorder(ReplyBuilder):
         conversation, added = self._conversation, self._added
         messages = conversation.messages
         if self._title and conversation.title == self._title:
-            conversation.title = ""
+            conversation.title = self._earlier_title
         if not added and self.message.id in messages:
             messages[self.message.id] = self.request.reply
         answered = any(m.parent in added and m.id not in added for m in messages.values())
@@ -126,6 +126,12 @@ class TurnRecorder(ReplyBuilder):
         messages = self._conversation.messages
         if lost := [m for m in (self._current(), *self._results) if m.id not in messages]:
             self._conversation.restore(lost)
+
+    def _edits_the_titles_source(self) -> bool:
+        edited = self._conversation.messages.get(self.request.edited or 0)
+        if edited is None or edited.parent:
+            return False
+        return self._conversation.title == automatic_title(edited)
 
     def _add(self, parent: int, message: Message) -> Message:
         added = self._conversation.add(parent, message)

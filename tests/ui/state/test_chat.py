@@ -116,6 +116,17 @@ async def test_an_edit_makes_a_branch_and_brings_back_the_draft(rig):
     assert [message.text for message in rig.saved().branch()] == ["Old", "A"]
 
 
+async def test_an_automatic_title_follows_an_edit_of_the_first_message_if_that_is_sent(rig):
+    await rig.send("Wether?")
+    for text in ("Weather?", LONG):
+        await rig.do(rig.chat.edit(rig.branch[0]))
+        await rig.send(text)
+        assert rig.chat.conversation.title == "Weather?"
+    rig.chat.conversation.title = "Chosen"
+    await rig.send("Rain?")
+    assert (rig.texts[0], rig.saved().title) == ("Rain?", "Chosen")
+
+
 async def test_editing_a_reply_asks_nothing_of_the_model(rig):
     await rig.send("Q", "Wrong")
     await rig.do(rig.chat.edit(rig.branch[1]))
