@@ -6,7 +6,7 @@ import pytest
 from termchat.core.errors import TermchatError
 from termchat.system import editor
 from tests.support.samples import circle, disc, encoded
-from tests.support.scripted import failing_disk
+from tests.support.scripted import failing_disk, install
 from tests.support.serving import wait_for
 
 
@@ -131,6 +131,14 @@ async def test_an_image_for_a_text_model_offers_the_vision_models(launch, tmp_pa
         await user.press("enter")
         await user.ask("", "Red")
         assert (user.texts, user.state.model.name) == (["Colour?", "Red"], "seeing")
+
+
+async def test_without_a_vision_model_only_starters_that_see_are_offered(launch, folders, tmp_path):
+    install(folders.models, "plain")
+    async with launch() as user:
+        await user.paste(str(circle(tmp_path / "red.png", "red")))
+        await user.sees("Vision models", "↓ SmolVLM")
+        assert "SmolLM2" not in user.screen
 
 
 @pytest.mark.parametrize(

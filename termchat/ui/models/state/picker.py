@@ -24,7 +24,7 @@ class ModelPickerState:
     """Gathers models from disks, remotes and the hub, none of which holds up another."""
 
     def __init__(self, state: AppState, reason: str, changed: Callable[[], None], *, vision: bool):
-        """With `vision`, the user's text-only models are left out."""
+        """With `vision`, text-only models are left out."""
         self._state, self._changed, self._vision = state, changed, vision
         self.notice: tuple[str, Tone] = (reason, "warning")
         self._listing: ModelListing | None = None
@@ -51,7 +51,9 @@ class ModelPickerState:
         everything = self._listing.rows
         own = [o for o in everything if o.entry and (o.vision or not self._vision)]
         remote = [row for _, rows in sorted(self._remote.items()) for row in rows]
-        starters = [] if own and self._vision else [o for o in everything if not o.entry]
+        starters = [o for o in everything if not o.entry]
+        if self._vision:
+            starters = [] if own else [o for o in starters if "sees" in o.abilities]
         found = fuzzy(typed, [*own, *remote, *starters], lambda o: f"{o.name} {o.source}")
         if is_repo_reference(typed):
             # A near miss must not come between a repository's name and its listing.
