@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -129,12 +129,15 @@ class Searcher:
         try:
             if embedder := await self.embedder():
                 return await self._by_meaning(embedder, corpus, question, earlier, show)
-            warning = f"{_WORDS_ONLY} {self._way_to_an_embedder()}"
         except IndexLostError:
             raise
         except TermchatError as error:
             warning = f"{error.message} {_WORDS_ONLY}"
-        return _by_words(corpus, await _word_scores(corpus, question, earlier), warning)
+            return _by_words(corpus, await _word_scores(corpus, question, earlier), warning)
+        warning = f"{_WORDS_ONLY} {self._way_to_an_embedder()}"
+        found = _by_words(corpus, await _word_scores(corpus, question, earlier), warning)
+        # The app has said so on attaching, and a notice would cover each answer.
+        return replace(found, warnings=()) if self._runtime.interactive and found.hits else found
 
     async def _corpus(
         self, documents: Sequence[DocumentPart], show: OnProgress, *, requested: bool = False

@@ -152,9 +152,9 @@ class DocumentActions(ActionGroup):
     def sources(self, index: int = 0) -> None:
         from termchat.ui.attachments.source_viewer import SourceViewer
 
-        reply = self.target("open the sources of", _has_sources)
-        if not _has_sources(reply):
-            self.screen.notify("That message was given no passages.")
+        latest = next(filter(_has_sources, reversed(self.chat.conversation.branch())), None)
+        if not ((reply := self.pointed_at or latest) and _has_sources(reply)):
+            self.screen.notify("No passages were given. /view shows a whole document.")
             return
         stored = (file for m in self.chat.conversation.branch(reply.id) for file in m.files)
         located = [d for d in map(self.chat.saver.locate, stored) if isinstance(d, DocumentPart)]

@@ -62,7 +62,7 @@ def _source_rows(reply: Message, reading: ReadingPart, column: Column) -> list[R
         for index, (passage, owner) in enumerate(numbered_sources(reply.readings))
         if owner is reading
     ]
-    if reading.query:
+    if reading.query or [each.text for each in sources] == [f"[1] {reading.names}"]:
         return _flow([sources[0]._replace(text=summary)], column)
     for shown in range(min(len(sources), column.width), 0, -1):
         more = [rest._replace(text=f"+{len(sources) - shown}") for rest in sources[shown:][:1]]
@@ -74,9 +74,12 @@ def _source_rows(reply: Message, reading: ReadingPart, column: Column) -> list[R
 
 
 def _short_label(passage: Passage, reading: ReadingPart) -> str:
-    """Name a source by its place in the one document, or else by its file alone."""
-    alone = reading.documents == (passage.name,) and passage.where
-    return one_line(passage.where if alone else passage.name.rstrip("/").rpartition("/")[2], 30)
+    """Name a source by its place in the one document, or else by as little as tells it apart."""
+    if reading.documents == (passage.name,) and passage.where:
+        return one_line(passage.where, 30)
+    name = one_line(passage.name.rstrip("/").rpartition("/")[2], 30)
+    shared = sum(each.name == passage.name for each in reading.sources) > 1
+    return f"{name} {one_line(passage.where, 30)}".rstrip() if shared else name
 
 
 def _flow(items: Iterable[Span], column: Column) -> list[Row]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from termchat.core.conversation import Persona
 from termchat.models.catalog.starters import EMBEDDER
 from termchat.store.settings.personas import PersonaLibrary
-from tests.support.samples import write_files
+from tests.support.samples import pdf, write_files
 from tests.support.tiny import tiny_bert
 
 NOTES = {f"note-on-subject-{n}.md": f"Entry {n} has some rain. " * 9 for n in range(60)}
@@ -26,6 +26,28 @@ async def test_the_first_searched_attachment_offers_the_embedder_with_one_key(la
         assert not asked
         await user.press("f5")
         assert asked == [EMBEDDER.reference]
+
+
+async def test_a_search_by_words_is_pointed_out_again_only_when_it_finds_nothing(launch):
+    async with launch() as user:
+        await attach_notes(user)
+        user.app.clear_notifications()
+        await user.ask("Rent?")
+        await user.sees("[1] rent.md")
+        assert "words alone" not in user.screen
+        await user.press("ctrl+n")
+        await attach_notes(user)
+        await user.ask("Zeppelins?")
+        await user.sees("words alone")
+
+
+async def test_two_sources_from_one_file_are_told_apart_by_their_places(launch):
+    Path("notes").mkdir()
+    Path("notes/trip.pdf").write_bytes(pdf("The flight out is early.", "The flight home is late."))
+    async with launch(size=(100, 24)) as user:
+        await attach_notes(user)
+        await user.ask("Flight?")
+        await user.sees("trip.pdf p. 1", "trip.pdf p. 2")
 
 
 async def test_indexing_begins_with_the_draft_shows_its_progress_and_stops(launch, folders):
@@ -92,7 +114,7 @@ async def test_a_persona_is_saved_with_its_attachments_and_brings_them(launch, f
 async def test_a_drafts_file_stays_current_when_the_conversation_is_saved_elsewhere(launch):
     Path("a.txt").write_text("MARCH")
     async with launch() as user:
-        await user.ask("Hello")
+        await user.ask("What is in pier.txt?")
         await user.enter("/attach a.txt")
         await user.until(lambda: user.attached)
         await user.enter("/save-as moved/chat.toml")
@@ -100,3 +122,15 @@ async def test_a_drafts_file_stays_current_when_the_conversation_is_saved_elsewh
         Path("a.txt").write_text("JULY")
         await user.ask("When?")
         await user.sees("Updated: a.txt (changed)")
+
+
+async def test_a_lone_source_is_named_once_and_opens_with_a_click(launch):
+    Path("pier.txt").write_text("It opens at nine.")
+    async with launch(tools=("files",)) as user:
+        await user.enter("/sources")
+        await user.sees("No passages were given.")
+        user.app.clear_notifications()
+        await user.ask("What is in pier.txt?")
+        assert user.line("sent from the working folder").count("pier.txt") == 1
+        await user.click("sent from the working folder")
+        await user.sees("It opens at nine.")
