@@ -15,7 +15,11 @@ from termchat.runtime.workspace import Workspace
 from termchat.server.access import KEY_VARIABLE, AccessPolicy
 
 
-@click.command(cls=SectionedCommand, context_settings={"show_default": True})
+@click.command(
+    cls=SectionedCommand,
+    context_settings={"show_default": True},
+    short_help="Serve models to OpenAI, Anthropic and Ollama clients.",
+)
 @click.option("--host", default="127.0.0.1", metavar="H", help="Beyond loopback, needs a key.")
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=8080, metavar="N", help="0 takes a free one."

@@ -48,7 +48,7 @@ class _FolderGroup(_FolderCommand, click.Group):
 @_tag_option
 @click.pass_context
 def sessions(context: click.Context, /, as_json: bool, trash: bool, **_: object) -> None:
-    """List, search, tag, import, export and delete saved conversations.
+    """List, search, tag, import, export and delete saved chats.
 
     SESSION is a path, an id, or an unambiguous part of an id or title.
     """

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from itertools import zip_longest
 
-from textual import events
 from textual.app import ComposeResult
 
 from termchat.ui.composer.widget import Composer
@@ -73,16 +72,14 @@ class ConfirmDialog(Dialog[bool]):
 
     def content(self) -> ComposeResult:
         yield Label(self._question, classes="intro")
-        yield Label(("Enter ", "bold $primary"), self._verb, id="confirm")
+
+    def on_mount(self) -> None:
+        self.show_hints([("Enter", self._verb)])
 
     def pressed(self, key: str) -> bool:
         if key in ("enter", "y"):
             self.finish(True)
         return key in ("enter", "y") or super().pressed("escape" if key == "n" else key)
-
-    def on_click(self, event: events.Click) -> None:
-        if event.widget and event.widget.id == "confirm":
-            self.finish(True)
 
 
 class Menu(Picker[int, int]):

@@ -155,7 +155,7 @@ class ChatList(Picker[Hit, Hit]):
 
     async def _trash(self, chat: Summary) -> None:
         await self._saved.trash(chat.path)
-        self.app.notify(f"Moved to the trash: {chat.title}. Ctrl+Z brings it back.")
+        self.app.notify(f"Moved to the trash: {chat.title}\nCtrl+Z brings it back.")
         self._refresh_list()
 
     async def _restore(self) -> None:
