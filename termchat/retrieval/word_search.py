@@ -19,7 +19,7 @@ _IDENTIFIER, _PIECE, _PAIR, _TITLE = 1.5, 0.4, 0.3, 0.4
 # The share of a term's weight that reaches the next passage, within a paragraph or beyond it.
 _SAME_PARAGRAPH, _NEXT_PARAGRAPH = 0.5, 0.2
 _BACKWARDS = 0.6  # a subject is named before it is discussed
-_EARLIER_TOPIC = 0.15
+_EARLIER_TOPIC, _TOPIC_LEANT_ON = 0.15, 0.6
 _GRAMS_FOR_A_MATCH = 0.6
 _SHORT_WORD, _LONG_WORD = 3, 9
 
@@ -41,9 +41,10 @@ def word_scores(
     """
     (scores, coverage), before = (_scores(corpus, text, check) for text in (question, earlier))
     scores = _scaled(scores * bool(coverage))
+    topic = _EARLIER_TOPIC
     if leans_on_earlier(question):
-        coverage = max(coverage, before.coverage)
-    scores += (scores + _EARLIER_TOPIC) * _scaled(before.scores)
+        coverage, topic = max(coverage, before.coverage), _TOPIC_LEANT_ON
+    scores += (scores + topic) * _scaled(before.scores)
     return WordScores(_scaled(scores), coverage)
 
 

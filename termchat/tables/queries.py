@@ -62,6 +62,10 @@ def with_every_group(query: str, question: str) -> str:
     return query
 
 
+def asks_to_compute(question: str) -> bool:
+    return bool(re.search(r"(?i)\b(?:total|sum|average|altogether|how (?:many|much))\b", question))
+
+
 def is_fragment(question: str, tables: Sequence[SqlTable]) -> bool:
     """Tell whether a question only varies the one before it, as "and in March?" does."""
     words = re.findall(r"\w+", question.lower())

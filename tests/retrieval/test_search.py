@@ -105,6 +105,13 @@ def test_a_follow_up_keeps_to_the_subject_before_it():
     assert "Rain" in best(index, "Is rain wet?", "Who was Nikola Tesla?").text
 
 
+def test_a_follow_up_of_small_words_keeps_its_subject_among_the_first():
+    diary = [f"Who was it, on day {n}? It is with Mum." for n in range(3)]
+    corpus = indexed(*pages("Car insurance: Aviva.", *diary, *["Rain again."] * 9))
+    hits = ranked(corpus, "and who is it with?", "When is the car insurance due? In May.")
+    assert 0 in [hit.passage for hit in hits]
+
+
 def test_a_word_is_as_rare_as_it_is_in_all_documents_together():
     short = pages("The pier has a crane.", name="short")
     long = pages(*["The pier has a bench."] * 30, name="long")

@@ -48,8 +48,11 @@ async def test_a_long_table_is_queried_whether_it_fits_or_not(rows, total):
     assert "Jam" not in answering
 
 
-async def test_a_screenful_goes_whole_unless_a_query_is_asked_for():
-    assert modes(await chatting().ask("Total?", sales(12))) == {"sales.csv": "whole"}
+async def test_a_screenful_goes_whole_with_a_query_for_any_figure():
+    assert modes(await chatting().ask("Any thoughts?", sales(12))) == {"sales.csv": "whole"}
+    turn = await (chat := chatting(TOTAL)).ask("Total?", sales(12))
+    assert [reading.mode for reading in turn.reply.readings] == ["whole", "query"]
+    assert sales(12).source.decode().strip() in chat.prompts[-1]
     turn = await chatting(TOTAL).ask("Total?", sales(12), read="query")
     assert modes(turn) == {"sales.csv": "query"}
     assert "No table is attached" in (await chatting().ask("?", log(), read="query")).error.message

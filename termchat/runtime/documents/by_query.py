@@ -24,6 +24,7 @@ from termchat.tables.database import Mention, SqlTable, TableDatabase, terms_of
 from termchat.tables.grammar import query_grammar
 from termchat.tables.grids import has_long_table, is_table
 from termchat.tables.queries import (
+    asks_to_compute,
     check_shape,
     check_types,
     is_fragment,
@@ -85,7 +86,7 @@ async def read_by_query(
         if insisting:
             problem = "No table is attached, so there is nothing to query."
             raise TermchatError("attachment", f"{problem} Attach a CSV file or a spreadsheet.")
-        return QueryOutcome()
+        return await _query_short_tables(documents, prompt, sizer, scope, on_progress)
     pure = await in_thread(lambda: [d for d in documents if all(map(is_table, sections_of(d)))])
     reader = await _TableReader.load(documents, prompt, await scope(), sizer, on_progress)
     only_tables = len(pure) == len({each.id for each in (*prompt.documents, *question.documents)})
@@ -100,6 +101,32 @@ async def read_by_query(
     if insisting and outcome.tried and not outcome.readings:
         raise TermchatError("attachment", _NO_QUERY_AT_ALL)
     return replace(outcome, covered=frozenset(each.id for each in pure if outcome.found))
+
+
+async def _query_short_tables(
+    documents: Sequence[DocumentPart],
+    prompt: Prompt,
+    sizer: DocumentSizer,
+    scope: Callable[[], Awaitable[Scope]],
+    on_progress: OnProgress,
+) -> QueryOutcome:
+    """A short table goes whole, but a small model cannot add up even a few rows of it."""
+    files = (each for each in documents if not each.files)
+    tables = await in_thread(lambda: [d for d in files if any(map(is_table, sections_of(d)))])
+    if not tables or await scope() != "place":
+        return QueryOutcome()
+    reader = await _TableReader.load(tables, prompt, "place", sizer, on_progress)
+    if not (
+        reader.has_numbers and (reader.is_subject or asks_to_compute(prompt.messages[-1].text))
+    ):
+        return QueryOutcome()
+    try:
+        outcome = await reader.answer(sizer.room // 4, on_progress)
+    except TermchatError as error:  # an ambiguous column, whose cells the model can still read
+        if error.kind != "attachment":
+            raise
+        return QueryOutcome(doubts=(error.message,))
+    return outcome if outcome.found else replace(outcome, readings=())
 
 
 @dataclass(frozen=True)
@@ -134,6 +161,11 @@ class _TableReader:
             database = await in_thread(sizer.model.retrieval.database, *wanted, report)
         mentions = await in_thread(database.mentions, question)
         return cls(prompt, scope, sources, database, mentions, sizer)
+
+    @property
+    def has_numbers(self) -> bool:
+        columns = (column for table in self._database.tables for column in table.columns)
+        return any(column.type in ("INTEGER", "REAL") for column in columns)
 
     @property
     def is_subject(self) -> bool:
