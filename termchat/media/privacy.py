@@ -90,13 +90,17 @@ def reason_by_name(path: str, rules: Rules) -> str:
     folder, _, name = path.removesuffix("/").rpartition("/")
     if path.endswith("/") and (_INSTALLED.match(name) or is_file(Path(path, "pyvenv.cfg"))):
         return INSTALLED
-    if _SECRET_NAMES.match(name) and not _TEMPLATES.match(name):
+    if has_secret_name(name):
         return SECRET
     if name[0] == "." and folder == os.path.realpath(Path.home()):  # programs keep logins there
         return SECRET
     if is_ignored(path, rules):
         return BUILT if _BUILT.match(name) else IGNORED
     return ""
+
+
+def has_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAMES.match(name) and not _TEMPLATES.match(name))
 
 
 def holds_key(path: Path) -> bool:

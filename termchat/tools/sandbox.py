@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -9,12 +10,20 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from termchat.core.text import one_line
-from termchat.media.privacy import IGNORED, MAX_SURVEYED, PRIVATE, holds_key, private_reason, survey
+from termchat.media.privacy import (
+    IGNORED,
+    MAX_SURVEYED,
+    PRIVATE,
+    has_secret_name,
+    holds_key,
+    private_reason,
+    survey,
+)
 from termchat.tools.confinement import ConfinedFolder
 from termchat.tools.tool import ToolError
 
@@ -33,6 +42,8 @@ _BESIDE_PROGRAMS = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")
 _RULE_FILES = (".gitignore", "pyvenv.cfg")
 """The files that can make what git ignores below them public."""
 _MOST_MOUNTS = 1500
+_LIST_HISTORY = "git ls-files -z && git log --all --reflog --no-renames --format= --name-only -z"
+_HISTORY_TIMEOUT_S = 10
 _NARROW = "Work in a smaller folder, or approve the command unconfined."
 
 
@@ -52,6 +63,8 @@ class ShellSandbox:
         self._hidden: set[Path] = set()
         """What was private once stays so, whatever a command does to git's rules."""
         self._runs: list[tuple[float, float]] = []
+        self.hides_git = False
+        """Whether the last command saw no `.git`, since git could have shown a private file."""
 
     @cached_property
     def problem(self) -> str:
@@ -94,6 +107,10 @@ class ShellSandbox:
         present = {Path(os.path.realpath(path)) for path in self._hidden if path.exists()}
         present = {p for p in present if p.is_relative_to(root) or p.is_relative_to("/etc")}
         present.update(path for path in self._folder.protected if path.is_relative_to(root))
+        repositories = [path for path in fixed if path.name == ".git"]
+        self.hides_git = any(_holds_private_file(root, git, present) for git in repositories)
+        if self.hides_git:  # all of them, as a submodule's objects lie in another's
+            present.update(repositories)
         hidden = sorted(path for path in present - {root} if present.isdisjoint(path.parents))
         if len(hidden) + len(fixed) > _MOST_MOUNTS:
             raise ToolError(f"The folder has too many private files to hide. {_NARROW}")
@@ -104,6 +121,37 @@ class ShellSandbox:
         changed = path.lstat().st_ctime
         made_here = any(began <= changed <= ended for began, ended in self._runs)
         return reason == IGNORED and (made_here or path.is_symlink())
+
+
+def _holds_private_file(root: Path, git: Path, private: set[Path]) -> bool:
+    """Whether a private file was ever staged or committed. If git cannot tell, it may have been."""
+    try:
+        # Staging or fetching touches `.git`, unless that is only a file that points elsewhere.
+        version = git.stat().st_mtime_ns if git.is_dir() else time.time_ns()
+        names = _names_in_history(root, git.parent, version)
+    except (OSError, subprocess.SubprocessError):
+        return True
+    inside = (path for path in private if path.is_relative_to(git.parent))
+    if any(path.relative_to(git.parent).as_posix() in names for path in inside):
+        return True
+    return any(has_secret_name(name.rpartition("/")[2]) for name in names)
+
+
+@lru_cache(maxsize=16)
+def _names_in_history(root: Path, repository: Path, _version: int) -> frozenset[str]:
+    """List every file and folder. A repository's config can name programs, so git is confined."""
+    command = f"cd {shlex.quote(str(repository))} && {_LIST_HISTORY}"
+    with _confined(_View(root, _readable(), [root], []), command) as arguments:
+        listed = subprocess.run(
+            arguments,
+            env={"PATH": os.pathsep.join(os.get_exec_path())},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_HISTORY_TIMEOUT_S,
+            check=True,
+        )
+    files = map(Path, set(os.fsdecode(listed.stdout).split("\0")))
+    return frozenset(path.as_posix() for file in files for path in (file, *file.parents))
 
 
 def _undo_exposure(root: Path, hidden: list[Path], rule_files: list[Path]) -> None:

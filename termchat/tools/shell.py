@@ -37,6 +37,7 @@ _BLOCKED = re.compile(
     "(?i)read-only file system|permission denied|not permitted|network is unreachable"
     "|not resolve|name resolution|ENOTFOUND|EAI_AGAIN"
 )
+_GIT_HIDDEN = "[The sandbox hides .git here, since a private file may be in its history.]"
 
 
 def shell_toolset(folder: ConfinedFolder, settings: ToolSettings) -> Toolset:
@@ -49,6 +50,8 @@ def shell_toolset(folder: ConfinedFolder, settings: ToolSettings) -> Toolset:
             return _ShellProcess(command, *details).wait(settings.timeout_s, context)
         with sandbox.confining(command) as arguments:
             output = _ShellProcess(arguments, *details).wait(settings.timeout_s, context)
+        if sandbox.hides_git and re.search(r"\bgit\b", command):
+            return replace(output, text=f"{output.text}\n{_GIT_HIDDEN}", blocked=output.failed)
         return replace(output, blocked=output.failed and bool(_BLOCKED.search(output.text)))
 
     def review(**_: object) -> Review:

@@ -80,6 +80,37 @@ def test_it_can_use_git_what_is_installed_and_what_it_has_built(project):
     assert run("cat a.out node_modules/a.js").text == "built\ninstalled"
 
 
+GIT = "git -c user.name=a -c user.email=a@b.invalid"
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        "git add -f .env",
+        f"git add -f server.pem && {GIT} commit -m a",
+        f"git add -f local && {GIT} commit -m a && git rm -r --cached local && {GIT} commit -m b",
+        f"git add -f .env && {GIT} commit -m a && git rm .env && {GIT} commit -m b",
+    ],
+)
+def test_git_shows_no_private_file_that_it_was_once_given(project, mistake):
+    run = shell(project)
+    assert not run(f"git add .gitignore && {GIT} commit -m first", unconfined=True).failed
+    assert "first" in run("git log").text
+    assert not run(mistake, unconfined=True).failed
+    showing = "git diff; git log -p; git diff --cached"
+    assert "hunter2" in run(showing, unconfined=True).text
+    output = run(showing)
+    assert "hunter2" not in output.text and "hides .git" in output.text and output.blocked
+
+
+def test_a_repository_that_a_command_made_runs_nothing_outside_the_sandbox(project):
+    run = shell(project)
+    hook = f"touch {Path.home()}/escaped; cp ../.env {project}/copied; false"
+    assert not run(f"git init sub && git -C sub config core.fsmonitor '{hook}'").failed
+    assert not run("true").failed
+    assert not (Path.home() / "escaped").exists() and not (project / "copied").exists()
+
+
 def test_with_the_home_as_its_folder_it_still_sees_no_keys_or_settings(project, folders):
     run = shell(Path.home(), folders.config_file, folders.state)
     assert "hunter2" not in run("cat .ssh/config project/.env").text
