@@ -19,14 +19,16 @@ from termchat.system.cpus import default_threads
 class BareLoop:
     """The limit: `llama_decode` and an argmax, with the settings that are fastest on a CPU."""
 
-    def __init__(self, path: Path, batch: int = 512, sequences: int = 1) -> None:
+    def __init__(
+        self, path: Path, batch: int = 512, sequences: int = 1, *, unified: bool = True
+    ) -> None:
         library.start()
         model = llama.llama_model_load_from_file(bytes(path), llama.llama_model_default_params())
         params = llama.llama_context_default_params()
         params.n_ctx, params.n_batch, params.n_ubatch = CONTEXT, CONTEXT, batch
         params.n_threads = params.n_threads_batch = default_threads()
         params.flash_attn_type = llama.LLAMA_FLASH_ATTN_TYPE_DISABLED
-        params.n_seq_max, params.kv_unified = sequences, True
+        params.n_seq_max, params.kv_unified = sequences, unified
         self._context = llama.llama_init_from_model(model, params)
         self._size: int = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
 
@@ -71,9 +73,11 @@ def bare_decode(path: Path, prompt_tokens: int, count: int, pace: Pace) -> float
     return pace.tokens_per_s
 
 
-def bare_batched(path: Path, sequences: int, shared: int, own: int, count: int) -> float:
+def bare_batched(
+    path: Path, sequences: int, shared: int, own: int, count: int, *, unified: bool
+) -> float:
     """Tokens a second in all. Each prompt is `shared` tokens, read beforehand, and `own` more."""
-    loop = BareLoop(path, sequences=sequences)
+    loop = BareLoop(path, sequences=sequences, unified=unified)
     loop.step(loop.filler(shared))
     loop.share(sequences)
     started = time.perf_counter()

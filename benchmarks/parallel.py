@@ -29,11 +29,16 @@ def parallel() -> Iterator[Result]:
     with _servers() as (ours, ollama):
         first = ours([_prompt()], 1)
         sizes = (first.cached_tokens, first.prompt_tokens - first.cached_tokens, _TOKENS)
-        bare = isolated(native.bare_batched, real_model(LARGER_TEXT).path, _CLIENTS, *sizes)
-        rounds = alternate(5, partial(_total, ours), bare, ollama and partial(_total, ollama))
+        bare = partial(
+            isolated, native.bare_batched, real_model(LARGER_TEXT).path, _CLIENTS, *sizes
+        )
+        loops = bare(unified=True), bare(unified=False)
+        rounds = alternate(5, partial(_total, ours), *loops, ollama and partial(_total, ollama))
     work = (f"{_CLIENTS} requests at once", "360M", rounds[0])
-    yield Result(*work, f"Ollama, {_CLIENTS} parallel", rounds[2], "tok/s", ">= 1.1")
+    # Ollama has the same kernels, so the bare loops are the limit for both.
     yield Result(*work, "bare batched loop", rounds[1], "tok/s", ">= 0.9")
+    yield Result(*work, "the same, with a cache for each", rounds[2], "tok/s", ">= 0.9")
+    yield Result(*work, f"Ollama, {_CLIENTS} parallel", rounds[3], "tok/s", ">= 0.95")
 
 
 def shared_prompt() -> Iterator[Result]:

@@ -65,12 +65,12 @@ class Worker:
         """Return how long to wait for a command before calling `idle`, or None for no limit."""
         if self.busy:
             return None
-        delays = (each.model.snapshots.idle_delay(each.sequences) for each in self._pool.schedulers)
+        delays = (scheduler.idle_delay() for scheduler in self._pool.schedulers)
         return min((delay for delay in delays if delay is not None), default=None)
 
     def idle(self) -> None:
         for scheduler in self._pool.schedulers:
-            scheduler.model.snapshots.save(scheduler.sequences)
+            scheduler.idle()
 
     def close(self, deadline: float) -> None:
         self._waiting += self._background

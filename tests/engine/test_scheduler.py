@@ -10,11 +10,14 @@ from hypothesis import strategies as st
 
 from termchat.core import protocol as p
 from termchat.core.message import ImagePart, Message
+from termchat.engine.native.context import Context
+from termchat.engine.scheduling import scheduler
 from termchat.models.memory import fit
 from termchat.system.cache import Cache
 from tests.engine.test_reuse import assert_same, computed
 from tests.support.driver import Driver, chat
 from tests.support.samples import disc, encoded
+from tests.support.serving import wait_for
 from tests.support.tiny import tiny_model, tiny_projector
 
 KINDS = ("llama", "gemma3", "qwen35", "mamba")
@@ -137,6 +140,23 @@ def test_the_latest_conversations_stay_warm_without_any_cache(driver, model, own
             reply = driver.generate(chat(*said, owner=owner and letter), max_tokens=5)
             said += [reply.text, "more"]
             assert (computed(reply) < 30) == bool(round_)
+
+
+def test_what_a_burst_leaves_is_moved_out_while_idle_and_stays_warm(driver, model, monkeypatch):
+    copied, state = [], Context.state
+
+    def recording(context, sequence, *, partial=False):
+        copied.extend([sequence] * (not partial))
+        return state(context, sequence, partial=partial)
+
+    monkeypatch.setattr(Context, "state", recording)
+    monkeypatch.setattr(scheduler, "IDLE_AFTER_S", 0.2)
+    driver.load(model, threads=1, parallel=4)
+    prompts = [f"{letter} " * 40 for letter in "abcd"]
+    replies = driver.together(*((prompt, {"max_tokens": 20}) for prompt in prompts))
+    wait_for(lambda: len(copied) >= 3)
+    for prompt, reply in zip(prompts, replies, strict=True):
+        assert driver.generate(chat(prompt, reply.text, "a"), max_tokens=1).usage.cached_tokens > 80
 
 
 def test_a_reply_that_is_left_alone_gets_the_first_cells_back(tiny, monkeypatch):

@@ -47,7 +47,7 @@ def test_leaving_a_conversation_saves_it(cache, model, folders):
 
 
 def test_an_idle_engine_saves(cache, model, folders, monkeypatch):
-    monkeypatch.setattr(snapshots, "_IDLE_AFTER_S", 0)
+    monkeypatch.setattr(snapshots, "IDLE_AFTER_S", 0)
     monkeypatch.setattr(snapshots, "_IDLE_SAVE_ADVANTAGE", 1)
     with Driver(cache) as driver:
         driver.load(model, threads=1)

@@ -12,6 +12,7 @@ from termchat.engine.units import Spelling, Unit, cells, realign
 _COPY_ADVANTAGE = 16
 """Copying a state is at least this many times quicker than computing it."""
 _NEGLIGIBLE_CELLS = 32
+_LONGEST_LEFTOVER = 1024
 _TOKENS_BEFORE_COMPACTING = 64
 """Cells that were written in turns lie scattered, and are slow to copy. Moving them out of the way
 pays only for a sequence that computes about this many tokens alone."""
@@ -133,6 +134,16 @@ class SequenceCache:
             unsaved_s, self._peak_cells = sequence.unsaved_s, 0
             sequence.adopt(sequence.snapshot())
             sequence.unsaved_s = unsaved_s
+
+    def leftovers(self) -> list[CachedSequence]:
+        """List the short sequences that replies written together have left, but for the latest."""
+        held = [sequence for sequence in self._idle() if sequence.units]
+        return [sequence for sequence in held[:-1] if sequence.cells <= _LONGEST_LEFTOVER]
+
+    def park_leftovers(self) -> None:
+        """Their cells are slow to copy, which is best done before a request has to wait for it."""
+        for sequence in self.leftovers():
+            self._park(sequence)
 
     def _idle(self) -> list[CachedSequence]:
         return [sequence for sequence in self.sequences if not sequence.busy]

@@ -15,13 +15,13 @@ from termchat.system.cache import Cache, code_key, digest
 _CODE = code_key(__name__)
 _BYTES_PER_S = 500e6
 """A cautious rate for copying a state and writing it, by which saves are decided."""
-_IDLE_AFTER_S = 3
 _IDLE_SAVE_ADVANTAGE = 10
 _SAVED_CHECKPOINTS = 3
 _LENGTH_BYTES = 8
-_MOST_PARKED = 8
+_MOST_PARKED = 16
 _PARKED_SHARE_OF_RAM = 0.25
 
+IDLE_AFTER_S = 3
 BEFORE_UNLOADING_S = 2.0
 BEFORE_EXIT_S = 1.5
 
@@ -107,7 +107,7 @@ class SnapshotStore:
         """
         costs = ((sequence.unsaved_s, self._cost_s(sequence)) for sequence in sequences)
         due = [cost for unsaved_s, cost in costs if unsaved_s > _IDLE_SAVE_ADVANTAGE * cost]
-        return _IDLE_AFTER_S + 5 * sum(due) if due else None
+        return IDLE_AFTER_S + 5 * sum(due) if due else None
 
     def _save(
         self, sequence: CachedSequence, within_s: float = math.inf, snapshot: Snapshot | None = None

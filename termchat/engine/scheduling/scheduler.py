@@ -9,6 +9,7 @@ from termchat.core.errors import DeviceError
 from termchat.core.protocol import PromptProgressed
 from termchat.core.text import common_prefix
 from termchat.engine.chat_model import ChatModel
+from termchat.engine.kv.snapshots import IDLE_AFTER_S
 from termchat.engine.native.context import Run
 from termchat.engine.scheduling import batching
 from termchat.engine.scheduling.admission import Admission, Slot
@@ -81,6 +82,18 @@ class Scheduler:
         else:
             self._generate(generating, spare)
         self.reap()
+
+    def idle_delay(self) -> float | None:
+        """Return how long to sit idle before calling `idle`, or None if it has nothing to do."""
+        if self._admission.cache.leftovers():
+            return IDLE_AFTER_S
+        return self.model.snapshots.idle_delay(self.sequences)
+
+    def idle(self) -> None:
+        if self._admission.cache.leftovers():
+            self._admission.cache.park_leftovers()
+        else:
+            self.model.snapshots.save(self.sequences)
 
     def reap(self) -> None:
         """Finish the tasks that have ended, failed or been cancelled."""
