@@ -227,6 +227,20 @@ def test_an_arabic_ligature_keeps_the_order_of_its_letters():
     assert text(office.drawn(b"BT /A 12 Tf 72 700 Td (acb) Tj ET")) == "سلام"
 
 
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        (b"114 703.2 m 128 703.2 l S", "Price is ~~80~~95 now"),
+        (b"72 703 38 0.6 re f", "~~Price is~~ 8095 now"),
+        (b"114 698.5 m 128 698.5 l S", "Price is 8095 now"),
+        (b"20 703.2 m 500 703.2 l S", "Price is 8095 now"),
+    ],
+)
+def test_a_line_drawn_through_a_pdfs_text_strikes_it_out(rule, expected):
+    page = office.drawn(b"BT /F 12 Tf 72 700 Td (Price is 8095 now) Tj ET " + rule)
+    assert text(page) == expected
+
+
 def test_a_pdf_gives_its_notes_and_what_they_mark():
     notes = (
         b"/Annots[<</Subtype/Text/Rect[0 0 9 9]/Contents(Ask Jo)>>"

@@ -10,7 +10,7 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from termchat.media.formats.markers import Markers
-from termchat.media.formats.pdf_text import page_text
+from termchat.media.formats.pdf_text import Box, page_text
 from termchat.media.formats.result import Extracted, Piece, UnreadableError, paragraphs
 
 _STAMP_LENGTH = 40
@@ -70,8 +70,10 @@ def _attachments(document: Any) -> Iterator[Any]:
 def _extract_page(document: Any, index: int, markers: Markers) -> Piece:
     page = document[index]
     letters = page.get_textpage()
-    text = page_text(page, letters)
-    kind = _picture_kind(page, letters, text)
+    found = page.get_objects([raw.FPDF_PAGEOBJ_IMAGE, raw.FPDF_PAGEOBJ_PATH])
+    shapes = [(each, _bounds(each)) for each in found]
+    text = page_text(page, letters, (box for _, box in shapes if _side(box) < _SMALLEST_SHAPE))
+    kind = _picture_kind(page, shapes, letters, text)
     marker = kind and markers.picture(partial(_rendered, page), kind=kind, page=index + 1)
     notes = "\n".join(_notes(page, letters, markers))
     answers = _form_answers(document, page, letters)
@@ -79,12 +81,11 @@ def _extract_page(document: Any, index: int, markers: Markers) -> Piece:
     return Piece(f"p. {index + 1}", paragraphs(marker, text, notes), answers)
 
 
-def _picture_kind(page: Any, letters: Any, text: str) -> str:
+def _picture_kind(page: Any, shapes: list[tuple[Any, Box]], letters: Any, text: str) -> str:
     """Name a page that has more to show than its text: a scan, a picture or a drawn chart."""
     drawn, whole, pictured = 0.0, _area(page.get_bbox()), False
-    for each in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE, raw.FPDF_PAGEOBJ_PATH]):
-        left, bottom, right, top = box = _bounds(each)
-        side = min(right - left, top - bottom)
+    for each, box in shapes:
+        side = _side(box)
         if each.type == raw.FPDF_PAGEOBJ_IMAGE:
             if len(text) < _STAMP_LENGTH and _area(box) > whole / 2:
                 return "scanned page"
@@ -95,14 +96,14 @@ def _picture_kind(page: Any, letters: Any, text: str) -> str:
     return "picture on page" if pictured or (drawn and not text) else ""
 
 
-def _bounds(shape: Any) -> tuple[float, float, float, float]:
-    box: tuple[float, float, float, float] = shape.get_bounds()
+def _bounds(shape: Any) -> Box:
+    box: Box = shape.get_bounds()
     while shape := shape.container:  # within a form, it has that form's own scale
         box = shape.get_matrix().on_rect(*box)
     return box
 
 
-def _is_artwork(path: Any, letters: Any, box: tuple[float, float, float, float]) -> bool:
+def _is_artwork(path: Any, letters: Any, box: Box) -> bool:
     """Tell a bar, a slice or a curve from the frame of a cell, or a background for text."""
     fill, stroke, colour = ctypes.c_int(), ctypes.c_int(), [ctypes.c_uint() for _ in range(4)]
     raw.FPDFPath_GetDrawMode(path, fill, stroke)
@@ -112,7 +113,12 @@ def _is_artwork(path: Any, letters: Any, box: tuple[float, float, float, float])
     return bool(shaped or (fill.value and not pale)) and not letters.get_text_bounded(*box).strip()
 
 
-def _area(box: tuple[float, float, float, float]) -> float:
+def _side(box: Box) -> float:
+    left, bottom, right, top = box
+    return min(right - left, top - bottom)
+
+
+def _area(box: Box) -> float:
     left, bottom, right, top = box
     return (right - left) * (top - bottom)
 

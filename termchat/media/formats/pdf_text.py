@@ -1,7 +1,7 @@
 """Gives the text of a PDF's page with what only its layout says: columns, and raised figures."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ from termchat.media.formats.styles import Style, styled
 
 # PDFium marks a hyphen at the end of a line with one of these, and joins the lines.
 _HYPHENS = "\x02\ufffe"
+_STRUCK = "\uffff"  # stands on both sides of each struck letter, and is no character itself
+_BETWEEN_STRUCK = re.compile(f"{_STRUCK}( ?){_STRUCK}")
 _LINE = re.compile(r"(\s*)(\S(?:.*\S)?)")
 _WORD = re.compile(rf"(\s*)([^\s{_HYPHENS}]+)[{_HYPHENS}]?")
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u06ff]")
@@ -21,6 +23,9 @@ _WIDEST_PROSE = 0.5
 _LEAST_COLUMNS = 3
 _FARTHEST_ROW = 5
 """In heights of a line."""
+_STRIKE_LEVEL = (0.3, 0.62)
+"""Where a rule strikes text out, as a share of the line's height. An underline is lower."""
+Box = tuple[float, float, float, float]
 
 
 class _TextBox(NamedTuple):
@@ -40,17 +45,27 @@ class _TextBox(NamedTuple):
     def overlaps(self, other: "_TextBox") -> bool:
         return self.left < other.right and other.left < self.right
 
+    def is_level_with(self, rule: "_TextBox") -> bool:
+        level = ((rule.top + rule.bottom) / 2 - self.bottom) / (self.height or 1)
+        return _STRIKE_LEVEL[0] < level < _STRIKE_LEVEL[1]
+
+    def is_crossed_by(self, rule: "_TextBox") -> bool:
+        """A rule that goes far beyond a line, as a chart's grid does, strikes nothing out."""
+        within = self.left - self.height < rule.left and rule.right < self.right + self.height
+        return within and self.is_level_with(rule)
+
     def joined(self, other: "_TextBox", text: str) -> "_TextBox":
         left, right = min(self.left, other.left), max(self.right, other.right)
         return _TextBox(self.text + text, left, self.bottom, right, self.top)
 
 
-def page_text(page: Any, letters: Any) -> str:
+def page_text(page: Any, letters: Any, drawn: Iterable[Box]) -> str:
+    """`drawn` has the boxes of the page's thin shapes, any of which may strike text out."""
     blocks: list[list[list[_TextBox]]] = []
     left, bottom, right, top = _upright(page.get_rotation(), *page.get_bbox())
     seen = (
         span
-        for span in _spans(page, letters)
+        for span in _spans(page, letters, drawn)
         if span.left <= right and span.right >= left and span.bottom <= top and span.top >= bottom
     )
     for line in _lines(seen):
@@ -59,17 +74,18 @@ def page_text(page: Any, letters: Any) -> str:
         else:
             blocks.append([line])
     text = "\n".join(map(_block_text, blocks)).strip()
+    text = _BETWEEN_STRUCK.sub(r"\1", text).replace(_STRUCK, "~~")
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _spans(page: Any, letters: Any) -> Iterator[_TextBox]:
+def _spans(page: Any, letters: Any, drawn: Iterable[Box]) -> Iterator[_TextBox]:
     """Yield lines, words or letters: asking where each letter is would take too long."""
     text, count, handle = letters.get_text_range(), letters.count_chars(), letters.raw
     if len(text) != count:  # an index in the text must be the index of its box
         text = "".join(chr(raw.FPDFText_GetUnicode(handle, n) or 0xFFFD) for n in range(count))
     turn, rectangle = page.get_rotation(), raw.FS_RECTF()
 
-    def box(index: int) -> tuple[float, float, float, float]:
+    def box(index: int) -> Box:
         raw.FPDFText_GetLooseCharBox(handle, index, rectangle)
         return _upright(turn, rectangle.left, rectangle.bottom, rectangle.right, rectangle.top)
 
@@ -82,30 +98,39 @@ def _spans(page: Any, letters: Any) -> Iterator[_TextBox]:
 
     lines = [(line, span(*line.span(2), line[1])) for line in _LINE.finditer(text)]
     prose = [_is_dense(whole) and is_one_run(*line.span(2)) for line, whole in lines]
+    shapes = (_TextBox("", *_upright(turn, *each)) for each in drawn)
+    rules = [shape for shape in shapes if shape.right - shape.left > shape.height]
     for number, (line, whole) in enumerate(lines):
+        strikes = list(filter(whole.is_crossed_by, rules))
         # A full row of a table can be as dense as prose, but hardly its neighbours too.
-        if all(prose[max(0, number - 1) : number + 2]) and not _NOT_WHOLE.search(whole.text):
+        plain = not (strikes or _NOT_WHOLE.search(whole.text))
+        if plain and all(prose[max(0, number - 1) : number + 2]):
             yield whole
             continue
         for word in _WORD.finditer(text, *line.span()):
             (start, end), space = word.span(2), word[1]
-            if not _RIGHT_TO_LEFT.search(word[2]) and is_one_run(start, end):
+            if not (strikes or _RIGHT_TO_LEFT.search(word[2])) and is_one_run(start, end):
                 yield span(start, end, space)
                 continue
             for place, indices in groupby(range(start, end), box):
                 glyph = "".join(text[index] for index in indices)
                 # PDFium reverses such a line letter by letter, and so also within a ligature.
-                yield _TextBox(glyph[::-1] if _RIGHT_TO_LEFT.match(glyph) else glyph, *place, space)
+                glyph = glyph[::-1] if _RIGHT_TO_LEFT.match(glyph) else glyph
+                if any(_strikes(rule, _TextBox(glyph, *place)) for rule in strikes):
+                    glyph = f"{_STRUCK}{glyph}{_STRUCK}"
+                yield _TextBox(glyph, *place, space)
                 space = ""
+
+
+def _strikes(rule: _TextBox, letter: _TextBox) -> bool:
+    return rule.left < (letter.left + letter.right) / 2 < rule.right and letter.is_level_with(rule)
 
 
 def _is_dense(line: _TextBox) -> bool:
     return line.right - line.left < _WIDEST_PROSE * line.height * len(line.text)
 
 
-def _upright(
-    turn: int, left: float, bottom: float, right: float, top: float
-) -> tuple[float, float, float, float]:
+def _upright(turn: int, left: float, bottom: float, right: float, top: float) -> Box:
     for _ in range(turn // 90):
         left, bottom, right, top = bottom, -right, top, -left
     return left, bottom, right, top
