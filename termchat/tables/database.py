@@ -18,7 +18,7 @@ from termchat.media.extraction import OnProgress
 from termchat.system.cache import Cache, code_key, digest
 from termchat.tables.columns import Conventions, SqlColumn, Value, sql_name, typed_columns
 from termchat.tables.confinement import QueryResult, run_confined
-from termchat.tables.grids import SHEET, read_grid, second_header
+from termchat.tables.grids import SHEET, read_grids, second_header
 
 _CODE = code_key(__name__)
 _LONGEST_VALUE = 4
@@ -167,11 +167,14 @@ def _build(
             progress((done + share) / len(sections))
 
         report(0)
-        grid = read_grid(section)
-        if not grid or len(grid.header) > _MOST_COLUMNS:
-            continue
-        if typed := typed_columns(grid, stated, report):
-            name = sql_name(_title(section), tables, "table_1")
+        grids = read_grids(section)
+        for grid in grids:
+            if len(grid.header) > _MOST_COLUMNS or not (
+                typed := typed_columns(grid, stated, report)
+            ):
+                continue
+            title = _title(section) if grid is grids[0] else next(filter(None, grid.header), "")
+            name = sql_name(title, tables, "table_1")
             overlong = f"{counted(grid.overlong, 'row')} of {name} had too many cells."
             columns, remark = tuple(column for column, _ in typed), overlong * bool(grid.overlong)
             found = (remark, second_header(grid), _period(typed))

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, islice, zip_longest
+from itertools import accumulate, dropwhile, groupby, islice, zip_longest
 from pathlib import PurePath
 
 from termchat.core.passages import Section
@@ -60,13 +60,43 @@ def has_long_table(sections: Sequence[Section]) -> bool:
     return False
 
 
-def read_grid(section: Section) -> CellGrid | None:
-    """Read a table, without its title, totals, footnotes and empty rows. None if it has no data."""
+def read_grids(section: Section) -> list[CellGrid]:
+    """Read the tables that have data, without their titles, totals, footnotes and empty rows."""
     delimiter = _delimiter(section)
     text = unicodedata.normalize("NFC", section.exact or section.text).replace("\xa0", " ")
-    rows = [row for row in _rows(text, delimiter) if any(map(_is_filled, row))]
-    if not rows:
-        return None
+    runs = groupby(_rows(text, delimiter), lambda row: any(map(_is_filled, row)))
+    tables = _tables_among([list(rows) for filled, rows in runs if filled])
+    return [grid for rows in tables if (grid := _grid(rows, delimiter))]
+
+
+def _tables_among(blocks: list[list[list[str]]]) -> list[list[list[str]]]:
+    """Join the blocks that empty rows part, unless they head their figures differently."""
+    tables: list[list[list[str]]] = []
+    headings: set[str] = set()
+    for block in blocks:
+        own = _headings_of_values(block[:_SAMPLE_ROWS]) if len(blocks) > 1 else set()
+        if not tables or (headings and own and not (own <= headings or own >= headings)):
+            tables.append([])
+        tables[-1] += block
+        headings = own or headings
+    return tables
+
+
+def _headings_of_values(rows: Sequence[Row]) -> set[str]:
+    """Name the columns of numbers or of dates, if the rows start with a header, below any title."""
+    header, *body = list(dropwhile(lambda row: sum(map(bool, row)) < 2, rows)) or [()]
+    words = [cell for cell in header if cell]
+    if len(body) < 2 or not _are_words(words) or any(map(is_blank, words)):
+        return set()
+    headings = set()
+    for heading, *cells in zip_longest(header, *body, fillvalue=""):
+        kinds = Counter(parse(cell).kind for cell in cells if not is_blank(cell))
+        if heading and any(3 * n > 2 * len(body) for kind, n in kinds.items() if kind != "text"):
+            headings.add(heading.casefold())
+    return headings
+
+
+def _grid(rows: list[list[str]], delimiter: str) -> CellGrid | None:
     start, stop = _header_span(rows[:_SAMPLE_ROWS])
     header, headings = _merged(rows[start:stop]), rows[start:stop]
     body: list[Row] = [row for row in rows[stop:] if row not in headings]

@@ -242,14 +242,39 @@ async def test_a_follow_up_on_a_series_builds_on_the_query_as_it_was_written():
     assert "SELECT sum(revenue) FROM m3;" in chat.prompts[-2]
 
 
-async def test_a_second_table_on_a_sheet_gets_a_warning():
-    rows = [
-        ["Client", "Revenue"],
-        *[["Ash", 100]] * 30,
-        [],
-        ["Supplier", "Cost"],
-        *[["Gas", 7]] * 9,
-    ]
+CLIENTS, SUPPLIERS = (
+    [["Client", "Revenue"], *[["Ash", 100]] * 30],
+    [["Supplier", "Cost"], *[["Gas", 7]] * 9],
+)
+
+
+def as_files(rows):
+    text = "".join(",".join(map(str, row)) + "\n" for row in rows)
+    return DocumentPart("sales.xlsx", workbook(rows)), DocumentPart("sales.csv", text.encode())
+
+
+@pytest.mark.parametrize(
+    "between", [[[]], [["Total", 3000], [], [], ["Bills 2026"]], [[], ["Bills"], []]]
+)
+async def test_tables_below_one_another_are_read_apart(between):
+    for file in as_files([["Shop"], [], *CLIENTS, *between, *SUPPLIERS]):
+        for query, total in ((TOTAL, "3,000"), ("SELECT sum(cost) FROM supplier", 63)):
+            chat = chatting(query)
+            assert source(await chat.ask("What is the total?", file)).text.endswith(f"| {total} |")
+            assert not warnings(chat)
+
+
+@pytest.mark.parametrize(
+    "first", [["Client", "Revenue"], ["Elm", "n/a"], ["North"], ["May", "Revenue"]]
+)
+async def test_a_table_goes_on_after_an_empty_row(first):
+    for file in as_files([*CLIENTS, [], first, *CLIENTS[1:]]):
+        reply = await chatting(TOTAL).ask("What is the total revenue?", file)
+        assert "| 6,000 |" in source(reply).text
+
+
+async def test_a_second_table_with_no_empty_row_above_it_gets_a_warning():
+    rows = [*CLIENTS, *SUPPLIERS]
     chat = chatting(TOTAL)
     await chat.ask("What is the total revenue?", DocumentPart("sales.xlsx", workbook(rows)))
     assert '"Supplier, Cost" in sales seems to head a second table' in warnings(chat)[0]

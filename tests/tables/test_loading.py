@@ -15,7 +15,7 @@ from termchat.system.cache import Cache
 from termchat.tables.cells import parse
 from termchat.tables.columns import stated_conventions
 from termchat.tables.database import open_database
-from termchat.tables.grids import has_long_table, header_above, is_table, read_grid
+from termchat.tables.grids import has_long_table, header_above, is_table, read_grids
 from tests.media.test_sheets import extracted, workbook
 
 CLEAN = "Day,Item,Amount\n2026-01-02,Tea,1234.5\n2026-01-20,Jam,-12\n2026-03-04,Tea,7.25\n"
@@ -157,9 +157,9 @@ def test_a_date_is_read_in_any_spelling(day, data):
 @given(st.lists(st.lists(st.text('a1,.;"\n-/ %(', max_size=6), max_size=4), max_size=6))
 def test_any_file_loads_or_has_no_table(cells):
     csv.writer(file := io.StringIO(), lineterminator="\n").writerows(cells)
-    grid = read_grid(Section("t.csv", "", file.getvalue(), 1))
+    grids = read_grids(Section("t.csv", "", file.getvalue(), 1))
     for table in load(file.getvalue()).tables:
-        assert table.rows == len(grid.rows)
+        assert table.rows in [len(grid.rows) for grid in grids]
 
 
 def test_a_sheets_numbers_are_not_mistaken_for_those_typed_as_text_beside_them():

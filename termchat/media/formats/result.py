@@ -1,6 +1,6 @@
 """What the extraction of a document gives."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
 
@@ -33,14 +33,14 @@ class Extracted:
     """The pictures that were asked for, by the labels of their markers."""
 
 
-def table(rows: Iterable[Iterable[str]]) -> str:
-    """Write rows as a Markdown table, without the rows and columns that are empty."""
+def table(rows: Iterable[Iterable[str]], gaps: Container[int] = ()) -> str:
+    """Write rows as a Markdown table, without the empty columns, or empty rows but for `gaps`."""
     cells = [{n: " ".join(c.split()) for n, c in enumerate(row) if c.strip()} for row in rows]
     columns = sorted(set().union(*cells))
     lines = [
         "| " + " | ".join(row.get(n, "").replace("|", "\\|") for n in columns) + " |"
-        for row in cells
-        if row
+        for number, row in enumerate(cells)
+        if row or number in gaps
     ]
     return "\n".join([lines[0], "|---" * len(columns) + "|", *lines[1:]]) if lines else ""
 

@@ -4,6 +4,7 @@
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 from typing import Any
 from zipfile import ZipFile
 
@@ -81,11 +82,23 @@ def _transitional(data: bytes) -> bytes:
 
 
 def _sheet(name: str, rows: _Rows, notes: Iterable[str] = (), *, hidden: bool = False) -> Piece:
-    shown = table((cell.shown for cell in row) for row in rows)
+    gaps = _gaps(rows)
+    shown = table(((cell.shown for cell in row) for row in rows), gaps)
     differs = any(cell.shown != cell.exact for row in rows for cell in row)
-    exact = table((cell.exact for cell in row) for row in rows) if differs else ""
+    exact = table(((cell.exact for cell in row) for row in rows), gaps) if differs else ""
     text, heading = paragraphs(shown, *notes), f"## Sheet: {name}{' (hidden)' * hidden}"
     return Piece(f"sheet {name}", text and f"{heading}\n\n{text}", exact=exact)
+
+
+def _gaps(rows: _Rows) -> set[int]:
+    """Find the empty rows that may part two tables: those below some rows, and above text."""
+    filled = [n for n, row in enumerate(rows) if any(cell.shown.strip() for cell in row)]
+    return {
+        below - 1
+        for above, below in pairwise(filled[2:])
+        if below > above + 1
+        and all(re.search(r"[^\W\d]|^\s*$", cell.shown) for cell in rows[below])
+    }
 
 
 def _rows(sheet: Any) -> _Rows:
