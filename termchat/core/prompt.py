@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from termchat.core.message import DocumentPart, Message
-from termchat.core.passages import ReadingPart
+from termchat.core.passages import Passage, ReadingPart
 from termchat.core.sampling import Sampling
 from termchat.core.tools import ToolChoice, ToolSpec
 
@@ -30,6 +30,8 @@ class Prompt:
     """Earlier messages' documents that a question may need passages of. Engines ignore them."""
     attached: tuple[DocumentPart, ...] = ()
     """The newest version of every document on the branch. Engines ignore these too."""
+    withdrawn: tuple[Passage, ...] = ()
+    """The passages of the latest search that an edit has taken out of `messages`."""
     tools: tuple[ToolSpec, ...] = ()
     tool_choice: ToolChoice = "auto"
     """With `none` the tools stay in the prompt, and so in the cache, but cannot be called."""

@@ -65,6 +65,10 @@ class Corpus:
         section = self._files[self._file[passage]].sections[self._section[passage]]
         return Extent(section, int(self._start[passage]), int(self._stop[passage]))
 
+    def of_file(self, name: str) -> Integers:
+        numbers = [n for n, file in enumerate(self._files) if file.sections[0].name == name]
+        return np.flatnonzero(np.isin(self._file, numbers))
+
     def frequencies(self, phrase: str) -> Integers:
         """Count a term, or two in a row. A word of a file's path counts in all of its passages."""
         counts = np.zeros(len(self), np.int64)

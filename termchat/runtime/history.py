@@ -68,11 +68,13 @@ def _with_history(blank: Prompt, branch: Sequence[Message]) -> Prompt:
     covered = summarised(branch[:-1])
     seen: list[Message] = []
     searchable: dict[str, DocumentPart] = {}
+    searches: list[ReadingPart] = []
     versions, replaced = DocumentVersions(branch), 0
     for index, message in enumerate(branch):
         last = index == len(branch) - 1
         if message.role == "user" and not last:
             readings = branch[index + 1].readings
+            searches += (reading for reading in readings if reading.mode == "passages")
             if readings or message.documents:
                 message = _with_reread(message, readings, searchable)
                 for document in versions.current(index, message.documents):
@@ -92,6 +94,7 @@ def _with_history(blank: Prompt, branch: Sequence[Message]) -> Prompt:
         system=_with_summary(blank.system, branch[covered - 1].summary if covered else ""),
         documents=tuple(searchable.values()),
         attached=versions.newest,
+        withdrawn=tuple(versions.withdrawn(searches[-1])) if searches else (),
     )
 
 

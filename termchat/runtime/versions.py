@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, DocumentPart, Message
-from termchat.core.passages import ReadingPart
+from termchat.core.passages import Passage, ReadingPart
 from termchat.media.packs import changed_files
 
 _STALE_RESULT = "Its result is out of date, since the table has changed."
@@ -72,6 +72,12 @@ class DocumentVersions:
             readings=[kept for each in question.readings if (kept := self._still_true(each))],
             pinned=question.pinned or any(each.id in self._pinned for each in documents),
         )
+
+    def withdrawn(self, reading: ReadingPart) -> list[Passage]:
+        """List the passages that a question relied on, and whose files have changed since."""
+        used = replace(reading, passages=(*reading.passages, *reading.in_view))
+        kept = self._still_true(used)
+        return [each for each in used.passages if not (kept and each in kept.passages)]
 
     def _still_true(self, reading: ReadingPart) -> ReadingPart | None:
         """Keep the passages of files that have not changed. A follow-up builds on an old query."""

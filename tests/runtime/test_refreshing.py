@@ -221,6 +221,19 @@ async def test_a_passage_goes_with_any_edit_of_its_file_and_others_stay(now):
     assert re.findall("Rent[: ].*", chat.prompts[-1]) == ["Rent of the meter", now]
 
 
+@pytest.mark.parametrize("between", [[], ["Thanks"], ["Rent?"]])
+async def test_a_follow_up_gets_the_new_text_of_a_passage_that_an_edit_withdrew(between):
+    home = f"{LONG}\nThe rent of the flat is 900.\n\n{LONG}"
+    others = {f"{n}.md": f"Quite certain: cat {n} was checked recently. " * 9 for n in range(30)}
+    write_files(Path("notes"), others | {"home.md": home})
+    await (chat := Chatting()).ask_about("Rent?", Path("notes"))
+    for text in between:
+        await chat.ask_about(text)
+    write("notes/home.md", home.replace("900", "950").replace("rent", "price"))
+    await chat.ask_about("Quite certain about that figure, checked recently enough?")
+    assert "flat is 950" in chat.prompts[-1] and "900" not in chat.prompts[-1]
+
+
 @pytest.mark.parametrize("move", ["parent", "link"])
 async def test_what_can_no_longer_be_followed_is_told_and_replaced_by_attaching_it_again(move):
     write_files(Path(), {"v1/notes/a.md": "MARCH", "v2/notes/a.md": "JULY"})

@@ -7,14 +7,16 @@ from termchat.core.message import DocumentPart, Message, reading_of
 from termchat.core.passages import Passage, ReadingPart
 from termchat.core.protocol import ModelInfo
 from termchat.media.layout import fenced
+from termchat.retrieval.contents import PASSAGE_BYTES
 from termchat.retrieval.corpus import Extent
-from termchat.retrieval.ranking import Budget, passages_of, select
+from termchat.retrieval.ranking import Budget, Ranked, passages_of, select
 from termchat.runtime.documents.sizes import DocumentSizer
 from termchat.runtime.search.searcher import SearchResult
 from termchat.runtime.tasks import in_thread
 from termchat.tables.grids import header_above, is_table
 
 _INTRODUCTION = 40
+_MOST_WITHDRAWN = 2
 _OFF_THE_CPU = 3
 """How many times as many passages a GPU or a remote gets, whose prefill is quick."""
 
@@ -54,6 +56,23 @@ def without_tables(found: SearchResult) -> SearchResult:
     """Drop the hits in tables, whose rows would only distract from a query's result."""
     hits = [hit for hit in found.hits if not is_table(found.corpus.extent(hit.passage).section)]
     return replace(found, hits=hits)
+
+
+def with_successors(found: SearchResult, withdrawn: Sequence[Passage]) -> SearchResult:
+    """Rank, after the best hit, what now stands in the place of passages that an edit withdrew.
+
+    A follow-up such as "Are you sure?" would not find it, and the model would repeat its answer.
+    """
+    corpus, successors = found.corpus, []
+    for old in withdrawn[:_MOST_WITHDRAWN]:
+        words = set(old.text.split())
+        texts = {n: corpus.extent(n).text for n in corpus.of_file(old.name).tolist()}
+        shared = {n: len(words.intersection(text.split())) for n, text in texts.items()}
+        nearest = sorted(texts, key=lambda n: -shared[n])[: 1 + len(old.text) // PASSAGE_BYTES]
+        successors += sorted(nearest, key=lambda n: texts[n] in old.text)[:1]
+    score = found.hits[0].score if found.hits else 1
+    hits = [*found.hits[:1], *(Ranked(n, score) for n in successors), *found.hits[1:]]
+    return replace(found, hits=list({hit.passage: hit for hit in hits}.values()))
 
 
 def _block(extent: Extent) -> str:

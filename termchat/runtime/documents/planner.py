@@ -14,7 +14,7 @@ from termchat.media.layout import is_missing
 from termchat.retrieval.question import ABOUT_ALL, Scope
 from termchat.retrieval.ranking import opening
 from termchat.runtime.documents.by_parts import PartReader
-from termchat.runtime.documents.by_passages import read_by_passages, without_tables
+from termchat.runtime.documents.by_passages import read_by_passages, with_successors, without_tables
 from termchat.runtime.documents.by_query import QueryOutcome, read_by_query
 from termchat.runtime.documents.pictures import choose_pictures, with_pictures
 from termchat.runtime.documents.sizes import LONG_WAIT_S, DocumentSizer
@@ -24,6 +24,7 @@ from termchat.runtime.history import as_given
 from termchat.runtime.models.handle import ModelHandle
 from termchat.runtime.models.speed import rough_duration
 from termchat.runtime.search.searcher import Searcher, SearchResult
+from termchat.runtime.tasks import in_thread
 
 AgreeToWait = Callable[[str], Awaitable[bool]]
 """Tells the user how long a reading will take, and returns whether it is to begin."""
@@ -243,6 +244,8 @@ class ReadingPlanner:
         earlier = " ".join(m.text[:_EARLIER_CHARACTERS] for m in before[-_EARLIER_MESSAGES:])
         asked = (self._question.text, earlier, self._on_progress)
         found = await self._searcher.search(documents, *asked)
+        if before and self._prompt.withdrawn:
+            found = await in_thread(with_successors, found, self._prompt.withdrawn)
         found = without_tables(found) if self._query.found else found
         if not found.hits and self._query.readings:
             return None
