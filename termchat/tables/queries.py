@@ -127,6 +127,16 @@ def check_types(query: str, tables: Sequence[SqlTable]) -> None:
             raise QueryError(f"{name} does not hold numbers")
 
 
+def check_repeat(query: str, earlier: str, question: str, tables: Sequence[SqlTable]) -> None:
+    """Refuse the last query again for a question that names a column which it does not read."""
+    if query.lower() != earlier.lower() or re.search(r"(?i)SELECT \*", query):
+        return
+    asked, used = set(terms_of(question)), _words(query)
+    for column in (c for table in tables if table.name in used for c in table.columns):
+        if column.name not in used and asked >= set(terms_of(column.name)):
+            raise QueryError(f"the question is about {column.name}")
+
+
 def check_shape(question: str, result: QueryResult) -> None:
     """Refuse a long list for a question that wants one figure, and money for a count of things."""
     if len(result.header) > 1 or not result.rows or not (asked := _ONE_FIGURE.match(question)):

@@ -242,6 +242,14 @@ async def test_a_follow_up_on_a_series_builds_on_the_query_as_it_was_written():
     assert "SELECT sum(revenue) FROM m3;" in chat.prompts[-2]
 
 
+async def test_the_last_query_is_not_taken_again_for_a_question_about_another_column():
+    rows = [["Item", "Sold", "Spoiled"], *[["Pear", 5, 1]] * 30]
+    chat = chatting(sold := "SELECT sum(sold) FROM sales")
+    await chat.ask("What is the total?", DocumentPart("sales.xlsx", workbook(rows)))
+    chat.engine.replies.extend([sold, "SELECT sum(spoiled) FROM sales"])
+    assert source(await chat.ask("How many were spoiled?")).text.endswith("| 30 |")
+
+
 CLIENTS, SUPPLIERS = (
     [["Client", "Revenue"], *[["Ash", 100]] * 30],
     [["Supplier", "Cost"], *[["Gas", 7]] * 9],

@@ -25,6 +25,7 @@ from termchat.tables.grammar import query_grammar
 from termchat.tables.grids import has_long_table, is_table
 from termchat.tables.queries import (
     asks_to_compute,
+    check_repeat,
     check_shape,
     check_types,
     is_fragment,
@@ -187,12 +188,14 @@ class _TableReader:
                 return await self._run(briefing.overview(max(tables, key=lambda t: t.rows)), room)
         on_progress(WorkProgress("tables", "writing a query", 1))
         messages = [*self._earlier(), briefing.request(question, tables, self._mentions)]
-        continued = self._continued_query()
+        last = self._last_query()
+        continued = last if is_fragment(question, self._database.tables) else ""
         for _ in range(_TRIES):
             if (reply := await self._ask(messages, tables)) is None:
                 break
             try:
                 query = with_every_group(with_joins(query_in(reply), tables), question)
+                check_repeat(query, last, question, tables)
                 return await self._run(with_earlier_conditions(query, continued, tables), room)
             except QueryError as error:
                 messages += [reply, f"That query failed: {error}. Write another."]
@@ -220,12 +223,11 @@ class _TableReader:
             t for pair in pairs[-_EARLIER_QUERIES:] for t in pair if not question.brings_documents
         ]
 
-    def _continued_query(self) -> str:
-        """Return the last query if the question is only a fragment, such as "and in March?"."""
+    def _last_query(self) -> str:
+        """Return the query of the question before, unless this one brings its own documents."""
         *earlier, question = self._prompt.messages
-        if question.brings_documents or not is_fragment(question.text, self._database.tables):
-            return ""
-        return next(filter(None, map(_query_of, earlier[-2:])), "")
+        queries = () if question.brings_documents else map(_query_of, earlier[-2:])
+        return next(filter(None, queries), "")
 
     async def _ask(self, texts: Sequence[str], tables: Sequence[SqlTable]) -> str | None:
         """Return the model's reply, or None if the columns alone overflow its context."""
