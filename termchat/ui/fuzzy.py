@@ -24,12 +24,16 @@ def fuzzy(typed: str, items: Iterable[_T], text_of: Callable[[_T], str]) -> list
 def by_words(typed: str, items: Sequence[_T], text_of: Callable[[_T], str]) -> list[_T]:
     """Keep the items in which each typed word starts a word; failing that, is one typo from it.
 
-    Those that have the words whole come first. Unlike `fuzzy`, this suits prose.
+    A command of that very name comes first, then those that have the words whole. Unlike `fuzzy`,
+    this suits prose.
     """
     words = set(_WORD.findall(typed.casefold()))
     words = words - _FILLERS or words
     texts = [(item, _WORD.findall(text_of(item).casefold())) for item in items]
-    texts.sort(key=lambda each: len(words.difference(each[1])))
+    command = f"/{typed.strip(' /').casefold()}"
+    texts.sort(
+        key=lambda each: (command not in text_of(each[0]).split(), len(words.difference(each[1])))
+    )
     for fits in (str.startswith, _one_slip):
         if found := [
             item

@@ -77,6 +77,7 @@ async def test_the_palette_knows_other_words_for_things(launch, typed, found):
         *(("dark", "theme"), ("dark mode", "theme"), ("share", "export"), ("exprot", "export")),
         *(("change the model", "model"), ("delete chat", "chats"), ("upload", "attach")),
         *(("ctrl+r", "chats"), ("copy code", "copy_code"), ("cat", None), ("weather", None)),
+        ("undo", "undo"),
     ],
 )
 def test_the_palette_goes_by_words_and_not_by_scattered_letters(typed, first):
