@@ -51,6 +51,7 @@ class Runtime:
         self.embedding_turn = asyncio.Lock()
         """Held while some passages are embedded."""
         self.embedder_users = WeakSet[object]()
+        self.embedder_expiry: asyncio.TimerHandle | None = None
         self._retrieval = RetrievalCache(workspace.cache)
 
     def model(self, resolved: ResolvedModel) -> ModelHandle:

@@ -1,5 +1,6 @@
 """Search by meaning, the embedding behind it, and the waits that `auto` allows."""
 
+import asyncio
 from pathlib import Path
 
 import pytest
@@ -134,6 +135,17 @@ async def test_closing_a_chat_frees_the_embedder_unless_another_uses_it(
     await other.close()
     await until(lambda: chat.engine.of(p.Unload))
     assert [each.model.path.name for each in chat.engine.of(p.Unload)] == ["bert.gguf"]
+
+
+async def test_the_embedder_stays_for_a_while_after_the_latest_chat(embedding, monkeypatch):
+    runtime = (chat := embedding()).runtime
+    for stays_s in (0.2, 600):
+        monkeypatch.setattr(searcher, "EMBEDDER_STAYS_S", stays_s)
+        user = searcher.Searcher(runtime, chat.heard.append)
+        await (await user.embedder()).embed(["word"], query=True)
+        await user.close()
+    await asyncio.sleep(0.4)
+    assert not chat.engine.of(p.Unload)
 
 
 @pytest.mark.parametrize(("speed", "mode"), [(500, "whole"), (5, "passages")])

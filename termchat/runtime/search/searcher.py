@@ -118,8 +118,11 @@ class Searcher:
         users, embedder = self._runtime.embedder_users, self._embedder
         users.discard(self)
         if embedder:
-            loop = asyncio.get_running_loop()
-            loop.call_later(EMBEDDER_STAYS_S, lambda: None if users else embedder.unload())
+            if earlier := self._runtime.embedder_expiry:
+                earlier.cancel()
+            self._runtime.embedder_expiry = asyncio.get_running_loop().call_later(
+                EMBEDDER_STAYS_S, lambda: None if users else embedder.unload()
+            )
 
     async def _search(
         self, documents: Sequence[DocumentPart], question: str, earlier: str, show: OnProgress
