@@ -18,6 +18,7 @@ from benchmarks import (
     decoding,
     embedding,
     engine,
+    images,
     intake,
     jobs,
     large_model,
@@ -45,7 +46,7 @@ BENCHMARKS = {
         *(screen.long_chat, large_model.large_model, tables.tables, tables.large_table),
         *(models.header, models.fit, models.import_memory, scaling.scaling, serving.serving),
         *(agent.agent, soak.soak, search.search, search.large_folder),
-        *(jobs.jobs, jobs.jobs_large, calls.calls_granite),
+        *(jobs.jobs, jobs.jobs_large, calls.calls_granite, serving.deep, images.images),
     )
 }
 _MOST_STOLEN = 0.02

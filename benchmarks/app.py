@@ -19,13 +19,15 @@ SIZE = (120, 40)
 
 
 @contextmanager
-def running(*flags: object, messages: int = 0, home: Path | None = None) -> Iterator[Terminal]:
-    """With the 135M model, on a saved conversation if `messages` is given."""
+def running(
+    *flags: object, model: str = TEXT, messages: int = 0, home: Path | None = None
+) -> Iterator[Terminal]:
+    """On a saved conversation, if `messages` is given."""
     with tempfile.TemporaryDirectory() as folder:
         home = home or Path(folder)
         if messages:
             flags = ("-r", save_conversation(Path(folder, "long.toml"), messages), *flags)
-        usual = ("-m", real_model(TEXT).path, "--ctx", CONTEXT, "--no-speculate")
+        usual = ("-m", real_model(model).path, "--ctx", CONTEXT, "--no-speculate")
         with Terminal(TERMCHAT, *usual, *flags, env=environment(home), size=SIZE) as term:
             yield term
 

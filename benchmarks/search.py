@@ -22,7 +22,7 @@ Json = dict[str, Any]
 _SETS = "TERMCHAT_SEARCH_SETS"
 """A folder of JSON files: XQuAD's, or with `files` and `questions` as in `_SearchSet`."""
 _LEAST_SHARE = {"notes": 0.8, "cosqa": 0.78}
-_TIMED, _TIMED_QUESTIONS, _ROUNDS = ("notes", "cosqa", "scifact"), 5, 2
+_TIMED, _TIMED_QUESTIONS, _ROUNDS = ("notes", "cosqa", "scifact"), 17, 1
 _FILES, _FILE_BYTES, _MOST_MB_AN_EDIT = sized(20_000, 20), 3000, 5
 _FUNCTION_WORDS = """
     a am an and any are as at be by can could did do does for from has have her how i if in into is

@@ -52,10 +52,17 @@ def ollama(home: Path, model: Path) -> Iterator[Ask]:
 
 
 @contextmanager
-def llama_cpp_server(home: Path, model: Path) -> Iterator[Ask]:
-    flags = ("-c", str(CONTEXT), "-t", str(default_threads()), "-np", "1")
-    with llama_server(home, model, *flags) as url:
+def llama_cpp_url(home: Path, model: Path, *flags: str) -> Iterator[str]:
+    """llama-server, with `model` loaded."""
+    usual = ("-c", str(CONTEXT), "-t", str(default_threads()), "-np", "1")
+    with llama_server(home, model, *usual, *flags) as url:
         wait_until_loaded(url)
+        yield url
+
+
+@contextmanager
+def llama_cpp_server(home: Path, model: Path) -> Iterator[Ask]:
+    with llama_cpp_url(home, model) as url:
         yield _asker(url)
 
 
@@ -86,9 +93,9 @@ def wait_until_loaded(url: str) -> None:
 
 
 def stream_chat(
-    url: str, model: str, turns: Sequence[str], count: int, system: str = "", **sampling: object
+    url: str, model: str, turns: Sequence[Any], count: int, system: str = "", **sampling: object
 ) -> Timed:
-    """One streamed request, timed at the client."""
+    """One streamed request, timed at the client. A turn is a text, or a list of parts."""
     roles = ("user", "assistant")
     messages = [{"role": roles[i % 2], "content": text} for i, text in enumerate(turns)]
     body = {
