@@ -1,4 +1,5 @@
 import pytest
+from PIL import Image, ImageDraw
 
 from termchat.core import protocol as p
 from termchat.core.message import ImagePart, Message
@@ -35,8 +36,9 @@ def test_smolvlm_tells_colours_and_encodes_each_image_once(vision_model, cache, 
     with Driver(cache) as driver:
         driver.load(vision_model.path, vision_model.mmproj)
         blue = chat(about("blue"))
-        stopped = driver.generate(blue, watch=driver.after(2, p.PromptProgressed, p.Cancel))
-        assert (stopped.end.reason, len(encoded_tiles)) == ("cancelled", 1)  # between its two tiles
+        tiled = chat(about("green", size=(1000, 1000)))
+        stopped = driver.generate(tiled, watch=driver.after(2, p.PromptProgressed, p.Cancel))
+        assert (stopped.end.reason, len(encoded_tiles)) == ("cancelled", 1)  # between two tiles
         assert "blue" in driver.generate(blue, **greedy).text.lower()
         red = driver.generate(chat(about("red")), **greedy)
         assert "red" in red.text.lower()
@@ -45,18 +47,39 @@ def test_smolvlm_tells_colours_and_encodes_each_image_once(vision_model, cache, 
     with Driver(cache) as driver:
         driver.load(vision_model.path, vision_model.mmproj)
         assert "blue" in driver.generate(blue, **greedy).text.lower()
-    assert len(encoded_tiles) == len(set(encoded_tiles)) == 4
+    assert len(encoded_tiles) == len(set(encoded_tiles)) == 3
 
 
 @pytest.mark.parametrize(
     ("detail", "size", "tiles"),
     [
-        ("balanced", (256, 256), 2),
-        ("fast", (1600, 1200), 2),
-        ("balanced", (1600, 1200), 3),
+        ("balanced", (256, 256), 1),
+        ("balanced", (640, 480), 1),
+        ("fast", (1600, 1200), 1),
+        ("balanced", (1280, 720), 5),
+        ("balanced", (2400, 300), 5),
+        ("balanced", (1920, 1080), 7),
+        ("balanced", (1200, 1600), 7),
         ("full", (256, 256), 17),
     ],
 )
 def test_image_detail_bounds_the_tiles(driver, vision_model, detail, size, tiles):
     driver.load(vision_model.path, vision_model.mmproj, image_detail=detail)
     assert driver.render(chat(about("red", size=size))).count("[image: 64 tokens]") == tiles
+
+
+def test_a_small_picture_goes_between_the_markers_of_the_overview(driver, vision_model):
+    driver.load(vision_model.path, vision_model.mmproj)
+    around = "<fake_token_around_image>"
+    prompt = driver.render(chat(about("red")))
+    assert f"User: {around}<global-img>[image: 64 tokens]{around}What" in prompt
+
+
+def test_small_text_in_a_full_screenshot_is_read_by_default(vision_model, cache):
+    screen = Image.new("RGB", (1920, 1080), "white")
+    lines = "Invoice: 5208\nCustomer: 7163\nAmount due: 9437"
+    ImageDraw.Draw(screen).text((700, 300), lines, "black", font_size=16, spacing=16)
+    question = Message.of("user", "What is the amount due?", (ImagePart("a.png", encoded(screen)),))
+    with Driver(cache) as driver:
+        driver.load(vision_model.path, vision_model.mmproj)
+        assert "9437" in driver.generate(chat(question), temperature=0, max_tokens=16).text

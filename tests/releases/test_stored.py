@@ -84,7 +84,8 @@ def assert_whole(session):
 
 
 def stored_part(prompt):
-    """Leave out what no file decides: the tools' descriptions, and the new question's passages."""
+    """Leave out what no file decides: tool descriptions, an image's tiling, and new passages."""
+    prompt = re.sub(r"(<\w+><row_\d_col_\d>\[image: 64 tokens]\s*)+", "", prompt)
     prompt = re.sub("<tools>.+</tools>", "<tools/>", prompt)
     return re.sub(r"Passages from [^<]+(?=And then\?)", "", prompt)
 

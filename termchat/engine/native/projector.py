@@ -5,7 +5,7 @@ import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -16,6 +16,7 @@ from termchat.core.text import one_line
 from termchat.engine.native import library
 from termchat.engine.native.context import Context
 from termchat.engine.native.library import llama, mtmd
+from termchat.engine.native.tiling import Tiling
 from termchat.engine.native.weights import Weights
 from termchat.engine.units import Tile, Unit
 from termchat.media.images import load_image
@@ -27,6 +28,17 @@ from termchat.system.cache import Cache, code_key, digest
 Embedding = npt.NDArray[np.float32]
 IMAGE_CODE = code_key(__name__)
 """The key of the code that turns an image into embeddings."""
+
+
+class _Split(NamedTuple):
+    """An image as mtmd has cut it up, with its pixels."""
+
+    image: str
+    size: tuple[int, int]
+    chunks: Any
+
+    def chunk(self, number: int) -> Any:
+        return mtmd.mtmd_input_chunks_get(self.chunks, number)
 
 
 class Projector:
@@ -44,13 +56,14 @@ class Projector:
         key: str,
         progress: Callable[[float], bool],
     ) -> None:
-        self._max_pixels = MAX_PIXELS[detail]
+        self._tiling = Tiling.of(header, detail)
+        self._max_pixels = MAX_PIXELS["full" if self._tiling else detail]
         self._width: int = llama.llama_model_n_embd_inp(weights.handle)
         self._cache, self._key = cache, key
         self._layouts: dict[str, list[Unit]] = {}
         self._files: dict[str, Attachment] = {}
         self._shapes: dict[Tile, Any] = {}  # chunks without pixels: all that decoding needs
-        self._last_image: tuple[str, Any] | None = None  # the last image's chunks, with pixels
+        self._last_image: _Split | None = None
         self._embeddings: dict[Tile, Embedding] = {}
 
         params = mtmd.mtmd_context_params_default()
@@ -58,8 +71,8 @@ class Projector:
         params.use_gpu = bool(params.device)
         params.print_timings = params.warmup = False
         params.progress_callback = self._progress = library.progress_callback(progress)
-        if detail != "full" and (area := _upscaled_token_area(header)):
-            params.image_max_tokens = self._max_pixels // area
+        if self._tiling:
+            params.image_max_tokens = self._tiling.token_limit
         self._handle = mtmd.mtmd_init_from_file(os.fsencode(path), weights.handle, params)
         if not self._handle:
             way_out = "Name the right projector with --mmproj."
@@ -79,7 +92,9 @@ class Projector:
         self._files[image] = file
         if image not in self._layouts:
             units: list[Unit] = []
-            for number, chunk in enumerate(self._chunks(image)):
+            split = self._split(image)
+            for number in range(mtmd.mtmd_input_chunks_size(split.chunks)):
+                chunk = split.chunk(number)
                 if mtmd.mtmd_input_chunk_get_type(chunk) == mtmd.MTMD_INPUT_CHUNK_TYPE_TEXT:
                     count = ctypes.c_size_t()
                     tokens = mtmd.mtmd_input_chunk_get_tokens_text(chunk, ctypes.byref(count))
@@ -89,7 +104,7 @@ class Projector:
                     tile = Tile(image, number, size, mtmd.mtmd_input_chunk_get_n_pos(chunk))
                     self._shapes[tile] = mtmd.mtmd_input_chunk_get_placeholder(chunk)
                     units.append(tile)
-            self._layouts[image] = units
+            self._layouts[image] = self._tiling.shown(units, split.size) if self._tiling else units
         return self._layouts[image]
 
     def forget_files(self) -> None:
@@ -132,23 +147,20 @@ class Projector:
         return embedding
 
     def _encode(self, tile: Tile) -> Embedding:
-        status = mtmd.mtmd_encode_chunk(self._handle, self._chunks(tile.image)[tile.number])
+        status = mtmd.mtmd_encode_chunk(self._handle, self._split(tile.image).chunk(tile.number))
         library.check_device()
         if status:
             raise self._failure(tile.image)
         output = mtmd.mtmd_get_output_embd(self._handle)
         return np.ctypeslib.as_array(output, (tile.cells * self._width,)).copy()
 
-    def _chunks(self, image: str) -> list[Any]:
-        if self._last_image is None or self._last_image[0] != image:
-            self._free_last_image()
-            self._last_image = (image, self._split_into_chunks(image))
-        chunks = self._last_image[1]
-        count = mtmd.mtmd_input_chunks_size(chunks)
-        return [mtmd.mtmd_input_chunks_get(chunks, index) for index in range(count)]
-
-    def _split_into_chunks(self, image: str) -> Any:
+    def _split(self, image: str) -> _Split:
+        if self._last_image and self._last_image.image == image:
+            return self._last_image
+        self._free_last_image()
         picture = load_image(self._files[image], self._max_pixels)
+        if self._tiling:
+            picture = self._tiling.stretched(picture)
         pixels = np.asarray(picture)
         data = pixels.ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))
         bitmap = mtmd.mtmd_bitmap_init(picture.width, picture.height, data)
@@ -159,11 +171,12 @@ class Projector:
         if status:
             mtmd.mtmd_input_chunks_free(chunks)
             raise self._failure(image)
-        return chunks
+        self._last_image = _Split(image, picture.size, chunks)
+        return self._last_image
 
     def _free_last_image(self) -> None:
         if self._last_image:
-            mtmd.mtmd_input_chunks_free(self._last_image[1])
+            mtmd.mtmd_input_chunks_free(self._last_image.chunks)
             self._last_image = None
 
     def _failure(self, image: str) -> TermchatError:
@@ -182,15 +195,3 @@ def _content_hash(file: Attachment) -> str:
             return hashlib.file_digest(stream, "sha256").hexdigest()
     except OSError as error:
         raise TermchatError("attachment", f"Cannot read {file.name}: {error.strerror}.") from error
-
-
-def _upscaled_token_area(header: Header) -> int:
-    """Return the pixels per token of a projector that enlarges images unless given a limit.
-
-    Return 0 for the others. They follow the image's size, which `load_image` has already bounded.
-    """
-    if header.metadata.get("clip.projector_type") != "idefics3":
-        return 0
-    patch = header.metadata.get("clip.vision.patch_size")
-    merge = header.metadata.get("clip.vision.projector.scale_factor")
-    return (patch * merge) ** 2 if isinstance(patch, int) and isinstance(merge, int) else 0

@@ -39,7 +39,7 @@ class SafetensorsModel:
         with self._explaining_errors():
             plans = {f"model-{quantisation}.gguf": quantised(self._text_model(), quantisation)}
             if self._vision:
-                plans["mmproj-F16.gguf"] = idefics3.plan_projector(self._folder, self._config)
+                plans["mmproj-Q8_0.gguf"] = idefics3.plan_projector(self._folder, self._config)
         for plan in plans.values():
             plan.metadata["general.name"] = name
         return plans

@@ -1,14 +1,23 @@
 """Plans the projector of a SmolVLM or Idefics3 model."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from gguf import GGMLQuantizationType, LlamaFileType
 
-from termchat.models.convert.plan import ImportPlan, Json, PlannedTensor, Setting, count, read_json
+from termchat.models.convert.plan import (
+    ImportPlan,
+    Json,
+    PlannedTensor,
+    Setting,
+    count,
+    planned,
+    read_json,
+)
 
 _ENCODER = "model.vision_model."
-_F16, _F32 = GGMLQuantizationType.F16, GGMLQuantizationType.F32
+_F32 = GGMLQuantizationType.F32
 
 
 def plan_projector(folder: Path, config: Json) -> ImportPlan:
@@ -29,7 +38,7 @@ def plan_projector(folder: Path, config: Json) -> ImportPlan:
     }
     metadata: dict[str, Setting] = {
         "general.type": "mmproj",
-        "general.file_type": int(LlamaFileType.MOSTLY_F16),
+        "general.file_type": int(LlamaFileType.MOSTLY_Q8_0),
         "clip.has_vision_encoder": True,
         "clip.projector_type": "idefics3",
         "clip.use_gelu": True,
@@ -66,15 +75,14 @@ def _tensors(sizes: dict[str, int]) -> Iterator[PlannedTensor]:
         for name, source, shape in parts:
             yield from _with_bias(f"blk.{layer}.{name}", f"encoder.layers.{layer}.{source}", shape)
     yield from _with_bias("post_ln", "post_layernorm", (width,))
-    yield PlannedTensor(
+    yield planned(
         "mm.model.fc.weight",
         "model.connector.modality_projection.proj.weight",
         (sizes["projection_dim"], width * sizes["projector.scale_factor"] ** 2),
-        _F16,
     )
 
 
 def _with_bias(name: str, source: str, shape: tuple[int, ...]) -> Iterator[PlannedTensor]:
-    kind = _F16 if len(shape) == 2 else _F32
-    yield PlannedTensor(f"v.{name}.weight", f"{_ENCODER}{source}.weight", shape, kind)
-    yield PlannedTensor(f"v.{name}.bias", f"{_ENCODER}{source}.bias", shape[:1], _F32)
+    weight = planned(f"v.{name}.weight", f"{_ENCODER}{source}.weight", shape)
+    yield weight if len(shape) <= 2 else replace(weight, type=_F32)  # a convolution
+    yield planned(f"v.{name}.bias", f"{_ENCODER}{source}.bias", shape[:1])
