@@ -100,21 +100,23 @@ def speculation() -> Iterator[Result]:
 
 
 def speculation_large() -> Iterator[Result]:
-    """Above temperature 0 the two sides may write different texts."""
+    """The gain depends on what a batch costs on the processor, so it is held to its limit there."""
     path = real_model(FULL_SIZE, "Q4_0").path
-    tasks = (
-        ("rewriting text", _REWRITE, 0, 2),
-        ("rewriting text", _REWRITE, 0.7, 1.5),
-        ("free prose", STORY, 0.7, 0.97),
-    )
-    for name, prompt, temperature, target in tasks:
-        sampling = {"max_tokens": 90, "temperature": temperature}
+    tasks = (("rewriting", _REWRITE, 0), ("rewriting", _REWRITE, 0.7), ("free prose", STORY, 0.7))
+    for name, prompt, temperature in tasks:
+        sampling = {"max_tokens": 90, "temperature": temperature, "seed": 1}
         contenders = (
             isolated(_speed, path, prompt, speculate=on, **sampling) for on in (True, False)
         )
-        ours, plain = alternate(5, *contenders)
-        work = f"Speculation, {name}, temperature {temperature}"
-        yield Result(work, "1.7B Q4_0", ours, "--no-speculate", plain, "tok/s", f">= {target}")
+        limit = None
+        if prompt == _REWRITE:
+            texts = isolated(_texts, path, prompt, **sampling)()
+            limit = isolated(native.bare_foresight, path, *texts)
+        ours, plain, best = alternate(3, *contenders, limit)
+        work = f"Speculation, {name}, temperature {temperature}", "1.7B Q4_0", ours
+        yield Result(*work, "--no-speculate", plain, "tok/s", ">= 1.2" if limit else ">= 0.97")
+        if limit:
+            yield Result(*work, "bare loop, with no wrong draft", best, "tok/s", ">= 0.6")
 
 
 def stop() -> Iterator[Result]:
@@ -138,6 +140,13 @@ def _answer(path: Path, prompt: str, speculate: bool = False, **sampling: Any) -
         driver.load(path, ctx=CONTEXT, speculate=speculate)
         end: p.ReplyFinished = driver.generate(prompt, **sampling).end
     return end
+
+
+def _texts(path: Path, prompt: str, **sampling: Any) -> tuple[str, str]:
+    """The prompt as the model reads it, and the reply."""
+    with Driver() as driver:
+        driver.load(path, ctx=CONTEXT, speculate=False)
+        return driver.render(chat(prompt)), driver.generate(prompt, **sampling).text
 
 
 def _speed(path: Path, prompt: str, **options: Any) -> float:

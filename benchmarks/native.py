@@ -2,6 +2,8 @@
 
 import base64
 import time
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,8 @@ import psutil
 from benchmarks.material import CONTEXT
 from benchmarks.relay import Pace
 from termchat.engine.native import library
+from termchat.engine.scheduling.batching import LONGEST_DRAFT
+from termchat.engine.scheduling.speculation import Speculator
 from termchat.models.memory.fit import CPU_BATCH
 from termchat.system.cpus import default_threads
 
@@ -45,7 +49,9 @@ class BareLoop:
         for sequence in range(1, sequences):
             llama.llama_memory_seq_cp(llama.llama_get_memory(self._context), 0, sequence, -1, -1)
 
-    def step_all(self, position: int, runs: list[list[int]]) -> list[int]:
+    def step_all(
+        self, position: int, runs: list[list[int]], *, every_token: bool = False
+    ) -> list[int]:
         """One batch, with a run of tokens for each sequence. The runs are equally long."""
         length = len(runs[0])
         batch = llama.llama_batch_init(length * len(runs), 0, 1)
@@ -54,7 +60,7 @@ class BareLoop:
             sequence, offset = divmod(index, length)
             batch.token[index], batch.pos[index] = runs[sequence][offset], position + offset
             batch.n_seq_id[index], batch.seq_id[index][0] = 1, sequence
-            batch.logits[index] = offset == length - 1
+            batch.logits[index] = every_token or offset == length - 1
         assert llama.llama_decode(self._context, batch) == 0
         llama.llama_batch_free(batch)
         return [self._likeliest((sequence + 1) * length - 1) for sequence in range(len(runs))]
@@ -85,6 +91,25 @@ def bare_batched(
     for position in range(shared + own, shared + own + count - 1):
         tokens = loop.step_all(position, [[token] for token in tokens])
     return sequences * count / (time.perf_counter() - started)
+
+
+def bare_foresight(path: Path, prompt: str, reply: str) -> float:
+    """The limit of speculation: each draft is cut where it would go wrong, so no work is lost."""
+    tokenize = partial(_llama(path, vocab_only=True).tokenize, add_bos=False, special=True)
+    read, (token, *rest) = tokenize(prompt.encode()), tokenize(reply.encode())
+    loop, speculator, count = BareLoop(path), Speculator([*read, token]), len(rest)
+    loop.step(read)
+    started = time.perf_counter()
+    while rest:
+        pairs = zip(speculator.draft(LONGEST_DRAFT).tokens, rest[:-1], strict=False)
+        right = [guess for guess, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
+        loop.step_all(len(read), [[token, *right]], every_token=True)
+        read += [token, *right]
+        *_, token = taken = rest[: len(right) + 1]
+        del rest[: len(taken)]
+        for each in taken:
+            speculator.add(each)
+    return count / (time.perf_counter() - started)
 
 
 def bare_prefill(path: Path, count: int) -> float:
