@@ -14,11 +14,13 @@ from termchat.core.errors import TermchatError
 from termchat.core.text import printable
 from termchat.runtime.documents.attachments import Source
 from termchat.runtime.events import ReplyGrew
+from termchat.runtime.tasks import in_thread
 from termchat.ui.chat.state.app import AppState
 from termchat.ui.commands.keymap import Keymap
 from termchat.ui.history.actions import HistoryActions
 from termchat.ui.input.parser import install_parser
 from termchat.ui.input.queue import InputQueue
+from termchat.ui.markdown.syntax import parser as markdown_parser
 from termchat.ui.registry import ACTIONS
 from termchat.ui.screen import ChatScreen
 from termchat.ui.themes.manager import ThemeManager
@@ -27,6 +29,7 @@ from termchat.ui.window import TerminalWindow
 
 _FRAME_S = 1 / 8  # longer than the other fronts', since drawing costs more than writing
 _CHARACTERS_READ_PER_S = 15
+_SETTLED_S = 1
 
 
 class TermchatApp(App[None], inherit_bindings=False):
@@ -70,6 +73,8 @@ class TermchatApp(App[None], inherit_bindings=False):
         self.main.attempt(self.state.mention_unused_gpu)
         self.run_worker(self.state.keep_ticking())
         self.run_worker(self.input.run())
+        # Importing the parser would slow the launch if done sooner, and the first reply if later.
+        self.set_timer(_SETTLED_S, lambda: in_thread(markdown_parser))
 
     async def on_event(self, event: events.Event) -> None:
         if not self.input.offer(event):
