@@ -1,4 +1,4 @@
-"""`make bench`, or `python -m benchmarks NAME...` for some of them. Prints a Markdown table."""
+"""`make bench`, or `python -m benchmarks NAME...` for some benchmarks or groups. Prints a table."""
 
 import compileall
 import platform
@@ -35,24 +35,29 @@ from benchmarks import (
 )
 from benchmarks.measure import HEADER, MISSED, NOT_JUDGED, TINY, Result
 
-BENCHMARKS = {
-    benchmark.__name__: benchmark
-    for benchmark in (
+GROUPS = {
+    "speed": (
         *(decoding.decode, engine.prefill, engine.resume, engine.image, engine.speculation),
         *(engine.speculation_large, engine.stop, engine.switches, conversation.conversation),
         *(parallel.parallel, parallel.shared_prompt, parallel.few_at_once, decoding.warm),
-        *(reading.passages, intake.intake, embedding.embedding, calls.calls),
+        *(reading.passages, intake.intake, embedding.embedding, search.large_folder),
         *(screen.streaming, screen.ui_thread, screen.memory, launch.launch, launch.dialogs),
-        *(screen.long_chat, large_model.large_model, tables.tables, tables.large_table),
+        *(screen.long_chat, large_model.large_model, tables.large_table),
         *(models.header, models.fit, models.import_memory, scaling.scaling, serving.serving),
-        *(agent.agent, soak.soak, search.search, search.large_folder),
-        *(jobs.jobs, jobs.jobs_large, calls.calls_granite, serving.deep, images.images),
-    )
+        *(agent.agent, soak.soak, serving.deep, images.images),
+    ),
+    "accuracy": (
+        *(search.search, tables.tables, calls.calls, calls.calls_granite),
+        *(jobs.jobs, jobs.jobs_large),
+    ),
 }
+BENCHMARKS = {benchmark.__name__: benchmark for group in GROUPS.values() for benchmark in group}
 _MOST_STOLEN = 0.02
 
 
-def main(names: list[str]) -> None:
+def main(asked: list[str]) -> None:
+    members = {name: [each.__name__ for each in group] for name, group in GROUPS.items()}
+    names = [name for each in asked for name in members.get(each, [each])]
     if unknown := set(names) - set(BENCHMARKS):
         sys.exit(f"No benchmark is named {unknown.pop()}. There are: {', '.join(BENCHMARKS)}.")
     compileall.compile_dir(termchat.__path__[0], quiet=1)  # as installing it would

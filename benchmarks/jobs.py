@@ -4,11 +4,12 @@ import json
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 from benchmarks.job_list import HELD_OUT, JOBS, TUNING, Job
-from benchmarks.measure import Result, alternate, sized
+from benchmarks.measure import Result, sized
 from benchmarks.release import LAST_RELEASE, WORKING_TREE, on_both, python
 from tests.support.real_models import FULL_SIZE, THINKING, TOOLS, real_model
 
@@ -32,7 +33,10 @@ def jobs_large() -> Iterator[Result]:
 
 
 def _finished(model: Path, asked: Sequence[Job]) -> list[list[list[Job]]]:
-    return alternate(1, *on_both(partial(_attempt, model, asked)))
+    """Nothing is timed, so the two releases work at once, with a thread each."""
+    with ThreadPoolExecutor() as pool:
+        sides = on_both(partial(_attempt, model, asked))
+        return list(pool.map(lambda side: [side()] if side else [], sides))
 
 
 def _attempt(model: Path, asked: Sequence[Job], tree: Path) -> list[Job]:

@@ -79,6 +79,14 @@ def test_a_benchmark_that_breaks_or_gives_nothing_fails_the_run_at_its_end(
     assert "| Work | 135M |" in capsys.readouterr().out
 
 
+def test_a_group_stands_for_its_benchmarks(monkeypatch):
+    ran = []
+    monkeypatch.setattr(bench, "_report", lambda name: ran.append(name) or ())
+    monkeypatch.setattr(bench.compileall, "compile_dir", lambda *_, **__: True)
+    bench.main(["resume", "accuracy"])
+    assert ran[:2] == ["resume", "search"] and "jobs" in ran and "decode" not in ran
+
+
 def test_sizes_are_full_outside_a_tiny_run():
     assert sized(1000, 1) == 1000
 
