@@ -103,7 +103,8 @@ def test_a_long_document_is_searched_and_its_sources_are_named(model, log, piped
     assert best == {"name": name, "where": best["where"], "text": "\n".join(lines)}
     assert first <= 120 <= last
     said = rf"termchat: {name}: \d of 1\d passages read.\n  \[1\] {name}, {best['where']}\n"
-    assert re.match(said, done.stderr.decode())
+    hint, rest = done.stderr.decode().split("\n", 1)
+    assert "by words alone" in hint and re.match(said, rest)
     shown = run(*flags, "--show-prompt", stdin=stdin).stdout.decode()
     assert best["text"] in shown and "Day 1:" not in shown
     assert "Day 7:" in run_json("-c", "And day 7?", "--ctx", "2048")["sources"][0]["text"]
@@ -150,7 +151,7 @@ def test_a_grammar_comes_from_a_file(model, tmp_path):
         (["-a", "red.png"], b"", "attachment", "cannot see red.png"),
         (["-a", "."], b"", "attachment", "no text to read"),
         ([], bytes(range(256)), "attachment", "standard input"),
-        (["--ctx", "256"], b"x" * 400, "context", "holds 256. Shorten it, or enlarge"),
+        (["--ctx", "64"], b"x" * 400, "context", "holds 64. Shorten it, or enlarge"),
         (["--template", "nonesuch"], b"", "template", "nonesuch"),
     ],
 )

@@ -124,14 +124,16 @@ def test_a_command_ends_with_run_and_what_it_did_can_be_reverted(tmp_path, folde
     folders.config_file.write_text("[tools]\nunconfined_shell = true")
     (tmp_path / "list.txt").write_text("milk\n")
     with scripted_remote() as remote:
-        remote.replies(calling("shell_run", command=": > list.txt; echo begun; sleep 60.04"))
+        seconds = f"60.04{ending:d}"  # the other case may be running beside this one
+        remote.replies(calling("shell_run", command=f": > list.txt; echo begun; sleep {seconds}"))
         flags = ("--remote", remote.url, "--tools", "shell", "--allow", "shell")
         pipes = {"stdin": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+        pipes["preexec_fn"] = lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup
         with subprocess.Popen([TERMCHAT, "run", "Go", *flags], cwd=tmp_path, **pipes) as process:
             assert b"begun\n" in iter(process.stderr.readline, b"")
-            commands = processes_with("60.04")
+            commands = processes_with(seconds)
             process.send_signal(ending)
-            process.communicate()
+            process.communicate(timeout=30)
     assert commands and not psutil.wait_procs(commands, 10)[1]
     assert termchat(tmp_path, "revert", "--yes").returncode == 0
     assert (tmp_path / "list.txt").read_text() == "milk\n"

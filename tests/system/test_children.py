@@ -37,6 +37,7 @@ def jobs(monkeypatch):
         assert creationflags == SUSPENDED
         process = popen(f"kill -STOP $$; {command}", start_new_session=True, **options)
         wait_for(lambda: psutil.Process(process.pid).status() == psutil.STATUS_STOPPED)
+        win32job.started.append(process)
         return process
 
     def assign(job, pid):
@@ -44,6 +45,7 @@ def jobs(monkeypatch):
         job.append(pid)
 
     win32job = SimpleNamespace(
+        started=[],
         CreateJobObject=lambda *_: [],
         AssignProcessToJobObject=assign,
         TerminateJobObject=lambda job, _: os.killpg(*job, signal.SIGKILL),
@@ -82,11 +84,10 @@ def test_a_job_kills_what_a_command_left_running(jobs):
 
 
 def test_a_command_that_no_job_takes_never_runs(jobs, tmp_path):
-    def refuse(_, pid):
-        refused.append(pid)
+    def refuse(*_):
         raise PermissionError
 
-    refused, jobs.AssignProcessToJobObject = [], refuse
+    jobs.AssignProcessToJobObject = refuse
     with pytest.raises(PermissionError):
         children.ProcessGroup("touch ran", shell=True, cwd=tmp_path)
-    assert os.waitpid(*refused, 0)[1] == signal.SIGKILL and not (tmp_path / "ran").exists()
+    assert jobs.started[0].wait(10) == -signal.SIGKILL and not (tmp_path / "ran").exists()
