@@ -297,6 +297,15 @@ async def test_a_draft_is_prepared_once_and_only_when_it_has_settled(rig):
     assert [each.prompt.messages[-1].text for each in rig.engine.of(Prepare)] == ["abc"]
 
 
+async def test_an_image_is_read_while_the_question_is_still_being_typed(rig, tmp_path):
+    await rig.attach(circle(tmp_path / "red.png", "red"))
+    for text in ("a", "ab", "abc", "abcd", "abcde"):
+        rig.composer.type(text)
+        await rig.tick()
+    [prepared] = rig.engine.of(Prepare)
+    assert prepared.prompt.messages[-1].images
+
+
 async def test_removing_an_image_renumbers_the_tags_of_the_others(rig, tmp_path):
     await rig.attach(*(circle(tmp_path / f"{name}.png", name) for name in ("red", "blue")))
     rig.composer.type("[img-0] and [img-1], not [img-7]")

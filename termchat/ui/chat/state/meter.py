@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from termchat.core.conversation import Conversation
 from termchat.core.errors import TermchatError
@@ -15,8 +16,20 @@ from termchat.ui.attachments.state.forecasts import DraftForecaster
 from termchat.ui.updates import Emit
 
 
+class _Subject(NamedTuple):
+    before: object
+    """All that decides the prompt up to the draft's text."""
+    draft: Message | None
+
+
+_NOTHING = _Subject(None, None)
+
+
 class ContextMeter:
-    """Sends `Prepare` once the draft and all around it have stood still for a tick."""
+    """Sends `Prepare` once the draft and all around it have stood still for a tick.
+
+    Attachments and earlier messages come before the draft's text, so they wait for no pause in it.
+    """
 
     def __init__(self, session: Session, emit: Emit) -> None:
         self._session, self._preparing = session, TaskSlot(session.runtime.tasks)
@@ -24,19 +37,29 @@ class ContextMeter:
         self.costs: dict[str, int] = {}
         """The tokens of the draft's attachments, by path."""
         self.forecaster = DraftForecaster(session, emit)
-        self._seen: object = None
-        self._prepared: object = None
+        self._seen: _Subject = _NOTHING
+        self._prepared: _Subject = _NOTHING
 
     def consider(self, parent: int, draft: Message) -> None:
         session, model = self._session, self._session.model
         if model is None or model.info is None:
-            self._prepared = None
+            self._prepared = _NOTHING
             return
         if (sent := self.forecaster.as_sent(model, parent, draft)) is None:
             return
         last, settings = session.conversation.messages.get(parent), session.settings
-        state = (model, last, sent, settings.system, settings.think, session.tools.specs)
-        if state == self._seen and state != self._prepared:
+        before = (
+            model,
+            last,
+            sent.attachments,
+            settings.system,
+            settings.think,
+            session.tools.specs,
+        )
+        state = _Subject(before, sent)
+        paused = state == self._seen != self._prepared
+        unread = (last or sent.attachments) and before == self._seen.before != self._prepared.before
+        if paused or unread:
             self.cancel()
             self._prepared = state
             self._preparing.start(self._prepare(model, parent, sent))
@@ -44,7 +67,7 @@ class ContextMeter:
 
     def cancel(self) -> None:
         self._preparing.cancel()
-        self.context, self._prepared = replace(self.context, progress=None, work=None), None
+        self.context, self._prepared = replace(self.context, progress=None, work=None), _NOTHING
 
     async def _prepare(self, model: ModelHandle, parent: int, draft: Message) -> None:
         prompt = await self._session.prompt(parent, draft)
