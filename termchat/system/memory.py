@@ -4,6 +4,16 @@ import ctypes
 import mmap
 import sys
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_KEPT_BYTES = 4 * 2**20
+
+
+def keep_little_in_reserve() -> None:
+    """Call this before freeing much. glibc keeps up to 64 MB a thread, beyond `malloc_trim`."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
+        libc.mallopt(_M_MMAP_THRESHOLD, _KEPT_BYTES)  # which then no longer adapts by itself
+
 
 def return_freed_memory() -> None:
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):

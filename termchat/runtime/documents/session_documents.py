@@ -21,7 +21,7 @@ from termchat.runtime.saving.saver import SessionSaver
 from termchat.runtime.tasks import Reporter, in_thread
 from termchat.runtime.versions import DocumentVersions
 from termchat.store.sessions.attachments import store_attachment
-from termchat.system.memory import return_freed_memory
+from termchat.system.memory import keep_little_in_reserve, return_freed_memory
 
 if TYPE_CHECKING:
     from termchat.runtime.search.searcher import Searcher
@@ -185,6 +185,7 @@ class SessionDocuments:
 async def _free(searcher: "Searcher") -> None:
     from termchat.retrieval.terms import forget_words
 
+    keep_little_in_reserve()
     await searcher.close()
     forget_words()
     forget_sections()
