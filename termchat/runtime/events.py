@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
+from msgspec import Struct
+
 from termchat.core import protocol as p
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart, FinishReason, Message, ToolCallPart
@@ -67,64 +69,54 @@ class ContextUsage:
         return replace(self, progress=prefill)
 
 
-@dataclass(frozen=True)
-class Noticed:
+class Noticed(Struct, frozen=True):
     """Something the user should know, which stops nothing."""
 
     message: str
     severity: Literal["information", "warning"] = "information"
 
 
-@dataclass(frozen=True)
-class Failed:
+class Failed(Struct, frozen=True):
     """An error that belongs to no turn."""
 
     error: TermchatError
 
 
-@dataclass(frozen=True)
-class Progressed:
+class Progressed(Struct, frozen=True):
     """Some work has come further or has ended, so a status line may be out of date."""
 
 
-@dataclass(frozen=True)
-class ModelReady:
+class ModelReady(Struct, frozen=True):
     info: p.ModelInfo
 
 
-@dataclass(frozen=True)
-class TurnStarted:
+class TurnStarted(Struct, frozen=True):
     """A reply is about to be asked for, so any lesser work for the engine should end."""
 
 
-@dataclass(frozen=True)
-class ContextChanged:
+class ContextChanged(Struct, frozen=True):
     context: ContextUsage
 
 
-@dataclass(frozen=True)
-class DocumentsRefreshed:
+class DocumentsRefreshed(Struct, frozen=True):
     """Attached files have changed, and the coming reply gets them as they are now."""
 
     documents: Sequence[DocumentPart]
 
 
-@dataclass(frozen=True)
-class DocumentsRead:
+class DocumentsRead(Struct, frozen=True):
     """What the reply that is about to be written has been given."""
 
     readings: Sequence[ReadingPart]
 
 
-@dataclass(frozen=True)
-class ReplyGrew:
+class ReplyGrew(Struct, frozen=True):
     message: Message
     tokens: Sequence[p.TokenGenerated]
     """The tokens that have arrived since the last such event."""
 
 
-@dataclass(frozen=True)
-class ApprovalAnswer:
+class ApprovalAnswer(Struct, frozen=True):
     choice: str
     """One of the keys of the `choices`."""
     reason: str = ""
@@ -151,36 +143,31 @@ class ApprovalWanted:
             self.answer.set_result(answer)
 
 
-@dataclass(frozen=True)
-class CallStarted:
+class CallStarted(Struct, frozen=True):
     call: ToolCallPart
 
 
-@dataclass(frozen=True)
-class CallPrinted:
+class CallPrinted(Struct, frozen=True):
     """The running call has new output."""
 
     text: str
 
 
-@dataclass(frozen=True)
-class CallEnded:
+class CallEnded(Struct, frozen=True):
     """A call has its result. One that was denied has never started."""
 
     call: ToolCallPart
     result: Message
 
 
-@dataclass(frozen=True)
-class QuestionReturned:
+class QuestionReturned(Struct, frozen=True):
     """A question is about to be taken back out of the conversation, so keep it somewhere."""
 
     question: Message
     edited: int | None
 
 
-@dataclass(frozen=True)
-class TurnEnded:
+class TurnEnded(Struct, frozen=True):
     request: TurnRequest
     reply: Message | None
     """None if the turn was withdrawn."""
@@ -191,15 +178,13 @@ class TurnEnded:
     prompt: Prompt
 
 
-@dataclass(frozen=True)
-class ConversationChanged:
+class ConversationChanged(Struct, frozen=True):
     """Messages came, went or were completed, or another writer's changes were merged in."""
 
     merged: bool = False
 
 
-@dataclass(frozen=True)
-class SaveFailed:
+class SaveFailed(Struct, frozen=True):
     """A save has failed. No further failure is told until a save has succeeded."""
 
     error: TermchatError

@@ -11,7 +11,7 @@ from termchat.core.passages import Section
 from termchat.core.text import valid_unicode
 from termchat.media.attachments import load_attachment
 from termchat.media.extraction import Extractor
-from termchat.media.file_texts import StampedFile, in_runs, read_files
+from termchat.media.file_texts import StampedFile, TextCache, in_runs, read_files
 from termchat.media.files import MAX_ATTACHMENT_BYTES
 from termchat.media.packs import as_folder
 from termchat.media.sections import sections_of
@@ -59,7 +59,7 @@ def _files(folder: ConfinedFolder, start: Path, context: CallContext) -> Iterato
     files = (StampedFile.of(valid_unicode(folder.relative(p)), p.as_posix()) for p in allowed)
     with closing(Extractor()) as extractor:
         for run in in_runs(files):
-            texts = read_files(run, context.texts, extractor, check)
+            texts = read_files(run, context.texts or TextCache(), extractor, check)
             yield from ((file.name, text.sections) for file, text in zip(run, texts, strict=True))
 
 

@@ -5,12 +5,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from termchat.core.message import DocumentPart, ImagePart
 from termchat.core.passages import Passage
 from termchat.core.tools import ToolSettings, ToolSpec
-from termchat.media.file_texts import TextCache
+
+if TYPE_CHECKING:
+    from termchat.media.file_texts import TextCache
 
 Arguments = Mapping[str, Any]
 
@@ -79,7 +81,7 @@ class CallContext(StopSignal):
     show: Callable[[str], object] = lambda _: None
     """Passes output on to the user as it comes."""
     unconfined: bool = False
-    texts: TextCache = field(default_factory=TextCache)
+    texts: "TextCache | None" = None
     find_passages: Callable[[DocumentPart, str], Sequence[Passage]] = lambda _document, _text: ()
     """Searches a document as a question would. It blocks."""
     may_read: bool = False

@@ -1,9 +1,10 @@
 """What the screen is told, beyond the runtime's own events. Each update carries what to show."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
 
 from termchat.core.errors import TermchatError
 from termchat.core.message import Message
@@ -30,8 +31,7 @@ Activity = Literal["replying", "asking", "finished", "failed"]
 Unsaved = Literal["conversation", "draft", "elsewhere"]
 
 
-@dataclass(frozen=True)
-class BranchChanged:
+class BranchChanged(Struct, frozen=True):
     messages: Sequence[Message]
     siblings: Mapping[int, tuple[int, int]]
     """Each message's place among its siblings from 1, and their number, if it has any."""
@@ -41,8 +41,7 @@ class BranchChanged:
     """Another conversation was opened."""
 
 
-@dataclass(frozen=True)
-class ComparisonChanged:
+class ComparisonChanged(Struct, frozen=True):
     """With no replies, there is no comparison to show."""
 
     question: str = ""
@@ -50,8 +49,7 @@ class ComparisonChanged:
     chosen: int = 0
 
 
-@dataclass(frozen=True)
-class ToolStatus:
+class ToolStatus(Struct, frozen=True):
     sources: tuple[str, ...]
     """The toolsets that the chat has on, in whole or in part."""
     activity: str
@@ -61,8 +59,7 @@ class ToolStatus:
     """The working folder, if any toolset is on."""
 
 
-@dataclass(frozen=True)
-class Status:
+class Status(Struct, frozen=True):
     """All that stands around the conversation: in the title, the status line and the draft's."""
 
     title: str
@@ -91,35 +88,30 @@ class Status:
     """The other conversations that are at work, or have finished unseen."""
 
 
-@dataclass(frozen=True)
-class SettingsChanged:
+class SettingsChanged(Struct, frozen=True):
     """The sampling panel is out of date."""
 
 
-@dataclass(frozen=True)
-class DraftChanged:
+class DraftChanged(Struct, frozen=True):
     """The draft was changed by something other than typing."""
 
     draft: Message
 
 
-@dataclass(frozen=True)
-class ModelWanted:
+class ModelWanted(Struct, frozen=True):
     """The user has to choose a model."""
 
     reason: str = ""
     vision: bool = False
 
 
-@dataclass(frozen=True)
-class EmbedderWanted:
+class EmbedderWanted(Struct, frozen=True):
     """A document will be searched, and there is no model to search it by meaning."""
 
     document: str
 
 
-@dataclass(frozen=True)
-class ContextOutgrown:
+class ContextOutgrown(Struct, frozen=True):
     """A larger context would help, and the model and the memory allow one."""
 
     error: TermchatError | None
@@ -128,8 +120,7 @@ class ContextOutgrown:
     request: TurnRequest
 
 
-@dataclass(frozen=True)
-class ReplyEnded:
+class ReplyEnded(Struct, frozen=True):
     """A reply has ended, without the user having stopped it."""
 
     chat_title: str
@@ -137,8 +128,7 @@ class ReplyEnded:
     failed: bool
 
 
-@dataclass(frozen=True)
-class DownloadEnded:
+class DownloadEnded(Struct, frozen=True):
     reference: str
     result: str | TermchatError
     """The model's name, or why there is none."""
