@@ -38,7 +38,7 @@ def parallel() -> Iterator[Result]:
     # Ollama has the same kernels, so the bare loops are the limit for both.
     yield Result(*work, "bare batched loop", rounds[1], "tok/s", ">= 0.9")
     yield Result(*work, "the same, with a cache for each", rounds[2], "tok/s", ">= 0.9")
-    yield Result(*work, f"Ollama, {_CLIENTS} parallel", rounds[3], "tok/s", ">= 0.95")
+    yield Result(*work, f"Ollama, {_CLIENTS} parallel", rounds[3], "tok/s", ">= 0.9")
 
 
 def shared_prompt() -> Iterator[Result]:

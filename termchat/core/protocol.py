@@ -6,8 +6,10 @@ Each but those two, `Unload` and `Prepare` ends with one event: its result or `R
 
 from array import array
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, Protocol
+
+from msgspec import Struct, field
 
 from termchat.core.errors import TermchatError
 from termchat.core.loading import ModelSpec
@@ -16,8 +18,7 @@ from termchat.core.prompt import Prompt
 from termchat.core.sampling import Sampling
 
 
-@dataclass(frozen=True)
-class Load:
+class Load(Struct, frozen=True):
     """Load a model. Ends in `ModelLoaded`, or in `ModelUnloaded` if cancelled.
 
     If the model is later freed for another's sake, `ModelUnloaded` follows under the same id. A
@@ -28,16 +29,14 @@ class Load:
     model: ModelSpec
 
 
-@dataclass(frozen=True)
-class Unload:
+class Unload(Struct, frozen=True):
     """Cancel a model's work, and free it."""
 
     id: int
     model: ModelSpec
 
 
-@dataclass(frozen=True)
-class Generate:
+class Generate(Struct, frozen=True):
     """Write a reply.
 
     Yields `PromptAccepted`, progress and tokens. Ends in `ReplyFinished`, even if cancelled.
@@ -53,8 +52,7 @@ class Generate:
     """Whether to keep the prefix that is already computed."""
 
 
-@dataclass(frozen=True)
-class Prepare:
+class Prepare(Struct, frozen=True):
     """Prefill a prompt whose last message is being typed. Any other command cancels this."""
 
     id: int
@@ -63,8 +61,7 @@ class Prepare:
     sampling: Sampling = field(default_factory=Sampling)
 
 
-@dataclass(frozen=True)
-class Score:
+class Score(Struct, frozen=True):
     """Find the probability of each token of the last message. Ends in `ReplyScored`."""
 
     id: int
@@ -75,8 +72,7 @@ class Score:
     """The effort that the reply was written with, which some templates put in the prompt."""
 
 
-@dataclass(frozen=True)
-class Render:
+class Render(Struct, frozen=True):
     """Show a prompt as the model would get it. Ends in `PromptRendered`."""
 
     id: int
@@ -85,8 +81,7 @@ class Render:
     sampling: Sampling = field(default_factory=Sampling)
 
 
-@dataclass(frozen=True)
-class Measure:
+class Measure(Struct, frozen=True):
     """Count the tokens of some prompts, and compute nothing. Ends in `PromptsMeasured`."""
 
     id: int
@@ -95,8 +90,7 @@ class Measure:
     sampling: Sampling = field(default_factory=Sampling)
 
 
-@dataclass(frozen=True)
-class Embed:
+class Embed(Struct, frozen=True):
     """Give each input a vector, with an embedding model. Yields progress. Ends in `Embedded`.
 
     It needs no `Load`. Without one, the model is loaded only if it fits beside the others.
@@ -115,8 +109,7 @@ class Embed:
     """Whether it waits, between any two batches, for as long as the engine has other work."""
 
 
-@dataclass(frozen=True)
-class Tokenize:
+class Tokenize(Struct, frozen=True):
     """Split a text into tokens, or look up the bytes of some. Ends in `Tokenized`."""
 
     id: int
@@ -128,13 +121,11 @@ class Tokenize:
     """Whether to add what the model wants around a text, such as its start token."""
 
 
-@dataclass(frozen=True)
-class Cancel:
+class Cancel(Struct, frozen=True):
     id: int
 
 
-@dataclass(frozen=True)
-class Retune:
+class Retune(Struct, frozen=True):
     """Change the sampling of the `Generate` with this id, from its next token."""
 
     id: int
@@ -156,8 +147,7 @@ Command = (
 )
 
 
-@dataclass(frozen=True)
-class ModelInfo:
+class ModelInfo(Struct, frozen=True):
     name: str
     context: int
     """The context's size in tokens; 0 where a remote does not say."""
@@ -181,33 +171,28 @@ class TokenProbability:
     top: tuple[tuple[str, float], ...]
 
 
-@dataclass(frozen=True)
-class LoadProgressed:
+class LoadProgressed(Struct, frozen=True):
     id: int
     fraction: float
 
 
-@dataclass(frozen=True)
-class ModelLoaded:
+class ModelLoaded(Struct, frozen=True):
     id: int
     info: ModelInfo
 
 
-@dataclass(frozen=True)
-class ModelUnloaded:
+class ModelUnloaded(Struct, frozen=True):
     id: int
 
 
-@dataclass(frozen=True)
-class NoticeRaised:
+class NoticeRaised(Struct, frozen=True):
     """Something the user should know, which stops nothing."""
 
     id: int
     message: str
 
 
-@dataclass(frozen=True)
-class PromptAccepted:
+class PromptAccepted(Struct, frozen=True):
     """The prompt is valid and fits. For `Prepare`, this measures the draft."""
 
     id: int
@@ -218,8 +203,7 @@ class PromptAccepted:
     """For `Prepare`, the cost of each file of the last message."""
 
 
-@dataclass(frozen=True)
-class PromptProgressed:
+class PromptProgressed(Struct, frozen=True):
     id: int
     stage: Literal["text", "image"]
     fraction: float
@@ -235,24 +219,21 @@ class TokenGenerated:
     probability: TokenProbability | None = None
 
 
-@dataclass(frozen=True)
-class ThinkingEnded:
+class ThinkingEnded(Struct, frozen=True):
     """The text so far has turned out to be thinking, and the answer starts afresh."""
 
     id: int
     thinking: str
 
 
-@dataclass(frozen=True)
-class ToolCalled:
+class ToolCalled(Struct, frozen=True):
     """The reply has made one complete call. A reply that ends with its calls ends in `stop`."""
 
     id: int
     call: ToolCallPart
 
 
-@dataclass(frozen=True)
-class ReplyFinished:
+class ReplyFinished(Struct, frozen=True):
     id: int
     reason: FinishReason
     usage: Usage = field(default_factory=Usage)
@@ -263,45 +244,39 @@ class ReplyFinished:
     """The stop sequence that ended the reply, if one did and the engine knows which."""
 
 
-@dataclass(frozen=True)
-class ReplyScored:
+class ReplyScored(Struct, frozen=True):
     """The probability of each token of the reply, or of none if cancelled."""
 
     id: int
     tokens: tuple[TokenProbability, ...]
 
 
-@dataclass(frozen=True)
-class PromptRendered:
+class PromptRendered(Struct, frozen=True):
     id: int
     text: str
 
 
-@dataclass(frozen=True)
-class PromptSize:
+class PromptSize(Struct, frozen=True):
     tokens: int
     """The count exceeds the context if the prompt would be refused. A remote's is a guess."""
     dropped_messages: int
 
 
-@dataclass(frozen=True)
-class PromptsMeasured:
+class PromptsMeasured(Struct, frozen=True):
     """The size of each prompt, or of none if cancelled."""
 
     id: int
     sizes: tuple[PromptSize, ...]
 
 
-@dataclass(frozen=True)
-class Embedded:
+class Embedded(Struct, frozen=True):
     id: int
     vectors: "tuple[array[float], ...]"
     tokens: int = 0
     """How many tokens the inputs came to."""
 
 
-@dataclass(frozen=True)
-class Tokenized:
+class Tokenized(Struct, frozen=True):
     id: int
     tokens: tuple[int, ...]
     pieces: tuple[bytes, ...]
@@ -311,8 +286,7 @@ class Tokenized:
         return b"".join(self.pieces).decode(errors="replace")
 
 
-@dataclass(frozen=True)
-class RequestFailed:
+class RequestFailed(Struct, frozen=True):
     id: int
     error: TermchatError
 
