@@ -2,6 +2,8 @@
 
 Commands start in the order given and then run side by side. `Cancel` and `Retune` act at once.
 Each but those two, `Unload` and `Prepare` ends with one event: its result or `RequestFailed`.
+
+A `Struct` is quicker to define at launch than a dataclass, but `dataclasses.replace` refuses it.
 """
 
 from array import array
@@ -147,7 +149,8 @@ Command = (
 )
 
 
-class ModelInfo(Struct, frozen=True):
+@dataclass(frozen=True)
+class ModelInfo:
     name: str
     context: int
     """The context's size in tokens; 0 where a remote does not say."""

@@ -6,6 +6,8 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
+from msgspec import structs
+
 from termchat.core.errors import TermchatError
 from termchat.core.jobs import Job
 from termchat.core.message import Message, Usage
@@ -62,7 +64,7 @@ class RemoteGeneration:
     def finished(self) -> ReplyFinished:
         seed = self._sampling.seed
         result = self._reader.finished(seed if seed >= 0 else None)
-        return replace(result, reason="cancelled") if self._job.cancelled else result
+        return structs.replace(result, reason="cancelled") if self._job.cancelled else result
 
     async def _stream(self, start: int) -> None:
         job, prompt = self._job, self._seen_from(start)

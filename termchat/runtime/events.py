@@ -69,7 +69,8 @@ class ContextUsage:
         return replace(self, progress=prefill)
 
 
-class Noticed(Struct, frozen=True):
+@dataclass(frozen=True)
+class Noticed:
     """Something the user should know, which stops nothing."""
 
     message: str
