@@ -154,3 +154,11 @@ def test_an_answer_says_what_its_folder_left_out(tmp_path):
 def test_comments_are_skipped_among_json_lines_only(lines, prompts):
     items = read_lines(io.BufferedReader(io.BytesIO(lines.encode())))
     assert {item.id: item.prompt for item in items} == prompts
+
+
+def test_an_items_notice_reaches_stderr_under_its_id(tmp_path):
+    (tmp_path / "log.txt").write_text("The tide came in.\n\n" * 200)
+    item = json.dumps({"id": "tide", "prompt": "Which tide?", "attach": "log.txt"})
+    command = [*BATCH, "-", "-m", tiny_model(tmp_path / "m.gguf"), "--read", "passages"]
+    done = subprocess.run(command, input=item, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and "Item tide: The search goes by words alone" in done.stderr
