@@ -30,6 +30,8 @@ class Prompt:
     """Earlier messages' documents that a question may need passages of. Engines ignore them."""
     attached: tuple[DocumentPart, ...] = ()
     """The newest version of every document on the branch. Engines ignore these too."""
+    searched: frozenset[str] = frozenset()
+    """The origins of the documents that the latest search was in."""
     withdrawn: tuple[Passage, ...] = ()
     """The passages of the latest search that an edit has taken out of `messages`."""
     tools: tuple[ToolSpec, ...] = ()

@@ -94,6 +94,7 @@ def _with_history(blank: Prompt, branch: Sequence[Message]) -> Prompt:
         system=_with_summary(blank.system, branch[covered - 1].summary if covered else ""),
         documents=tuple(searchable.values()),
         attached=versions.newest,
+        searched=versions.origins(searches[-1]) if searches else frozenset(),
         withdrawn=tuple(versions.withdrawn(searches[-1])) if searches else (),
     )
 

@@ -73,6 +73,9 @@ class DocumentVersions:
             pinned=question.pinned or any(each.id in self._pinned for each in documents),
         )
 
+    def origins(self, reading: ReadingPart) -> frozenset[str]:
+        return frozenset(each.origin for _, each in self._attached if each.id in reading.ids)
+
     def withdrawn(self, reading: ReadingPart) -> list[Passage]:
         """List the passages that a question relied on, and whose files have changed since."""
         used = replace(reading, passages=(*reading.passages, *reading.in_view))

@@ -16,6 +16,7 @@ from termchat.media import file_texts
 from termchat.media.sections import sections_of
 from termchat.runtime import questions
 from termchat.runtime.documents.attachments import attach
+from termchat.runtime.documents.sizes import DocumentSizer
 from termchat.store.library.library import SessionLibrary
 from termchat.system.cache import Cache
 from tests.runtime.test_reading import FILLER, Chatting, modes, text_of
@@ -310,3 +311,16 @@ async def test_a_personas_picture_is_attached_once_and_a_missing_file_names_the_
     picture.unlink()
     with pytest.raises(TermchatError, match="in the persona's attach"):
         await chat.ask_about("And?")
+
+
+async def test_an_edit_does_not_have_a_searched_document_read_whole(monkeypatch):
+    """The first reply can show the model to be quicker than was thought."""
+    chat = Chatting()
+    monkeypatch.setattr(DocumentSizer, "is_quick", lambda *_: False)
+    first = await chat.ask_about("Which deadline?", write("a.txt", f"{FILLER}\n" * 20 + "MARCH"))
+    monkeypatch.setattr(DocumentSizer, "is_quick", lambda *_: True)
+    write("a.txt", f"{FILLER}\n" * 20 + "Deadline: JULY")
+    second = await chat.ask_about("Which deadline?")
+    assert modes(first) == modes(second) == {"a.txt": "passages"} and "JULY" in chat.prompts[-1]
+    write("a.txt", f"{FILLER}\n" * 20 + "Deadline: MAY")
+    assert modes(await chat.ask_about("Summarise this")) == {"a.txt": "whole"}

@@ -179,7 +179,10 @@ class ReadingPlanner:
         """Choose those that are quick to read, or for a request about the whole, all that fit."""
         sizer, question = self._sizer, self._question
         fresh = self._not_queried(present(question.documents))
-        quick = await whole_documents(fresh, sizer)
+        # An edit is no reason to read all of what was being searched.
+        searched = [d for d in fresh if d.taken_up and d.origin in self._prompt.searched]
+        undecided = [d for d in fresh if d.read != "auto" or d not in searched]
+        quick = await whole_documents(undecided, sizer)
         earlier = [] if question.brings_documents else self._earlier(self._prompt.messages)
         wanted = [*fresh, *self._not_queried(earlier)]
         if len(quick) == len(wanted) or not await self._wants_all():
