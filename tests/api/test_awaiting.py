@@ -78,6 +78,7 @@ async def test_leaving_async_for_stops_the_reply(remote, served):
     async for _ in reply:
         break
     answer = await reply
+    await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})  # the iterator's closing
     assert (answer.text, answer.finish_reason) == ("So far", "cancelled")
 
 
