@@ -172,6 +172,7 @@ async def test_the_list_renames_exports_trashes_and_restores(launch, folders, tm
         await user.sees("❯ Title two")
         await user.press("ctrl+e", "ctrl+u")
         await user.enter("out.json")
+        await user.sees("Exported")
         assert json.loads((tmp_path / "out.json").read_text())["title"] == "Title two"
         await user.press("ctrl+d")
         await user.sees("Moved to the trash")

@@ -27,6 +27,7 @@ async def test_a_load_shows_progress_and_its_failure_returns_the_message(launch)
         await user.sees("loading", "50%")
         await user.enter("Early")
         assert user.draft == ""
+        await user.until(lambda: user.state.chat.turn)
         user.engine.load_errors.append(TermchatError("model", "Out of memory."))
         user.engine.finish_load()
         await user.sees("Out of memory.", "❯ Early", "not loaded")
