@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, dropwhile, groupby, islice, zip_longest
+from itertools import accumulate, dropwhile, groupby, islice, pairwise, zip_longest
 from pathlib import PurePath
 
 from termchat.core.passages import Section
@@ -43,6 +43,8 @@ class CellGrid:
     """Empty for a sheet."""
     overlong: int
     """How many rows had more cells than the header."""
+    title: str
+    """The lone cell above the header, if there is one."""
 
 
 def is_table(section: Section) -> bool:
@@ -66,7 +68,8 @@ def read_grids(section: Section) -> list[CellGrid]:
     text = unicodedata.normalize("NFC", section.exact or section.text).replace("\xa0", " ")
     runs = groupby(_rows(text, delimiter), lambda row: any(map(_is_filled, row)))
     tables = _tables_among([list(rows) for filled, rows in runs if filled])
-    return [grid for rows in tables if (grid := _grid(rows, delimiter))]
+    sides = (side for rows in tables for side in _side_by_side(rows))
+    return [grid for rows in sides if (grid := _grid(rows, delimiter))]
 
 
 def _tables_among(blocks: list[list[list[str]]]) -> list[list[list[str]]]:
@@ -80,6 +83,37 @@ def _tables_among(blocks: list[list[list[str]]]) -> list[list[list[str]]]:
         tables[-1] += block
         headings = own or headings
     return tables
+
+
+def _side_by_side(rows: list[list[str]]) -> Iterator[list[list[str]]]:
+    """Part the rows at each empty column that has a table of its own on both sides."""
+    width = max(map(len, rows[:_SAMPLE_ROWS]))
+    empty = [not any(row[n] for row in rows if n < len(row)) for n in range(width)]
+    gaps = [n for n in range(1, width - 1) if empty[n] and not empty[n + 1]]
+    start = 0
+    for gap, stop in pairwise([*gaps, width]):
+        left = _columns(rows, start, gap)
+        if _are_apart(left, _columns(rows, gap + 1, stop)):
+            yield list(left.values())
+            start = gap + 1
+    yield list(_columns(rows, start, None).values()) if start else rows
+
+
+def _columns(rows: list[list[str]], start: int, stop: int | None) -> dict[int, list[str]]:
+    """Return some columns' cells by the number of their row, where there are any."""
+    return {n: cells for n, row in enumerate(rows) if any(cells := row[start:stop])}
+
+
+def _are_apart(left: dict[int, list[str]], right: dict[int, list[str]]) -> bool:
+    """Tell two tables from one with a spacer, whose right side has no labels or rows of its own."""
+    samples = [list(islice(side.values(), _SAMPLE_ROWS)) for side in (left, right)]
+    if not all(map(_headings_of_values, samples)):
+        return False
+    first, second = (_grid(rows, "") for rows in samples)
+    if not (first and second) or _amounts(second.rows, 0) or not all(r[0] for r in second.rows):
+        return False
+    unbroken = all(len(side) > max(side) - min(side) for side in (left, right))
+    return second.header[0] in first.header or (unbroken and max(left) != max(right))
 
 
 def _headings_of_values(rows: Sequence[Row]) -> set[str]:
@@ -103,7 +137,9 @@ def _grid(rows: list[list[str]], delimiter: str) -> CellGrid | None:
     width = max(len(header), Counter(map(len, body)).most_common(1)[0][0] if body else 0)
     overlong = sum(any(row[width:]) for row in body)
     body = _without_totals([row if len(row) == width else _sized(row, width) for row in body])
-    return CellGrid(_sized(header, width), body, delimiter, overlong) if body else None
+    above = list(filter(None, rows[start - 1])) if start else []
+    title = above[0] if len(above) == 1 else ""
+    return CellGrid(_sized(header, width), body, delimiter, overlong, title) if body else None
 
 
 def second_header(grid: CellGrid) -> str:

@@ -168,3 +168,41 @@ def test_a_sheets_numbers_are_not_mistaken_for_those_typed_as_text_beside_them()
     database = open_database(sections, {}, "key", Cache(None), "", lambda _: None)
     assert database.run("SELECT real, sum FROM t").rows == [(1.234, 1234.5), (2, 3.5)]
     assert database.tables[0].columns[1].ambiguity.startswith("1.500 may be 1.5 or 1500.")
+
+
+def tables(text):
+    database = load(text)
+    return {t.name: database.run(f"SELECT * FROM {t.name}").rows for t in database.tables}
+
+
+PAY = [("Wages", 900), ("Gift", 50)]
+COSTS = [("Rent", 600), ("Food", 200), ("Bus", 40), ("Phone", 10)]
+UNEVEN = "Wages,900,,Rent,600\nGift,50,,Food,200\nTotal,950,,Bus,40\n,,,Phone,10\n,,,Total,850\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("Source,Pay,,Bill,Cost\n" + UNEVEN, {"t": PAY, "bill": COSTS}),
+        ("Income,,,Costs,\nItem,Amount,,Item,Amount\n" + UNEVEN, {"income": PAY, "costs": COSTS}),
+        (
+            ",Item,Pay,,,Item,Cost\n,Wages,900,,,Rent,600\n,Gift,50,,,Food,200\n",
+            {"t": PAY, "item": COSTS[:2]},
+        ),
+    ],
+)
+def test_tables_side_by_side_are_read_apart(text, wanted):
+    assert tables(text) == wanted
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Name,Pay,,Team,Bonus\nAl,9,,Red,1\nBo,8,,Blue,2\nCy,7,,Red,3\n",
+        "Name,Q1,Q2,,Q1,Q2\nAl,9,8,,1,2\nBo,8,7,,2,3\nCy,7,6,,,\n",
+        "Name,Pay,,Prize,Bonus\nAl,9,,Cup,1\nBo,8,,,\nCy,7,,Mug,3\nDi,6,,,\n",
+        "Name,Pay,,Note\nAl,9,,New\nBo,8,,Away\nCy,7,,\n",
+    ],
+)
+def test_an_empty_column_within_a_table_does_not_part_it(text):
+    assert [len(rows) for rows in tables(text).values()] == [text.count("\n") - 1]
