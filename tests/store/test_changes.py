@@ -102,6 +102,21 @@ def test_what_the_user_has_edited_since_or_in_between_is_never_overwritten(proje
     assert {(project.root / f"{name}.txt").read_text() for name in "bcd"} == {"mine\n"}
 
 
+def test_an_edit_made_while_a_command_runs_outlives_a_revert(project):
+    record = project.history.begin("chat", "reply")
+    with record.watching(project.root):
+        project.run("echo mine | tee docs/a.txt new.txt")
+    with record.watching(project.root / "new.txt"):
+        project.run("echo more >> new.txt")
+    outcome = project.latest.revert()
+    [kept] = outcome.kept
+    assert str(kept) in str(outcome) and not project.latest
+    assert (kept / "docs/a.txt").read_text() == "mine\n"
+    assert (kept / "new.txt").read_text() == "mine\nmore\n"
+    project.history.forget()
+    assert not kept.exists()
+
+
 @pytest.mark.parametrize("command", ["mv large moved", "mv .env moved", "cp large moved; rm large"])
 def test_the_only_copy_of_a_file_is_never_removed(project, command, monkeypatch):
     monkeypatch.setattr(versions, "MAX_COPY_BYTES", 10)

@@ -38,6 +38,7 @@ class ReplyChanges:
             reverted = await session.runtime.writes.submit(record.revert)
             outcome.restored |= reverted.restored
             outcome.left |= reverted.left
+            outcome.kept |= reverted.kept
             record.recount(session.conversation)
         session.saver.commit()
         return outcome

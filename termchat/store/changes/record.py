@@ -1,6 +1,6 @@
 """One turn's changes, kept in a folder that holds `record.json` and the old content of files.
 
-Of what a tool has written, only a hash is kept. Of a private file, nothing is.
+Of what a tool has written, only a hash is kept until it is reverted. Of a private file, nothing is.
 """
 
 import json
@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from shutil import rmtree
+from shutil import copyfile, rmtree
 from zipfile import ZipFile
 
 import msgspec
@@ -43,6 +43,8 @@ class _Change(msgspec.Struct):
     after: Version | None
     moved_here: bool = False
     """Whether it is older than the call, and so was moved from where no copy was made."""
+    by_command: bool = False
+    """Whether it came about while a command ran, and so may also hold an edit of the user's."""
 
     @property
     def is_of_folder(self) -> bool:
@@ -69,10 +71,13 @@ class Reverted:
     restored: set[str] = field(default_factory=set)
     left: dict[str, str] = field(default_factory=dict)
     """Why each of the other files stays as it is."""
+    kept: set[Path] = field(default_factory=set)
+    """The folders with copies of what was replaced."""
 
     def __str__(self) -> str:
         left = (f" {name} stays as it is: {reason}." for name, reason in self.left.items())
-        return f"Reverted {counted(len(self.restored), 'file')}.{''.join(left)}"
+        kept = (f" The replaced versions are in {folder}" for folder in sorted(self.kept))
+        return f"Reverted {counted(len(self.restored), 'file')}.{''.join([*left, *kept])}"
 
 
 class ChangeRecord:
@@ -84,6 +89,7 @@ class ChangeRecord:
         self.path, self._root, self._content = path, root, _RecordFile(reply)
         self._own = [each for each in own if root in each.parents]
         self._file, self._snapshot = path / "record.json", path / "snapshot.zip"
+        self._replaced = path / "replaced"
 
     @property
     def reply(self) -> str:
@@ -139,6 +145,8 @@ class ChangeRecord:
             elif not changes.pop(name).is_of_folder:
                 outcome.restored.add(name)
         self._save()
+        if self._replaced.exists():
+            outcome.kept.add(self._replaced)
         return outcome
 
     def recount(self, conversation: Conversation) -> None:
@@ -170,6 +178,9 @@ class ChangeRecord:
                 return ""
             if now != change.after or obstacle:
                 return obstacle or _EDITED
+            if change.by_command and path.is_file() and not path.is_symlink():
+                (self._replaced / name).parent.mkdir(parents=True, exist_ok=True)
+                copyfile(path, self._replaced / name)
             restore(path, now, change.before, self._copy(change.before))
         except OSError as error:
             return error.strerror or str(error)
@@ -235,7 +246,7 @@ class ChangeRecord:
                     write_atomically(self.path / before.digest, snapshot.read(before.digest))
                 older = bool(status and status.st_mtime < call.began - _CLOCK_SLACK_S)
                 unknown = bool(after and not before and after.digest not in copied)
-                self._note(name, _Change(before, after, moved_here=older and unknown))
+                self._note(name, _Change(before, after, older and unknown, call.whole_folder))
         self._content.call = None
         self._save()
 
@@ -244,6 +255,7 @@ class ChangeRecord:
         earlier = self._content.changes.pop(name, None)
         if earlier and earlier.after == change.before:
             change.before, change.moved_here = earlier.before, earlier.moved_here
+            change.by_command |= earlier.by_command
         if change.before != change.after:
             self._content.changes[name] = change
 
@@ -259,14 +271,14 @@ class ChangeRecord:
     def _save(self) -> None:
         """Write the record, and remove the copies that it no longer needs."""
         content = self._content
-        if not (content.changes or content.call):
+        if not (content.changes or content.call or self._replaced.exists()):
             rmtree(self.path, ignore_errors=True)
             return
         # The standard library's JSON can hold a file name that is not Unicode.
         write_atomically(self._file, json.dumps(msgspec.to_builtins(content)).encode())
         needed = {change.before.digest for change in content.changes.values() if change.before}
         for path in () if content.call else self.path.iterdir():
-            if path != self._file and path.name not in needed:
+            if path not in (self._file, self._replaced) and path.name not in needed:
                 path.unlink()
 
 
