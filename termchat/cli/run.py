@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 
-from termchat.cli.document_report import ReadingReport
 from termchat.cli.flags import (
     SectionedCommand,
     batch_flag,
@@ -17,20 +16,16 @@ from termchat.cli.flags import (
     session_from,
 )
 from termchat.cli.interrupts import run_until_interrupted
-from termchat.cli.output import FAILED, INTERRUPTED, as_json, call_line, has_failed, say, write
+from termchat.cli.output import FAILED, INTERRUPTED, has_failed, say
+from termchat.cli.printer import Printer
 from termchat.core.answer import Answer
 from termchat.core.errors import TermchatError
 from termchat.core.message import Attachment, DocumentPart, Message
 from termchat.core.passages import ReadChoice
-from termchat.core.text import counted, printable
+from termchat.core.text import counted
 from termchat.runtime import questions
 from termchat.runtime.documents.attachments import Source, code_page_note, left_out_note
 from termchat.runtime.events import (
-    CallEnded,
-    CallPrinted,
-    Noticed,
-    ReplyGrew,
-    RuntimeEvent,
     SessionEvent,
 )
 from termchat.runtime.models.overflow import enlarging_hint
@@ -67,7 +62,7 @@ def run(prompt: str, save: bool, quiet: bool, show_prompt: bool, **params: Any) 
         from termchat.cli.batch import run_batch
 
         return run_batch(Workspace(flags_from(params)), batch, prompt, params["attach"], save=save)
-    printer = _Printer(quiet=quiet)
+    printer = Printer(quiet=quiet)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         workspace = Workspace(flags_from(params))
@@ -89,7 +84,7 @@ async def _ask(
     prompt: str,
     piped: Sequence[Attachment],
     files: Sequence[Source],
-    printer: "_Printer",
+    printer: Printer,
     *,
     show_prompt: bool,
 ) -> int:
@@ -97,6 +92,7 @@ async def _ask(
     model = questions.required_model(session.runtime, session.conversation.model)
     session.use(model)
     model.start_loading()
+    printer.model = model
     read, progress = session.runtime.workspace.flags.read, printer.reading.progress
     text, rest = await _with_piped(session, prompt, piped, read)
     with printer.reading:
@@ -121,7 +117,7 @@ async def _ask(
     return INTERRUPTED if answer.finish_reason == "cancelled" else 0
 
 
-async def _print_reply(session: Session, question: Message, printer: "_Printer") -> Answer:
+async def _print_reply(session: Session, question: Message, printer: Printer) -> Answer:
     """Ctrl+C ends the reply as `cancelled`. So does an output that cannot be written."""
     heard: asyncio.Queue[SessionEvent] = asyncio.Queue()
     session.observer = heard.put_nowait
@@ -167,55 +163,3 @@ async def _with_piped(
     if read != "whole":
         return prompt, piped
     return "\n\n".join(filter(None, [prompt, document_text(document)])), []
-
-
-class _Printer:
-    """Writes the reply to stdout as it comes, and all else to stderr."""
-
-    def __init__(self, *, quiet: bool) -> None:
-        self._quiet, self.reading = quiet, ReadingReport()
-        self._line_open = self._thinking = False
-
-    def __call__(self, event: SessionEvent | RuntimeEvent) -> None:
-        self.reading(event)
-        if isinstance(event, Noticed):
-            say(event.message)
-        elif isinstance(event, CallPrinted):
-            click.secho(printable(event.text.removesuffix("\n")), err=True, dim=True)
-        elif isinstance(event, CallEnded):
-            self._end_thinking()
-            say(call_line(event.call, event.result))
-        elif isinstance(event, ReplyGrew) and not self._quiet:
-            if thinking := "".join(token.thinking for token in event.tokens):
-                click.secho(printable(thinking), err=True, nl=False, dim=True)
-                self._thinking = True
-            if text := "".join(token.text for token in event.tokens):
-                self._end_thinking()
-                self.write(text)
-
-    def write(self, text: str) -> None:
-        write(text)
-        self._line_open = not text.endswith("\n")
-
-    def end_line(self) -> None:
-        if self._line_open:
-            self.write("\n")
-
-    def finish(self, answer: Answer, way_out: str = "") -> None:
-        """`way_out` follows what is said of a full context."""
-        self._end_thinking()
-        if self._quiet:
-            self.write(as_json(answer))
-        self.end_line()
-        if answer.dropped_messages:
-            oldest = counted(answer.dropped_messages, "oldest message")
-            say(f"The context is full, so the model did not see the {oldest}.{way_out}")
-        if answer.finish_reason == "context":
-            say(f"The reply stopped because the context is full.{way_out}")
-        if answer.error:
-            say(answer.error.message)
-
-    def _end_thinking(self) -> None:
-        if self._thinking:
-            click.echo(err=True)
-            self._thinking = False

@@ -163,6 +163,8 @@ class ModelInfo:
     """How many replies it writes at once. Others wait their turn."""
     dimensions: int = 0
     """The length of an embedding model's vectors; 0 for a chat model."""
+    untagged_thinking: bool = False
+    """Whether text that came as the answer is apt to turn out to be thinking."""
 
 
 @dataclass(frozen=True, slots=True)

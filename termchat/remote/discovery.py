@@ -60,7 +60,10 @@ async def discover(spec: RemoteModel) -> Endpoint:
         model = _pick(spec, matches)
         kind, context, text_only = await _examine(client, listed[model])
     name = printable(replace(spec, model=model).name)
-    info = ModelInfo(name, context, not text_only, "remote", kind.unsupported)
+    untagged = kind in (VLLM, GENERIC)  # the others split thinking off by default
+    info = ModelInfo(
+        name, context, not text_only, "remote", kind.unsupported, untagged_thinking=untagged
+    )
     return Endpoint(client, model, kind, info, cuts=is_ollama and context > 0)
 
 

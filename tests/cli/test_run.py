@@ -7,7 +7,9 @@ import pytest
 
 import termchat
 from termchat.store.sessions.file import SessionFile
+from tests.remote.driving import saying
 from tests.support.samples import circle, pdf
+from tests.support.serving import scripted_remote
 from tests.support.terminal import TERMCHAT, Terminal
 from tests.support.tiny import THINKING_TEMPLATE, tiny_model
 
@@ -223,3 +225,18 @@ def test_the_system_prompt_is_read_from_a_file(model, tmp_path):
     (path := tmp_path / "my rules.txt").write_text("Be bréf.\r\n", "utf-16")
     shown = run("hi", "-m", model, "--show-prompt", "--system", f"@{path}").stdout.decode()
     assert "Be bréf." in shown and "@" not in shown
+
+
+@pytest.mark.parametrize(
+    ("pieces", "thought"),
+    [
+        (("Hmm, ", "so", "</think>", "\n\nYes", " indeed"), b"Hmm, so"),
+        (("Hmm, so</think>Yes indeed",), b"Hmm, so"),
+        (("Yes", " indeed"), b""),
+    ],
+)
+def test_a_pipe_gets_only_the_answer_of_a_remote_that_never_opens_its_thinking(pieces, thought):
+    with scripted_remote() as remote:
+        remote.replies(saying(*pieces))
+        done = run("Well?", "--remote", remote.url)
+    assert (done.stdout, done.stderr.strip()) == (b"Yes indeed\n", thought)
