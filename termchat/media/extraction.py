@@ -28,9 +28,10 @@ from termchat.system.children import python_use
 MAX_SECONDS = 60
 MAX_MEMORY = 10**9
 _POLL_S = 0.02
+# A bare package stands in for `termchat`, whose own import loads the whole Python API.
 _PROGRAM = (
-    "import sys; sys.path.insert(0, sys.argv[1]); "
-    "from termchat.media.formats.child import serve; serve()"
+    "import sys, types; sys.modules['termchat'] = package = types.ModuleType('termchat'); "
+    "package.__path__ = sys.argv[1:]; from termchat.media.formats.child import serve; serve()"
 )
 OnProgress = Callable[[float], object]
 """A callback that gets the share of the work that is done. It may raise `StoppedError`."""
@@ -110,7 +111,7 @@ class Extractor:
     def _start(self, name: str) -> subprocess.Popen[bytes]:
         try:
             self._child = child = subprocess.Popen(
-                [sys.executable, "-P", "-c", _PROGRAM, Path(__file__).parents[2]],
+                [sys.executable, "-P", "-c", _PROGRAM, Path(__file__).parents[1]],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,

@@ -15,6 +15,8 @@ _MARKS = "".join(c for c in map(chr, range(0x300, 0x3100)) if unicodedata.catego
 _SYLLABIC = "\u3400-\u9fff\uac00-\ud7af\U00020000-\U000323af"  # one character says something
 _UNSPACED = f"{_SYLLABIC}\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30ff"
 _WORD = re.compile(rf"[\w{_MARKS}]+")
+_ASCII_SPACES = "".join(c if _WORD.match(c) else " " for c in map(chr, range(128)))
+_PLAIN, _DIGIT = re.compile("[A-Za-z0-9][a-z0-9]{,63}"), re.compile(r"\d")
 _RUN = re.compile(rf"([{_UNSPACED}]+)")
 _CHARACTER = re.compile(rf".[{_MARKS}]*")
 _IS_SYLLABIC = re.compile(f"[{_SYLLABIC}]")
@@ -46,8 +48,8 @@ def words_of(text: str) -> list[Word]:
 
 def indexed(text: str) -> tuple[str, str]:
     """Return the words of a text in their order, and the further terms that lead to them."""
-    pairs = [_indexed(run) for run in _runs(text)]
-    return " ".join([pair[0] for pair in pairs]), " ".join([pair[1] for pair in pairs])
+    words, further = zip(("", ""), *map(_indexed, _runs(text)), strict=True)
+    return " ".join(words[1:]), " ".join(further[1:])
 
 
 def forget_words() -> None:
@@ -78,13 +80,15 @@ def folded(text: str) -> str:
 
 
 def _runs(text: str) -> list[str]:
-    if not text.isascii():
-        text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
-    return _WORD.findall(text)
+    if text.isascii():  # several times quicker, and alike
+        return text.translate(_ASCII_SPACES).split()
+    return _WORD.findall(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text)))
 
 
 @lru_cache(maxsize=2**16)
 def _indexed(run: str) -> tuple[str, str]:
+    if _PLAIN.fullmatch(run):  # a short cut for most words
+        return run.lower(), " ".join(_grams(run.lower()))
     words = _words(run)
     further = (term for word in words for term in (*word.pieces, *word.grams))
     return " ".join(word.term for word in words), " ".join(further)
@@ -121,7 +125,7 @@ def _spaced(written: str) -> Word | None:
 
 
 def _grams(word: str) -> list[str]:
-    if len(word) > _LONGEST_WITH_GRAMS or re.search(r"\d", word):
+    if len(word) > _LONGEST_WITH_GRAMS or _DIGIT.search(word):
         return []
     size, edged = 3 if _HAS_ROOTS.match(word) else 4, f"^{word}"
     return [_GRAM + edged[at : at + size] for at in range(len(edged) - size + 1)]

@@ -70,8 +70,7 @@ def _attachments(document: Any) -> Iterator[Any]:
 def _extract_page(document: Any, index: int, markers: Markers) -> Piece:
     page = document[index]
     letters = page.get_textpage()
-    found = page.get_objects([raw.FPDF_PAGEOBJ_IMAGE, raw.FPDF_PAGEOBJ_PATH])
-    shapes = [(each, _bounds(each)) for each in found]
+    shapes = _shapes(page)
     text = page_text(page, letters, (box for _, box in shapes if _side(box) < _SMALLEST_SHAPE))
     kind = _picture_kind(page, shapes, letters, text)
     marker = kind and markers.picture(partial(_rendered, page), kind=kind, page=index + 1)
@@ -79,6 +78,15 @@ def _extract_page(document: Any, index: int, markers: Markers) -> Piece:
     answers = _form_answers(document, page, letters)
     page.close()
     return Piece(f"p. {index + 1}", paragraphs(marker, text, notes), answers)
+
+
+def _shapes(page: Any) -> list[tuple[Any, Box]]:
+    """List the pictures and paths. `get_objects` is slow to pass over a page of mere text."""
+    objects = (raw.FPDFPage_GetObject(page.raw, n) for n in range(raw.FPDFPage_CountObjects(page)))
+    if all(raw.FPDFPageObj_GetType(each) == raw.FPDF_PAGEOBJ_TEXT for each in objects):
+        return []
+    found = page.get_objects([raw.FPDF_PAGEOBJ_IMAGE, raw.FPDF_PAGEOBJ_PATH])
+    return [(each, _bounds(each)) for each in found]
 
 
 def _picture_kind(page: Any, shapes: list[tuple[Any, Box]], letters: Any, text: str) -> str:

@@ -1,6 +1,7 @@
 """Gives the text of a PDF's page with what only its layout says: columns, and raised figures."""
 
 import re
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -46,7 +47,7 @@ class _TextBox(NamedTuple):
         return self.left < other.right and other.left < self.right
 
     def is_level_with(self, rule: "_TextBox") -> bool:
-        level = ((rule.top + rule.bottom) / 2 - self.bottom) / (self.height or 1)
+        level = (_level(rule) - self.bottom) / (self.height or 1)
         return _STRIKE_LEVEL[0] < level < _STRIKE_LEVEL[1]
 
     def is_crossed_by(self, rule: "_TextBox") -> bool:
@@ -83,6 +84,7 @@ def _spans(page: Any, letters: Any, drawn: Iterable[Box]) -> Iterator[_TextBox]:
     text, count, handle = letters.get_text_range(), letters.count_chars(), letters.raw
     if len(text) != count:  # an index in the text must be the index of its box
         text = "".join(chr(raw.FPDFText_GetUnicode(handle, n) or 0xFFFD) for n in range(count))
+    text = text.replace(_STRUCK, "\ufffd")
     turn, rectangle = page.get_rotation(), raw.FS_RECTF()
 
     def box(index: int) -> Box:
@@ -99,9 +101,10 @@ def _spans(page: Any, letters: Any, drawn: Iterable[Box]) -> Iterator[_TextBox]:
     lines = [(line, span(*line.span(2), line[1])) for line in _LINE.finditer(text)]
     prose = [_is_dense(whole) and is_one_run(*line.span(2)) for line, whole in lines]
     shapes = (_TextBox("", *_upright(turn, *each)) for each in drawn)
-    rules = [shape for shape in shapes if shape.right - shape.left > shape.height]
+    rules = sorted((each for each in shapes if each.right - each.left > each.height), key=_level)
     for number, (line, whole) in enumerate(lines):
-        strikes = list(filter(whole.is_crossed_by, rules))
+        low, high = (bisect(rules, edge, key=_level) for edge in (whole.bottom, whole.top))
+        strikes = list(filter(whole.is_crossed_by, rules[low:high]))
         # A full row of a table can be as dense as prose, but hardly its neighbours too.
         plain = not (strikes or _NOT_WHOLE.search(whole.text))
         if plain and all(prose[max(0, number - 1) : number + 2]):
@@ -120,6 +123,10 @@ def _spans(page: Any, letters: Any, drawn: Iterable[Box]) -> Iterator[_TextBox]:
                     glyph = f"{_STRUCK}{glyph}{_STRUCK}"
                 yield _TextBox(glyph, *place, space)
                 space = ""
+
+
+def _level(rule: _TextBox) -> float:
+    return (rule.top + rule.bottom) / 2
 
 
 def _strikes(rule: _TextBox, letter: _TextBox) -> bool:
