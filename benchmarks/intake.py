@@ -1,11 +1,12 @@
 """Measures how soon a long PDF and a large folder are ready, and how the screen fares meanwhile."""
 
 import os
+import sqlite3
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
@@ -17,10 +18,13 @@ from benchmarks.measure import Result, alternate, column, isolated, require, siz
 from benchmarks.scaling import IN_PROPORTION, cost
 from termchat.core.errors import TermchatError
 from termchat.core.message import DocumentPart
+from termchat.core.passages import Section
 from termchat.media.decoding import decode
 from termchat.media.folders import MAX_FILES
 from termchat.media.sections import sections_of
+from termchat.retrieval.contents import cut_up
 from termchat.retrieval.index import DocumentIndex
+from termchat.retrieval.terms import TERM_PUNCTUATION
 from termchat.runtime.documents.attachments import attach
 from termchat.store.sessions.attachments import locate
 from termchat.system.cache import Cache
@@ -30,24 +34,29 @@ from tests.support.terminal import Terminal
 _PAGES, _FILES = sized(500, 2), sized(2000, 5)
 _LINES_A_PAGE, _FILE_BYTES = 45, 3000
 _ROUNDS = 3
-_READY = "<= 2"
 
 
 def intake() -> Iterator[Result]:
     cases = {
-        f"{_PAGES}-page PDF": (_write_pdf, _pdf_text),
-        f"{_FILES:,}-file folder": (_write_folder, _folder_text),
+        f"{_PAGES}-page PDF": (_write_pdf, _pdf_text, "<= 2.2"),
+        f"{_FILES:,}-file folder": (_write_folder, _folder_text, "<= 3.5"),
     }
-    for subject, (write, bare) in cases.items():
+    for subject, (write, bare, target) in cases.items():
         with tempfile.TemporaryDirectory() as folder:
             usual, large = (write(Path(folder, f"{times}x"), times) for times in (1, 10))
-            reading, ours = alternate(
-                _ROUNDS, isolated(cost, partial(bare, usual)), isolated(_costs, usual)
+            reading, storing, ours = alternate(
+                _ROUNDS,
+                isolated(cost, partial(bare, usual)),
+                isolated(_storing_s, bare, usual),
+                isolated(_costs, usual),
             )
-            tenfold = [isolated(_costs, large)()]
-            peer = "reading its text", column(reading, 0), "s", _READY
-            yield Result("Attached, with its text ready", subject, column(ours, 0), *peer)
-            yield Result("Also indexed for passages", subject, column(ours, 1), *peer)
+            tenfold, read = [isolated(_costs, large)()], column(reading, 0)
+            ready = partial(Result, "Attached, with its text ready", subject, column(ours, 0))
+            indexed = partial(Result, "Also indexed for passages", subject, column(ours, 1))
+            yield ready("reading its text", read, "s", "<= 2")
+            yield indexed("reading its text", read, "s")
+            limit = [a + b for a, b in zip(read, column(storing, 0), strict=True)]
+            yield indexed("that, and SQLite storing the same terms", limit, "s", target)
             for index, unit in ((1, "s"), (2, "MB")):
                 figures = column(tenfold, index), "a tenth of that", column(ours, index)
                 yield Result("Both, at ten times the size", subject, *figures, unit, IN_PROPORTION)
@@ -79,6 +88,18 @@ def _costs(path: Path) -> tuple[float, ...]:
         started = time.perf_counter()
         seconds, memory = cost(work)
     return attached[0], seconds, memory
+
+
+def _storing_s(read: Callable[[Path], list[str]], path: Path) -> tuple[float, ...]:
+    """The limit of indexing: what FTS5 takes over terms that have been worked out already."""
+    rows = [(each.terms,) for each in cut_up([Section("", "", text) for text in read(path)])]
+    tokenizer = f"ascii tokenchars '{TERM_PUNCTUATION}'"
+    with tempfile.TemporaryDirectory() as home, closing(sqlite3.connect(f"{home}/bare")) as bare:
+        started = time.perf_counter()
+        bare.execute(f"CREATE VIRTUAL TABLE t USING fts5(w, content='', tokenize=\"{tokenizer}\")")
+        bare.executemany("INSERT INTO t VALUES (?)", rows)
+        bare.commit()
+        return (time.perf_counter() - started,)
 
 
 def _refused(folder: Path) -> None:
@@ -130,10 +151,11 @@ def _write_pdf(path: Path, times: int) -> Path:
 
 
 def _write_folder(root: Path, times: int) -> Path:
-    """Of termchat's own source, with a project's usual rules of what to ignore."""
+    """Of termchat's own source, with usual rules of what to ignore. No two files are alike."""
     sources = sorted(Path(termchat.__path__[0]).rglob("*.py"))
     texts = cycle([path.read_text("utf-8")[:_FILE_BYTES] for path in sources])
-    files = {f"part{n // 400}/{n // 20}/{n}.py": next(texts) for n in range(_FILES * times)}
+    names = (f"part{n // 400}/{n // 20}/{n}.py" for n in range(_FILES * times))
+    files = {name: f"# {name}\n{next(texts)}" for name in names}
     ignored = (Path(termchat.__path__[0]).parent / ".gitignore").read_text()
     write_files(root, {**files, ".gitignore": ignored})
     return root

@@ -13,7 +13,9 @@ import psutil
 
 from benchmarks.material import CONTEXT
 from benchmarks.relay import Pace
+from termchat.core.sampling import Sampling
 from termchat.engine.native import library
+from termchat.engine.sampling.chain import stages
 from termchat.engine.scheduling.batching import LONGEST_DRAFT
 from termchat.engine.scheduling.speculation import Speculator
 from termchat.models.memory.fit import CPU_BATCH
@@ -65,9 +67,17 @@ class BareLoop:
         llama.llama_batch_free(batch)
         return [self._likeliest((sequence + 1) * length - 1) for sequence in range(len(runs))]
 
+    def step_and_sample(self, tokens: list[int], chain: Any) -> int:
+        """Also do what a chat needs for each token: draw it, and give its probability."""
+        best, logits = self.step(tokens), self._logits(-1)
+        np.exp(logits - logits[best]).sum()
+        return int(llama.llama_sampler_sample(chain, self._context, -1))
+
     def _likeliest(self, row: int) -> int:
-        logits = llama.llama_get_logits_ith(self._context, row)
-        return int(np.ctypeslib.as_array(logits, (self._size,)).argmax())
+        return int(self._logits(row).argmax())
+
+    def _logits(self, row: int) -> Any:
+        return np.ctypeslib.as_array(llama.llama_get_logits_ith(self._context, row), (self._size,))
 
 
 def bare_decode(path: Path, prompt_tokens: int, count: int, pace: Pace) -> float:
@@ -75,6 +85,20 @@ def bare_decode(path: Path, prompt_tokens: int, count: int, pace: Pace) -> float
     tokens = loop.filler(prompt_tokens)
     for _ in range(count):
         tokens = [loop.step(tokens)]
+        pace.token()
+    return pace.tokens_per_s
+
+
+def bare_sampled(path: Path, prompt_tokens: int, count: int, pace: Pace) -> float:
+    """The limit of a chat: llama.cpp's own samplers, at termchat's default settings."""
+    loop = BareLoop(path)
+    chain = llama.llama_sampler_chain_init(llama.llama_sampler_chain_default_params())
+    for name, arguments in stages(Sampling(), 1, 0, CONTEXT):
+        sampler = getattr(llama, f"llama_sampler_init_{name}")(*arguments)
+        llama.llama_sampler_chain_add(chain, sampler)
+    tokens = loop.filler(prompt_tokens)
+    for _ in range(count):
+        tokens = [loop.step_and_sample(tokens, chain)]
         pace.token()
     return pace.tokens_per_s
 

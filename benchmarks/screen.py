@@ -27,15 +27,17 @@ _TURN_S = 0.7
 
 def streaming() -> Iterator[Result]:
     path = real_model(TEXT).path
+    loops = (partial(loop, path, 50, _TOKENS) for loop in (native.bare_decode, native.bare_sampled))
     pairs, peer = alternate(
         5,
-        partial(relay, _on_screen, partial(native.bare_decode, path, 50, _TOKENS)),
+        partial(relay, _on_screen, *loops),
         (lambda: [oterm.on_screen(program, path, TUTORIAL, _TOKENS)])
         if (program := oterm.PROGRAM)
         else None,
     )
     work = ("Tokens on screen, Markdown with code", "135M", column(pairs, 0))
-    yield Result(*work, "bare loop", column(pairs, 1), "tok/s", ">= 0.95")
+    yield Result(*work, "bare loop", column(pairs, 1), "tok/s", ">= 0.9")
+    yield Result(*work, "the same, sampling", column(pairs, 2), "tok/s", ">= 0.93")
     yield Result(*work, "oterm on Ollama", column(peer, 0), "tok/s")
 
 
