@@ -14,7 +14,7 @@ from termchat.models.gguf.header import Header
 
 _MOST_TILES = 6
 _GRIDS = ((1, 1), (2, 2), (4, 1), (1, 4), (3, 2), (2, 3))
-"""Across and down, the smallest first. Under that limit, mtmd makes no others."""
+"""Across and down, smallest first. 1×1 is the overview alone; the rest are all that mtmd makes."""
 _SHARP_ENOUGH = 0.8
 """The scale at which text of 14 pixels is still read."""
 _OVERVIEW_UNITS = 4

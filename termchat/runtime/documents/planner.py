@@ -180,8 +180,10 @@ class ReadingPlanner:
         sizer, question = self._sizer, self._question
         fresh = self._not_queried(present(question.documents))
         # An edit is no reason to read all of what was being searched.
-        searched = [d for d in fresh if d.taken_up and d.origin in self._prompt.searched]
-        undecided = [d for d in fresh if d.read != "auto" or d not in searched]
+        searched = self._prompt.searched
+        undecided = [
+            d for d in fresh if not (d.read == "auto" and d.taken_up and d.origin in searched)
+        ]
         quick = await whole_documents(undecided, sizer)
         earlier = [] if question.brings_documents else self._earlier(self._prompt.messages)
         wanted = [*fresh, *self._not_queried(earlier)]
