@@ -174,7 +174,7 @@ def _build(
             ):
                 continue
             title = _title(section) if grid is grids[0] else next(filter(None, grid.header), "")
-            name = sql_name((len(grids) > 1 and grid.title) or title, tables, "table_1")
+            name = sql_name(grid.title or title, tables, "table_1")
             overlong = f"{counted(grid.overlong, 'row')} of {name} had too many cells."
             columns, remark = tuple(column for column, _ in typed), overlong * bool(grid.overlong)
             found = (remark, second_header(grid), _period(typed))

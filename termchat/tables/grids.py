@@ -44,7 +44,7 @@ class CellGrid:
     overlong: int
     """How many rows had more cells than the header."""
     title: str
-    """The lone cell above the header, if there is one."""
+    """The lone cell above the header, where tables stand side by side."""
 
 
 def is_table(section: Section) -> bool:
@@ -68,8 +68,12 @@ def read_grids(section: Section) -> list[CellGrid]:
     text = unicodedata.normalize("NFC", section.exact or section.text).replace("\xa0", " ")
     runs = groupby(_rows(text, delimiter), lambda row: any(map(_is_filled, row)))
     tables = _tables_among([list(rows) for filled, rows in runs if filled])
-    sides = (side for rows in tables for side in _side_by_side(rows))
-    return [grid for rows in sides if (grid := _grid(rows, delimiter))]
+    grids = (
+        _grid(rows, delimiter, titled=len(sides) > 1)
+        for sides in (list(_side_by_side(rows)) for rows in tables)
+        for rows in sides
+    )
+    return list(filter(None, grids))
 
 
 def _tables_among(blocks: list[list[list[str]]]) -> list[list[list[str]]]:
@@ -130,14 +134,14 @@ def _headings_of_values(rows: Sequence[Row]) -> set[str]:
     return headings
 
 
-def _grid(rows: list[list[str]], delimiter: str) -> CellGrid | None:
+def _grid(rows: list[list[str]], delimiter: str, *, titled: bool = False) -> CellGrid | None:
     start, stop = _header_span(rows[:_SAMPLE_ROWS])
     header, headings = _merged(rows[start:stop]), rows[start:stop]
     body: list[Row] = [row for row in rows[stop:] if row not in headings]
     width = max(len(header), Counter(map(len, body)).most_common(1)[0][0] if body else 0)
     overlong = sum(any(row[width:]) for row in body)
     body = _without_totals([row if len(row) == width else _sized(row, width) for row in body])
-    above = list(filter(None, rows[start - 1])) if start else []
+    above = list(filter(None, rows[start - 1])) if start and titled else []
     title = above[0] if len(above) == 1 else ""
     return CellGrid(_sized(header, width), body, delimiter, overlong, title) if body else None
 
