@@ -26,15 +26,18 @@ class BareLoop:
     """The limit: `llama_decode` and an argmax, with the settings that are fastest on a CPU."""
 
     def __init__(
-        self, path: Path, batch: int = 512, sequences: int = 1, *, unified: bool = True
+        self, path: Path, batch: int = 512, sequences: int = 1, *, as_ollama: bool = False
     ) -> None:
+        """Ollama has flash attention and a cache for each sequence, which suit short chats."""
         library.start()
         model = llama.llama_model_load_from_file(bytes(path), llama.llama_model_default_params())
         params = llama.llama_context_default_params()
         params.n_ctx, params.n_batch, params.n_ubatch = CONTEXT, CONTEXT, batch
         params.n_threads = params.n_threads_batch = default_threads()
         params.flash_attn_type = llama.LLAMA_FLASH_ATTN_TYPE_DISABLED
-        params.n_seq_max, params.kv_unified = sequences, unified
+        if as_ollama:
+            params.flash_attn_type = llama.LLAMA_FLASH_ATTN_TYPE_ENABLED
+        params.n_seq_max, params.kv_unified = sequences, not as_ollama
         self._context = llama.llama_init_from_model(model, params)
         self._size: int = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
 
@@ -104,10 +107,10 @@ def bare_sampled(path: Path, prompt_tokens: int, count: int, pace: Pace) -> floa
 
 
 def bare_batched(
-    path: Path, sequences: int, shared: int, own: int, count: int, *, unified: bool
+    path: Path, sequences: int, shared: int, own: int, count: int, *, as_ollama: bool
 ) -> float:
     """Tokens a second in all. Each prompt is `shared` tokens, read beforehand, and `own` more."""
-    loop = BareLoop(path, sequences=sequences, unified=unified)
+    loop = BareLoop(path, sequences=sequences, as_ollama=as_ollama)
     loop.step(loop.filler(shared))
     loop.share(sequences)
     started = time.perf_counter()

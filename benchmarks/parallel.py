@@ -32,12 +32,12 @@ def parallel() -> Iterator[Result]:
         bare = partial(
             isolated, native.bare_batched, real_model(LARGER_TEXT).path, _CLIENTS, *sizes
         )
-        loops = bare(unified=True), bare(unified=False)
+        loops = bare(as_ollama=False), bare(as_ollama=True)
         rounds = alternate(5, partial(_total, ours), *loops, ollama and partial(_total, ollama))
     work = (f"{_CLIENTS} requests at once", "360M", rounds[0])
-    # Ollama has the same kernels, so the bare loops are the limit for both.
-    yield Result(*work, "bare batched loop", rounds[1], "tok/s", ">= 0.9")
-    yield Result(*work, "the same, with a cache for each", rounds[2], "tok/s", ">= 0.9")
+    # Ollama has the same kernels, so the second loop is the limit for both.
+    yield Result(*work, "bare batched loop", rounds[1], "tok/s", ">= 0.95")
+    yield Result(*work, "the same, with Ollama's settings", rounds[2], "tok/s", ">= 0.9")
     yield Result(*work, f"Ollama, {_CLIENTS} parallel", rounds[3], "tok/s", ">= 0.9")
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import queue
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -25,6 +26,8 @@ from tests.support.peers import find_peer, free_port
 
 PATIENCE_S = 120
 TERMCHAT = (sys.executable, "-m", "termchat")
+# Each client would otherwise read every root certificate, and a benchmark would time that.
+_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def wait_for(condition: Callable[[], object]) -> None:
@@ -81,7 +84,7 @@ def llama_server(home: Path, model: Path, *flags: str) -> Iterator[str]:
 
 
 def client(url: str, **options) -> httpx.Client:
-    return httpx.Client(base_url=url, timeout=PATIENCE_S, trust_env=False, **options)
+    return httpx.Client(base_url=url, timeout=PATIENCE_S, trust_env=False, verify=_TLS, **options)
 
 
 class Puppet:
