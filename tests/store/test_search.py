@@ -168,10 +168,10 @@ def test_parsing_lazily_ranks_as_parsing_everything_does(tmp_path_factory, chats
     paths = [folder / f"{number}.toml" for number in range(len(chats))]
     for path, chat in zip(paths, chats, strict=True):
         path.write_bytes(SessionFile(path).serialise(chat))
-    lazily = list(ChatSearch().hits(paths, typed, lambda: True))
+    lazily = list(ChatSearch().hits(paths, typed, lambda: True, lambda _: 0))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(search, "_rough_text", lambda _: None)
-        assert lazily == list(ChatSearch().hits(paths, typed, lambda: True))
+        assert lazily == list(ChatSearch().hits(paths, typed, lambda: True, lambda _: 0))
 
 
 def test_an_excerpt_is_the_densest_stretch_in_whole_words_without_markdown():

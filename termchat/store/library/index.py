@@ -4,7 +4,7 @@ import heapq
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -90,16 +90,11 @@ class Index:
             if changed:
                 self._save(known)
 
-    def in_rough_order(self) -> Iterable[Path]:
-        """List the files, newest first as far as can be told without parsing any."""
-        known = self._loaded()
-
-        def recency(path: Path) -> float:
-            if (entry := known.get(path.name)) and entry[0] == signature(path):
-                return entry[1].updated.timestamp()
-            return _upper_bounds(path)[0]
-
-        return sorted(sorted(session_paths(self._folder)), key=recency, reverse=True)
+    def recency(self, path: Path) -> float:
+        """Tell when a conversation was updated, as far as that can be told without parsing it."""
+        if (entry := self._loaded().get(path.name)) and entry[0] == signature(path):
+            return entry[1].updated.timestamp()
+        return _upper_bounds(path)[0]
 
     def forget(self) -> None:
         self._known = {}

@@ -103,8 +103,9 @@ class SessionLibrary:
         A `searcher` that has served before need not read the files again.
         """
         tagged = (summary.path for summary in self.recent() if tag in summary.tags)
-        paths = tagged if tag else self._index.in_rough_order()
-        yield from (searcher or ChatSearch()).hits(paths, text, wanted, phrase=phrase)
+        paths = tagged if tag else session_paths(self.folder)
+        searcher = searcher or ChatSearch()
+        yield from searcher.hits(paths, text, wanted, self._index.recency, phrase=phrase)
 
     def rename(self, path: Path, title: str) -> None:
         """Change the title. The id stays, and with it the conversation's cache and draft."""

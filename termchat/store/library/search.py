@@ -66,11 +66,17 @@ class ChatSearch:
         self._texts: dict[Path, tuple[Signature | None, _SearchText]] = {}
 
     def hits(
-        self, paths: Iterable[Path], typed: str, wanted: Callable[[], bool], *, phrase: bool = False
+        self,
+        paths: Iterable[Path],
+        typed: str,
+        wanted: Callable[[], bool],
+        recency: Callable[[Path], float],
+        *,
+        phrase: bool = False,
     ) -> Iterator[Hit]:
         """Yield the best message of each conversation that holds all the words, best first.
 
-        For a `phrase`, yield every message that holds it, unranked. Equals keep their order.
+        For a `phrase`, yield every message that holds it, unranked. Of equals, the newest leads.
         """
         if not (terms := phrase_terms(typed) if phrase else parse_terms(typed)):
             return
@@ -79,11 +85,11 @@ class ChatSearch:
             score = _score(text, terms)
             return -bool(score) if phrase else -score
 
-        queue: list[tuple[float, int, Path, list[Hit]]] = []
-        for order, path in enumerate(takewhile(lambda _: wanted(), paths)):
+        queue: list[tuple[float, tuple[float, str], Path, list[Hit]]] = []
+        for path in takewhile(lambda _: wanted(), paths):
             with suppress(TermchatError):  # the list of conversations reports it
                 if place := rank(self._text_of(path)):
-                    queue.append((place, order, path, []))
+                    queue.append((place, (-recency(path), path.name), path, []))
         heapq.heapify(queue)
         while queue and wanted():
             _, order, path, found = heapq.heappop(queue)
