@@ -8,6 +8,7 @@ import pytest
 from termchat.core import protocol as p
 from termchat.core.errors import TermchatError
 from termchat.runtime import questions
+from termchat.runtime.documents import refreshing
 from termchat.runtime.events import ApprovalAnswer
 from termchat.runtime.search import searcher
 from termchat.runtime.settings import Overlay
@@ -74,6 +75,19 @@ async def test_only_an_edited_passage_is_embedded_again_also_after_a_restart(emb
     (notes / "z.md").write_text(edited := CAR.replace("May", "June"))
     await (resumed := embedding(chat.session.saver.path)).ask_about("Vehicle serviced?")
     assert [edited in text for text in embedded(resumed)] == [True]
+
+
+async def test_a_resumed_search_loads_its_embedder_while_the_files_are_checked(
+    embedding, notes, monkeypatch
+):
+    await (chat := embedding()).ask_about("Vehicle serviced?", notes)
+    resumed, asked_by_then = embedding(chat.session.saver.path), []
+    await resumed.session.model.load()
+    monkeypatch.setattr(
+        refreshing, "newer_version", lambda *_: asked_by_then.extend(resumed.engine.of(p.Embed))
+    )
+    assert sources(await resumed.ask_about("Vehicle serviced?"))[:1] == ["notes/z.md"]
+    assert [each.inputs for each in asked_by_then] == [()]
 
 
 async def test_a_question_uses_what_is_embedded_and_says_so_while_the_rest_goes_on(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from termchat.core import protocol as p
-from termchat.core.loading import ModelSpec
+from termchat.core.loading import LocalModel, ModelSpec
 from termchat.core.text import valid_unicode
 from termchat.runtime.client import EngineClient
 from termchat.runtime.models.resolver import ModelResolver
@@ -57,6 +57,11 @@ class Embedder:
         inputs = (prefix + (valid_unicode(text[:_LONGEST_TEXT]).strip() or ".") for text in texts)
         request = self._client.request(p.Embed, self._spec, tuple(inputs), background=not query)
         return np.array((await request.result(p.Embedded)).vectors, np.float32)
+
+    def begin_loading(self) -> None:
+        """Load a local model while the caller does other work. `embed` will tell of any fault."""
+        if isinstance(self._spec, LocalModel):
+            self._client.request(p.Embed, self._spec, ())
 
     def unload(self) -> None:
         """Free its memory. What it is embedding fails, and the next `embed` loads it again."""

@@ -76,6 +76,12 @@ class Searcher:
             return await self.embedder() is not None
         return False
 
+    async def expect_search(self) -> None:
+        """Have the embedder load meanwhile, if this is the conversation's first need of it."""
+        with suppress(TermchatError):  # the search will tell of it
+            if not self._embedder and (embedder := await self.embedder()):
+                embedder.begin_loading()
+
     async def scope(self, question: str) -> Scope:
         """Tell whether a question is about all of its documents, or about a place in them."""
         if (scope := scope_by_words(question)) == "place":

@@ -161,6 +161,8 @@ class Turn:
         attached = self.prompt.attached
         if not (self._documents and attached and self.prompt.messages[-1].role == "user"):
             return
+        if self.prompt.searched and self.model.info:  # the chat model has first claim on memory
+            await self._documents.searcher.expect_search()
         if refreshed := await self._documents.refresh(attached, self._show_progress):
             self.output.revise(refreshed=(*self.reply.refreshed, *refreshed))
             self._emit(events.DocumentsRefreshed(refreshed))
