@@ -127,6 +127,6 @@ def _upper_bounds(path: Path) -> tuple[float, bool]:
         raw = read_session_bytes(path).lower()
         dates = [date.replace(b" ", b"t") for date in _CREATED.findall(raw)]
         if _AS_WRITTEN.fullmatch(b"\n".join([*dates, b""])):
-            latest = datetime.fromisoformat(max(dates)[:19].decode() + "Z").timestamp() + 1
-            return latest, bool(_PINNED.search(raw))
+            latest = max(datetime.fromisoformat(date.decode().upper()) for date in dates)
+            return latest.timestamp(), bool(_PINNED.search(raw))
     return _UNKNOWN, True
