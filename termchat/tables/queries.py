@@ -23,6 +23,9 @@ _ONE_FIGURE = re.compile(
 _MEASURES = re.compile(
     r"(?i)\b(?:hour|day|dollar|euro|pound|kilo|lit[re]|met[re]|mile|ton)|\bk[gm]"
 )
+# What "has been here longest" has the earliest date, but what "runs longest" may end last.
+_EARLIEST = r"\b(?:oldest|eldest|(?<!at the )earliest|(?:has|have|'s|'ve) been\b.*\blongest)\b"
+_LATEST = r"\b(?:newest|youngest|(?<!at the )latest|most recent(?:ly)?)\b"
 _FRAGMENT_WORDS = 2
 _SHORT_LIST = 5
 _LONGEST_CELL = 300
@@ -60,6 +63,23 @@ def with_every_group(query: str, question: str) -> str:
     if grouped and not set(terms_of(grouped[2])).isdisjoint(terms_of(asked)):
         return grouped[1].rstrip()
     return query
+
+
+def with_dates_in_order(query: str, question: str, tables: Sequence[SqlTable]) -> str:
+    """Take the end of a column of dates that was asked for. To a small model, oldest is largest."""
+    question = question.lower()
+    earliest, latest = (bool(re.search(each, question)) for each in (_EARLIEST, _LATEST))
+    other_end = re.search(r"\blast\b" if earliest else r"\bfirst\b", question)
+    dates = "|".join(c.name for _, c in named_columns(query, tables) if c.type == "DATE")
+    if earliest == latest or other_end or not dates or "group" in _words(query):
+        return query
+    function, direction = ("MIN", "ASC") if earliest else ("MAX", "DESC")
+    date = rf"(?:\w+\.)?(?:{dates})"
+    end = rf"(?i)\b(?:M(?:IN|AX)(\({date}\))|(ORDER BY {date})(?: ASC| DESC)?(?= LIMIT ))"
+    mended, count = re.subn(
+        end, lambda m: function + m[1] if m[1] else f"{m[2]} {direction}", query
+    )
+    return mended if count == 1 else query
 
 
 def asks_to_compute(question: str) -> bool:

@@ -6,7 +6,7 @@ from termchat.core.errors import StoppedError
 from termchat.tables import confinement
 from termchat.tables.briefing import request
 from termchat.tables.confinement import QueryError
-from termchat.tables.queries import check_types, query_in, source_text
+from termchat.tables.queries import check_types, query_in, source_text, with_dates_in_order
 from tests.tables.test_loading import CLEAN, ROWS, load
 
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
@@ -76,6 +76,43 @@ def test_a_long_result_says_how_much_is_left_out():
 )
 def test_the_query_is_taken_out_of_a_reply(reply, query):
     assert query_in(reply) == query
+
+
+STAFF = "Name,Joined,Pay\nBo,2019-05-01,30\nAl,2011-02-03,20\nCy,2024-07-09,10\n"
+FIRST, LAST = (f"SELECT name FROM t ORDER BY joined{way} LIMIT 1" for way in ("", " DESC"))
+
+
+@pytest.mark.parametrize(
+    ("question", "query", "answer"),
+    [
+        ("Who's been a member the longest?", LAST, "Al"),
+        ("Who is our OLDEST member?", LAST, "Al"),
+        ("Who joined earliest?", FIRST, "Al"),
+        ("Who is the second oldest member?", f"{LAST} OFFSET 1", "Bo"),
+        ("Who is the oldest member?", "SELECT name, max(t.joined) FROM t", "Al"),
+        ("Who joined most recently?", FIRST, "Cy"),
+        ("Who is newest?", "SELECT name FROM t WHERE joined = (SELECT MIN(joined) FROM t)", "Cy"),
+    ],
+)
+def test_the_end_of_the_dates_that_was_asked_for_is_taken(question, query, answer):
+    database = load(STAFF)
+    assert database.run(with_dates_in_order(query, question, database.tables)).rows[0][0] == answer
+
+
+@pytest.mark.parametrize(
+    ("question", "query"),
+    [
+        ("Whose contract runs the longest?", LAST),
+        ("Who are the oldest and the newest?", LAST),
+        ("Whom did the oldest member invite last?", LAST),
+        ("Who joined in May at the latest?", FIRST),
+        ("Who is the oldest?", "SELECT name FROM t ORDER BY pay DESC LIMIT 1"),
+        ("How far back is the oldest?", "SELECT MIN(joined), MAX(joined) FROM t"),
+        ("Who has been away longest?", "SELECT name FROM t GROUP BY name ORDER BY MAX(joined)"),
+    ],
+)
+def test_an_order_that_the_question_does_not_settle_is_kept(question, query):
+    assert with_dates_in_order(query, question, load(STAFF).tables) == query
 
 
 def test_text_is_not_summed():

@@ -32,6 +32,7 @@ from termchat.tables.queries import (
     named_columns,
     query_in,
     source_text,
+    with_dates_in_order,
     with_earlier_conditions,
     with_every_group,
     with_joins,
@@ -195,6 +196,7 @@ class _TableReader:
                 break
             try:
                 query = with_every_group(with_joins(query_in(reply), tables), question)
+                query = with_dates_in_order(query, question, tables)
                 check_repeat(query, last, question, tables)
                 return await self._run(with_earlier_conditions(query, continued, tables), room)
             except QueryError as error:
