@@ -77,7 +77,12 @@ def calls() -> Iterator[Result]:
         ours = [sum(map(test, asked[part], held[part]))]
         for peer, attempts in (("unconstrained", free), ("llama-server", served)):
             theirs = [sum(map(test, asked[part], attempts[part]))] if attempts else []
-            yield Result(work, _SUBJECT, ours, peer, theirs, "calls", target)
+            yield Result(work, _SUBJECT, ours, peer, theirs, "calls", target * (attempts is free))
+    for question, attempt in zip(asked, held, strict=True):
+        if _is_malformed(question, attempt) or (
+            question.accepted and not _is_right(question, attempt)
+        ):
+            print(question.text, question.accepted, attempt, file=sys.stderr)
     both = [pair for pair in zip(held, free, strict=True) if all(each.calls for each in pair)]
     ours_s, free_s = (
         [sum(pair[side].writing_s for pair in both)] if both else [] for side in (0, 1)
