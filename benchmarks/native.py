@@ -28,9 +28,12 @@ class BareLoop:
     def __init__(
         self, path: Path, batch: int = 512, sequences: int = 1, *, as_ollama: bool = False
     ) -> None:
-        """Ollama has flash attention and a cache for each sequence, which suit short chats."""
+        """Ollama reads the file unmapped, with flash attention and a cache for each sequence."""
         library.start()
-        model = llama.llama_model_load_from_file(bytes(path), llama.llama_model_default_params())
+        loading = llama.llama_model_default_params()
+        if as_ollama:
+            loading.load_mode = llama.LLAMA_LOAD_MODE_NONE
+        model = llama.llama_model_load_from_file(bytes(path), loading)
         params = llama.llama_context_default_params()
         params.n_ctx, params.n_batch, params.n_ubatch = CONTEXT, CONTEXT, batch
         params.n_threads = params.n_threads_batch = default_threads()
